@@ -1,0 +1,3 @@
+from rl_runner.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Replay: storage, sampling, relabelling and n-step returns."""

@@ -1,0 +1,1 @@
+"""Composes and validates a job's config. Imports no torch."""

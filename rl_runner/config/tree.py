@@ -1,0 +1,58 @@
+"""Configs are plain nested dicts; these helpers address them by dotted key."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Config = dict[str, Any]
+
+
+def flatten(tree: Config, prefix: str = "") -> Config:
+    """Leaves by dotted key. Lists are leaves; an empty dict has none."""
+    flat: Config = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def lookup(tree: Config, key: str, default: Any = None) -> Any:
+    node: Any = tree
+    for part in key.split("."):
+        if not isinstance(node, dict) or part not in node:
+            return default
+        node = node[part]
+    return node
+
+
+def assign(tree: Config, key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for part in parents:
+        if not isinstance(tree.get(part), dict):
+            tree[part] = {}
+        tree = tree[part]
+    tree[last] = value
+
+
+def merge(base: Config, top: Config) -> Config:
+    """A new tree with `top` laid over `base`."""
+    merged = {key: merge(value, {}) if isinstance(value, dict) else value for key, value in base.items()}
+    for key, value in top.items():
+        below = merged.get(key)
+        merged[key] = (
+            merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
+        )
+    return merged
+
+
+def show(value: Any) -> str:
+    """A value as the user would type it in an override."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list):
+        return f"[{','.join(map(show, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{show(item)}" for key, item in value.items()) + "}"
+    return str(value)

@@ -1,0 +1,1 @@
+"""Reading and writing demonstration files. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Finding, building and adapting Gymnasium environments. Imports no torch."""

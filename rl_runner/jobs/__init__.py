@@ -1,0 +1,1 @@
+"""Planning runs and launching them, here or on a cluster."""

@@ -1,0 +1,1 @@
+"""Networks, optimisers, and everything that exists for speed."""

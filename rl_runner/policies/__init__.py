@@ -1,0 +1,1 @@
+"""Trained policies: saving, loading, evaluating and exporting."""

@@ -1,0 +1,1 @@
+"""Tables and figures from results folders. Imports no torch."""

@@ -1,0 +1,1 @@
+"""Where the reward that an algorithm learns from comes from."""

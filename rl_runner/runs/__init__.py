@@ -1,0 +1,1 @@
+"""The results folder: identity, locks, metrics and checkpoints."""

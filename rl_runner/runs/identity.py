@@ -1,0 +1,35 @@
+"""What makes two runs seeds of one experiment."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rl_runner.config.tree import Config, flatten
+
+# Keys and whole sections that cannot change what a learning curve means.
+_INCIDENTAL = ("seed", "total_steps", "out", "resume", "profile", "tuned", "device", "checkpoint", "log")
+_INCIDENTAL_KEYS = ("demos.path", "demos.allow_pickle")
+
+
+def experiment_settings(config: Config) -> Config:
+    """The flat settings that identify a run's experiment."""
+    kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
+    return {key: value for key, value in flatten(kept).items() if key not in _INCIDENTAL_KEYS}
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Equality of typed values: 1 is 1.0, but neither true nor "1"."""
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(same_value, first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        return not differing_keys(first, second)
+    both_nan = first != first and second != second
+    return both_nan or (isinstance(first, bool) == isinstance(second, bool) and bool(first == second))
+
+
+def differing_keys(first: Config, second: Config) -> list[str]:
+    keys = first.keys() | second.keys()
+    shared = first.keys() & second.keys()
+    return sorted(
+        (key for key in keys if key not in shared or not same_value(first[key], second[key])), key=str
+    )
