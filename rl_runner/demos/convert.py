@@ -1,0 +1,135 @@
+"""Checks a recording's values against the environment's spaces, and puts them in the adapter's inner form."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rl_runner.demos.recording import Parts, Recording, join_path
+from rl_runner.envs.spaces import Adapter, Leaf
+from rl_runner.errors import BadInput
+
+_OTHER_TASK = "It seems to be for another task: check the environment, its env.kwargs and its env.wrappers."
+
+
+def describe_shapes(recording: Recording) -> str:
+    shapes = {path: array.shape[1:] for path, array in recording.observations.items()}
+    return _shapes_text(shapes, recording.actions.shape[1:])
+
+
+def require_same_task(recording: Recording, adapter: Adapter) -> None:
+    wanted = {_path(leaf): tuple(leaf.shape) for leaf in adapter.leaves}
+    fits = _fits(recording.actions.shape[1:], tuple(adapter.actions.shape))
+    for parts in (recording.observations, recording.next_observations):
+        if parts is not None:
+            parts = _arranged(parts, adapter)
+            fits &= all(path in parts and _fits(parts[path].shape[1:], wanted[path]) for path in wanted)
+    if not fits:
+        raise BadInput(
+            f"It has {describe_shapes(recording)}, but the environment has "
+            f"{_shapes_text(wanted, tuple(adapter.actions.shape))}. {_OTHER_TASK}"
+        )
+
+
+def inner_observations(parts: Parts, adapter: Adapter, lengths: np.ndarray, name: str) -> np.ndarray:
+    parts = _arranged(parts, adapter)
+    nested: dict[Any, Any] = {}
+    for leaf in adapter.leaves:
+        values = parts[_path(leaf)][: lengths.sum()]
+        require_finite(values, lengths, name)
+        branch, route = nested, ["root", *leaf.path]
+        for key in route[:-1]:
+            branch = branch.setdefault(key, {})
+        branch[route[-1]] = values
+    try:
+        return adapter.observations(nested["root"])
+    except ValueError as error:
+        raise BadInput(f"Among its {name}, {error}. {_OTHER_TASK}") from error
+
+
+def observation_repairs(parts: Parts, adapter: Adapter) -> list[str]:
+    parts = _arranged(parts, adapter)
+    repairs = []
+    if unused := sorted(parts.keys() - {_path(leaf) for leaf in adapter.leaves}):
+        repairs.append(f"left out parts of the observations that the environment lacks: {', '.join(unused)}")
+    if any(parts[_path(leaf)].dtype == np.float64 and leaf.dtype == "float32" for leaf in adapter.leaves):
+        repairs.append("read float64 observations as the environment's float32")
+    return repairs
+
+
+def inner_actions(stored: np.ndarray, adapter: Adapter, lengths: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The actions, and the repairs that they needed."""
+    stored = stored[: lengths.sum()]
+    require_finite(stored, lengths, "actions")
+    rows = stored.reshape(len(stored), -1).astype(np.float64)
+    low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
+    bounded = rows.clip(low, high)
+    repairs = []
+    if adapter.discrete:
+        odd = np.flatnonzero(rows != bounded.round())
+        if len(odd):
+            raise BadInput(
+                f"It has the action {rows[odd[0], 0]:g} at {_place(odd[0], lengths)}, but the environment "
+                f"takes whole numbers from {low[0]:g} to {high[0]:g}. {_OTHER_TASK}"
+            )
+        if stored.ndim > 1 or stored.dtype.kind == "f":
+            repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
+    # A bound written in float64 may lie a rounding error outside the same bound in float32.
+    elif outside := np.count_nonzero((np.abs(rows - bounded) > 1e-6 * (high - low)).any(axis=1)):
+        furthest = rows.flat[np.abs(rows - bounded).argmax()]
+        repairs.append(
+            f"clipped {outside:,} of {len(rows):,} actions to the bounds (the furthest out was {furthest:.3g})"
+        )
+    return adapter.inner_actions(bounded), repairs
+
+
+def require_finite(values: np.ndarray, lengths: np.ndarray, name: str) -> None:
+    """Finite in float32, that is, as the networks will see them."""
+    if values.dtype.kind != "f":
+        return
+    largest = float(np.finfo(np.float32).max)
+    # A NaN fails every comparison, and spreads to the minimum and the maximum.
+    if -largest <= float(values.min()) and float(values.max()) <= largest:
+        return
+    rows = values.reshape(len(values), -1).astype(np.float64)
+    row, column = np.argwhere(~(np.abs(rows) <= largest))[0]
+    value = "NaN" if np.isnan(rows[row, column]) else f"{rows[row, column]:g}"
+    raise BadInput(f"Its {name} hold {value}, first at {_place(row, lengths)}. Remove or mend that episode.")
+
+
+def _place(row: int, lengths: np.ndarray) -> str:
+    episode = int(np.searchsorted(np.cumsum(lengths), row, side="right"))
+    return f"step {row - lengths[:episode].sum() + 1:,} of episode {episode + 1:,}"
+
+
+def _path(leaf: Leaf) -> str:
+    return join_path(*map(str, leaf.path))
+
+
+def _arranged(parts: Parts, adapter: Adapter) -> Parts:
+    """A tuple of numbers and an array of them are the same observation, and recorders mix the two up."""
+    paths = [_path(leaf) for leaf in adapter.leaves]
+    if set(parts) == {""} and paths == _members(paths) and parts[""].shape[1:2] == (len(paths),):
+        return {path: parts[""][:, int(path)] for path in paths}
+    members = _members(list(parts))
+    if paths == [""] and set(parts) == set(members) and all(array.ndim == 1 for array in parts.values()):
+        return {"": np.stack([parts[path] for path in members], axis=1)}
+    return parts
+
+
+def _members(paths: list[str]) -> list[str]:
+    """The paths that a tuple with this many members has."""
+    return [str(index) for index in range(len(paths))]
+
+
+def _fits(stored: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """The same shape apart from axes of length 1, or that shape flattened."""
+    axes = [length for length in stored if length != 1]
+    return axes in ([length for length in wanted if length != 1], [math.prod(wanted)])
+
+
+def _shapes_text(observations: dict[str, tuple[int, ...]], actions: tuple[int, ...]) -> str:
+    listed = ", ".join(f"{path} {shape}".strip() for path, shape in observations.items())
+    return f"observations of shape {listed} and actions of shape {actions}"

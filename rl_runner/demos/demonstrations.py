@@ -1,0 +1,32 @@
+"""Demonstrations in the form that replay takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Demonstrations:
+    """One row a step, in episode order, in the adapter's inner form."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray | None
+    next_obs: np.ndarray
+    terminated: np.ndarray
+    # True on each episode's last row, however the episode ended.
+    ended: np.ndarray
+    # Of the whole file's content, whatever its path and however many episodes were taken.
+    sha256: str
+    # An absolute path, or a Minari id.
+    location: str
+    # What the file holds, counted before any repair.
+    contents: tuple[str, ...] = ()
+    repairs: tuple[str, ...] = ()
+
+    def summary(self) -> list[str]:
+        """Lines that say what was understood of the file and what was changed."""
+        repairs = [f"repair: {repair}" for repair in self.repairs] or ["no repairs"]
+        return [f"demonstrations: {self.location}", *(f"  {line}" for line in (*self.contents, *repairs))]

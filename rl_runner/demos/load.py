@@ -1,0 +1,186 @@
+"""Loads demonstrations: finds the data, reads it, repairs it and says what was done."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rl_runner.demos import convert, minari_datasets
+from rl_runner.demos.archive import open_archive
+from rl_runner.demos.demonstrations import Demonstrations
+from rl_runner.demos.episodes import Episodes, find_episodes
+from rl_runner.demos.layouts import read_layout
+from rl_runner.demos.memory import require_memory
+from rl_runner.demos.recording import Recording, counted, last_rows
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput, suggest
+
+
+@dataclass(frozen=True)
+class _Source:
+    location: str
+    recording: Recording
+    sha256: Callable[[], str]
+    # Set where the source has more episodes than were read.
+    total_episodes: int | None = None
+
+
+def load_demonstrations(
+    path: str,
+    adapter: Adapter,
+    time_limit: int | None,
+    *,
+    episodes: int | None = None,
+    allow_pickle: bool = False,
+    need_rewards: bool = False,
+) -> Demonstrations:
+    """The first `episodes` episodes of a file, a Minari folder or a Minari id, or all of them."""
+    with _naming(path):
+        source = _read(path, episodes, allow_pickle)
+        recording = source.recording
+        convert.require_same_task(recording, adapter)
+        if need_rewards and recording.rewards is None:
+            raise BadInput(
+                "It has no rewards, and this algorithm learns from them. "
+                "Add a 'rewards' array, or use algo=dac, which needs none."
+            )
+        found = find_episodes(recording, time_limit, episodes)
+        lengths = found.lengths
+        # The headers cannot show how wide discrete observations become as one-hot rows.
+        require_memory(int(lengths.sum()) * sum(leaf.size for leaf in adapter.leaves if leaf.one_hot), 0)
+        obs = convert.inner_observations(recording.observations, adapter, lengths, "observations")
+        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths)
+        contents = _contents(source, found) + _endings(found, time_limit)
+        reward = None if recording.rewards is None else recording.rewards[: len(obs)].astype(np.float32)
+        ended = last_rows(lengths)
+        terminated = ended & np.repeat(found.terminated, lengths)
+        repairs = [*found.repairs, *action_repairs]
+        kept: np.ndarray | slice = slice(None)
+        if recording.next_observations is not None:
+            next_parts = recording.next_observations
+            next_obs = convert.inner_observations(next_parts, adapter, lengths, "next observations")
+        else:
+            next_obs, kept, ended = _do_without_final_observations(obs, ended, terminated, repairs)
+        repairs += [*convert.observation_repairs(recording.observations, adapter), *recording.repairs]
+        return Demonstrations(
+            obs=obs[kept],
+            action=action[kept],
+            reward=None if reward is None else reward[kept],
+            next_obs=next_obs[kept],
+            terminated=terminated[kept],
+            ended=ended[kept],
+            sha256=source.sha256(),
+            location=source.location,
+            contents=contents,
+            repairs=tuple(repairs),
+        )
+
+
+def describe_demonstrations(path: str, *, episodes: int | None, allow_pickle: bool) -> list[str]:
+    """As much of the summary as can be known without an environment."""
+    with _naming(path):
+        source = _read(path, episodes, allow_pickle)
+        contents = _contents(source, find_episodes(source.recording, None, episodes))
+    lines = (*contents, convert.describe_shapes(source.recording))
+    return [f"demonstrations: {source.location}", *(f"  {line}" for line in lines)]
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"Cannot use the demonstrations in {path}. {error}") from error
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read the demonstrations in {path}: {error.strerror or error}. "
+            "Check the path and its permissions."
+        ) from error
+
+
+def _read(text: str, episodes: int | None, allow_pickle: bool) -> _Source:
+    if episodes is not None and episodes < 1:
+        raise BadInput(f"demos.episodes is {episodes}. Set it to 1 or more, or to null for all.")
+    # Path.expanduser raises on an unknown "~name", which may well be a file's name.
+    path = Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
+    location = str(path)
+    if not path.exists():
+        if not minari_datasets.is_dataset_id(text):
+            neighbours = [other.name for other in path.parent.glob("*")]
+            raise BadInput(f"There is no file {path}.{suggest(path.name, neighbours) or ' Check the path.'}")
+        path, location = minari_datasets.folder_of_id(text), text
+    if folder := minari_datasets.data_folder(path):
+        recording, total = minari_datasets.read_dataset(folder, episodes, allow_pickle)
+        return _Source(location, recording, partial(minari_datasets.hash_dataset, folder), total)
+    if not path.is_file():
+        raise BadInput(
+            "It is neither a file nor a Minari dataset's folder, which holds data/metadata.json. "
+            "Name an npz or HDF5 file, or such a folder."
+        )
+    with open_archive(path, allow_pickle) as archive:
+        return _Source(location, read_layout(archive), partial(_hash_file, path))
+
+
+def _hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _contents(source: _Source, found: Episodes) -> tuple[str, ...]:
+    recording, lengths = source.recording, found.lengths
+    taken, steps = len(lengths), int(lengths.sum())
+    if recording.rewards is not None:
+        rewards = recording.rewards[:steps]
+        convert.require_finite(rewards, lengths, "rewards")
+        returns = f"mean return {rewards.sum(dtype=np.float64) / taken:.1f}"
+    elif recording.returns is not None and len(recording.returns) >= taken:
+        returns = f"mean return {recording.returns[:taken].mean():.1f} (as stored; no rewards)"
+    else:
+        returns = "no rewards"
+    total = source.total_episodes or found.available
+    share = f" (the first of {total:,})" if taken < total else ""
+    return (
+        f"layout: {recording.layout}",
+        f"{counted(taken, 'episode')}{share}, {counted(steps, 'step')}, {returns}",
+    )
+
+
+def _endings(found: Episodes, time_limit: int | None) -> tuple[str, ...]:
+    terminated = int(found.terminated.sum())
+    line = f"{terminated:,} terminated, {len(found.lengths) - terminated:,} truncated"
+    if time_limit is None or found.lengths.max() <= time_limit:
+        return (line,)
+    warning = (
+        f"warning: episodes last up to {found.lengths.max():,} steps, beyond the time limit of "
+        f"{time_limit:,}; check env.max_episode_steps"
+    )
+    return line, warning
+
+
+def _do_without_final_observations(
+    obs: np.ndarray, ended: np.ndarray, terminated: np.ndarray, repairs: list[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Next observations, the rows to keep, and where episodes end among those."""
+    next_obs = np.roll(obs, -1, axis=0)
+    # Nothing bootstraps from a terminated step, so it needs no true next observation. A truncated one does.
+    next_obs[ended] = obs[ended]
+    dropped = ended & ~terminated
+    if dropped.all():
+        raise BadInput("No step has a next observation. Add 'next_observations', or record longer episodes.")
+    if count := np.count_nonzero(dropped):
+        repairs.append(
+            f"no final observation: dropped the last step of {counted(count, 'truncated episode')}"
+        )
+    if count := np.count_nonzero(terminated):
+        repairs.append(
+            f"no final observation: paired the last step of {counted(count, 'terminated episode')} "
+            "with its own observation"
+        )
+    return next_obs, ~dropped, ended | np.roll(dropped, -1)

@@ -1,0 +1,96 @@
+"""What a file says, in one form for every layout, before anything is assumed or repaired."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rl_runner.errors import BadInput
+
+# A stack of observations, by the path of each part ("goal", "arm/0"). A plain array has the path "".
+Parts = dict[str, np.ndarray]
+
+# The key by which a file of `rlrun record` is known, whose end flags are exactly the environment's.
+OWN_FORMAT_KEY = "rlrun_format"
+OWN_FORMAT = 1
+
+
+@dataclass
+class Recording:
+    """Every array has one row a step. None stands for what the file does not say."""
+
+    layout: str
+    observations: Parts
+    actions: np.ndarray
+    rewards: np.ndarray | None = None
+    next_observations: Parts | None = None
+    terminals: np.ndarray | None = None
+    timeouts: np.ndarray | None = None
+    # Each episode's last row, where the layout marks episodes apart from the two flags.
+    ends: np.ndarray | None = None
+    # One for each episode that ran to its end.
+    returns: np.ndarray | None = None
+    # False where the rows are one stream, which may stop in the middle of an episode.
+    whole_episodes: bool = False
+    # True where the flags are Gymnasium's own, so both together mean a termination on the last allowed step.
+    gymnasium_flags: bool = False
+    # True where no flag needs a second look.
+    exact_flags: bool = False
+    repairs: tuple[str, ...] = ()
+
+
+def split_parts(value: Any, path: str = "") -> Parts:
+    """The arrays inside nested dicts and tuples."""
+    if not isinstance(value, Mapping | tuple):
+        return {path: np.asarray(value)}
+    parts: Parts = {}
+    for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+        parts |= split_parts(inner, join_path(path, str(key)))
+    return parts
+
+
+def stack_parts(values: Sequence[Any]) -> Parts:
+    """One stack from single, possibly nested, values."""
+    rows = [split_parts(value) for value in values]
+    return {path: np.stack([row[path] for row in rows]) for path in rows[0]}
+
+
+def concatenate_parts(stacks: Sequence[Parts]) -> Parts:
+    return {path: np.concatenate([stack[path] for stack in stacks]) for path in stacks[0]}
+
+
+def take_rows(parts: Parts, rows: np.ndarray | slice) -> Parts:
+    return {path: array[rows] for path, array in parts.items()}
+
+
+def join_path(*names: str) -> str:
+    return "/".join(name for name in names if name)
+
+
+def last_rows(lengths: np.ndarray) -> np.ndarray:
+    """A mask of each episode's last row."""
+    ends = np.zeros(lengths.sum(), bool)
+    ends[np.cumsum(lengths) - 1] = True
+    return ends
+
+
+def pair_observations(observations: Parts, lengths: np.ndarray) -> tuple[Parts, Parts]:
+    """Observations and next observations, from episodes that each keep their final one as an extra row."""
+    final = last_rows(lengths + 1)
+    return take_rows(observations, ~final), take_rows(observations, ~np.roll(final, 1))
+
+
+def require_rows(name: str, parts: Parts, expected: int) -> None:
+    for path, array in parts.items():
+        if len(array) != expected:
+            raise BadInput(
+                f"'{join_path(name, path)}' has {len(array):,} rows where the actions call for {expected:,}. "
+                "The file is cut off or was put together wrongly; write it again."
+            )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
