@@ -1,0 +1,59 @@
+"""Turns a series into the lines of a learning curve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from rl_runner.report.model import Array, Series
+from rl_runner.report.scores import is_near, pace_setters
+
+
+@dataclass
+class Curve:
+    """The mean has the same seeds from end to end, so that it cannot jump where one of them stops."""
+
+    x: Array
+    mean: Array
+    std: Array | None
+    strays: list[tuple[Array, Array]]  # seeds that stop short of the mean, and the tails of longer ones
+
+    @property
+    def end(self) -> float:
+        return float(max([self.x[-1], *(x[-1] for x, _ in self.strays)]))
+
+
+def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> Curve | None:
+    lines = {}
+    for run in series.runs:
+        known = np.isfinite(run.columns[column]) & np.isfinite(run.columns[x_column])
+        if known.any():
+            values = uniform_filter1d(run.columns[column][known], smooth, mode="nearest")
+            lines[run] = (run.steps[known], run.columns[x_column][known], values)
+    if not lines:
+        return None
+    setters = pace_setters(list(lines))
+    # A seed whose numbers stop before its evaluations do has diverged; it is drawn alone.
+    end = min(min(run.last_step for run in setters), max(lines[run][0][-1] for run in setters))
+    full = [line for line in lines.values() if is_near(line[0][-1], end)]
+    grid = np.unique(np.concatenate([steps for steps, _, _ in full]))
+    start = max(steps[0] for steps, _, _ in full)
+    grid = grid[(grid >= min(start, end)) & (grid <= end)]
+    if not len(grid):
+        return None
+    values = np.array([np.interp(grid, steps, y) for steps, _, y in full])
+    strays = []
+    for steps, x, y in lines.values():
+        if not is_near(steps[-1], end):
+            strays.append((x, y))
+        elif not is_near(end, steps[-1]):
+            first = max(0, int(np.searchsorted(steps, end, side="right")) - 1)
+            strays.append((x[first:], y[first:]))
+    return Curve(
+        np.mean([np.interp(grid, steps, x) for steps, x, _ in full], axis=0),
+        values.mean(axis=0),
+        values.std(axis=0, ddof=1) if len(full) > 1 else None,
+        strays,
+    )

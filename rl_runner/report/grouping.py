@@ -1,0 +1,196 @@
+"""Sorts runs into tasks and experiments, and matches experiments across tasks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TypeVar
+
+from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.errors import BadInput, suggest
+from rl_runner.report.labels import (
+    chosen_values,
+    describe,
+    frozen,
+    label_experiments,
+    make_unique,
+    varying_keys,
+)
+from rl_runner.report.model import Run, Series, tuned_values
+from rl_runner.runs.identity import experiment_settings
+
+T = TypeVar("T")
+# Settings that come with the environment, and so do not stop an experiment from matching across tasks.
+_TASK_KEYS = ("env.", "eval.", "demos.sha256")
+
+
+@dataclass
+class _Seeds:
+    """Runs with the same task and settings, before they have a label."""
+
+    task: str
+    runs: list[Run]
+    settings: Config
+    # What sets it apart from another experiment on its task that has the same name or portable settings.
+    variant: Config = field(default_factory=dict)
+
+    @property
+    def portable(self) -> Config:
+        """The settings as they would be on any task."""
+        replaced = {key: entry.get("replaced") for key, entry in tuned_values(self.runs).items()}
+        untuned = {key: replaced.get(key, value) for key, value in self.settings.items()}
+        kept = {key: value for key, value in untuned.items() if not key.startswith(_TASK_KEYS)}
+        return kept | {"demos": bool(self.settings.get("demos.sha256"))}
+
+
+def _split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def group_runs(runs: list[Run]) -> list[Series]:
+    """Labelled series, task by task, with baselines after our own experiments."""
+    task_of = _label_tasks(runs)
+    experiments = _configured_experiments([run for run in runs if run.config], task_of)
+    taken = {label for label, _ in experiments}
+    experiments += _plain_experiments([run for run in runs if not run.config], task_of, taken)
+    own_tasks = {task_of[run] for run in runs if not run.baseline}
+    all_series = []
+    for label, (_, members) in zip(make_unique(label for label, _ in experiments), experiments, strict=True):
+        for member in members:
+            task = task_of[member[0]]
+            copies = [
+                sorted(same, key=lambda run: -run.last_step) for same in _split(member, lambda run: run.seed)
+            ]
+            kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
+            repeats = [run for same in copies for run in same[1:]]
+            all_series.append(Series(task, label, kept, _panel(task, own_tasks), repeats))
+    return sorted(all_series, key=lambda s: (s.panel, s.env != s.panel, s.baseline, natural(s.experiment)))
+
+
+def natural(label: str) -> list[str | float]:
+    """A sort key that puts `64` before `256` and `1e-05` before `0.001`."""
+    pieces = re.split(r"(\d+(?:\.\d+)?(?:e-\d+)?)", label)
+    return [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+
+
+def _label_tasks(runs: list[Run]) -> dict[Run, str]:
+    kwargs = {run: flatten(lookup(run.config, "env.kwargs") or {}) for run in runs}
+    tasks, labels = [], []
+    for same_id in _split(runs, lambda run: run.env):
+        variants = _split(same_id, lambda run: frozen(kwargs[run]))
+        keys = varying_keys([kwargs[variant[0]] for variant in variants])
+        tasks += variants
+        labels += [f"{v[0].env} {describe(chosen_values(kwargs[v[0]], keys))}".strip() for v in variants]
+    return {run: label for task, label in zip(tasks, make_unique(labels), strict=True) for run in task}
+
+
+def _panel(task: str, own_tasks: set[str]) -> str:
+    if task in own_tasks or not (match := re.fullmatch(r"(.+)-v\d+", task)):
+        return task
+    versions = [own for own in own_tasks if re.fullmatch(rf"{re.escape(match[1])}-v\d+", own)]
+    return versions[0] if len(versions) == 1 else task
+
+
+def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tuple[str, list[list[Run]]]]:
+    """Each experiment's label, and its runs on each task."""
+    settings = {run: experiment_settings(run.config) for run in runs}
+    all_seeds = [
+        _Seeds(task_of[same[0]], same, settings[same[0]])
+        for same in _split(runs, lambda run: (task_of[run], run.baseline, frozen(settings[run])))
+    ]
+    families = _split(all_seeds, lambda seeds: frozen(seeds.settings.get("name") or seeds.portable))
+    unnamed = [family for family in families if not family[0].settings.get("name")]
+    labels = label_experiments(
+        [family[0].portable for family in unnamed],
+        [{run.name for seeds in family for run in seeds.runs} for family in unnamed],
+        name_algo=len({seeds.settings["algo.name"] for seeds in all_seeds}) > 1,
+    )
+    named = [(str(name), family) for family in families if (name := family[0].settings.get("name"))]
+    experiments = []
+    for label, family in [*named, *zip(labels, unnamed, strict=True)]:
+        for same_side in _split(family, lambda seeds: seeds.runs[0].baseline):
+            _set_variants(same_side)
+            mark = "(baseline)" if same_side[0].runs[0].baseline else ""
+            for members in _split(same_side, lambda seeds: frozen(seeds.variant)):
+                words = filter(None, (label, describe(members[0].variant), mark))
+                experiments.append((" ".join(words), [seeds.runs for seeds in members]))
+    return experiments
+
+
+def _set_variants(family: list[_Seeds]) -> None:
+    """Tell apart the experiments that would match each other although they are on the same task."""
+    tasks = _split(family, lambda seeds: seeds.task)
+    rivalries = [rivals for rivals in tasks if len(rivals) > 1]
+    for rivals in rivalries:
+        keys = varying_keys([seeds.settings for seeds in rivals])
+        for seeds in rivals:
+            seeds.variant = chosen_values(seeds.settings, keys)
+        _name_demonstrations(rivals)
+        as_tuned = [seeds for seeds in rivals if set(keys) <= tuned_values(seeds.runs).keys()]
+        if len(as_tuned) == 1:
+            as_tuned[0].variant = {}
+            untuned = [seeds for seeds in rivals if not tuned_values(seeds.runs)]
+            if len(untuned) == 1 and str(untuned[0].runs[0].config.get("tuned")).lower() == "none":
+                untuned[0].variant = {"tuned": "none"}
+    variants = sorted((seeds.variant for rivals in rivalries for seeds in rivals), key=len)
+    for (alone,) in (rivals for rivals in tasks if len(rivals) == 1):
+        fitting = (v for v in variants if frozen(v) == frozen({key: alone.settings.get(key) for key in v}))
+        alone.variant = next(fitting, {})
+
+
+def _name_demonstrations(rivals: list[_Seeds]) -> None:
+    """A file's name says more than its hash, unless two files share it."""
+    names = {
+        seeds.variant["demos.sha256"]: Path(str(lookup(seeds.runs[0].config, "demos.path"))).name
+        for seeds in rivals
+        if seeds.variant.get("demos.sha256")
+    }
+    for seeds in rivals:
+        if digest := seeds.variant.pop("demos.sha256", None):
+            distinct = len(set(names.values())) == len(names)
+            seeds.variant["demos"] = names[digest] if distinct else str(digest)[:8]
+
+
+def _plain_experiments(
+    runs: list[Run], task_of: dict[Run, str], taken: set[str]
+) -> list[tuple[str, list[list[Run]]]]:
+    """Curves match by name; those from different sources are never pooled on one task."""
+    experiments = []
+    for named in _split(runs, lambda run: run.name):
+        clash = (
+            named[0].name in taken
+            or len({run.baseline for run in named}) > 1
+            or len({(task_of[run], run.origin) for run in named}) > len({task_of[run] for run in named})
+        )
+        for members in _split(named, lambda run: run.origin) if clash else [named]:
+            label = f"{members[0].name} ({members[0].origin})" if clash else members[0].name
+            experiments.append((label, _split(members, task_of.__getitem__)))
+    return experiments
+
+
+def select(all_series: list[Series], envs: Sequence[str], experiments: Sequence[str]) -> list[Series]:
+    """The series that match the --env and --experiment patterns, each of which must match something."""
+    on_envs = _matching(all_series, envs, "--env", lambda s: (s.env, s.panel, s.runs[0].env))
+    return _matching(on_envs, experiments, "--experiment", lambda s: (s.experiment, s.runs[0].name))
+
+
+def _matching(
+    all_series: list[Series], patterns: Sequence[str], flag: str, names: Callable[[Series], tuple[str, ...]]
+) -> list[Series]:
+    chosen: set[Series] = set()
+    for pattern in patterns:
+        found = [s for s in all_series if any(n == pattern or fnmatchcase(n, pattern) for n in names(s))]
+        if not found:
+            known = sorted({names(series)[0] for series in all_series})
+            raise BadInput(
+                f"{flag} '{pattern}' matches nothing.{suggest(pattern, known)} "
+                f"Choose from: {', '.join(known[:20])}{', ...' * (len(known) > 20)}"
+            )
+        chosen.update(found)
+    return [series for series in all_series if series in chosen or not patterns]

@@ -1,0 +1,150 @@
+"""Picks the step at which experiments are compared, and each seed's score there."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from rl_runner.report.model import Array, Run, Series
+from rl_runner.report.statistics import Summary, summarize
+
+# A published curve "to a million steps" may end at 999,960.
+_NEAR = 0.999
+_MOST_FURTHER_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a curve becomes one number."""
+
+    metric: str = "return"
+    step: int | None = None
+    last: int = 1
+    best: bool = False
+
+    @property
+    def column(self) -> str:
+        return "return_mean" if self.metric == "return" else "success_rate"
+
+    @property
+    def noun(self) -> str:
+        return "return" if self.metric == "return" else "success rate"
+
+    def describe(self) -> str:
+        if self.best:
+            return f"best {self.noun} up to the step shown (optimistic: the maximum of noisy evaluations)"
+        if self.last > 1:
+            return f"mean {self.noun} over its last {self.last} evaluations up to the step shown"
+        return f"{self.noun} at the step shown"
+
+    def score(self, run: Run, step: int) -> float:
+        """NaN for a run that ends before the step, begins after it or has no number there."""
+        values = run.columns[self.column][run.steps <= step]
+        if not is_near(run.last_step, step) or not np.isfinite(values).any():
+            return math.nan
+        return float(np.nanmax(values) if self.best else values[-self.last :].mean())
+
+
+@dataclass
+class Result:
+    """A series scored at a step."""
+
+    series: Series
+    target: int
+    scores: dict[Run, float]  # of the seeds that count
+
+    @property
+    def values(self) -> Array:
+        return np.array(list(self.scores.values()))
+
+    @cached_property
+    def scored_steps(self) -> list[int]:
+        """The evaluation that each seed's score ends on."""
+        return [int(run.steps[run.steps <= self.target][-1]) for run in self.scores]
+
+    @property
+    def step(self) -> int:
+        return min(self.scored_steps, default=self.target)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarize(self.values)
+
+
+def is_near(reached: float, step: float) -> bool:
+    """Whether `reached` is at, past or negligibly short of `step`."""
+    return reached >= step * _NEAR
+
+
+def score_series(series: Series, step: int, scoring: Scoring) -> Result:
+    scores = {run: scoring.score(run, step) for run in series.runs}
+    return Result(series, step, {run: score for run, score in scores.items() if math.isfinite(score)})
+
+
+def pace_setters(runs: list[Run]) -> list[Run]:
+    """The runs whose length counts. A crash or a late start must not cut the finished ones short."""
+
+    def rank(run: Run) -> tuple[bool, bool, bool]:
+        return run.last_step == 0, run.status != "finished", run.status == "failed"
+
+    started = [run for run in runs if len(run.steps)]
+    best = min(map(rank, started), default=None)
+    return [run for run in started if rank(run) == best]
+
+
+def common_step(runs: list[Run]) -> int:
+    """The latest step that the runs all reached and, if that costs under half of it, all evaluated."""
+    own = pace_setters([run for run in runs if not run.baseline])
+    theirs = pace_setters([run for run in runs if run.baseline])
+    if not own and not theirs:
+        return 0
+    end = min(run.last_step for run in own + theirs)
+    grids = [run.steps[run.steps * _NEAR <= end] for run in own or theirs]
+    shared = reduce(np.intersect1d, grids)
+    if len(shared) and shared[-1] >= end / 2:
+        return int(shared[-1])
+    return max([end, *(int(grid[-1]) for grid in grids if len(grid))])
+
+
+def compare(panel: list[Series], scoring: Scoring) -> list[Result]:
+    runs = [run for series in panel for run in series.runs]
+    step = common_step(runs) if scoring.step is None else scoring.step
+    return [score_series(series, step, scoring) for series in panel]
+
+
+def at_other_steps(results: list[Result], scoring: Scoring) -> list[Result]:
+    """What the common step hides: each experiment at its own end, beside those that got as far."""
+    common = results[0].target
+    ends = {result.series: common_step(result.series.runs) for result in results}
+    steps: list[int] = []
+    for end in sorted(set(ends.values()), reverse=True):
+        if not any(is_near(end, step) and is_near(step, end) for step in [common, *steps]):
+            steps.append(end)
+    further = []
+    for step in reversed(steps):
+        with_longer = step > common and len(steps) <= _MOST_FURTHER_STEPS
+        further += [
+            score_series(series, step, scoring)
+            for series, end in ends.items()
+            if is_near(end, step) and (with_longer or end <= step)
+        ]
+    return [result for result in further if result.scores]
+
+
+def time_to_reach(series: Series, column: str, level: float) -> tuple[int, int, float, float]:
+    """Seeds evaluated, seeds that reached the level, and the median step and wall time of doing so.
+
+    A seed that never did counts as infinitely late, so that a median is not flattered by leaving it out.
+    """
+    firsts = []
+    for run in series.runs:
+        if len(hits := np.flatnonzero(run.columns[column] >= level)):
+            firsts.append((run.steps[hits[0]], run.columns["wall_time"][hits[0]]))
+        elif len(run.steps):
+            firsts.append((math.inf, math.inf))
+    medians = np.median(firsts or [(math.inf, math.inf)], axis=0)
+    step, seconds = np.where(np.isfinite(medians), medians, np.nan)
+    return len(firsts), sum(math.isfinite(step) for step, _ in firsts), float(step), float(seconds)
