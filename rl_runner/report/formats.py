@@ -116,7 +116,7 @@ def as_latex(tables: list[Table], notes: list[str]) -> str:
         lines += [
             "",
             r"\begin{table}[htbp]",
-            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
             rf"\caption{{{_latex(f'{table.title}. {table.caption}')}}}",
             r"\makebox[\linewidth]{%",  # a wide table spreads into both margins
             rf"\begin{{tabular}}{{{'l' * split}{'r' * (len(table.header) - split)}}}",

@@ -149,7 +149,9 @@ def _read_baseline(path: Path, notes: list[str]) -> list[Run]:
     blank = []
     for row, (env, name) in enumerate(zip(sheet.cells["env"], sheet.cells["experiment"], strict=True)):
         if not env or not name:
-            raise sheet.problem(row, f"{'experiment' if env else 'env'} is empty. Fill it in on every row.")
+            raise sheet.problem(
+                row, f"{'experiment' if env else 'env'} is empty. Fill it in, or delete the row."
+            )
         if np.isnan(numbers["return_mean"][row]):
             blank.append(sheet.lines[row])
         else:

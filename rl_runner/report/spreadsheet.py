@@ -35,8 +35,8 @@ class Sheet:
     path: Path
     lines: list[int]
     cells: dict[str, list[str]]
-    # The decimal mark to assume where both readings are possible; None where neither is the likelier.
-    usual_decimal: str | None
+    # Whether 1.234 may be taken at face value; between semicolons it can be a thousand and more.
+    point_is_usual: bool
 
     def problem(self, row: int, text: str) -> BadInput:
         return BadInput(f"{self.path}, line {self.lines[row]}: {text}")
@@ -57,14 +57,15 @@ class Sheet:
             raise self.problem(
                 self.cells[name].index(cell), f"{name} is '{cell}', not {wanted}. Correct or delete the row."
             )
-        if not any(misfits.values()) and self.usual_decimal is None:
+        if not any(misfits.values()):
             for name, cell in distinct:
                 point, comma = readings["."][name, cell], readings[","][name, cell]
-                if point != comma and point == point:
+                assumed = self.point_is_usual and ("," not in cell or name in _WHOLE_COLUMNS)
+                if point != comma and point == point and not assumed:
                     raise self.problem(
                         self.cells[name].index(cell),
                         f"{name} '{cell}' could be {point:g} or {comma:g}. "
-                        "Save the file with commas between columns and a decimal point.",
+                        "Save the file with commas between columns, decimal points and no thousands marks.",
                     )
         return {
             name: np.array([readings[mark][name, cell] for cell in self.cells[name]], dtype=float)
@@ -148,7 +149,7 @@ def read_csv(path: Path, required: Sequence[str], text: str | None = None) -> Sh
     places = {name: index for index, name in enumerate(names) if name}
     needed = max(places[name] for name in required) + 1
     first = places[required[0]]
-    sheet = Sheet(path, [], {name: [] for name in places}, "." if delimiter == "," else None)
+    sheet = Sheet(path, [], {name: [] for name in places}, delimiter == ",")
     for line, row in _rows(path, text, delimiter):
         if line <= header_line or (row[0].startswith("#") and not any(row[needed - 1 :])):
             continue
@@ -168,7 +169,7 @@ def read_csv(path: Path, required: Sequence[str], text: str | None = None) -> Sh
 
 def read_pairs(path: Path) -> Sheet:
     """A bare curve: a step and a return on each line, perhaps under a title or a header."""
-    sheet = Sheet(path, [], {"step": [], "return_mean": []}, ".")
+    sheet = Sheet(path, [], {"step": [], "return_mean": []}, point_is_usual=True)
     for line, raw in enumerate(read_text(path).splitlines(), start=1):
         text = raw.partition("#")[0].replace('"', "").strip(" \t;,\ufeff\u200b\x1a\xa0")
         if not text or (not sheet.lines and not re.match(r"[\d.,eE+]+([\s;,]|$)", text)):
