@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,7 @@ def refusing_damage(kind: str) -> Iterator[None]:
         raise BadInput("It does not fit in memory. Use a file with fewer episodes.") from error
     except Exception as error:
         raise BadInput(
-            f"The {kind} data is cut off or damaged ({type(error).__name__}: {error}). Copy or write it again."
+            f"The {kind} data is cut off or damaged ({str(error) or repr(error)}). Copy or write it again."
         ) from error
 
 
@@ -127,7 +127,7 @@ def _npz_entries(file: zipfile.ZipFile, allow_pickle: bool) -> dict[str, Entry]:
             read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
             shape, _, dtype = read_header(stream)
         size = member.file_size if dtype.hasobject else math.prod(shape) * dtype.itemsize
-        entry = Entry(shape, size, dtype.hasobject, partial(read, member))
+        entry = Entry(shape, size, dtype.hasobject, cache(partial(read, member)))
         entries[member.filename.removesuffix(".npy")] = entry
     return entries
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, Recording, counted
+from rl_runner.demos.continuity import differing_rows
+from rl_runner.demos.recording import Recording, counted, take_rows
 from rl_runner.errors import BadInput
 
 
@@ -18,18 +19,26 @@ class Episodes:
     terminated: np.ndarray
     # How many the recording has, taken or not.
     available: int
+    has_final_observations: bool
+    # In shuffled or thinned data, the rows that the following row does not carry on from.
+    gaps: np.ndarray | None
     repairs: tuple[str, ...]
 
 
+@dataclass
+class _Boundaries:
+    ends: np.ndarray
+    has_final_observations: bool
+    # Ends that the file does not mark, and what shows them.
+    unmarked: np.ndarray
+    evidence: str = ""
+    gaps: np.ndarray | None = None
+    repairs: list[str] = field(default_factory=list)
+
+
 def find_episodes(recording: Recording, time_limit: int | None, wanted: int | None) -> Episodes:
-    marked = np.zeros(len(recording.actions), bool)
-    for flags in (recording.terminals, recording.timeouts, recording.ends):
-        if flags is not None:
-            marked |= flags
-    ends = marked.copy()
-    ends[-1] = True
-    unmarked, evidence = _unmarked_ends(recording, ends, time_limit)
-    last = np.flatnonzero(ends | unmarked)
+    boundaries = _find_boundaries(recording, time_limit)
+    last = np.flatnonzero(boundaries.ends | boundaries.unmarked)
     available = len(last)
     if wanted is not None and wanted > available:
         raise BadInput(
@@ -38,10 +47,9 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
         )
     last = last[:wanted]
     lengths = np.diff(last, prepend=-1)
-    repairs = []
-    if found := np.count_nonzero(~ends[last]):
-        repairs.append(f"found {counted(found, 'unflagged episode end')} {evidence}")
-
+    repairs = boundaries.repairs
+    if found := np.count_nonzero(~boundaries.ends[last]):
+        repairs.append(f"found {counted(found, 'unflagged episode end')} {boundaries.evidence}")
     timed_out = np.zeros(len(last), bool) if recording.timeouts is None else recording.timeouts[last]
     if recording.terminals is not None:
         terminated = recording.terminals[last]
@@ -49,51 +57,61 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
         if recording.gymnasium_flags:
             mistaken &= ~timed_out
         terminated &= ~mistaken
-        if count := np.count_nonzero(mistaken):
-            repairs.append(
-                f"{counted(count, 'episode')} flagged terminal at the time limit of {time_limit:,} steps: "
-                "read as truncated"
-            )
+        if mistaken.any():
+            episodes, limit = counted(mistaken.sum(), "episode"), _limit(time_limit)
+            repairs.append(f"{episodes} flagged terminal at {limit}: read as truncated")
     else:
-        terminated = ~timed_out & (lengths < (time_limit or np.inf))
+        # Thinned episodes are short however they ended.
+        terminated = ~timed_out & (lengths < (time_limit or np.inf)) & (boundaries.gaps is None)
         if terminated[-1] and len(last) == available and not _ends_whole(recording, available):
             terminated[-1] = False
             repairs.append("the last episode may be cut off by the file's end: read as truncated")
-        if count := np.count_nonzero(terminated):
-            cause = (
-                f"shorter than the time limit of {time_limit:,} steps" if time_limit else "and no time limit"
-            )
-            repairs.append(f"{counted(count, 'episode')} with no end flag, {cause}: read as terminated")
-    return Episodes(lengths, terminated, available, tuple(repairs))
+        if terminated.any():
+            episodes = counted(terminated.sum(), "episode")
+            cause = f"shorter than {_limit(time_limit)}" if time_limit else "in a task with no time limit"
+            repairs.append(f"{episodes} with no end flag, {cause}: read as terminated")
+    gaps = None if boundaries.gaps is None else boundaries.gaps[: last[-1] + 1]
+    return Episodes(lengths, terminated, available, boundaries.has_final_observations, gaps, tuple(repairs))
 
 
-def _unmarked_ends(recording: Recording, ends: np.ndarray, time_limit: int | None) -> tuple[np.ndarray, str]:
-    """Ends that a stream of steps does not flag, as older D4RL files omit time limits, and what shows them."""
-    found = np.zeros_like(ends)
-    if recording.ends is not None:
-        return found, ""
-    if recording.next_observations is not None:
-        found[:-1] = _jumps(recording.observations, recording.next_observations, len(ends))
-        return found, "where the next row does not continue from the next observation"
-    if recording.timeouts is None and time_limit:
+def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundaries:
+    ends = np.zeros(len(recording.actions), bool)
+    for flags in (recording.terminals, recording.timeouts, recording.ends):
+        if flags is not None:
+            ends |= flags
+    ends[-1] = True
+    found = _Boundaries(ends, recording.next_observations is not None, np.zeros_like(ends))
+    if recording.exact_flags or recording.whole_episodes:
+        return found
+    if recording.ends is None and recording.timeouts is None and time_limit:
+        # Older D4RL files flag terminations alone.
         rows = np.arange(len(ends))
         starts = np.maximum.accumulate(np.where(np.roll(ends, 1), rows, 0))
-        return (rows - starts + 1) % time_limit == 0, f"at the time limit of {time_limit:,} steps"
-    return found, ""
+        found.unmarked, found.evidence = (rows - starts + 1) % time_limit == 0, f"at {_limit(time_limit)}"
+    if recording.next_observations is None:
+        return found
 
-
-def _jumps(observations: Parts, next_observations: Parts, steps: int) -> np.ndarray:
-    jumps = np.zeros(steps - 1, bool)
-    for path, array in observations.items():
-        if path not in next_observations or next_observations[path].shape != array.shape:
-            raise BadInput("Its observations and next observations differ in shape. Store them alike.")
-        reached, following = next_observations[path].reshape(steps, -1)[:-1], array.reshape(steps, -1)[1:]
-        # The exact test is fast, and leaves few rows for the one that forgives a difference in precision.
-        rows = np.flatnonzero((reached != following).any(axis=1))
-        jumps[rows] |= ~np.isclose(reached[rows], following[rows], equal_nan=True).all(axis=1)
-    return jumps
+    observations, reached = recording.observations, recording.next_observations
+    jumps = differing_rows(take_rows(reached, slice(-1)), take_rows(observations, slice(1, None)))
+    if not jumps.any():
+        seams = np.flatnonzero((ends | found.unmarked)[:-1])
+        if differing_rows(take_rows(reached, seams), take_rows(observations, seams)).any():
+            found.has_final_observations = False
+            found.repairs.append("ignored the next observations, which run on into the following episode")
+        return found
+    jumps = np.append(jumps, False)
+    if (jumps & ~ends).sum() > (~ends).sum() / 2:
+        found.gaps = jumps
+        found.repairs.append("the rows are not consecutive steps: n-step returns and goals stop at each gap")
+    else:
+        found.unmarked, found.evidence = jumps, "where a row does not carry on from the one before"
+    return found
 
 
 def _ends_whole(recording: Recording, episodes: int) -> bool:
     """Whether the last episode is known to have run to its end, as one with a stored return has."""
     return recording.whole_episodes or (recording.returns is not None and len(recording.returns) >= episodes)
+
+
+def _limit(time_limit: int | None) -> str:
+    return f"the time limit of {time_limit:,} steps"

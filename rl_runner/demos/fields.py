@@ -69,6 +69,8 @@ class Fields:
                 parts = stack_parts(parts[""].tolist())
             except (KeyError, ValueError) as error:
                 raise BadInput(f"The rows of '{key}' differ in shape. Give every step the same.") from error
+        if not parts:
+            raise BadInput(f"The rows of '{key}' are empty. Store numbers there.")
         for path, array in parts.items():
             if array.dtype.kind not in "biuf":
                 raise BadInput(f"'{join_path(key, path)}' holds {array.dtype} values. Store numbers there.")

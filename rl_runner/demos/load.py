@@ -14,6 +14,7 @@ import numpy as np
 
 from rl_runner.demos import convert, minari_datasets
 from rl_runner.demos.archive import open_archive
+from rl_runner.demos.continuity import do_without_final_observations
 from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.layouts import read_layout
@@ -63,11 +64,13 @@ def load_demonstrations(
         terminated = ended & np.repeat(found.terminated, lengths)
         repairs = [*found.repairs, *action_repairs]
         kept: np.ndarray | slice = slice(None)
-        if recording.next_observations is not None:
+        if found.gaps is not None:
+            ended |= found.gaps
+        if recording.next_observations is not None and found.has_final_observations:
             next_parts = recording.next_observations
             next_obs = convert.inner_observations(next_parts, adapter, lengths, "next observations")
         else:
-            next_obs, kept, ended = _do_without_final_observations(obs, ended, terminated, repairs)
+            next_obs, kept, ended = do_without_final_observations(obs, ended, terminated, repairs)
         repairs += [*convert.observation_repairs(recording.observations, adapter), *recording.repairs]
         return Demonstrations(
             obs=obs[kept],
@@ -162,25 +165,3 @@ def _endings(found: Episodes, time_limit: int | None) -> tuple[str, ...]:
         f"{time_limit:,}; check env.max_episode_steps"
     )
     return line, warning
-
-
-def _do_without_final_observations(
-    obs: np.ndarray, ended: np.ndarray, terminated: np.ndarray, repairs: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Next observations, the rows to keep, and where episodes end among those."""
-    next_obs = np.roll(obs, -1, axis=0)
-    # Nothing bootstraps from a terminated step, so it needs no true next observation. A truncated one does.
-    next_obs[ended] = obs[ended]
-    dropped = ended & ~terminated
-    if dropped.all():
-        raise BadInput("No step has a next observation. Add 'next_observations', or record longer episodes.")
-    if count := np.count_nonzero(dropped):
-        repairs.append(
-            f"no final observation: dropped the last step of {counted(count, 'truncated episode')}"
-        )
-    if count := np.count_nonzero(terminated):
-        repairs.append(
-            f"no final observation: paired the last step of {counted(count, 'terminated episode')} "
-            "with its own observation"
-        )
-    return next_obs, ~dropped, ended | np.roll(dropped, -1)

@@ -15,6 +15,7 @@ from rl_runner.demos.memory import require_memory
 from rl_runner.demos.recording import (
     Recording,
     concatenate_parts,
+    counted,
     last_rows,
     pair_observations,
     require_rows,
@@ -63,6 +64,11 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
     minari = _import("minari")
     with refusing_damage("Minari"):
         metadata = minari.dataset.minari_storage.MinariStorage.read_raw_metadata(folder)
+        if metadata["minari_version"] not in minari.supported_dataset_versions:
+            raise BadInput(
+                f"It was made by Minari {metadata['minari_version']}, and Minari {minari.__version__} cannot "
+                "read it. Upgrade Minari, or fetch a current version of the dataset."
+            )
         if not allow_pickle and not {"observation_space", "action_space"} <= metadata.keys():
             raise BadInput(
                 "The dataset does not store its spaces, so Minari would build the environment that it names, "
@@ -94,18 +100,20 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
             for name in ("rewards", "terminations", "truncations")
         )
     ends = last_rows(lengths)
+    # Datasets of continuing tasks flag each success, though the episode goes on.
+    early = np.count_nonzero(np.logical_or(terminals, timeouts) & ~ends)
     recording = Recording(
         "Minari",
         observations,
         actions[""],
         rewards,
         next_observations,
-        # Datasets of continuing tasks flag each success, though the episode goes on.
         terminals=terminals.astype(bool) & ends,
         timeouts=timeouts.astype(bool) & ends,
         ends=ends,
         whole_episodes=True,
         gymnasium_flags=True,
+        repairs=(f"ignored {counted(early, 'end flag')} inside episodes",) if early else (),
     )
     return recording, total
 

@@ -92,5 +92,5 @@ def require_rows(name: str, parts: Parts, expected: int) -> None:
             )
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

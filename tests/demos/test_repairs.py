@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+FLAGS = ["terminals", "timeouts"]
+
+
+def with_starts(toy, *lengths):
+    arrays = toy.flat(*lengths, without=[*FLAGS, "next_observations"])
+    return arrays | {"episode_starts": arrays["observations"][:, 1] == 0}
+
+
+@pytest.mark.parametrize("without", [[], ["timeouts"]])
+def test_a_time_limit_flagged_terminal_is_a_truncation(toy, without):
+    arrays = toy.flat(5, 3, 5, without=without)
+    arrays["terminals"][[4, 12]] = True
+    demos = toy.load(arrays)
+    toy.check(demos, [5, 3, 5], [False, True, False])
+    assert demos.repairs == ("2 episodes flagged terminal at the time limit of 5 steps: read as truncated",)
+
+
+@pytest.mark.parametrize(("key", "terminated"), [("terminals", True), ("dones", False)])
+def test_both_flags_before_the_limit(toy, key, terminated):
+    flags = [False, False, True]
+    toy.check(toy.load(toy.flat(3, without=["terminals"], timeouts=flags) | {key: flags}), [3], [terminated])
+
+
+def test_missing_final_observations(toy):
+    demos = toy.load(toy.flat(5, 1, 3, 5, without=["next_observations"]))
+    toy.check(demos, [5, 1, 3, 5], [False, True, True, False], final=False)
+    assert "4 episodes, 14 steps, mean return 60.8" in toy.said(demos)
+    assert demos.repairs == (
+        "no final observation: dropped the last step of 2 truncated episodes",
+        "no final observation: paired the last step of 2 terminated episodes with its own observation",
+    )
+
+
+def test_a_truncated_episode_of_one_step_vanishes(toy):
+    arrays = toy.flat(1, 3, without=["next_observations"], terminals=[0, 0, 0, 1], timeouts=[1, 0, 0, 0])
+    toy.check(toy.load(arrays), [1, 3], [False, True], final=False)
+
+
+def test_without_flags_short_episodes_terminated_except_the_tail(toy):
+    demos = toy.load(with_starts(toy, 3, 5, 2))
+    toy.check(demos, [3, 5, 2], [True, False, False], final=False)
+    assert demos.repairs[:2] == (
+        "the last episode may be cut off by the file's end: read as truncated",
+        "1 episode with no end flag, shorter than the time limit of 5 steps: read as terminated",
+    )
+
+
+def test_a_tail_without_a_stored_return_is_cut_off(toy):
+    demos = toy.load(with_starts(toy, 3, 2) | {"episode_returns": [3.0]})
+    toy.check(demos, [3, 2], [True, False], final=False)
+
+
+def test_the_last_episode_taken_is_not_the_tail(toy):
+    toy.check(toy.load(with_starts(toy, 5, 3, 2), episodes=2), [5, 3], [False, True], final=False)
+
+
+def test_without_flags_or_a_time_limit_episodes_terminated(toy):
+    demos = toy.load(with_starts(toy, 5, 3, 2), limit=None)
+    toy.check(demos, [5, 3, 2], [True, True, False], final=False)
+    assert "in a task with no time limit" in toy.said(demos)
+
+
+def test_an_unflagged_tail_is_truncated(toy):
+    arrays = toy.flat(3, 2)
+    arrays["terminals"][-1] = False
+    toy.check(toy.load(arrays), [3, 2], [True, False])
+
+
+def test_unflagged_time_limits_are_counted_out(toy):
+    demos = toy.load(toy.flat(3, 5, 5, 2, 5, without=["timeouts", "next_observations"]))
+    toy.check(demos, [3, 5, 5, 2, 5], [True, False, False, True, False], final=False)
+    assert "found 2 unflagged episode ends at the time limit of 5 steps" in demos.repairs
+
+
+def test_unflagged_ends_are_found_from_the_next_observations(toy):
+    demos = toy.load(toy.flat(4, 4, 3, without=["timeouts"], terminals=np.arange(11) == 10))
+    toy.check(demos, [4, 4, 3], [False, False, True])
+    assert demos.repairs == (
+        "found 2 unflagged episode ends where a row does not carry on from the one before",
+    )
+
+
+def test_a_difference_in_precision_is_not_an_end(toy):
+    arrays = toy.flat(5, 3)
+    arrays["observations"] = arrays["observations"].astype(np.float64) + 0.1
+    arrays["next_observations"] += np.float32(0.1)
+    assert np.flatnonzero(toy.load(arrays).ended).tolist() == [4, 7]
+
+
+@pytest.mark.parametrize("without", [[], ["timeouts"]])
+def test_next_observations_made_by_shifting_rows(toy, without):
+    arrays = toy.flat(5, 3, 5, without=without)
+    arrays["next_observations"] = np.roll(arrays["observations"], -1, axis=0)
+    demos = toy.load(arrays)
+    toy.check(demos, [5, 3, 5], [False, True, False], final=False)
+    assert "ignored the next observations" in toy.said(demos)
+
+
+@pytest.mark.parametrize("without", [[], FLAGS])
+def test_thinned_rows_are_never_joined(toy, without):
+    demos = toy.load({key: array[::2] for key, array in toy.flat(5, without=without).items()})
+    assert demos.next_obs.tolist() == [[0, 1], [0, 3], [0, 5]]
+    assert demos.ended.all() and not demos.terminated.any()
+    assert "1 episode, 3 steps" in toy.said(demos)
+    assert "not consecutive" in toy.said(demos)
+
+
+def test_episodes_beyond_the_time_limit_stay_whole_with_a_warning(toy):
+    demos = toy.load(toy.flat(7, 3, without=["timeouts"]))
+    toy.check(demos, [7, 3], [True, True])
+    assert "warning: episodes last up to 7 steps, beyond the time limit of 5" in toy.said(demos)
+
+
+def test_actions_are_clipped_to_each_dimension_s_bounds(toy):
+    space = spaces.Box(np.float32([0, -10]), np.float32([4, 0]))
+    demos = toy.load(toy.flat(3, actions=[[6, -5], [1, -10], [-1, 9]]), actions=space)
+    assert demos.action.tolist() == [[1, 0], [-0.5, -1], [-1, 1]]
+    assert demos.repairs == ("clipped 2 of 3 actions to the bounds (furthest out: 9)",)
+
+
+def test_rounding_at_a_bound_is_no_repair(toy):
+    demos = toy.load(toy.flat(2, actions=[[0.7], [-0.7]]), actions=spaces.Box(-0.7, 0.7))
+    assert (demos.action.tolist(), demos.repairs) == ([[1], [-1]], ())
+
+
+@pytest.mark.parametrize(
+    ("actions", "repaired"), [([1, -1, 0], False), ([[1], [-1], [0]], True), ([1.0, -1.0, 0.0], True)]
+)
+def test_discrete_actions_count_from_zero(toy, actions, repaired):
+    demos = toy.load(toy.flat(3, actions=actions), actions=spaces.Discrete(3, start=-1))
+    assert (demos.action.tolist(), demos.action.dtype) == ([[2], [0], [1]], np.float32)
+    assert ("as discrete choices" in toy.said(demos)) == repaired
+
+
+def test_everything_stored_as_float64(toy):
+    demos = toy.load({key: array.astype(np.float64) for key, array in toy.flat(5, 3).items()})
+    toy.check(demos, [5, 3], [False, True])
+    assert demos.repairs == (
+        "read float64 observations as the environment's float32",
+        "read the 0 and 1 in 'terminals' as false and true",
+        "read the 0 and 1 in 'timeouts' as false and true",
+    )

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from rl_runner.demos.write import RawStep, write_demonstrations
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
+
+
+def steps_of(arrays):
+    return [RawStep(*row) for row in zip(*arrays.values(), strict=True)]
+
+
+def test_the_file_holds_the_raw_values_at_exactly_its_path(toy, tmp_path):
+    arrays = toy.flat(5, 3, actions=np.int16(range(8)), observations=np.random.default_rng(0).random((8, 2)))
+    path = tmp_path / "new" / "expert.data"
+    write_demonstrations(path, steps_of(arrays))
+    assert list(path.parent.iterdir()) == [path]
+    with np.load(path) as stored:
+        for key, array in arrays.items():
+            np.testing.assert_array_equal(stored[key], array, strict=True)
+
+
+@pytest.mark.parametrize("truncated_too", [True, False])
+def test_our_own_termination_at_the_time_limit_stands(toy, truncated_too):
+    arrays = toy.flat(5, 5, 3)
+    arrays["terminals"][4], arrays["timeouts"][4] = True, truncated_too
+    write_demonstrations(toy.path, steps_of(arrays))
+    demos = toy.load(toy.path)
+    toy.check(demos, [5, 5, 3], [True, False, True])
+    assert "layout: rlrun npz" in toy.said(demos)
+    assert demos.repairs == ()
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(4, start=2),
+        spaces.Box(-1, 1, (2, 3), np.float64),
+        spaces.Tuple([spaces.Discrete(2)] * 12),
+        spaces.Dict(
+            {
+                "a/b": spaces.MultiBinary(3),
+                "c": spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(0, 1)]),
+            }
+        ),
+    ],
+)
+def test_observations_load_back_as_the_adapter_sees_them(toy, space):
+    space.seed(0)
+    raw = [space.sample() for _ in range(5)]
+    write_demonstrations(toy.path, [RawStep(raw[t], t % 2, 0.5, raw[t + 1], False, t == 3) for t in range(4)])
+    demos = toy.load(toy.path, observations=space, actions=spaces.Discrete(2))
+    expected = [Adapter.from_spaces(space, spaces.Discrete(2)).observation(value) for value in raw]
+    assert np.array_equal(demos.obs, expected[:-1]) and np.array_equal(demos.next_obs, expected[1:])
+    assert demos.action.tolist() == [[0], [1], [0], [1]]
+
+
+def test_tuples_for_a_box_and_rewards_in_arrays(toy):
+    steps = [RawStep((0, 0), [0], 0, (0, 1), False, False), RawStep((0, 1), [1], np.ones(1), (0, 2), 1, 0)]
+    write_demonstrations(toy.path, steps)
+    toy.check(toy.load(toy.path), [2], [True])
+
+
+def test_the_same_steps_give_the_same_bytes(toy, monkeypatch):
+    write_demonstrations(toy.path, steps_of(toy.flat(3)))
+    first = toy.path.read_bytes()
+    monkeypatch.setattr("time.time", lambda: 1e9)
+    write_demonstrations(toy.path, steps_of(toy.flat(3)))
+    assert toy.path.read_bytes() == first
+
+
+def test_a_failed_write_keeps_the_old_file(toy, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    toy.path.write_bytes(b"old")
+    monkeypatch.setattr("os.fsync", disk_full)
+    with pytest.raises(BadInput, match="No space left"):
+        write_demonstrations(toy.path, steps_of(toy.flat(3)))
+    assert [path.read_bytes() for path in toy.path.parent.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"), [([], "no steps"), ([RawStep(None, 0, 0, None, True, False)], "is not numbers")]
+)
+def test_what_cannot_be_written(toy, steps, cause):
+    with pytest.raises(BadInput, match=cause):
+        write_demonstrations(toy.path, steps)
+    assert not toy.path.exists()
