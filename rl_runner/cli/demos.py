@@ -1,0 +1,47 @@
+"""Show how a demonstration file is read: layout, episodes, steps, mean return and every repair."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+from rl_runner.cli.parser import Parser, positive_number
+
+
+def run(args: list[str]) -> int:
+    parser = Parser("demos", __doc__)
+    parser.add_argument(
+        "file", metavar="FILE", help="an npz or HDF5 file, or a Minari dataset's id or folder"
+    )
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"
+    )
+    parser.add_argument("--env", metavar="ID", help="the environment to check it against and repair it for")
+    parser.add_argument("--episodes", type=positive_number, metavar="N", help="take the first N episodes")
+    parser.add_argument(
+        "--allow-pickle", action="store_true", help="read pickled arrays, which can run any code"
+    )
+    options = parser.parse_intermixed_args(args)
+    for override in options.overrides:
+        if "=" not in override or not override.lstrip("+").startswith(("env.", "env=")):
+            parser.error(f"'{override}' is not a setting of the form env.key=value")
+    overrides = [*([f"env={options.env}"] if options.env else []), *options.overrides]
+    if overrides and not any(override.startswith(("env=", "env.id=")) for override in overrides):
+        parser.error(f"'{overrides[0]}' needs an environment: add --env ID")
+
+    # Imported late, so that --help and mistakes are answered at once.
+    from rl_runner.demos.load import describe_demonstrations, load_demonstrations
+
+    selection = {"episodes": options.episodes, "allow_pickle": options.allow_pickle}
+    if not overrides:
+        print(*describe_demonstrations(options.file, **selection), sep="\n")
+        print("Add --env ID to check it against an environment and see the repairs.")
+        return 0
+
+    from rl_runner.config.compose import compose_env
+    from rl_runner.envs.make import make_env, time_limit
+    from rl_runner.envs.spaces import Adapter
+
+    with closing(make_env(compose_env(overrides), training=True)) as env:
+        adapter, limit = Adapter.from_spaces(env.observation_space, env.action_space), time_limit(env)
+    print(*load_demonstrations(options.file, adapter, limit, **selection).summary(), sep="\n")
+    return 0
