@@ -10,6 +10,7 @@ import unicodedata
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -37,19 +38,29 @@ _GREEK = re.compile(
 _PLAIN_LATEX = re.compile("[ -~ßæøœłÆØŒŁ\u00d7\u2013\u2014]")
 
 
+def _terminal_table(table: Table, width: int) -> RichTable:
+    columns = zip(table.header, *(row for group in table.groups for row in group), strict=True)
+    fits = sum(max(map(cell_len, column)) + 2 for column in columns) - 2 <= width
+    shown = [index for index, name in enumerate(table.header) if fits or name not in table.dispensable]
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index in shown:
+        number = index >= table.text_columns
+        drawn.add_column(
+            table.header[index], justify="right" if number else "left", no_wrap=number, overflow="fold"
+        )
+    for group in table.groups:
+        for row in group:
+            drawn.add_row(*(Text(row[index]) for index in shown))
+        drawn.add_section()
+    return drawn
+
+
 def print_report(tables: list[Table], notes: list[str]) -> None:
     console = Console(highlight=False)
     # No number is ever cut short, and in a pipe a row stays on one line for grep.
     console.width = max(console.width, 80) if console.is_terminal else 10_000
     for table in tables:
-        drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for index, name in enumerate(table.header):
-            number = index >= table.text_columns
-            drawn.add_column(name, justify="right" if number else "left", no_wrap=number, overflow="fold")
-        for group in table.groups:
-            for row in group:
-                drawn.add_row(*map(Text, row))
-            drawn.add_section()
+        drawn = _terminal_table(table, console.width)
         console.print(Text(table.title, style="bold"), Text(table.caption, style="dim"), drawn, "", sep="\n")
     if notes:
         console.print(Text("Notes", style="bold"), *(Text(f"- {note}") for note in notes), "", sep="\n")

@@ -1,4 +1,4 @@
-"""Statistics over seeds, and across tasks after Agarwal et al. (2021), arXiv:2108.13264."""
+"""Statistics over seeds, and across tasks after Agarwal et al. (2021)."""
 
 from __future__ import annotations
 

@@ -25,6 +25,7 @@ class Table:
     columns: list[str]
     records: list[tuple[Any, ...]]  # rows for programs, unrounded
     text_columns: int = 2  # the rest hold numbers
+    dispensable: tuple[str, ...] = ()  # headers that a narrow terminal goes without
 
 
 def _fixed(value: float, digits: int) -> str:
@@ -72,6 +73,7 @@ def _score_table(name: str, title: str, caption: str, results: list[Result]) -> 
         ],
         ["env", "experiment", "seeds", "step", *Summary._fields],
         [(r.series.env, r.series.experiment, len(r.scores), r.step, *r.summary) for r in results],
+        dispensable=("Median", "IQM"),
     )
 
 

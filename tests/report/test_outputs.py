@@ -101,3 +101,12 @@ def test_a_users_file_of_the_same_name_stops_the_report(tmp_path):
     assert visible_files(tmp_path) == {"index.html": b"mine"}
     with pytest.raises(BadInput, match="Cannot write"):
         write_files(tmp_path / "index.html", {"summary.csv": b"1"})
+
+
+def test_a_narrow_terminal_drops_columns_before_it_folds_names(results, capsys, monkeypatch):
+    results.seeds("td3", [10_000, 12_000], env="InvertedDoublePendulum-v4")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    print_report(results.report().tables, [])
+    printed = capsys.readouterr().out
+    assert "InvertedDoublePendulum-v4" in printed and "11000 ± 1414" in printed and "Median" not in printed
