@@ -10,9 +10,7 @@ from rl_runner.errors import BadInput
 
 def differing_rows(first: Parts, second: Parts) -> np.ndarray:
     """A mask of the rows that differ by more than their precision."""
-    if {path: array.shape for path, array in first.items()} != {
-        path: array.shape for path, array in second.items()
-    }:
+    if {path: array.shape for path, array in first.items()} != {path: array.shape for path, array in second.items()}:
         raise BadInput("Its observations and next observations differ in shape. Store them alike.")
     differing = np.zeros(len(next(iter(first.values()))), bool)
     for path, array in first.items():

@@ -79,9 +79,7 @@ def inner_actions(stored: np.ndarray, adapter: Adapter, lengths: np.ndarray) -> 
     # A bound written in float64 may lie a rounding error outside the same bound in float32.
     elif outside := np.count_nonzero((np.abs(rows - bounded) > 1e-6 * (high - low)).any(axis=1)):
         furthest = rows.flat[np.abs(rows - bounded).argmax()]
-        repairs.append(
-            f"clipped {outside:,} of {len(rows):,} actions to the bounds (furthest out: {furthest:.3g})"
-        )
+        repairs.append(f"clipped {outside:,} of {len(rows):,} actions to the bounds (furthest out: {furthest:.3g})")
     return adapter.inner_actions(bounded), repairs
 
 

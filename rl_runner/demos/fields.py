@@ -51,9 +51,7 @@ class Fields:
     def missing(self, what: str, spellings: tuple[str, ...]) -> BadInput:
         found = self.archive.top_keys()
         listed = ", ".join(found[:30]) + (", ..." if len(found) > 30 else "")
-        return BadInput(
-            f"It has no {what}. Keys found: {listed or 'none'}. Add one of: {', '.join(spellings)}."
-        )
+        return BadInput(f"It has no {what}. Keys found: {listed or 'none'}. Add one of: {', '.join(spellings)}.")
 
     def header(self, field: str) -> Entry:
         return next(iter(self.archive.group(self.keys[field]).values()))

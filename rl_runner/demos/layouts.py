@@ -100,9 +100,7 @@ def _read_step_rows(fields: Fields) -> Recording:
         recording.ends = last_rows(lengths)
     if OWN_FORMAT_KEY in fields.archive.entries:
         if not np.array_equal(fields.archive.read(OWN_FORMAT_KEY)[""], OWN_FORMAT):
-            raise BadInput(
-                "It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun."
-            )
+            raise BadInput("It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun.")
         recording.layout, recording.exact_flags = "rlrun", True
     return recording
 
@@ -134,9 +132,7 @@ def _read_episode_rows(fields: Fields) -> Recording:
     lengths = fields.whole_numbers("lengths") if "lengths" in fields else room
     if (lengths < 1).any() or (lengths > room).any():
         bad = int(np.argmax((lengths < 1) | (lengths > room)))
-        raise BadInput(
-            f"Episode {bad + 1} has length {lengths[bad]} and {room[bad]} actions. Write the file again."
-        )
+        raise BadInput(f"Episode {bad + 1} has length {lengths[bad]} and {room[bad]} actions. Write the file again.")
     final_kept = "next_observations" not in fields and _length(episodes["observations"][0]) == room[0] + 1
     rows = {}
     for field, stacks in episodes.items():

@@ -103,8 +103,7 @@ def _naming(path: str) -> Iterator[None]:
         raise BadInput(f"Cannot use the demonstrations in {path}. {error}") from error
     except OSError as error:
         raise BadInput(
-            f"Cannot read the demonstrations in {path}: {error.strerror or error}. "
-            "Check the path and its permissions."
+            f"Cannot read the demonstrations in {path}: {error.strerror or error}. Check the path and its permissions."
         ) from error
 
 

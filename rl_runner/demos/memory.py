@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import psutil
-
 from rl_runner.errors import BadInput, format_bytes
+from rl_runner.machine import free_memory
 
 # Beside a number as stored come its float32 copies: as an observation, as a next one, and one in passing.
 _COPIES_BYTES = 12
 
 
 def require_memory(numbers: int, stored_bytes: int) -> None:
-    needed, free = stored_bytes + numbers * _COPIES_BYTES, psutil.virtual_memory().available
+    needed, free = stored_bytes + numbers * _COPIES_BYTES, free_memory()
     if needed > free:
         raise BadInput(
             f"Loading it takes about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "

@@ -90,9 +90,7 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
         observations = concatenate_parts([split_parts(episode.observations) for episode in stored])
         actions = concatenate_parts([split_parts(episode.actions) for episode in stored])
         if set(actions) != {""}:
-            raise BadInput(
-                f"Its actions are {dataset.action_space}. Use a task with Box or Discrete actions."
-            )
+            raise BadInput(f"Its actions are {dataset.action_space}. Use a task with Box or Discrete actions.")
         require_rows("observations", observations, len(actions[""]) + len(lengths))
         observations, next_observations = pair_observations(observations, lengths)
         rewards, terminals, timeouts = (

@@ -36,8 +36,7 @@ def panel_caveats(results: list[Result], scoring: Scoring) -> Iterator[str]:
     step = results[0].target
     if scoring.step is None and not is_near(step, max(ends.values(), default=0)):
         lengths = "; ".join(
-            f"{', '.join(name for name in ends if ends[name] == end)} to {end:,}"
-            for end in sorted(set(ends.values()))
+            f"{', '.join(name for name in ends if ends[name] == end)} to {end:,}" for end in sorted(set(ends.values()))
         )
         yield f"{results[0].series.panel}: compared at step {step:,} because lengths differ ({lengths})."
     for result in results:
@@ -67,9 +66,7 @@ def _raggedness(result: Result, scoring: Scoring) -> Iterator[str]:
         yield "seeds were evaluated at different steps, so the curve interpolates between evaluations"
     counts = {run: int((run.steps <= result.target).sum()) for run in result.scores}
     yield from _grouped(
-        (run, f"averaged over only {count} evaluation(s)")
-        for run, count in counts.items()
-        if count < scoring.last
+        (run, f"averaged over only {count} evaluation(s)") for run, count in counts.items() if count < scoring.last
     )
 
 

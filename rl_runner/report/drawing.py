@@ -108,9 +108,7 @@ class _Legend:
             text.set_text(label)
 
 
-def panel_grid(
-    contents: list[dict[str, Look]], height: float = 3.1, left: float = 0.0
-) -> tuple[Figure, list[Axes]]:
+def panel_grid(contents: list[dict[str, Look]], height: float = 3.1, left: float = 0.0) -> tuple[Figure, list[Axes]]:
     """A panel for each set of experiments, with a legend each if they differ and one for all if not.
 
     Laid out in inches, because Matplotlib's layout engines are slow for many panels.

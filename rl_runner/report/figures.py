@@ -79,9 +79,7 @@ def _label_x(axes: Axes, end: float, by_time: bool) -> None:
     axes.set_xlim(0, (end or 1) * 1.01)
     locator = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=not by_time)
     if by_time:
-        unit, seconds = (
-            ("hours", 3600) if end > 3 * 3600 else ("minutes", 60) if end > 180 else ("seconds", 1)
-        )
+        unit, seconds = ("hours", 3600) if end > 3 * 3600 else ("minutes", 60) if end > 180 else ("seconds", 1)
         ticks = [tick for tick in locator.tick_values(0, end / seconds) if 0 <= tick * seconds <= end * 1.01]
         axes.set_xticks([tick * seconds for tick in ticks], [f"{tick:g}" for tick in ticks])
         axes.set_xlabel(f"Wall time ({unit})")

@@ -45,9 +45,7 @@ def _terminal_table(table: Table, width: int) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index in shown:
         number = index >= table.text_columns
-        drawn.add_column(
-            table.header[index], justify="right" if number else "left", no_wrap=number, overflow="fold"
-        )
+        drawn.add_column(table.header[index], justify="right" if number else "left", no_wrap=number, overflow="fold")
     for group in table.groups:
         for row in group:
             drawn.add_row(*(Text(row[index]) for index in shown))

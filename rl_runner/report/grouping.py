@@ -64,9 +64,7 @@ def group_runs(runs: list[Run]) -> list[Series]:
     for label, (_, members) in zip(make_unique(label for label, _ in experiments), experiments, strict=True):
         for member in members:
             task = task_of[member[0]]
-            copies = [
-                sorted(same, key=lambda run: -run.last_step) for same in _split(member, lambda run: run.seed)
-            ]
+            copies = [sorted(same, key=lambda run: -run.last_step) for same in _split(member, lambda run: run.seed)]
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
             repeats = [run for same in copies for run in same[1:]]
             all_series.append(Series(task, label, kept, _panel(task, own_tasks), repeats))
@@ -157,9 +155,7 @@ def _name_demonstrations(rivals: list[_Seeds]) -> None:
             seeds.variant["demos"] = names[digest] if distinct else str(digest)[:8]
 
 
-def _plain_experiments(
-    runs: list[Run], task_of: dict[Run, str], taken: set[str]
-) -> list[tuple[str, list[list[Run]]]]:
+def _plain_experiments(runs: list[Run], task_of: dict[Run, str], taken: set[str]) -> list[tuple[str, list[list[Run]]]]:
     """Curves match by name; those from different sources are never pooled on one task."""
     experiments = []
     for named in _split(runs, lambda run: run.name):

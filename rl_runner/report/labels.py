@@ -50,9 +50,7 @@ def chosen_values(settings: Config, keys: Sequence[str]) -> Config:
 
 
 def describe(values: Config) -> str:
-    return " ".join(
-        f"{key.removeprefix('algo.').removesuffix('.name')}={show(value)}" for key, value in values.items()
-    )
+    return " ".join(f"{key.removeprefix('algo.').removesuffix('.name')}={show(value)}" for key, value in values.items())
 
 
 def label_experiments(settings: Sequence[Config], folders: Sequence[set[str]], name_algo: bool) -> list[str]:

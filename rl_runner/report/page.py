@@ -82,10 +82,7 @@ def _made_with(run: Run) -> Iterable[str]:
 
 
 def _commands(series: Series) -> str:
-    lines = [
-        str(run.record.get("command") or f"# no command is recorded; read from {run.path}")
-        for run in series.runs
-    ]
+    lines = [str(run.record.get("command") or f"# no command is recorded; read from {run.path}") for run in series.runs]
     facts = dict.fromkeys(fact for run in series.runs for fact in _made_with(run))
     commands = escape("\n".join(dict.fromkeys(lines)))
     return _details(series.title, f"<pre>{commands}</pre><p>{'<br>'.join(map(escape, facts))}</p>")

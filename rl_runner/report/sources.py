@@ -95,9 +95,7 @@ def _read_run(path: Path) -> Run:
         if not isinstance(lookup(config, key), str):
             raise BadInput(f"{folder.config_file} has no {key}.")
     columns = _read_evaluations(folder.eval_file, finished=status == "finished")
-    return Run(
-        config["env"]["id"], path.resolve().parent.name, folder.seed, path, columns, status, config, record
-    )
+    return Run(config["env"]["id"], path.resolve().parent.name, folder.seed, path, columns, status, config, record)
 
 
 def _read_evaluations(path: Path, finished: bool) -> dict[str, Array]:
@@ -149,9 +147,7 @@ def _read_baseline(path: Path, notes: list[str]) -> list[Run]:
     blank = []
     for row, (env, name) in enumerate(zip(sheet.cells["env"], sheet.cells["experiment"], strict=True)):
         if not env or not name:
-            raise sheet.problem(
-                row, f"{'experiment' if env else 'env'} is empty. Fill it in, or delete the row."
-            )
+            raise sheet.problem(row, f"{'experiment' if env else 'env'} is empty. Fill it in, or delete the row.")
         if np.isnan(numbers["return_mean"][row]):
             blank.append(sheet.lines[row])
         else:

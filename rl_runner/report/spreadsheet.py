@@ -20,9 +20,7 @@ _DELIMITERS = ",;\t|"
 _WHOLE_COLUMNS = ("step", "seed")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 _NUMBER = {
-    decimal: re.compile(
-        rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} '_]\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?", re.ASCII
-    )
+    decimal: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} '_]\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?", re.ASCII)
     for decimal, group in (".,", ",.")
 }
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\ufeff": None, "\u200b": None})
@@ -47,8 +45,7 @@ class Sheet:
         distinct = dict.fromkeys(cells)
         readings = {mark: {cell: _number(*cell, mark) for cell in distinct} for mark in ".,"}
         misfits = {
-            mark: [cell for cell, value in reading.items() if value is None]
-            for mark, reading in readings.items()
+            mark: [cell for cell, value in reading.items() if value is None] for mark, reading in readings.items()
         }
         mark = min(misfits, key=lambda mark: len(misfits[mark]))
         if misfits[mark]:

@@ -61,8 +61,7 @@ class Bootstrap:
         self.tasks = tasks
         self.has_interval = all(len(scores) > 1 for scores in tasks)
         self.weights = [
-            np.vstack([np.ones(n), random.multinomial(n, np.full(n, 1 / n), RESAMPLES)]) / n
-            for n in map(len, tasks)
+            np.vstack([np.ones(n), random.multinomial(n, np.full(n, 1 / n), RESAMPLES)]) / n for n in map(len, tasks)
         ]
 
     def _pooled(self) -> tuple[Array, Array]:

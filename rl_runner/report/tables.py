@@ -66,11 +66,7 @@ def _score_table(name: str, title: str, caption: str, results: list[Result]) -> 
         title,
         caption,
         ["Task", "Experiment", "Seeds", "Step", "Mean ± std", "Median", "IQM", "95% CI"],
-        [
-            [row(result, digits) for result in group]
-            for group in groups.values()
-            for digits in [_digits(group)]
-        ],
+        [[row(result, digits) for result in group] for group in groups.values() for digits in [_digits(group)]],
         ["env", "experiment", "seeds", "step", *Summary._fields],
         [(r.series.env, r.series.experiment, len(r.scores), r.step, *r.summary) for r in results],
         dispensable=("Median", "IQM"),

@@ -51,13 +51,9 @@ class Toy:
                 file.update(arrays)
         return self.path
 
-    def load(
-        self, source, *, kind="npz", limit=5, observations=None, actions=None, absorbing=False, **options
-    ):
+    def load(self, source, *, kind="npz", limit=5, observations=None, actions=None, absorbing=False, **options):
         path = self.save(source, kind) if isinstance(source, dict) else source
-        adapter = Adapter.from_spaces(
-            observations or self.observation_space, actions or self.action_space, absorbing
-        )
+        adapter = Adapter.from_spaces(observations or self.observation_space, actions or self.action_space, absorbing)
         return load_demonstrations(str(path), adapter, limit, **options)
 
     def check(self, demos, lengths, terminated, final=True):

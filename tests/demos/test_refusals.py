@@ -37,9 +37,7 @@ class MakesFolder:
 )
 def test_wrong_task_gives_both_shapes(toy, options, wanted):
     message = refusal(toy, toy.flat(4), **options)
-    assert (
-        f"observations of shape (2,) and actions of shape (1,), but the environment has {wanted}" in message
-    )
+    assert f"observations of shape (2,) and actions of shape (1,), but the environment has {wanted}" in message
 
 
 def test_transposed_observations_are_another_task(toy):

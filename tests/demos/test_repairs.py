@@ -79,9 +79,7 @@ def test_unflagged_time_limits_are_counted_out(toy):
 def test_unflagged_ends_are_found_from_the_next_observations(toy):
     demos = toy.load(toy.flat(4, 4, 3, without=["timeouts"], terminals=np.arange(11) == 10))
     toy.check(demos, [4, 4, 3], [False, False, True])
-    assert demos.repairs == (
-        "found 2 unflagged episode ends where a row does not carry on from the one before",
-    )
+    assert demos.repairs == ("found 2 unflagged episode ends where a row does not carry on from the one before",)
 
 
 def test_a_difference_in_precision_is_not_an_end(toy):

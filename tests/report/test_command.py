@@ -24,9 +24,7 @@ def test_default_report(results, tmp_path):
     assert header == "env,experiment,seeds,step,mean,std,median,iqm,ci_low,ci_high"
     assert sac == "A-v0,sac,1,200,5,,5,5,,"
     margin = 4.302653 * (7 / 3) ** 0.5
-    assert [*map(float, td3.split(",")[2:])] == pytest.approx(
-        [3, 200, 3, 7**0.5, 2, 3, 3 - margin, 3 + margin]
-    )
+    assert [*map(float, td3.split(",")[2:])] == pytest.approx([3, 200, 3, 7**0.5, 2, 3, 3 - margin, 3 + margin])
     for name in ("curves", "aggregate"):
         assert (report / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (report / f"{name}.pdf").read_bytes().startswith(b"%PDF")
@@ -44,9 +42,7 @@ def test_options_together_on_an_ascii_terminal(results, tmp_path):
     results.run("sac", [1], success=[1])
     results.run("td3", [1], env="Other-v0", success=[1], settings={"name": "é"})
     flags = "--metric success --step 2e2 --last 2 --reach 1 --x time --smooth 3 --env Hop* --experiment td3"
-    rlrun(
-        "report", "--out", "a/b", "outputs", *flags.split(), cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"}
-    )
+    rlrun("report", "--out", "a/b", "outputs", *flags.split(), cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
     summary = (tmp_path / "a/b/summary.csv").read_text(encoding="utf-8")
     assert summary.splitlines()[1:] == ["Hopper-v4,é,1,200,0.75,,0.75,0.75,,"]
     assert "Hopper-v4,é,1,1,200,20\n" in (tmp_path / "a/b/reach.csv").read_text(encoding="utf-8")

@@ -6,8 +6,7 @@ from rl_runner.errors import BadInput
 from rl_runner.report.grouping import select
 
 TUNED_LR = {
-    f"algo.{key}": {"value": 1e-3, "replaced": 3e-4, "file": "tuned/p.yaml"}
-    for key in ("lr", "actor_lr", "critic_lr")
+    f"algo.{key}": {"value": 1e-3, "replaced": 3e-4, "file": "tuned/p.yaml"} for key in ("lr", "actor_lr", "critic_lr")
 }
 HER = {"buffer.name": "her", "buffer.goals": 4}
 

@@ -28,9 +28,7 @@ NAMES = [
 def report(results):
     for index, name in enumerate(NAMES):
         for env in ("[A]_$x-v0", "*B&<i>-v0"):
-            results.run(
-                f"td3-{index}", [-index], env=env, settings={"name": name, "algo.x": name}, command=name
-            )
+            results.run(f"td3-{index}", [-index], env=env, settings={"name": name, "algo.x": name}, command=name)
     results.run("td3", [1], status="failed", error="<script> [/x] \\oops")
     return results.report()
 

@@ -131,9 +131,7 @@ def test_the_mean_curve_keeps_its_seeds_throughout(results):
 
 def test_smoothing_is_centred(results):
     results.run("td3", [0, 0, 9, 0, 0])
-    assert learning_curve(results.series()[0], "return_mean", "step", 3).mean == pytest.approx(
-        [0, 3, 3, 3, 0]
-    )
+    assert learning_curve(results.series()[0], "return_mean", "step", 3).mean == pytest.approx([0, 3, 3, 3, 0])
 
 
 def test_beside_published_curves(results):

@@ -17,9 +17,7 @@ def test_summary_by_hand():
     # Squared deviations from 22 sum to 7610; t(0.975, 4) is 2.776445.
     std = (7610 / 4) ** 0.5
     margin = 2.776445 * std / 5**0.5
-    assert summarize(np.array([100.0, 2, 3, 1, 4])) == pytest.approx(
-        (22, std, 3, 3, 22 - margin, 22 + margin)
-    )
+    assert summarize(np.array([100.0, 2, 3, 1, 4])) == pytest.approx((22, std, 3, 3, 22 - margin, 22 + margin))
 
 
 def test_one_seed_has_no_spread_or_interval():

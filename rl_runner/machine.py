@@ -1,0 +1,55 @@
+"""The cores, memory and GPUs that this process may use, within any container's or scheduler's limits."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def _cgroup_files(controller: str, name: str) -> Iterator[str]:
+    """A control file's content in this process's cgroup and each one above it, under version 1 or 2."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                relative = Path(group.lstrip("/"))
+                for folder in (relative, *relative.parents):
+                    with suppress(OSError):
+                        yield (Path("/sys/fs/cgroup", controllers, folder) / name).read_text().strip()
+
+
+def total_memory() -> int:
+    limits = [*_cgroup_files("memory", "memory.max"), *_cgroup_files("memory", "memory.limit_in_bytes")]
+    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def free_memory() -> int:
+    return min(int(psutil.virtual_memory().available), total_memory())
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [text.split() for text in _cgroup_files("cpu", "cpu.max")]
+    quotas += map(
+        list,
+        zip(_cgroup_files("cpu", "cpu.cfs_quota_us"), _cgroup_files("cpu", "cpu.cfs_period_us"), strict=False),
+    )
+    return min([cores, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
+
+
+def gpu_ids() -> list[str]:
+    """Values for CUDA_VISIBLE_DEVICES, found without waiting for torch."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu.strip() for gpu in visible.split(",") if gpu.strip() not in ("", "-1")]
+    if shutil.which("nvidia-smi"):
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout.split()
+    return []
