@@ -41,9 +41,7 @@ def merge(base: Config, top: Config) -> Config:
     merged = {key: merge(value, {}) if isinstance(value, dict) else value for key, value in base.items()}
     for key, value in top.items():
         below = merged.get(key)
-        merged[key] = (
-            merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
-        )
+        merged[key] = merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
     return merged
 
 

@@ -192,8 +192,7 @@ def _describe_actions(space: Space[Any]) -> Actions:
         return Actions(True, [], "int64", _floats(space.start), _floats(space.start + space.n - 1))
     if not isinstance(space, spaces.Box):
         raise BadInput(
-            f"{type(space).__name__} actions are not supported. Use Box or Discrete, "
-            "or convert them with env.wrappers."
+            f"{type(space).__name__} actions are not supported. Use Box or Discrete, or convert them with env.wrappers."
         )
     # Some environments spell "unbounded" as the largest float32.
     if max(np.abs(space.low).max(), np.abs(space.high).max()) >= np.finfo(np.float32).max:

@@ -1,0 +1,23 @@
+# Options of every algorithm, your own included. Each algorithm's file sets those marked ???.
+class: ???                # a built-in algorithm, or my_module:MyClass
+name: ${.class}           # what tuned settings and reports call it
+actions: ???              # continuous or discrete
+lr: ???                   # learning rate
+gamma: ???                # discount
+batch_size: ???           # rows in each update
+hidden: ???               # widths of the hidden layers
+warmup_steps: ???         # steps of random actions at the start
+
+learning_starts: ${.warmup_steps}  # steps before the first update
+min_episodes: 0           # episodes that must end before the first update
+train_every: 1            # steps between bursts of updates
+updates_per_step: 1.0     # a burst has train_every x updates_per_step updates; fractions carry over
+
+optimizer: adam           # adam or rmsprop
+max_grad_norm: null       # clips each network's gradient to this norm
+lr_decay: 1.0             # multiplies the learning rate ...
+lr_decay_every: 100_000   # ... every this many steps
+layer_norm: false         # normalises each hidden layer before its activation
+
+reward_scale: 1.0         # multiplies the reward that is learned from
+terminal_reward: null     # replaces the environment's reward on termination, in training only

@@ -1,0 +1,2 @@
+# Every stored transition is equally likely. Options: _common.yaml.
+class: uniform

@@ -1,0 +1,36 @@
+defaults:
+  - env: Hopper-v4
+  # These two come before algo, so that an algorithm can pick its own.
+  - buffer: uniform
+  - reward: env
+  - device: auto
+  - algo: td3
+  - _self_
+
+seed: 0                   # seeds the networks, exploration, replay and both environments
+total_steps: 1_000_000    # environment steps; raise it to extend a finished run
+out: outputs              # results go to <out>/<env>/<experiment>/
+name: null                # the experiment's folder; null makes a label from the settings
+resume: true              # false starts over and moves the old run aside
+tuned: auto               # auto applies the matching files of tuned/; none turns them off
+profile: false            # true prints where the run's time went
+
+eval:
+  every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
+  episodes: 10            # episodes in each evaluation
+  max_steps: 10_000       # ends an evaluation episode of a task that has no time limit
+
+checkpoint:
+  every_seconds: 120      # time between checkpoints
+  keep_buffer: true       # false deletes the saved replay once the run finishes; it then cannot be extended
+
+log:
+  every: 1000             # steps over which train.csv averages the losses
+  tensorboard: false      # true also writes TensorBoard events
+
+demos:
+  path: null              # a demonstration file, or a Minari dataset's id or folder
+  episodes: null          # use only the first N episodes
+  subsample: 1            # keep every k-th transition
+  allow_pickle: false     # true reads pickled arrays, which can run code: only for files you trust
+  sha256: null            # filled in from the file's content; when set, the file must match

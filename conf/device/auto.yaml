@@ -1,0 +1,2 @@
+# CUDA if present, else the CPU.
+name: auto

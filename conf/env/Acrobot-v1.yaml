@@ -1,0 +1,1 @@
+id: Acrobot-v1

@@ -1,0 +1,1 @@
+id: FetchReach-v4

@@ -1,0 +1,1 @@
+id: HalfCheetah-v5

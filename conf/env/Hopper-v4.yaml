@@ -1,0 +1,1 @@
+id: Hopper-v4

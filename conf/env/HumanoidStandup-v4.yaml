@@ -1,0 +1,1 @@
+id: HumanoidStandup-v4

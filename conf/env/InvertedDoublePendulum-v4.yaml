@@ -1,0 +1,1 @@
+id: InvertedDoublePendulum-v4

@@ -1,0 +1,1 @@
+id: Reacher-v4

@@ -1,0 +1,1 @@
+id: Walker2d-v4

@@ -1,0 +1,2 @@
+# The environment's own reward.
+class: env

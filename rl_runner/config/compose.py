@@ -1,0 +1,236 @@
+"""Builds one job's config: group files, then tuned settings, then the user's files, then the command line."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rl_runner.config import schema
+from rl_runner.config.compatibility import check_combination
+from rl_runner.config.library import GROUPS, Layer, Library, is_complete
+from rl_runner.config.overrides import Override, is_for_hydra, parse
+from rl_runner.config.selection import Selector
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, show
+from rl_runner.config.tuned import tuned_layers
+from rl_runner.errors import BadInput
+from rl_runner.registry import PARTS, is_builtin
+from rl_runner.runs.identity import differing_keys, experiment_settings, same_value
+
+_COMMAND_LINE = "the command line"
+_FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")
+
+
+@dataclass
+class Composition:
+    config: Config
+    parts: list[str] = field(default_factory=list)  # the algorithm, and any buffer or reward that is not its own
+    changes: Config = field(default_factory=dict)  # the user's departures from the files
+    tuned: Config = field(default_factory=dict)  # by key: the value, the one it replaced, and its file
+    notes: list[str] = field(default_factory=list)
+
+
+class Composer:
+    def __init__(self, config_dirs: list[Path] | None = None, primary: str = "config") -> None:
+        self.library = Library(config_dirs or [])
+        self.selector = Selector(self.library, primary)
+        self._packaged: Composer | None = None
+
+    def compose(self, arguments: list[str]) -> Composition:
+        overrides = [parse(argument) for argument in arguments if not is_for_hydra(argument)]
+        names = self.selector.select(overrides)
+        files, mine = self._layers(names)
+        values = [override for override in overrides if not self.selector.is_group(override.key)]
+        mine += [_as_layer(override) for override in values if not override.delete]
+        removed = [override.key for override in values if override.delete]
+
+        chosen = _merged(files + mine)
+        declared = self._declared(files, chosen)
+        for layer in files + mine:
+            schema.check_keys(layer, declared)
+        files.insert(0, Layer("defaults", declared))
+        untuned = self._resolve(files + mine, removed)
+        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned)
+        for layer in offered:
+            schema.check_keys(layer, declared)
+        tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine)
+        config = self._resolve(files + tuned + mine, removed) if tuned else untuned
+
+        check_combination(config)
+
+        result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine))
+        flat, flat_untuned = flatten(config), flatten(untuned)
+        for key in differing_keys(flat, flat_untuned):
+            source = next((layer.source for layer in tuned[::-1] if key in flatten(layer.values)), tuned[-1].source)
+            result.tuned[key] = {"value": flat.get(key), "replaced": flat_untuned.get(key), "file": source}
+        below, settings = flatten(_merged(files + offered)), experiment_settings(config)
+        for key in flatten(_merged(mine)):
+            if key in settings and key not in ("name", "env.id") and not same_value(settings[key], below.get(key)):
+                result.changes[key] = settings[key]
+        return result
+
+    def _layers(self, names: list[str]) -> tuple[list[Layer], list[Layer]]:
+        """The layers below the tuned settings, and the user's, above them."""
+        files = [layer for group in GROUPS for layer in self.library.layers(f"{group}/_common")]
+        if self.selector.primary != "config":
+            files += self.library.layers("config")
+        mine = []
+        for name in names:
+            for layer in self.library.layers(name):
+                values = {key: value for key, value in layer.values.items() if key != "hydra"}
+                layer = Layer(layer.source, values, layer.defaults, layer.packaged)
+                if name.partition("/")[0] in GROUPS:
+                    files.append(layer)
+                elif name == "config" and not is_complete(layer):
+                    # Its general keys are defaults for group files to replace; what it says of a part is a choice.
+                    files.insert(
+                        sum(file.source.endswith("config.yaml") for file in files),
+                        Layer(
+                            layer.source,
+                            {k: v for k, v in values.items() if k not in GROUPS},
+                            None,
+                            layer.packaged,
+                        ),
+                    )
+                    mine.append(Layer(layer.source, {k: v for k, v in values.items() if k in GROUPS}))
+                else:
+                    mine.append(layer)
+        return files, mine
+
+    def _shipped(self, part: str, name: str) -> Config:
+        """A part's packaged settings, unresolved."""
+        if self._packaged is None:
+            self._packaged = Composer() if len(self.library.folders) > 1 else self
+        packaged = self._packaged
+        if not packaged.library.has(f"{part}/{name}") or packaged.selector.primary != "config":
+            return {}
+        files, _ = packaged._layers(packaged.selector.select([Override(part, name)]))
+        return dict(_merged(files)[part])
+
+    def _declared(self, files: list[Layer], chosen: Config) -> Config:
+        """Every key that has an effect, with a default, so that files written for an older release still work."""
+        declared = _merged([layer for layer in files if layer.packaged])
+        for part in PARTS:
+            name = str(lookup(chosen, f"{part}.class"))
+            if not is_builtin(part, name):
+                declared[part] = _merged(files)[part]
+            elif name != declared[part]["class"]:
+                declared[part] = self._shipped(part, name)
+        return declared
+
+    def _resolve(self, layers: list[Layer], removed: list[str]) -> Config:
+        tree = _merged(layers)
+        for key in removed:
+            parent, _, last = key.rpartition(".")
+            if not key.startswith("env.kwargs.") or last not in lookup(tree, parent, {}):
+                raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
+            del lookup(tree, parent)[last]
+        origins = {key: layer.source for layer in layers for key in flatten(layer.values)}
+        config = schema.check_values(_interpolated(tree), origins)
+        env_id = _canonical_id(config, self.library.options("env"))
+        if env_id != config["env"]["id"]:
+            tree["env"]["id"] = env_id
+            config = schema.check_values(_interpolated(tree), origins)
+        return config
+
+    def _yielding_to_user(self, layers: list[Layer], algo: str, files: list[Layer], mine: list[Layer]) -> list[Layer]:
+        """The tuned layers without the keys that the user has set."""
+        below, reserved = flatten(_merged(files)), set(flatten(_merged(mine)))
+        sets_lr = any(not layer.packaged and "algo.lr" in flatten(layer.values) for layer in files)
+        if layers and sets_lr and below["algo.lr"] != self._shipped("algo", algo).get("lr"):
+            reserved.add("algo.lr")
+        # A key that follows one of the user's, as actor_lr follows lr, is the user's too.
+        for key, value in below.items():
+            leader = _FOLLOWER.fullmatch(str(value))
+            if leader and f"algo.{leader[1]}" in reserved:
+                reserved.add(key)
+        kept = []
+        for layer in layers:
+            values: Config = {}
+            for key, value in flatten(layer.values).items():
+                if key not in reserved:
+                    assign(values, key, value)
+            kept.append(Layer(layer.source, values))
+        return kept
+
+    def _parts(self, names: list[str], config: Config) -> list[str]:
+        def choice(selected: list[str], part: str) -> str:
+            found = [name.lower() for name in selected if name.startswith(f"{part}/")]
+            return found[-1].removeprefix(f"{part}/") if found else str(config[part]["name"])
+
+        algo = choice(names, "algo")
+        from_files = any(name.startswith("algo/") for name in names)
+        usual = self.selector.select([Override("algo", algo)]) if from_files else ["buffer/uniform", "reward/env"]
+        return [
+            algo,
+            *(choice(names, p) for p in ("buffer", "reward") if choice(names, p) != choice(usual, p)),
+        ]
+
+
+def compose_env(arguments: list[str]) -> Config:
+    """The resolved `env` section alone."""
+    return dict(Composer().compose([*arguments, "tuned=none"]).config["env"])
+
+
+def override_saved(config: Config, arguments: list[str]) -> Config:
+    """A run's saved config with values replaced."""
+    for override in map(parse, arguments):
+        if override.delete:
+            raise BadInput(f"Cannot remove {override.key} from a saved config.")
+        layer = _as_layer(Override("env.id" if override.key == "env" else override.key, override.value))
+        schema.check_keys(layer, config)
+        config = merge(config, layer.values)
+    config = schema.check_values(config, {})
+    config["env"]["id"] = _canonical_id(config, [])
+    return config
+
+
+def _canonical_id(config: Config, file_names: list[str]) -> str:
+    from rl_runner.envs.lookup import canonical_id  # late, so that most mistakes do not wait for Gymnasium
+
+    return canonical_id(config["env"]["id"], file_names)
+
+
+def _interpolated(tree: Config) -> Any:
+    try:
+        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
+    except OmegaConfBaseException as error:
+        raise BadInput(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+
+
+def _as_layer(override: Override) -> Layer:
+    values: Config = {}
+    assign(values, override.key, override.value)
+    return Layer(_COMMAND_LINE, values, packaged=False)
+
+
+def _merged(layers: list[Layer]) -> Config:
+    tree: Config = {}
+    for layer in layers:
+        tree = merge(tree, layer.values)
+    return tree
+
+
+def _replacements(layers: list[Layer], mine: list[Layer]) -> list[str]:
+    """A line for each file that replaces another's values, so that no edit is overridden in silence."""
+    notes, seen = [], dict[str, Any]()
+    typed = flatten(_merged([layer for layer in mine if layer.source == _COMMAND_LINE]))
+    for layer in layers + [layer for layer in mine if layer.source != _COMMAND_LINE]:
+        flat = flatten(layer.values)
+        replaced = [
+            f"{key}={show(value)} (was {show(seen[key])})"
+            for key, value in flat.items()
+            if seen.get(key, "???") != "???"
+            and key not in typed
+            and not same_value(value, seen[key])
+            and key.partition(".")[2] not in ("name", "class")
+            and (key, layer.source) != ("buffer.prioritized", "conf/buffer/prioritized.yaml")
+        ]
+        if replaced:
+            notes.append(f"{layer.source} sets {', '.join(replaced)}")
+        seen.update(flat)
+    return notes

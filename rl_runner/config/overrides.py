@@ -1,0 +1,88 @@
+"""Command-line overrides, in Hydra's grammar, except that names and paths are taken as typed."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override as HydraOverride
+from hydra.errors import HydraException
+
+from rl_runner.config.library import TEXT_KEYS
+from rl_runner.errors import BadInput
+
+_TEXT_KEYS = (*TEXT_KEYS, "env")
+_TEXT_CHOICE = re.compile(r"""'[^']*'|"[^"]*"|(?:\$\{[^}]*\}|[^,])+""")
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: Any
+    delete: bool = False
+
+
+def _split(argument: str) -> tuple[str, str, str]:
+    """The `+` or `~` prefix, the key and the value's text."""
+    match = re.fullmatch(r"(\+{0,2}|~)([^=\s+~][^=\s]*)(?:=(.*))?", argument, re.DOTALL)
+    if not match or (match[3] is None and match[1] != "~"):
+        raise BadInput(f"Expected key=value, with no spaces around the =, but got '{argument}'. See rlrun --help.")
+    return match[1], match[2], match[3] or ""
+
+
+def key_of(argument: str) -> str:
+    return _split(argument)[1]
+
+
+def is_for_hydra(argument: str) -> bool:
+    return key_of(argument).startswith(("hydra.", "hydra/"))
+
+
+@cache
+def parse_with_hydra(argument: str) -> HydraOverride:
+    try:
+        return OverridesParser.create().parse_overrides([argument])[0]
+    except HydraException as error:
+        raise BadInput(
+            f"Cannot read '{argument}': {str(error).splitlines()[0]}. Write lists as key=[1,2], "
+            "and put text with special characters in quotes: \"key='some text'\"."
+        ) from error
+
+
+def parse(argument: str) -> Override:
+    prefix, key, text = _split(argument)
+    if prefix == "~":
+        return Override(key, None, delete=True)
+    if key in _TEXT_KEYS and not (key == "env" and "," in text):
+        quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
+        return Override(key, None if text == "null" else text[1:-1] if quoted else text)
+    if key == "env" or parse_with_hydra(argument).is_sweep_override():
+        raise BadInput(f"'{argument}' gives several values. Add -m to sweep over them, or write a list as [1,2].")
+    return Override(key, parse_with_hydra(argument).value())
+
+
+def _choices(argument: str) -> list[str]:
+    prefix, key, text = _split(argument)
+    if prefix == "~" or is_for_hydra(argument):
+        return [argument]
+    if key in _TEXT_KEYS:
+        return [f"{prefix}{key}={choice}" for choice in _TEXT_CHOICE.findall(text) or [""]]
+    override = parse_with_hydra(argument)
+    if not override.is_sweep_override():
+        return [argument]
+    if not (override.is_choice_sweep() or override.is_range_sweep()):
+        raise BadInput(f"'{argument}' is not a list of values. Search a range with hydra/sweeper=optuna.")
+    return [f"{prefix}{key}={choice}" for choice in override.sweep_string_iterator()]
+
+
+def expand(arguments: list[str]) -> list[list[str]]:
+    """Every combination of a grid sweep, each as the overrides of one job."""
+    choices = [_choices(argument) for argument in arguments]
+    for argument, values in zip(arguments, choices, strict=True):
+        if not values:
+            raise BadInput(f"'{argument}' gives no values to sweep over.")
+    return [list(job) for job in itertools.product(*choices)]

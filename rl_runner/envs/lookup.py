@@ -1,0 +1,82 @@
+"""From what the user typed to an environment that exists."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+from importlib import import_module
+from importlib.util import find_spec
+
+import gymnasium
+
+from rl_runner.errors import BadInput, missing_extra, suggest
+from rl_runner.registry import import_user_module
+
+_SHIPPED = {"BitFlip-v0": "rl_runner.envs.bit_flip:BitFlip", "Dash-v0": "rl_runner.envs.dash:Dash"}
+_ROBOTICS = re.compile(r"fetch|pointmaze|antmaze|hand|adroit|frankakitchen", re.IGNORECASE)
+
+
+def _register_shipped() -> None:
+    for env_id, entry_point in _SHIPPED.items():
+        if env_id not in gymnasium.registry:
+            gymnasium.register(env_id, entry_point, max_episode_steps=50 if env_id == "Dash-v0" else None)
+
+
+def _register_robotics() -> bool:
+    if find_spec("gymnasium_robotics") is None:
+        return False
+    # It prints a notice about tasks that the user may not be running.
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
+        import_module("gymnasium_robotics")
+    return True
+
+
+def _loads(env_id: str) -> bool:
+    """False for the ids that Gymnasium keeps only to raise an error."""
+    spec = gymnasium.registry[env_id]
+    retired = spec.version in (2, 3) and f"{spec.name}-v5" in gymnasium.registry and spec.namespace is None
+    return env_id != "Pusher-v4" and not (retired and not _ROBOTICS.match(env_id))
+
+
+def _registered(name: str) -> str | None:
+    matches = [env_id for env_id in gymnasium.registry if env_id.lower() == name.lower()]
+    return name if name in matches else next(iter(matches), None)
+
+
+def env_class(env_id: str) -> type[gymnasium.Env] | None:
+    """The class that `my_module:MyEnv` names; None for a registered id."""
+    module, _, name = env_id.rpartition(":")
+    found = getattr(import_user_module(module, "env"), name, None) if module else None
+    return found if isinstance(found, type) and name not in gymnasium.registry else None
+
+
+def canonical_id(env_id: str, file_names: list[str]) -> str:
+    """The id with its proper capitals, having imported whatever registers it."""
+    _register_shipped()
+    if env_class(env_id):
+        return env_id
+    module, _, name = env_id.rpartition(":")
+    found = _registered(name)
+    if found is None and not module and _ROBOTICS.match(name):
+        if not _register_robotics():
+            raise missing_extra(f"env={name}", "robotics")
+        found = _registered(name)
+    if found and _loads(found):
+        return f"{module}:{found}" if module else found
+
+    working = [known for known in gymnasium.registry if _loads(known)]
+    family = re.sub(r"-v\d+$", "", name).lower()
+    versions = [known for known in working if re.sub(r"-v\d+$", "", known).lower() == family]
+    if versions:
+        problem = "no longer loads" if found else "is not a known version"
+        raise BadInput(f"The environment {name} {problem}. Use {' or '.join(versions)}.")
+    if module:
+        classes = [key for key, value in vars(import_module(module)).items() if isinstance(value, type)]
+        raise BadInput(
+            f"Module '{module}' neither registers nor defines '{name}'.{suggest(name, [*working, *classes])}"
+        )
+    raise BadInput(
+        f"Unknown environment '{name}'.{suggest(name, [*working, *file_names])} "
+        "For one that your own module registers, write env=my_module:Name-v0."
+    )
