@@ -1,0 +1,24 @@
+"""Exploration for the algorithms whose actor is deterministic."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rl_runner.algorithms.base import Algorithm
+from rl_runner.algorithms.exploration import ActionNoise, scheduled
+from rl_runner.part import Setup
+
+
+class NoisyActing(Algorithm):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.noise = ActionNoise(self.options.exploration, self.action_dim, self.rng)
+
+    def act(self, obs: np.ndarray, step: int) -> np.ndarray:
+        return self.noise.perturb(self.greedy(obs), step)
+
+    def end_episode(self) -> None:
+        self.noise.restart()
+
+    def exploration_metrics(self, step: int) -> dict[str, float]:
+        return {"noise": scheduled(self.options.exploration, step)}

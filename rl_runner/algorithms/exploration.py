@@ -1,0 +1,36 @@
+"""Exploration schedules and action noise."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rl_runner.state import Stateful
+
+
+def scheduled(options: Any, step: int) -> float:
+    """Epsilon or the noise's scale at an absolute step."""
+    if options.schedule == "constant":
+        return float(options.start)
+    progress = step / options.decay_steps
+    remaining = max(1 - progress, 0) if options.schedule == "linear" else math.exp(-progress)
+    return float(options.end + (options.start - options.end) * remaining)
+
+
+class ActionNoise(Stateful):
+    """Gaussian noise, or an Ornstein-Uhlenbeck process with a time step of 1 that restarts each episode."""
+
+    def __init__(self, options: Any, action_dim: int, rng: np.random.Generator) -> None:
+        self._options, self._rng = options, rng
+        self.carried = np.zeros(action_dim)
+
+    def perturb(self, action: np.ndarray, step: int) -> np.ndarray:
+        noise = self._rng.normal(0, scheduled(self._options, step), len(action))
+        if self._options.noise == "ou":
+            noise = self.carried = (1 - self._options.ou_theta) * self.carried + noise
+        return action + noise
+
+    def restart(self) -> None:
+        self.carried = np.zeros_like(self.carried)

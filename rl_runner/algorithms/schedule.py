@@ -1,0 +1,80 @@
+"""How many updates are due after a step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from rl_runner.state import Stateful
+
+
+class UpdateSchedule(Stateful):
+    """Every `train_every` steps, `train_every x updates_per_step` updates; fractions carry over."""
+
+    def __init__(self, options: Any) -> None:
+        self._options = options
+        size = Fraction(options.updates_per_step).limit_denominator(1_000_000) * options.train_every
+        self._numerator, self._denominator = size.as_integer_ratio()
+        self.episodes = 0
+        self.bursts = 0
+
+    def before_start(self) -> int:
+        """Updates that come before step 0 and its evaluation."""
+        return int(getattr(self._options, "pretrain_updates", 0))
+
+    def after_step(self, step: int, episode_return: float | None) -> int:
+        """`step` counts the one just taken; `episode_return` is given if that ended an episode."""
+        self.episodes += episode_return is not None
+        if not self._started(step) or (step - self._options.learning_starts) % self._options.train_every:
+            return 0
+        self.bursts += 1
+        return self._total(self.bursts) - self._total(self.bursts - 1)
+
+    def _started(self, step: int) -> bool:
+        return bool(step > self._options.learning_starts and self.episodes >= self._options.min_episodes)
+
+    def _total(self, bursts: int) -> int:
+        return bursts * self._numerator // self._denominator
+
+
+class AssessmentSchedule(UpdateSchedule):
+    """Holds updates back while the policy is assessed over whole episodes (Fujimoto et al. 2023, section 5)."""
+
+    def __init__(self, options: Any, promote: Callable[[], None]) -> None:
+        super().__init__(options)
+        self._promote = promote
+        self.held_back = 0
+        self.released = 0
+        self.returns: list[float] = []
+        self.score_to_beat = -float("inf")
+        self.late = False
+        self.episode_began = 0
+
+    def after_step(self, step: int, episode_return: float | None) -> int:
+        self.held_back += super().after_step(step, episode_return)
+        if episode_return is None:
+            return 0
+        # An episode that began during warm-up says nothing about the policy.
+        on_policy, self.episode_began = self.episode_began >= self._options.warmup_steps, step
+        if not self._started(step):
+            return 0
+        if on_policy and not self._assessment_ends(episode_return):
+            return 0
+        due, self.held_back, self.returns = self.held_back, 0, []
+        self.released += due
+        if not self.late and self.released > self._options.assessment.late_after:
+            self.late = True
+            self.score_to_beat *= self._options.assessment.late_discount
+        return due
+
+    def _assessment_ends(self, episode_return: float) -> bool:
+        options = self._options.assessment
+        self.returns.append(episode_return)
+        if episode_return < self.score_to_beat:
+            return True
+        if len(self.returns) < (options.late_episodes if self.late else options.episodes):
+            return False
+        self.score_to_beat = min(self.returns)
+        self._promote()
+        return True

@@ -1,0 +1,149 @@
+"""TD7 (Fujimoto et al. 2023): TD3 with learned embeddings, a clipped target and policy checkpoints.
+
+Its priorities are buffer settings in its YAML.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.deterministic import NoisyActing
+from rl_runner.algorithms.losses import smooth_action
+from rl_runner.algorithms.schedule import AssessmentSchedule
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.heads import Actor
+from rl_runner.nn.mlp import infer
+from rl_runner.part import Setup
+
+
+def average_l1_norm(x: Tensor) -> Tensor:
+    return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+
+
+class Encoders(nn.Module):
+    def __init__(self, state_net: nn.Module, pair_net: nn.Module) -> None:
+        super().__init__()
+        self.state_net, self.pair_net = state_net, pair_net
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """zs."""
+        return average_l1_norm(self.state_net(obs))
+
+    def pair(self, zs: Tensor, action: Tensor) -> Tensor:
+        """zsa."""
+        return self.pair_net(torch.cat([zs, action], 1))
+
+
+class WithEmbeddings(nn.Module):
+    """`body([norm(linear(x)), *embeddings])`: the shape of the actor and of each critic."""
+
+    def __init__(self, linear: nn.Module, body: nn.Module) -> None:
+        super().__init__()
+        self.linear, self.body = linear, body
+
+    def forward(self, x: Tensor, *embeddings: Tensor) -> Tensor:
+        return self.body(torch.cat([average_l1_norm(self.linear(x)), *embeddings], 1))
+
+
+class EmbeddedCritics(nn.ModuleList):
+    def forward(self, obs: Tensor, action: Tensor, zsa: Tensor, zs: Tensor) -> Tensor:
+        pair = torch.cat([obs, action], 1)
+        return torch.cat([critic(pair, zsa, zs) for critic in self], 1)
+
+
+class EmbeddedPolicy(nn.Module):
+    def __init__(self, actor: nn.Module, state_net: nn.Module) -> None:
+        super().__init__()
+        self.actor, self.state_net = actor, state_net
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.actor(obs, average_l1_norm(self.state_net(obs)))
+
+
+class TD7(NoisyActing):
+    needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options, width, elu = self.options, self.options.embedding, self.options.critic_activation
+
+        def embedded(inputs: int, embeddings: int, outputs: int, hidden: list[int], activation: str) -> nn.Module:
+            body = self.mlp(hidden[0] + embeddings * width, outputs, hidden, activation)
+            return WithEmbeddings(self.mlp(inputs, hidden[0], []), body)
+
+        self.encoders = Encoders(
+            self.mlp(self.obs_dim, width, options.encoder_hidden, elu),
+            self.mlp(width + self.action_dim, width, options.encoder_hidden, elu),
+        )
+        actor_net = embedded(self.obs_dim, 1, self.action_dim, options.actor_hidden, options.activation)
+        self.actor = Actor(actor_net, options.actor_output)
+        self.critics = EmbeddedCritics(
+            embedded(self.obs_dim + self.action_dim, 2, 1, options.critic_hidden, elu) for _ in range(2)
+        )
+        self.frozen = self.target(self.encoders)
+        self.frozen_target = self.target(self.frozen.module)
+        self.actor_target, self.critics_target = self.target(self.actor), self.target(self.critics)
+        self.encoder_optimizer = self.optimizer(self.encoders, "encoder")
+        self.actor_optimizer = self.optimizer(self.actor, "actor")
+        self.critic_optimizer = self.optimizer(self.critics, "critic")
+        self.seen_range = torch.tensor([float("inf"), -float("inf")], device=self.device)
+        self.value_range = torch.zeros(2, device=self.device)
+
+        self.policy = self._current = EmbeddedPolicy(self.actor, self.frozen.module.state_net)
+        if options.assessment.enabled:
+            checkpoint = self.target(self._current)
+            self.policy, self.schedule = checkpoint.module, AssessmentSchedule(options, checkpoint.follow)
+
+    def act(self, obs: np.ndarray, step: int) -> np.ndarray:
+        return self.noise.perturb(infer(self._current, obs), step)
+
+    def update(self, batch: Batch) -> Metrics:
+        with torch.no_grad():
+            zs = self.frozen(batch.obs)
+        metrics = self.update_encoders(batch) | self.update_critics(batch, zs)
+        if self.due(self.options.actor_every, after=self.options.actor_starts):
+            metrics |= self.update_actor(batch, zs)
+        if self.due(self.options.target_every):
+            for copy in (self.actor_target, self.critics_target, self.frozen_target, self.frozen):
+                copy.follow(self.options.tau)
+            self.value_range.copy_(self.seen_range)
+        return metrics
+
+    def update_encoders(self, batch: Batch) -> Metrics:
+        assert batch.one_step is not None
+        with torch.no_grad():
+            next_zs = self.encoders(batch.one_step.next_obs)
+        loss = mse_loss(self.encoders.pair(self.encoders(batch.obs), batch.action), next_zs)
+        self.encoder_optimizer.minimize(loss)
+        return {"encoder_loss": loss}
+
+    def update_critics(self, batch: Batch, zs: Tensor) -> Metrics:
+        with torch.no_grad():
+            target = batch.target(self.next_value(batch).clamp(self.value_range[0], self.value_range[1]))
+            self.seen_range[0].clamp_(max=target.min())
+            self.seen_range[1].clamp_(min=target.max())
+            zsa = self.frozen.module.pair(zs, batch.action)
+        q = self.critics(batch.obs, batch.action, zsa, zs)
+        loss = self.value_loss(q, target, batch)
+        self.critic_optimizer.minimize(loss)
+        return {"critic_loss": loss, "q": q, "target": target}
+
+    def next_value(self, batch: Batch) -> Tensor:
+        zs = self.frozen_target(batch.next_obs)
+        action = self.actor_target(batch.next_obs, zs)
+        noise = self.normal(*action.shape)
+        action = smooth_action(action, noise, self.options.target_noise, self.options.target_noise_clip)
+        action = batch.unless_absorbed(action)
+        zsa = self.frozen_target.module.pair(zs, action)
+        return self.critics_target(batch.next_obs, action, zsa, zs).amin(1, keepdim=True)
+
+    def update_actor(self, batch: Batch, zs: Tensor) -> Metrics:
+        action = self.actor(batch.obs, zs)
+        q = self.critics(batch.obs, action, self.frozen.module.pair(zs, action), zs)
+        loss = -batch.actor_mean(q.mean(1, keepdim=True))
+        self.actor_optimizer.minimize(loss)
+        return {"actor_loss": loss}

@@ -1,0 +1,123 @@
+"""Hindsight experience replay (Andrychowicz et al. 2017), relabelled when sampled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rl_runner.buffers.batch import Transitions
+from rl_runner.buffers.infos import Infos
+from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.part import Setup
+
+
+class HindsightBuffer(ReplayBuffer):
+    """An episode under way counts as ending at its newest row, so it can be sampled at once.
+
+    Rows have positions in time: demonstrations first, then the agent's in the order written.
+    """
+
+    _samples_on_host = True  # where the environment's compute_reward runs
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        assert setup.goals is not None
+        self.goals = setup.goals
+        self._infos = Infos(len(self._table))
+        # By slot: the positions of its episode's first and last rows.
+        self._episode = np.zeros((len(self._table), 2), np.int64)
+        self._open_from = 0  # the position at which the episode under way began
+        self._index_episodes()
+
+    def add(
+        self,
+        obs: np.ndarray,
+        action: Any,
+        reward: float,
+        next_obs: np.ndarray,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any],
+    ) -> None:
+        self._infos.put(self._slot(self.written), info)
+        super().add(obs, action, reward, next_obs, terminated, truncated, info)
+        if terminated or truncated:
+            self._close_episode(self._demo_rows + self.written - 1)
+
+    def target_range(self) -> tuple[float, float] | None:
+        if not self.options.clip_targets:
+            return None
+        algo = self._setup.config["algo"]
+        low, high = self.options.reward_range
+        terminal = algo["terminal_reward"] or 0
+        # An episode may end at any step, so a return can also be as short as one reward.
+        bounds = (
+            min(low, low / (1 - algo["gamma"])) + min(terminal, 0),
+            max(high, high / (1 - algo["gamma"])) + max(terminal, 0),
+        )
+        return bounds[0] * algo["reward_scale"], bounds[1] * algo["reward_scale"]
+
+    def _close_episode(self, last: int) -> None:
+        first = self._open_from
+        if last >= self._demo_rows:
+            first = max(first, self._demo_rows + self.oldest)
+        self._episode[self._slot_at(np.arange(first, last + 1))] = first, last
+        self._open_from = last + 1
+
+    def _index_episodes(self) -> None:
+        self._open_from = 0
+        positions = np.r_[: self._demo_rows, self._demo_rows + self.oldest : self._demo_rows + self.written]
+        for last in positions[self._table[self._slot_at(positions), self._layout.ended] > 0]:
+            self._close_episode(int(last))
+
+    def _slot_at(self, position: np.ndarray) -> np.ndarray:
+        return np.where(position < self._demo_rows, position, self._slot(position - self._demo_rows))
+
+    def _goal_slots(self, slots: np.ndarray) -> np.ndarray:
+        """For each slot, a row of its episode whose next state is to be the goal."""
+        newest, from_demos = self._demo_rows + self.written - 1, slots < self._demo_rows
+        position = np.where(from_demos, slots, newest - (newest - slots) % self._capacity)
+        first, last = np.where((position < self._open_from)[:, None], self._episode[slots], (self._open_from, newest)).T
+        if self.options.strategy == "final":
+            return self._slot_at(last)
+        surviving = np.where(from_demos, first, np.maximum(first, self._demo_rows + self.oldest))
+        return self._slot_at(self.rng.integers(position if self.options.strategy == "future" else surviving, last + 1))
+
+    def _windows(self, first: Tensor) -> Transitions:
+        window_slots, length = self._window_slots(first)
+        steps, count, goals = self._gather(window_slots, len(first)), len(first), self.goals
+        steps.length = length
+        ratio = self.options.relabel_ratio
+        chosen = np.flatnonzero(self.rng.random(count) < ratio / (ratio + 1))
+        if not len(chosen):
+            return steps
+        next_states = self._table[:, self._layout.next_obs]
+        new_goals = next_states[self._goal_slots(first.numpy()[chosen]), goals.achieved]
+
+        # One goal serves a whole window.
+        rows, offsets = chosen, None
+        if length is not None:
+            offsets, which = np.nonzero(np.arange(self.options.n_step)[:, None] < length.numpy()[chosen, 0])
+            rows, new_goals = offsets * count + chosen[which], new_goals[which]
+        obs, next_obs, terminated = steps.obs.numpy(), steps.next_obs.numpy(), steps.terminated.numpy()[:, 0]
+        infos = self._infos.by_slot[window_slots.numpy()[rows]]
+        reward, ends = goals.relabel(next_obs[rows], new_goals, terminated[rows] > 0, infos)
+        obs[rows, goals.desired] = next_obs[rows, goals.desired] = new_goals
+        steps.reward.numpy()[rows, 0], terminated[rows] = reward, ends
+        if length is not None and offsets is not None:
+            np.minimum.at(length.numpy()[:, 0], rows[ends] % count, offsets[ends] + 1)
+        if steps.is_demo is not None:
+            steps.is_demo.numpy()[chosen] = False  # the demonstrator was not aiming at this goal
+        return steps
+
+    def span_extras(self, first: int, end: int) -> bytes:
+        return self._infos.dump(slice(self._slot(first), self._slot(end - 1) + 1))
+
+    def restore_extras(self, first: int, end: int, extras: bytes) -> None:
+        self._infos.restore(slice(self._slot(first), self._slot(end - 1) + 1), extras)
+
+    def restored(self) -> None:
+        super().restored()
+        self._index_episodes()

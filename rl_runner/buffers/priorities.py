@@ -1,0 +1,44 @@
+"""Prioritized replay (Schaul et al. 2016), which any buffer can sample by."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.buffers.sum_tree import SumTree
+from rl_runner.state import Stateful
+
+
+class Priorities(Stateful):
+    def __init__(self, options: Any, size: int, demo_rows: int, device: torch.device) -> None:
+        self._options, self._demo_rows = options, demo_rows
+        self.tree = SumTree(size, device)
+        self.largest = torch.ones((), device=device)
+        self.updates = 0
+
+    def add(self, slots: Tensor) -> None:
+        self.tree.set(slots, self.largest.expand(len(slots)))
+
+    def importance_weights(self, slots: Tensor, step: int) -> Tensor | None:
+        options = self._options
+        if not options.importance_weights:
+            return None
+        beta = options.beta + (1 - options.beta) * min(step / options.beta_steps, 1)
+        priorities = self.tree.weights.index_select(0, slots)
+        # Scaled by the batch's largest weight, not the buffer's: one stale tiny priority would shrink them all.
+        return (priorities.min() / priorities).pow_(beta).unsqueeze(1)
+
+    def update(self, slots: Tensor, errors: Tensor) -> None:
+        """`errors` are absolute TD errors."""
+        options = self._options
+        eps = torch.where(slots < self._demo_rows, options.demo_eps, options.eps) if self._demo_rows else options.eps
+        # A diverged run is stopped by its loss; until then the tree must stay finite.
+        priorities = (errors + eps).clamp_(min=options.min_error).pow_(options.alpha).nan_to_num_(1.0, 1.0)
+        self.tree.set(slots, priorities.clamp_(min=1e-30))
+        self.updates += 1
+        if options.refresh_every and self.updates % options.refresh_every == 0:
+            self.largest.copy_(self.tree.weights.max())
+        else:
+            self.largest.clamp_(min=priorities.max())

@@ -1,0 +1,192 @@
+"""The replay buffer: demonstrations that stay for good, then a ring of the agent's own transitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner.buffers.batch import Transitions
+from rl_runner.buffers.priorities import Priorities
+from rl_runner.buffers.rows import Layout, with_absorbing_states
+from rl_runner.part import Part, Setup
+
+
+class ReplayBuffer(Part):
+    """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits."""
+
+    section = "buffer"
+    _samples_on_host = False
+
+    def __init__(self, setup: Setup) -> None:
+        self._layout = Layout(setup.adapter)
+        self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
+        self._capacity = int(setup.config["buffer"]["capacity"])
+        self._table = np.zeros((self._demo_rows + self._capacity, self._layout.width), np.float32)
+        if setup.demos is not None:
+            self._table[: self._demo_rows] = setup.demos.table
+        self._batch_device = setup.device
+        on_gpu = not self._samples_on_host and _fits_on_gpu(self._table.nbytes, setup.device)
+        super().__init__(setup if on_gpu else replace(setup, device=torch.device("cpu")))
+        self._mirrored = on_gpu
+        self._rows = torch.from_numpy(self._table).to(self.device)
+
+        self.written = 0  # rows that the agent has ever added
+        self.prioritised = 0  # how many of those have been given a priority
+        self.cuts: list[int] = []  # rows at which an episode was abandoned after they had been saved
+        self._copied = 0
+        self._sampled = torch.zeros(0, dtype=torch.long)
+        self.priorities = None
+        if self.options.prioritized:
+            self.priorities = Priorities(self.options, len(self._table), self._demo_rows, self.device)
+            self.priorities.add(torch.arange(self._demo_rows, device=self.device))
+
+    def __len__(self) -> int:
+        return self._demo_rows + min(self.written, self._capacity)
+
+    def add(
+        self,
+        obs: np.ndarray,
+        action: Any,
+        reward: float,
+        next_obs: np.ndarray,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any],
+    ) -> None:
+        layout, row = self._layout, self._table[self._slot(self.written)]
+        row[layout.obs] = obs
+        row[layout.action] = action
+        row[layout.reward] = reward
+        row[layout.next_obs] = next_obs
+        row[layout.terminated] = terminated
+        row[layout.ended] = terminated or truncated
+        if terminated and self._setup.adapter.absorbing:
+            row[:], self._table[self._slot(self.written + 1)] = with_absorbing_states(row[None], layout)
+            self.written += 1
+        self.written += 1
+
+    def choose(self, count: int) -> Tensor:
+        """The slots, below `len(self)`, at which the sampled windows begin."""
+        if self.priorities is not None:
+            return self.priorities.tree.sample(count, self.generator)
+        return self._uniform_slots(count)
+
+    def sample(self, count: int, step: int) -> Transitions:
+        self._catch_up()
+        slots = self._sampled = self.choose(count)
+        steps = self._windows(slots)
+        if self.priorities is not None:
+            steps.weights = self.priorities.importance_weights(slots, step)
+        return self._delivered(steps)
+
+    def sample_uniformly(self, count: int) -> Transitions:
+        """Single steps as they were stored, whatever the priorities."""
+        self._catch_up()
+        return self._delivered(self._gather(self._uniform_slots(count), count))
+
+    def update_priorities(self, q: Tensor, target: Tensor) -> None:
+        """For the rows last sampled, from the largest error among the critics in `q`'s columns."""
+        if self.priorities is not None:
+            rows = len(self._sampled)
+            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
+            self.priorities.update(self._sampled, errors.to(self.device))
+
+    def target_range(self) -> tuple[float, float] | None:
+        return None
+
+    def _slot(self, serial: Any) -> Any:
+        """Where the agent's `serial`-th row goes."""
+        return self._demo_rows + serial % self._capacity
+
+    def _uniform_slots(self, count: int) -> Tensor:
+        return torch.randint(len(self), (count,), generator=self.generator, device=self.device)
+
+    def _gather(self, slots: Tensor, windows: int) -> Transitions:
+        obs, action, reward, next_obs, terminated, _ = self._rows.index_select(0, slots).split_with_sizes(
+            self._layout.sizes, 1
+        )
+        is_demo = (slots[:windows] < self._demo_rows).unsqueeze(1) if self._demo_rows else None
+        return Transitions(obs, action, reward, next_obs, terminated, windows, is_demo=is_demo)
+
+    def _windows(self, first: Tensor) -> Transitions:
+        slots, length = self._window_slots(first)
+        steps = self._gather(slots, len(first))
+        steps.length = length
+        return steps
+
+    def _window_slots(self, first: Tensor) -> tuple[Tensor, Tensor | None]:
+        """A window stops at its episode's end and at the write head."""
+        if self.options.n_step == 1:
+            return first, None
+        offsets = torch.arange(self.options.n_step, device=self.device).unsqueeze(1)
+        ahead = first + offsets
+        in_demos = ahead.clamp(max=max(self._demo_rows - 1, 0))
+        slots = torch.where(first < self._demo_rows, in_demos, self._slot(ahead - self._demo_rows))
+        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self._slot(self.written - 1))
+        length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
+        return torch.where(offsets < length, slots, first).view(-1), length.unsqueeze(1)
+
+    def _delivered(self, steps: Transitions) -> Transitions:
+        if self.device != self._batch_device:
+            for name in Transitions.__slots__:
+                if isinstance(column := getattr(steps, name), Tensor):
+                    setattr(steps, name, column.to(self._batch_device))
+        return steps
+
+    def _catch_up(self) -> None:
+        """Bring the GPU's copy and the priorities up to date with the rows added since the last sample."""
+        if self._mirrored:
+            for first, end in self.spans(self._copied):
+                rows = slice(self._slot(first), self._slot(first) + end - first)
+                self._rows[rows].copy_(torch.from_numpy(self._table[rows]), non_blocking=True)
+            self._copied = self.written
+        if self.priorities is not None:
+            for first, end in self.spans(self.prioritised):
+                self.priorities.add(torch.arange(self._slot(first), self._slot(end - 1) + 1, device=self.device))
+            self.prioritised = self.written
+
+    # What checkpoints use to save the ring a piece at a time.
+
+    @property
+    def oldest(self) -> int:
+        return max(self.written - self._capacity, 0)
+
+    def spans(self, since: int) -> Iterator[tuple[int, int]]:
+        """The rows from `since` on that are still stored, as ranges that do not wrap."""
+        first = max(since, self.oldest)
+        while first < self.written:
+            end = min(self.written, first - first % self._capacity + self._capacity)
+            yield first, end
+            first = end
+
+    def span_bytes(self, first: int, end: int) -> memoryview:
+        """The rows' own memory, to write out or read into without a copy."""
+        return self._table[self._slot(first) : self._slot(end - 1) + 1].data.cast("B")
+
+    def span_extras(self, first: int, end: int) -> bytes:
+        return b""
+
+    def restore_extras(self, first: int, end: int, extras: bytes) -> None:
+        pass
+
+    def restored(self) -> None:
+        """Called once the rows and the state are back."""
+        self.cuts = [serial for serial in self.cuts if serial >= self.oldest]
+        for serial in self.cuts:
+            self._table[self._slot(serial), self._layout.ended] = 1
+        self._copied = 0
+
+    def abandon_episode(self) -> None:
+        """End the newest row's episode as a time limit would."""
+        if self.written:
+            self.cuts.append(self.written - 1)
+            self.restored()
+
+
+def _fits_on_gpu(size: int, device: torch.device) -> bool:
+    return device.type == "cuda" and size < 0.8 * torch.cuda.mem_get_info(device)[0]

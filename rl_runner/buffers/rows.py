@@ -1,0 +1,78 @@
+"""Transitions as rows of one float32 table, the form shared by replay and demonstrations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rl_runner.envs.spaces import Adapter
+
+if TYPE_CHECKING:
+    from rl_runner.demos.demonstrations import Demonstrations
+
+
+class Layout:
+    """The columns: observation, action, reward, next observation, terminated, and ended for any cause."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        obs_dim, action_width = adapter.obs_dim, 1 if adapter.discrete else adapter.action_dim
+        self.sizes = [obs_dim, action_width, 1, obs_dim, 1, 1]
+        self.width = sum(self.sizes)
+        self.obs = slice(0, obs_dim)
+        self.action = slice(obs_dim, obs_dim + action_width)
+        self.reward = self.action.stop
+        self.next_obs = slice(self.reward + 1, self.width - 2)
+        self.terminated, self.ended = self.width - 2, self.width - 1
+
+    def is_absorbing(self, table: np.ndarray) -> np.ndarray:
+        return np.asarray(table[:, self.obs.stop - 1] == 1)
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: np.ndarray
+    weights: np.ndarray  # of each row in the discriminator's loss
+
+
+def with_absorbing_states(table: np.ndarray, layout: Layout) -> np.ndarray:
+    """Each termination leads to the absorbing state, then to one absorbing-to-absorbing row (Kostrikov et al.)."""
+    absorbing = np.zeros(layout.sizes[0], np.float32)
+    absorbing[-1] = 1
+    loop = np.zeros(layout.width, np.float32)
+    loop[layout.obs], loop[layout.next_obs], loop[layout.ended] = absorbing, absorbing, 1
+    terminal = np.flatnonzero(table[:, layout.terminated])
+    table = table.copy()
+    table[terminal, layout.next_obs] = absorbing
+    table[terminal, layout.terminated] = table[terminal, layout.ended] = 0
+    return np.insert(table, terminal + 1, loop, axis=0)
+
+
+def demonstration_rows(demos: Demonstrations, adapter: Adapter, subsample: int, rng: np.random.Generator) -> Rows:
+    layout = Layout(adapter)
+    reward = np.zeros(len(demos.obs)) if demos.reward is None else demos.reward
+    columns = [
+        demos.obs,
+        demos.action,
+        reward[:, None],
+        demos.next_obs,
+        demos.terminated[:, None],
+        demos.ended[:, None],
+    ]
+    table = np.concatenate(columns, axis=1, dtype=np.float32)
+    if adapter.absorbing:
+        table = with_absorbing_states(table, layout)
+    if subsample == 1:
+        return Rows(table, np.ones(len(table), np.float32))
+
+    loops = layout.is_absorbing(table) if adapter.absorbing else np.zeros(len(table), bool)
+    keep, start = loops.copy(), 0
+    for stop in np.flatnonzero(table[:, layout.ended]) + 1:
+        keep[start + rng.integers(subsample) : stop : subsample] = True
+        start = int(stop)
+    if not keep.any():
+        keep[rng.integers(len(keep))] = True
+    table = table[keep]
+    table[:, layout.ended] = 1  # the rows left are no longer consecutive
+    return Rows(table, np.where(loops[keep], 1 / subsample, 1).astype(np.float32))

@@ -1,0 +1,54 @@
+"""Picks the device and sets up the process for speed and repeatable sums."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from rl_runner.errors import BadInput
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def pick_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise BadInput(
+            f"device={name}, but torch {torch.__version__} sees {torch.cuda.device_count()} CUDA GPUs. "
+            "Use device=cpu, or install a CUDA build of torch on a machine with a GPU."
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise BadInput("device=mps, but this machine has no Apple GPU that torch can use. Use device=cpu.")
+    return device
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands each activation's pages back to the kernel and faults them in again."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):
+            libc = ctypes.CDLL(None)
+            libc.mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+            libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+@contextmanager
+def compute_settings(threads: int) -> Iterator[None]:
+    """Fixed thread counts and no denormals, which Adam's moments decay into and CPUs handle slowly."""
+    _keep_freed_memory()
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        # NumPy only acts on single observations, where more threads just spin.
+        with threadpool_limits({"libopenblas": 1, "libscipy_openblas": 1}):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

@@ -1,0 +1,53 @@
+"""The environment's own reward, and the hooks through which other sources change it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from rl_runner.buffers.batch import Transitions
+from rl_runner.nn.mlp import MLP
+from rl_runner.nn.optimizer import Optimizer
+from rl_runner.part import Part, Setup
+
+
+class RewardSource(Part):
+    """Computes rewards when a batch is sampled, so that none goes stale in replay. Evaluation never sees them."""
+
+    section = "reward"
+    update_rows = 0  # above 0, `update` gets this many uniform rows once per algorithm update
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._metrics: dict[str, Any] = {}
+
+    def rewards(self, steps: Transitions) -> Tensor:
+        """A column with the reward to learn from for each row."""
+        return steps.reward
+
+    def update(self, steps: Transitions) -> None:
+        """Train on rows of replay. In a burst, these calls come before the algorithm's updates."""
+
+    def observe(self, next_obs: np.ndarray) -> None:
+        """Called after each training step."""
+
+    def end_episode(self, episode_return: float) -> dict[str, float]:
+        """Values to log for the training episode that just ended."""
+        return {}
+
+    def log(self, **metrics: Any) -> None:
+        """Values to average into train.csv."""
+        self._metrics.update(metrics)
+
+    def _take_metrics(self) -> dict[str, Any]:
+        metrics, self._metrics = self._metrics, {}
+        return metrics
+
+    def _mlp(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> MLP:
+        return MLP(inputs, hidden, outputs, activation=activation, fast=self._fast).to(self.device)
+
+    def _optimizer(self, module: nn.Module) -> Optimizer:
+        return Optimizer(module.parameters(), self.options.lr, fast=self._fast)

@@ -1,0 +1,72 @@
+"""Random network distillation (Burda et al. 2019)."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner.buffers.batch import Transitions
+from rl_runner.nn.normalizer import Normalizer
+from rl_runner.part import Setup
+from rl_runner.rewards.base import RewardSource
+
+_SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
+
+
+class RND(RewardSource):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        shape = self.obs_dim, self.options.hidden, self.options.features
+        self.random_net = self._mlp(*shape, "relu").requires_grad_(False)
+        self.predictor = self._mlp(*shape, "relu")
+        self.optimizer = self._optimizer(self.predictor)
+        self.inputs = Normalizer(self.obs_dim, limit=5.0)
+        # Running means of the error and its square, over batches of equal size.
+        self.batches = 0
+        self.moments = torch.zeros(2, device=self.device)
+        self.unscored: list[np.ndarray] = []
+        self.episode_bonus = 0.0
+
+    def errors(self, next_obs: Tensor) -> Tensor:
+        inputs = self.inputs.tensor(next_obs)
+        with torch.no_grad():
+            features = self.random_net(inputs)
+        return (self.predictor(inputs) - features).square().mean(1, keepdim=True)
+
+    def bonus(self, errors: Tensor) -> Tensor:
+        # The paper divides by the deviation of intrinsic returns; replay has single steps, so this uses theirs.
+        mean, mean_square = self.moments
+        bonus = errors / (mean_square - mean * mean).clamp(min=1e-16).sqrt()
+        if self.options.clip is not None:
+            bonus = bonus.clamp(max=self.options.clip)
+        return bonus * self.options.scale
+
+    def rewards(self, steps: Transitions) -> Tensor:
+        errors = self.errors(steps.next_obs)
+        first = errors if steps.length is None else errors[: steps.windows]
+        loss = first.mean()
+        self.optimizer.minimize(loss)
+        self.batches += 1
+        self.moments.lerp_(torch.stack([loss.detach(), first.detach().square().mean()]), 1 / self.batches)
+        bonus = self.bonus(errors.detach())
+        self.log(rnd_loss=loss, bonus=bonus)
+        return steps.reward + bonus
+
+    def observe(self, next_obs: np.ndarray) -> None:
+        self.inputs.observe(next_obs)
+        self.unscored.append(next_obs)
+        if len(self.unscored) == _SCORE_EVERY:
+            self._score_episode()
+
+    def end_episode(self, episode_return: float) -> dict[str, float]:
+        self._score_episode()
+        bonus, self.episode_bonus = self.episode_bonus, 0.0
+        return {"episode_return_with_bonus": episode_return + bonus}
+
+    @torch.no_grad()
+    def _score_episode(self) -> None:
+        if self.unscored and self.batches:
+            observations = torch.from_numpy(np.stack(self.unscored)).to(self.device)
+            self.episode_bonus += float(self.bonus(self.errors(observations)).sum())
+        self.unscored = []

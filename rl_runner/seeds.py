@@ -1,0 +1,44 @@
+"""Independent random streams from a run's one seed."""
+
+from __future__ import annotations
+
+import hashlib
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def derive_seed(seed: int, *purpose: object) -> int:
+    """A 32-bit seed, which every generator accepts, for one named use."""
+    return int.from_bytes(hashlib.sha256(repr((seed, *purpose)).encode()).digest()[:4], "little")
+
+
+def seed_globals(seed: int) -> None:
+    """For environments that draw from Python's or NumPy's global generator instead of their own."""
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+def global_states() -> dict[str, Any]:
+    numpy_state: Any = np.random.get_state()
+    kind, key, *rest = numpy_state
+    return {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest), "torch": torch.get_rng_state()}
+
+
+def restore_globals(states: dict[str, Any]) -> None:
+    random.setstate(states["python"])
+    np.random.set_state(states["numpy"])
+    torch.set_rng_state(states["torch"])
+
+
+@contextmanager
+def preserved_globals() -> Iterator[None]:
+    states = global_states()
+    try:
+        yield
+    finally:
+        restore_globals(states)
