@@ -24,9 +24,7 @@ def suggest(word: str, options: Iterable[str]) -> str:
 
 
 def missing_extra(purpose: str, extra: str) -> BadInput:
-    return BadInput(
-        f'{purpose} needs the "{extra}" extra. In the rlrun checkout, run: pip install ".[{extra}]"'
-    )
+    return BadInput(f'{purpose} needs the "{extra}" extra. In the rlrun checkout, run: pip install ".[{extra}]"')
 
 
 def import_extra(module: str, purpose: str, extra: str) -> ModuleType:

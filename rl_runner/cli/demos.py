@@ -9,17 +9,13 @@ from rl_runner.cli.parser import Parser, positive_number
 
 def run(args: list[str]) -> int:
     parser = Parser("demos", __doc__)
-    parser.add_argument(
-        "file", metavar="FILE", help="an npz or HDF5 file, or a Minari dataset's id or folder"
-    )
+    parser.add_argument("file", metavar="FILE", help="an npz or HDF5 file, or a Minari dataset's id or folder")
     parser.add_argument(
         "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"
     )
     parser.add_argument("--env", metavar="ID", help="the environment to check it against and repair it for")
     parser.add_argument("--episodes", type=positive_number, metavar="N", help="take the first N episodes")
-    parser.add_argument(
-        "--allow-pickle", action="store_true", help="read pickled arrays, which can run any code"
-    )
+    parser.add_argument("--allow-pickle", action="store_true", help="read pickled arrays, which can run any code")
     options = parser.parse_intermixed_args(args)
     for override in options.overrides:
         if "=" not in override or not override.lstrip("+").startswith(("env.", "env=")):

@@ -26,6 +26,7 @@ Train (repeat a command to resume it):
   Keys:   seed, total_steps, out, name, resume, eval.every, algo.lr, ... (--cfg shows all)
   Flags:  -m, --multirun      run every combination of comma-separated values
           --config-dir DIR    look for YAML in DIR first
+          -j, --jobs N        run at most N jobs of a sweep at once
           --dry-run           show each job's folder and state; run nothing
           --cfg               print the resolved config; run nothing
 
@@ -59,6 +60,8 @@ def _dispatch(args: list[str]) -> int:
 
 
 def main() -> int:
+    # NumPy only acts on single observations here; a pool of its threads would slow the start and spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return _dispatch(sys.argv[1:])
     except (BadInput, RunFailed) as error:

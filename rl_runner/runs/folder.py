@@ -16,6 +16,7 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.runs.files import write_atomically
 from rl_runner.runs.heartbeat import is_beating
+from rl_runner.runs.upgrade import upgraded
 
 RUN_FORMAT = 1
 EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
@@ -80,7 +81,7 @@ class RunFolder:
             raise BadInput(f"Cannot read {self.config_file}: {error}") from error
         if not isinstance(config, dict) or not {"algo", "env"} <= config.keys():
             raise BadInput(f"{self.config_file} is not the config of a run.")
-        return config
+        return upgraded(config)
 
     def write_config(self, config: Config) -> None:
         write_atomically(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
@@ -100,11 +101,17 @@ class RunFolder:
     def write_record(self, record: dict[str, Any]) -> None:
         write_atomically(self.record_file, json.dumps({"format": RUN_FORMAT, **record}, indent=2) + "\n")
 
+    def has_started(self) -> bool:
+        """False for a job of a sweep that is still waiting for its turn."""
+        return self.log_file.exists() or self.eval_file.exists()
+
     def status(self) -> str:
         """pending, running, finished, interrupted or failed. A killed run counts as interrupted."""
         if is_beating(self.heartbeat_file):
             return "running"
         status = self.read_record().get("status", "pending")
+        if status == "interrupted" and not self.has_started():
+            return "pending"
         return "interrupted" if status == "running" else str(status)
 
     def last_evaluation(self) -> dict[str, float] | None:
@@ -127,3 +134,22 @@ def find_runs(root: Path) -> list[RunFolder]:
         # Hidden folders hold launcher logs and claims in the making; `seed_0.replaced-1` is a run set aside.
         children[:] = [name for name in children if not name.startswith(".") and ".replaced-" not in name]
     return sorted(runs, key=lambda run: (run.path.parent, run.seed))
+
+
+def single_run(path: Path) -> RunFolder:
+    """The one run that `path` is or holds."""
+    if (path / "config.yaml").is_file() and (path / "run.json").is_file():
+        return RunFolder(path)
+    runs = find_runs(path)
+    if len(runs) > 1:
+        raise BadInput(f"{path} holds {len(runs)} runs. Name one, such as {runs[0].path}.")
+    if not runs:
+        raise BadInput(f"There is no run at {path}. A run is a folder such as outputs/Hopper-v4/td3/seed_0.")
+    return runs[0]
+
+
+def require_runs(root: Path) -> list[RunFolder]:
+    if runs := find_runs(root):
+        return runs
+    problem = "holds no runs" if root.is_dir() else "is not a folder"
+    raise BadInput(f"{root} {problem}. Name the folder that out= pointed to (by default, outputs).")

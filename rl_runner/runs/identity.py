@@ -30,6 +30,4 @@ def same_value(first: Any, second: Any) -> bool:
 def differing_keys(first: Config, second: Config) -> list[str]:
     keys = first.keys() | second.keys()
     shared = first.keys() & second.keys()
-    return sorted(
-        (key for key in keys if key not in shared or not same_value(first[key], second[key])), key=str
-    )
+    return sorted((key for key in keys if key not in shared or not same_value(first[key], second[key])), key=str)

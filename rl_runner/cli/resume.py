@@ -1,0 +1,44 @@
+"""Continue every unfinished run below a folder from its saved config, whatever the YAML says today."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rl_runner.cli.parser import Parser, positive_number
+from rl_runner.errors import BadInput
+from rl_runner.stop import stop_on_signals
+
+
+def run(args: list[str]) -> int:
+    parser = Parser("resume", __doc__)
+    parser.add_argument("folder", metavar="DIR", type=Path)
+    parser.add_argument("-j", "--jobs", metavar="N", type=positive_number, help="run at most N at once")
+    parser.add_argument("--dry-run", action="store_true", help="show what would be done")
+    options = parser.parse_args(args)
+    from rl_runner.jobs import sweep
+    from rl_runner.jobs.plan import Planner
+    from rl_runner.jobs.pool import run_in_processes
+    from rl_runner.runs.folder import require_runs
+
+    planner, jobs, refused = Planner([]), [], []
+    for folder in require_runs(options.folder):
+        try:
+            if (state := folder.status()) == "running":
+                print(f"{folder.path} is running already.")
+            elif state != "finished":
+                jobs.append(planner.plan_saved(folder))
+        except BadInput as error:  # one such run must not hold up the others
+            refused.append(f"Cannot resume {folder.path}: {error}")
+
+    status = 0
+    if jobs and options.dry_run:
+        sweep.show_plan(jobs)
+    elif jobs:
+        with stop_on_signals() as stop:
+            outcomes = sweep.run_jobs(jobs, lambda due: run_in_processes(due, stop, options.jobs))
+        status = sweep.summarise(jobs, outcomes, stop)
+    elif not refused:
+        print(f"Nothing to resume in {options.folder}.")
+    if refused and status < 128:
+        raise BadInput("\n".join(refused))
+    return status

@@ -1,0 +1,175 @@
+"""Runs one job in this process, keeping its run.json true whatever happens."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from rl_runner.errors import BadInput, RunFailed
+from rl_runner.jobs.display import Monitor
+from rl_runner.jobs.job import Job, Outcome
+from rl_runner.jobs.plan import claim_folder
+from rl_runner.nn.runtime import compute_settings
+from rl_runner.registry import allow_local_imports
+from rl_runner.runs.checkpoint import Checkpoints
+from rl_runner.runs.claim import set_aside
+from rl_runner.runs.code_hash import code_hashes
+from rl_runner.runs.identity import differing_keys
+from rl_runner.runs.lock import RunLock
+from rl_runner.runs.provenance import describe_platform, git_commit
+from rl_runner.runs.results import Results
+from rl_runner.seeds import preserved_globals
+from rl_runner.stop import StopRequest
+from rl_runner.training.agent import Agent
+from rl_runner.training.loop import Loop
+from rl_runner.training.meter import Diverged
+from rl_runner.training.profile import Profile
+
+
+def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
+    """`job`'s folder must have been claimed. Raises BadInput if another process has the run."""
+    if stop.signal:
+        return Outcome("interrupted")
+    allow_local_imports(job.module_folder)
+    try:
+        if job.action() == "restart":
+            with RunLock(job.run):
+                monitor.say(f"The earlier run is now in {set_aside(job.run)}")
+            claim_folder(job)
+        with RunLock(job.run) as lock, preserved_globals(), compute_settings(job.config["device"]["threads"]):
+            if job.action() == "skip":  # another process finished it meanwhile
+                return Outcome("skipped")
+            return _Session(job, monitor, stop, lock).run()
+    except OSError as error:
+        return Outcome("failed", _write_error(error, job))
+
+
+def _write_error(error: OSError, job: Job) -> str:
+    return f"Cannot write to {job.path}: {error.strerror}. The last checkpoint is intact; repeat the command to go on."
+
+
+class _Session:
+    def __init__(self, job: Job, monitor: Monitor, stop: StopRequest, lock: RunLock) -> None:
+        self.job, self.monitor, self.stop, self.lock = job, monitor, stop, lock
+        self.folder, self.config = job.run, job.config
+        self.record = self.folder.read_record()
+        self.results = Results(self.folder, self.config["log"]["tensorboard"])
+        self.loop: Loop | None = None
+        self.started = False
+        self.evaluations_shown = 0
+
+    def say(self, text: str) -> None:
+        self.monitor.say(text)
+        self.write_log(text)
+
+    def write_log(self, text: str) -> None:
+        with suppress(OSError), self.folder.log_file.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
+
+    def run(self) -> Outcome:
+        try:
+            with ExitStack() as cleanup:
+                finished = self.train(cleanup)
+            outcome = Outcome("finished" if finished else "interrupted")
+        except BadInput:
+            raise
+        except Exception as error:
+            outcome = Outcome("failed", self.describe(error))
+            self.write_log(traceback.format_exc())
+        # A finished run whose extension could not even begin is still a finished run.
+        if self.lock.lost or (not self.started and self.record.get("status") == "finished"):
+            return outcome
+        self.write_log(outcome.status)
+        step = self.lock.step if self.started else self.record.get("step", 0)
+        with suppress(*([OSError] if outcome.error else [])):
+            self.folder.write_record(self.record | {"status": outcome.status, "step": step, "error": outcome.error})
+        if outcome.status == "finished" and not self.config["checkpoint"]["keep_buffer"] and self.loop:
+            self.loop.checkpoints.discard()
+        return outcome
+
+    def describe(self, error: Exception) -> str:
+        if self.started and self.loop:
+            self.lock.step = self.loop.step
+        if isinstance(error, Diverged):
+            return str(error)
+        if isinstance(error, RunFailed):
+            return f"At step {self.lock.step}, {error}." if self.started else f"Cannot resume: {error}."
+        frames = traceback.extract_tb(error.__traceback__)
+        if isinstance(error, OSError) and any("rl_runner/runs/" in frame.filename for frame in frames):
+            return f"At step {self.lock.step}: {_write_error(error, self.job)}"
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}"
+        return f"At step {self.lock.step}, {type(error).__name__}: {error} ({place}; traceback in log.txt)"
+
+    def train(self, cleanup: ExitStack) -> bool:
+        self.write_log(self.job.command)
+        for note in self.job.notes:
+            self.write_log(note)
+        agent = Agent(self.config)
+        cleanup.callback(agent.close)
+        checkpoints = Checkpoints(self.folder.checkpoint_folder)
+        loop = self.loop = Loop(self.config, agent, self.results, checkpoints, self.stop, self.report)
+        platform = describe_platform(agent.algorithm.device, self.config)
+        state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
+        self.begin_record(platform, resumed=state is not None)
+        if state is not None:
+            if not loop.restore(state):
+                self.note_inexact(
+                    "replaying the episode's actions gave other observations or rewards (a wrapper or environment "
+                    "keeps state between episodes), so a new episode starts"
+                )
+            self.say(f"Resuming from step {loop.step}.")
+        del state
+
+        # The record first: a finished run's files must not change while it still reads as finished.
+        self.started, self.lock.step = True, loop.step
+        self.folder.write_record(self.record | {"status": "running", "step": loop.step, "error": None})
+        self.folder.write_config(self.config | {"tuned": "none", "resume": True})
+        self.results.open()
+        cleanup.callback(lambda: None if self.lock.lost else self.results.close())
+        self.evaluations_shown = len(self.results.evaluations)
+        profile = Profile(loop) if self.config["profile"] else None
+        finished = loop.run()
+        self.report(loop.step)
+        for line in profile.lines() if profile else []:
+            self.say(line)
+        return finished
+
+    def begin_record(self, platform: dict[str, Any], resumed: bool) -> None:
+        job, before, code = self.job, self.record, code_hashes(self.config)
+        history = {"exact": True, "notes": [], "earlier_code": []}
+        if resumed:
+            history = {key: before.get(key, default) for key, default in history.items()}
+            if before.get("code", code) != code:
+                history["earlier_code"] = [*before.get("earlier_code", []), before["code"]]
+        self.record = {
+            "status": before.get("status"),
+            "step": before.get("step", 0),
+            "error": None,
+            "command": job.command,
+            **platform,
+            "git_commit": git_commit(),
+            "code": code,
+            **history,
+            "tuned": job.tuned or before.get("tuned", {}),
+            "module_folder": job.module_folder,
+            "launch_id": job.launch_id,
+        }
+        if resumed and (changed := differing_keys(platform, {key: before.get(key) for key in platform})):
+            self.note_inexact("; ".join(f"{key} changed from {before.get(key)} to {platform[key]}" for key in changed))
+
+    def note_inexact(self, cause: str) -> None:
+        self.record |= {"exact": False, "notes": [*self.record["notes"], cause]}
+        self.say(f"warning: The numbers may differ from an unbroken run's: {cause}.")
+
+    def report(self, step: int) -> None:
+        if self.lock.lost:
+            raise RunFailed("another machine took over this run, because its heartbeat had stopped")
+        self.lock.step = step
+        self.results.flush()
+        fresh = self.results.evaluations[self.evaluations_shown :]
+        self.evaluations_shown += len(fresh)
+        for row in fresh:
+            self.monitor.advance(row["step"], row)
+        self.monitor.advance(step, None)

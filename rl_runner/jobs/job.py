@@ -1,0 +1,88 @@
+"""A run that is ready to start, as plain data that can be sent to another process or machine."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rl_runner.config.tree import Config
+from rl_runner.errors import BadInput
+from rl_runner.runs.code_hash import changed_parts
+from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.manifest import saved_step
+
+
+@dataclass
+class Job:
+    config: Config  # resolved and final: no YAML is read after planning
+    path: str
+    label: str  # the name its experiment's folder would get
+    command: str
+    code: dict[str, str]
+    replay_bytes: int  # once `total_steps` have been taken
+    tuned: Config = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    module_folder: str | None = None  # where the user's own modules are
+    # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
+    launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(Path(self.path))
+
+    @property
+    def title(self) -> str:
+        return "/".join(Path(self.path).parts[-3:])
+
+    def action(self) -> str:
+        """What running it would do: start, restart, resume, extend or skip."""
+        run, wanted = self.run, self.config["total_steps"]
+        if not run.has_started():
+            return "start"
+        if not self.config["resume"]:
+            try:
+                if run.read_record().get("launch_id") != self.launch_id:
+                    return "restart"
+            except BadInput:
+                return "restart"
+        record, saved = run.read_record(), saved_step(run.checkpoint_folder)
+        if record.get("status") != "finished":
+            reached = max(saved or 0, int((run.last_evaluation() or {}).get("step", 0)))
+            return "skip" if wanted <= reached and wanted < run.read_config()["total_steps"] else "resume"
+        if wanted <= record["step"]:
+            return "skip"
+        if not any(run.checkpoint_folder.glob("*.json")):
+            raise BadInput(
+                f"{run.path} cannot be extended: its replay was not kept (checkpoint.keep_buffer=false, or the "
+                "checkpoint folder was removed). Add resume=false to run it again from the start."
+            )
+        return "extend"
+
+    def stale_code_warning(self) -> str | None:
+        """Says if this run, or another seed of its experiment, was made by source that has since changed."""
+        others = [RunFolder(path) for path in sorted(self.run.path.parent.glob("seed_*")) if "." not in path.name]
+        stale: dict[str, list[str]] = {}
+        for run in others:
+            if run == self.run and not self.config["resume"]:
+                continue
+            try:
+                record = run.read_record()
+            except BadInput:
+                continue
+            versions = [record.get("code", {}), *record.get("earlier_code", [])]
+            if parts := [part for version in versions for part in changed_parts(version, self.code)]:
+                stale[run.path.name] = parts
+        if not stale:
+            return None
+        parts = list(dict.fromkeys(part for changed in stale.values() for part in changed))
+        return (
+            f"The source of the {' and the '.join(parts)} has changed since {', '.join(stale)} of "
+            f"{self.run.path.parent} ran, so those numbers may be stale. Redo them with resume=false."
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str  # finished, skipped, interrupted, failed or pending
+    error: str | None = None

@@ -1,0 +1,165 @@
+"""Finds an experiment's folder by comparing stored configs, and claims a new one atomically."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from rl_runner.config.tree import Config, show
+from rl_runner.errors import BadInput
+from rl_runner.runs.files import sync_folder
+from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.identity import differing_keys, experiment_settings
+
+_LABEL_LENGTH = 60
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", text).strip("_.") or "_"
+
+
+def _digest(settings: Config) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def readable_label(config: Config, parts: list[str], changes: Config) -> str:
+    """Such as `td3`, `td3-her` or `td3-lr=0.001-4f2a9c`."""
+    label = "-".join(map(_safe, parts))
+    if not changes:
+        return label
+    for key, value in sorted(changes.items()):
+        short = re.sub(r"^(algo|buffer|env\.kwargs|env)\.", "", key)
+        longer = f"{label}-{_safe(short)}={_safe(show(value))}"
+        label = longer if len(longer) <= _LABEL_LENGTH else label
+    return f"{label}-{_digest(experiment_settings(config))[:6]}"
+
+
+class Placer:
+    """Remembers what it has seen and promised, so that a sweep's jobs are placed consistently before any starts."""
+
+    def __init__(self) -> None:
+        self._settings: dict[Path, Config] = {}
+        self._scanned: set[Path] = set()
+
+    def place(self, config: Config, label: str) -> RunFolder:
+        """Where the run is, or would be. Writes nothing."""
+        env_folder = Path(config["out"]).expanduser() / _safe(config["env"]["id"])
+        settings = experiment_settings(config)
+        self._scan(env_folder)
+        if config["name"] is not None:
+            folder = env_folder / config["name"]
+            self._check_named(folder, settings)
+        else:
+            known = (
+                path
+                for path, other in self._settings.items()
+                if path.parent == env_folder and not differing_keys(settings, other)
+            )
+            free = (path for path in _candidates(env_folder, label, settings) if self._is_free(path))
+            folder = next(itertools.chain(known, free))
+        self._settings[folder] = settings
+        return RunFolder(folder / f"seed_{config['seed']}")
+
+    def _scan(self, env_folder: Path) -> None:
+        if env_folder in self._scanned:
+            return
+        self._scanned.add(env_folder)
+        for folder in sorted(env_folder.glob("[!.]*")):
+            if (stored := _stored_settings(folder)) is not None:
+                self._settings[folder] = stored
+
+    def _is_free(self, folder: Path) -> bool:
+        empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+        return empty and folder not in self._settings
+
+    def _check_named(self, folder: Path, settings: Config) -> None:
+        if self._is_free(folder):
+            return
+        other = self._settings.get(folder) or _stored_settings(folder)
+        if other is None:
+            raise BadInput(f"{folder} already holds files that are not rlrun's runs. Choose another name.")
+        if keys := _differences(settings, other):
+            lines = [f"  {key}: {show(other.get(key))} there, {show(settings.get(key))} here" for key in keys]
+            raise BadInput(
+                "\n".join(
+                    [
+                        f"The name '{folder.name}' belongs to an experiment with other settings ({folder}):",
+                        *lines,
+                    ]
+                )
+                + "\nChoose another name. In a sweep, put the swept key into it: name='abl-${algo.lr}'."
+            )
+
+
+def _differences(settings: Config, stored: Config) -> list[str]:
+    """A folder that was renamed by hand still holds the same experiment."""
+    return [key for key in differing_keys(settings, stored) if key != "name"]
+
+
+def _stored_settings(folder: Path) -> Config | None:
+    for file in sorted(folder.glob("seed_*/config.yaml")):
+        with suppress(BadInput):
+            return experiment_settings(RunFolder(file.parent).read_config())
+    return None
+
+
+def _candidates(env_folder: Path, label: str, settings: Config) -> Iterator[Path]:
+    yield env_folder / label
+    digest = _digest(settings)[:6]
+    stem = label if label.endswith(digest) else f"{label}-{digest}"
+    yield env_folder / stem
+    for number in itertools.count(2):
+        yield env_folder / f"{stem}-{number}"
+
+
+def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFolder:
+    """Create the run's folder unless it exists. If another command took the name meanwhile, place it afresh."""
+    settings = experiment_settings(config)
+    try:
+        for _ in range(10):
+            experiment = run.path.parent
+            if _stored_settings(experiment) is None:
+                _rename_into_place(experiment, Path(run.path.name), config, record)
+            stored = _stored_settings(experiment)
+            if stored is not None and not _differences(settings, stored):
+                if not run.config_file.exists():
+                    _rename_into_place(run.path, Path(), config, record)
+                return run
+            run = Placer().place(config, label)
+        raise OSError("the folder cannot be created")
+    except OSError as error:
+        cause = error.strerror or error
+        raise BadInput(f"Cannot write to {run.path}: {cause}. Set out= to a writable folder.") from error
+
+
+def _rename_into_place(folder: Path, inner: Path, config: Config, record: Config) -> None:
+    """`folder` appears with its files inside, or not at all: renaming fails onto one that is not empty."""
+    draft = folder.with_name(f".claim-{uuid.uuid4().hex}")
+    (draft / inner).mkdir(parents=True)
+    try:
+        RunFolder(draft / inner).write_config(config)
+        RunFolder(draft / inner).write_record(record)
+        with suppress(OSError):
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync_folder(folder.parent)
+
+
+def set_aside(run: RunFolder) -> Path:
+    """Move a run, with its curve, to `seed_N.replaced-K`."""
+    names = (run.path.with_name(f"{run.path.name}.replaced-{number}") for number in itertools.count(1))
+    aside = next(path for path in names if not path.exists())
+    if run.curve_file.exists():
+        shutil.copy2(run.curve_file, run.path)
+    run.path.rename(aside)
+    run.curve_file.unlink(missing_ok=True)
+    RunFolder(aside).heartbeat_file.unlink(missing_ok=True)
+    return aside

@@ -1,0 +1,118 @@
+"""Hashes of the source that decides a run's numbers, without importing it. Comments and layout do not count."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import gymnasium
+
+from rl_runner.config.tree import Config
+from rl_runner.envs.make import wrapper_call
+from rl_runner.registry import allow_local_imports, target_of
+
+_ROOT = Path(__file__).resolve().parents[2]
+_LEARNING_CODE = (
+    "algorithms",
+    "buffers",
+    "rewards",
+    "nn",
+    "envs",
+    "training",
+    "policies.evaluate",
+    "part",
+    "seeds",
+)
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def code_hashes(config: Config) -> dict[str, str]:
+    def part(name: str, base: str) -> list[str]:
+        return [target_of(name, config[name]["class"]).partition(":")[0], f"rl_runner.{base}"]
+
+    allow_local_imports()
+    modules = {
+        "algorithm": part("algo", "algorithms.base"),
+        "buffer": part("buffer", "buffers.replay"),
+        "reward": part("reward", "rewards.base"),
+        "environment": _environment_modules(config["env"]),
+        "loop": ["rl_runner.training.loop"],
+    }
+    return {name: _hash_with_imports(tuple(starts)) for name, starts in modules.items()}
+
+
+def changed_parts(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [part for part, digest in now.items() if before.get(part, digest) != digest]
+
+
+def _environment_modules(env: Config) -> list[str]:
+    module, _, name = env["id"].rpartition(":")
+    entry_point = gymnasium.registry[name].entry_point if name in gymnasium.registry else ""
+    defined_in = (
+        entry_point.partition(":")[0] if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
+    )
+    modules = [module, defined_in]
+    for entry in env["wrappers"] + env["train_wrappers"]:
+        wrapper = wrapper_call(entry)[0]
+        modules.append(wrapper.rpartition(":" if ":" in wrapper else ".")[0] or "rl_runner.envs.wrappers")
+    # Gymnasium's own tasks are covered by its recorded version.
+    return [module for module in modules if module and not module.startswith("gymnasium")]
+
+
+def _hash_with_imports(starts: tuple[str, ...]) -> str:
+    packages = {start.partition(".")[0] for start in starts}
+    seen: dict[str, str] = {}
+    waiting = list(starts)
+    while waiting:
+        module = waiting.pop()
+        file = None if module in seen else _source_file(module, packages)
+        if file is not None:
+            seen[module], imports = _read(module, file, file.stat().st_mtime_ns)
+            waiting += imports
+    return hashlib.sha256(repr(sorted(seen.items())).encode()).hexdigest()[:16]
+
+
+def _source_file(module: str, packages: set[str]) -> Path | None:
+    """The file, if it is rlrun's learning code, the user's own, or of a package that a part comes from."""
+    top, *rest = module.split(".")
+    if top == "rl_runner":
+        roots = [_ROOT / top] if ".".join(rest).startswith(_LEARNING_CODE) else []
+    elif top in sys.stdlib_module_names:
+        roots = []
+    else:
+        spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
+        places = [] if spec is None else spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
+        roots = [Path(place) for place in places if top in packages or not place.startswith(_INSTALLED)]
+    files = (Path(f"{root.joinpath(*rest)}{ending}") for root in roots for ending in (".py", "/__init__.py"))
+    return next((file for file in files if file.is_file()), None)
+
+
+@cache
+def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
+    """The code in a canonical form, and the modules it imports."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except SyntaxError:
+        return file.read_text(errors="replace"), []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
+    package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
+    return ast.unparse(tree), list(_imports(tree, package))
+
+
+def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package[: len(package) - node.level + 1] if node.level else []
+            source = ".".join([*parents, *([node.module] if node.module else [])])
+            if source:
+                yield from (source, *(f"{source}.{alias.name}" for alias in node.names))

@@ -1,0 +1,85 @@
+"""One process per run: the operating system's lock, backed by the heartbeat where that does not reach."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from contextlib import suppress
+from types import TracebackType
+
+import filelock
+
+from rl_runner.errors import BadInput
+from rl_runner.runs import heartbeat
+from rl_runner.runs.folder import RunFolder
+
+_PATIENCE_SECONDS = 3.0  # for a holder that is just saving and leaving
+
+
+class RunLock:
+    def __init__(self, folder: RunFolder) -> None:
+        self.step = 0  # shown by `rlrun status`
+        self.lost = False  # another machine took this process for dead and has the run now
+        self._folder, self._me = folder, heartbeat.this_process()
+        self._released = threading.Event()
+        self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+        # Never a marker file, which a dead process would leave behind.
+        self._lock = filelock.FileLock(folder.path / ".lock", fallback_to_soft=False)
+
+    def __enter__(self) -> RunLock:
+        try:
+            self._lock.acquire(timeout=_PATIENCE_SECONDS)
+        except filelock.Timeout:
+            raise self._refusal() from None
+        except (NotImplementedError, OSError):
+            pass  # a file system without locks: the heartbeat decides alone
+        try:
+            if self._someone_is_beating():
+                raise self._refusal()
+            self._beat()
+        except BaseException:
+            self._lock.release()
+            raise
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._released.set()
+        self._thread.join()
+        if not self.lost:
+            with suppress(OSError):
+                self._folder.heartbeat_file.unlink()
+        self._lock.release()
+
+    def _someone_is_beating(self) -> bool:
+        """Another machine's process is alive if its heartbeat moves before it has gone stale."""
+        path = self._folder.heartbeat_file
+        first, deadline = heartbeat.read_beat(path), time.monotonic() + heartbeat.STALE_SECONDS
+        if first is None or heartbeat.is_local(first):
+            return heartbeat.is_beating(path)
+        while heartbeat.is_beating(path) and time.monotonic() < deadline:
+            time.sleep(heartbeat.BEAT_SECONDS / 4)
+            if heartbeat.read_beat(path) not in (first, None):
+                return True
+        return False
+
+    def _refusal(self) -> BadInput:
+        beat = heartbeat.read_beat(self._folder.heartbeat_file)
+        holder = f"process {beat['pid']} on {beat['machine'].split()[0]}" if beat else "another process"
+        return BadInput(f"{self._folder.path} is already running in {holder}. Wait for it, or stop it first.")
+
+    def _beat(self) -> None:
+        path = self._folder.heartbeat_file
+        temporary = path.with_name(f".{path.name}.tmp")
+        temporary.write_text(json.dumps({**self._me, "time": time.time(), "step": self.step}))
+        temporary.replace(path)
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(heartbeat.BEAT_SECONDS):
+            beat = heartbeat.read_beat(self._folder.heartbeat_file)
+            if beat is not None and any(beat[key] != value for key, value in self._me.items()):
+                self.lost = True
+                return
+            with suppress(OSError):  # a full disk is reported by the run's own writes
+                self._beat()

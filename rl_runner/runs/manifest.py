@@ -1,0 +1,52 @@
+"""A checkpoint's manifest: the list of its files and their checksums. Writing it commits the checkpoint."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rl_runner.runs.files import write_atomically
+from rl_runner.runs.folder import refuse_newer
+
+CHECKPOINT_FORMAT = 1
+Manifest = dict[str, Any]
+
+
+class Damaged(Exception):
+    """Names the file of a checkpoint that is not as it was written."""
+
+
+def manifest_paths(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("[0-9]*.json"), reverse=True)
+
+
+def _checksum(manifest: Manifest) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def write_manifest(path: Path, content: Manifest) -> None:
+    manifest = {"format": CHECKPOINT_FORMAT, **content}
+    write_atomically(path, json.dumps({**manifest, "sha256": _checksum(manifest)}))
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        manifest = json.loads(path.read_bytes())
+        refuse_newer(manifest["format"], CHECKPOINT_FORMAT, path)
+        if manifest.pop("sha256") == _checksum(manifest):
+            return dict(manifest)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Damaged(f"{path} cannot be read") from error
+    raise Damaged(f"{path} does not match its checksum")
+
+
+def saved_step(folder: Path) -> int | None:
+    """The step of the newest checkpoint with a readable manifest."""
+    for path in manifest_paths(folder):
+        with suppress(Damaged):
+            return int(read_manifest(path)["step"])
+    return None

@@ -1,0 +1,50 @@
+"""What run.json records about the software and the machine."""
+
+from __future__ import annotations
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+_PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "mujoco", "gymnasium-robotics", "hydra-core")
+
+
+def describe_platform(device: torch.device, config: dict[str, Any]) -> dict[str, Any]:
+    """All that must stay the same for a resumed run to match an unbroken one bit for bit."""
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    hardware = {
+        "cpu": _cpu_name(),
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+    }
+    settings = config["device"]
+    return {
+        "threads": settings["threads"],
+        "fast": settings["fast"],
+        "versions": versions,
+        "hardware": hardware,
+    }
+
+
+def _cpu_name() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def git_commit() -> str | None:
+    """Of the repository that the command was run in."""
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+    return None

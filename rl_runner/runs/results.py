@@ -1,0 +1,98 @@
+"""Writes a run's evaluations, training log and policies, and rolls them back to a checkpoint."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl_runner.runs.files import write_atomically
+from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
+from rl_runner.runs.tensorboard import EventWriter
+
+
+class Results:
+    def __init__(self, folder: RunFolder, tensorboard: bool) -> None:
+        self.folder = folder
+        self.evaluations: list[dict[str, Any]] = []
+        self.evaluated_step = -1
+        self._best_return = -float("inf")
+        self._policies: dict[str, bytes] = {}
+        self._train_bytes = 0
+        self._unwritten = io.StringIO()
+        self._train_rows = csv.writer(self._unwritten, lineterminator="\n")
+        self._events = EventWriter(folder.path / "tensorboard") if tensorboard else None
+
+    def open(self) -> None:
+        """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
+        with self.folder.train_file.open("ab") as file:
+            file.truncate(min(self._train_bytes, file.tell()))
+        if not self.folder.train_file.stat().st_size:
+            self._train_rows.writerow(("step", "name", "value"))
+            self.flush()
+        for which, policy in self._policies.items():
+            write_atomically(self.folder.policy_file(which), policy)
+        self._write_evaluations()
+        if self._events is not None:
+            self._events.rebuild(self.folder.train_file, self.evaluations)
+
+    def log(self, step: int, values: dict[str, float]) -> None:
+        self._train_rows.writerows((step, name, f"{value:.8g}") for name, value in values.items())
+        if self._events is not None:
+            self._events.training(step, values)
+
+    def add_evaluation(self, row: dict[str, Any], policy: bytes, may_be_best: bool) -> None:
+        self.evaluations.append(row)
+        self.evaluated_step = row["step"]
+        kinds = ["last"]
+        if may_be_best and row["return_mean"] >= self._best_return:
+            self._best_return = row["return_mean"]
+            kinds.append("best")
+        for which in kinds:
+            self._policies[which] = policy
+            write_atomically(self.folder.policy_file(which), policy)
+        self._write_evaluations()
+        if self._events is not None:
+            self._events.evaluation(row)
+
+    def _write_evaluations(self) -> None:
+        rows = [[("" if row[key] is None else str(row[key])) for key in EVAL_COLUMNS] for row in self.evaluations]
+        write_atomically(self.folder.eval_file, "".join(",".join(row) + "\n" for row in [EVAL_COLUMNS, *rows]))
+        curve = "".join(f"{row['step']:d} {row['return_mean']:.1f}\n" for row in self.evaluations)
+        write_atomically(self.folder.curve_file, curve)
+
+    def flush(self, durably: bool = False) -> None:
+        if not (durably or self._unwritten.tell()):
+            return
+        with self.folder.train_file.open("ab") as file:
+            file.write(self._unwritten.getvalue().encode())
+            file.flush()
+            if durably:
+                os.fsync(file.fileno())
+            self._train_bytes = file.tell()
+        self._unwritten.seek(0)
+        self._unwritten.truncate()
+
+    def close(self) -> None:
+        if self._events is not None:
+            self._events.close()
+        self.flush()
+
+    def state_dict(self) -> dict[str, Any]:
+        self.flush(durably=True)
+        return {
+            "evaluations": self.evaluations,
+            "best_return": self._best_return,
+            "policies": {k: torch.from_numpy(np.frombuffer(v, np.uint8).copy()) for k, v in self._policies.items()},
+            "train_bytes": self._train_bytes,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.evaluations, self._best_return = state["evaluations"], state["best_return"]
+        self.evaluated_step = self.evaluations[-1]["step"] if self.evaluations else -1
+        self._policies = {which: policy.numpy().tobytes() for which, policy in state["policies"].items()}
+        self._train_bytes = state["train_bytes"]

@@ -1,0 +1,75 @@
+"""Builds everything that learns from a config, and saves and restores it as one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl_runner.algorithms.base import Algorithm
+from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.buffers.rows import demonstration_rows
+from rl_runner.config.tree import Config
+from rl_runner.envs.task import Task, demos_seed_replay
+from rl_runner.nn.normalizer import make_normalizer
+from rl_runner.nn.runtime import pick_device
+from rl_runner.part import Setup
+from rl_runner.policies.policy import Policy
+from rl_runner.registry import part_class
+from rl_runner.rewards.base import RewardSource
+from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_globals
+from rl_runner.state import Stateful
+from rl_runner.training.collector import Collector
+from rl_runner.training.learner import Learner
+
+
+class Agent(Stateful):
+    def __init__(self, config: Config) -> None:
+        seed = config["seed"]
+        seed_globals(derive_seed(seed, "environment"))
+        torch.manual_seed(derive_seed(seed, "networks"))
+        task = self._task = Task(config)
+        setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals)
+        self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
+        if (demos := task.load_demonstrations()) is not None:
+            rng = np.random.default_rng(derive_seed(seed, "demonstrations"))
+            setup = replace(setup, demos=demonstration_rows(demos, task.adapter, config["demos"]["subsample"], rng))
+            if self.normalizer is not None:
+                self.normalizer.observe(demos.obs)
+
+        self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
+        self.reward: RewardSource = part_class("reward", config["reward"]["class"])(setup)
+        self.buffer: ReplayBuffer = part_class("buffer", config["buffer"]["class"])(
+            setup if demos_seed_replay(config) else replace(setup, demos=None)
+        )
+        parts = self.algorithm, self.buffer, self.reward, self.normalizer
+        self.collector = Collector(setup, task.env, *parts)
+        self.learner = Learner(setup, *parts)
+        self._config = config
+
+    def step(self) -> dict[str, float] | None:
+        """One environment step, after which the learner owes what the schedule says. Returns an episode's log."""
+        episode = self.collector.collect()
+        episode_return = None if episode is None else episode["episode_return"]
+        self.learner.owe(self.algorithm.schedule.after_step(self.collector.step, episode_return))
+        return episode
+
+    def policy(self) -> Policy:
+        live = Policy(self.algorithm.policy, self._task.adapter, self.normalizer, self._config, 0)
+        return live.snapshot(self.collector.step)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"parts": super().state_dict(), "globals": global_states()}
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Continue from `state`, given that the buffer's rows are back. False if the episode had to be abandoned."""
+        self.load_state_dict(state["parts"])
+        self.buffer.restored()
+        exact = self.collector.reenter_episode()
+        restore_globals(state["globals"])
+        return exact
+
+    def close(self) -> None:
+        self._task.env.close()

@@ -1,0 +1,103 @@
+"""The one training loop."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rl_runner.config.tree import Config
+from rl_runner.policies.evaluate import play, score
+from rl_runner.runs.checkpoint import Checkpoints
+from rl_runner.runs.results import Results
+from rl_runner.stop import StopRequest
+from rl_runner.training.agent import Agent
+
+_REPORT_SECONDS = 0.25
+
+
+class Loop:
+    """Each turn does one small piece of work, and the run can be saved between any two."""
+
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        results: Results,
+        checkpoints: Checkpoints,
+        stop: StopRequest,
+        report: Callable[[int], None],
+    ) -> None:
+        self.config, self.agent, self.results, self.checkpoints = config, agent, results, checkpoints
+        self.stop, self.report = stop, report
+        self.logged_step = -1
+        self.clock_zero = time.monotonic()
+
+    @property
+    def step(self) -> int:
+        return self.agent.collector.step
+
+    def run(self) -> bool:
+        """Train to `total_steps` and return True, or save and return False when asked to stop."""
+        self._train()
+        self.save()
+        # After the last save, so that extending the run drops this evaluation.
+        if not self.stop.signal and self.results.evaluated_step != self.step:
+            self.evaluate(on_schedule=False)
+        done = self.step >= self.config["total_steps"] and not self.agent.learner.owed
+        return done and self.results.evaluated_step == self.step
+
+    def _train(self) -> None:
+        config, agent, collector, learner = self.config, self.agent, self.agent.collector, self.agent.learner
+        log_every, eval_every = config["log"]["every"], config["eval"]["every"]
+        save_every = config["checkpoint"]["every_seconds"]
+        next_report, next_save = 0.0, time.monotonic() + save_every
+        while not self.stop.signal:
+            step = collector.step
+            if learner.owed:
+                learner.work(step)
+            elif step % log_every == 0 and step != self.logged_step:
+                self.results.log(step, learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
+                self.logged_step = step
+            elif step % eval_every == 0 and step != self.results.evaluated_step:
+                self.evaluate(on_schedule=True)
+            elif step >= config["total_steps"]:
+                return
+            elif episode := agent.step():
+                self.results.log(collector.step, episode)
+
+            now = time.monotonic()
+            if now >= next_report:
+                self.report(collector.step)
+                next_report = now + _REPORT_SECONDS
+            if now >= next_save:
+                self.save()
+                next_save = time.monotonic() + save_every
+
+    def evaluate(self, on_schedule: bool) -> None:
+        self.agent.learner.meter.settle()
+        policy = self.agent.policy()
+        scores = score(play(policy, self.config), lambda: self.stop.signal)
+        self.report(self.step)
+        if scores is not None:
+            row = {"step": self.step, **scores, "wall_time": round(time.monotonic() - self.clock_zero, 3)}
+            self.results.add_evaluation(row, policy.to_bytes(), may_be_best=on_schedule)
+            self.report(self.step)
+
+    def save(self) -> None:
+        self.report(self.step)
+        state = {
+            "agent": self.agent.state_dict(),
+            "results": self.results.state_dict(),
+            "logged_step": self.logged_step,
+            "wall_time": time.monotonic() - self.clock_zero,
+        }
+        self.checkpoints.save(self.step, state, self.agent.buffer)
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """False if the episode under way could not be re-entered."""
+        exact = self.agent.restore(state["agent"])
+        self.results.load_state_dict(state["results"])
+        self.logged_step = state["logged_step"]
+        self.clock_zero = time.monotonic() - state["wall_time"]
+        return exact
