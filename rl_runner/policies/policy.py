@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import io
 import os
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,13 +73,22 @@ def load_policy(run: str | os.PathLike[str], which: str = "last") -> Policy:
     if not path.exists():
         raise BadInput(f"{path} does not exist: a run saves its policies from its first evaluation on.")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-        found = content["format"]
+        file = io.BytesIO(path.read_bytes())
+        # torch.load ignores the archive's checksums, so a flipped bit would pass as a weight.
+        if zipfile.ZipFile(file).testzip():
+            raise zipfile.BadZipFile
+        file.seek(0)
+        content = torch.load(file, map_location="cpu", weights_only=True)
+        refuse_newer(content["format"], POLICY_FORMAT, path)
+        config, adapter = upgraded(content["config"]), Adapter.from_description(content["spaces"])
+    except BadInput:
+        raise
     except Exception as error:
-        raise BadInput(f"{path} is damaged, or is not a policy ({type(error).__name__}).") from error
-    refuse_newer(found, POLICY_FORMAT, path)
+        raise BadInput(
+            f"{path} is damaged, or is not a policy ({type(error).__name__}). "
+            "Copy it again, or use the run's other policy."
+        ) from error
 
-    config, adapter = upgraded(content["config"]), Adapter.from_description(content["spaces"])
     with torch.random.fork_rng(devices=[]):
         algorithm = part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
     try:
