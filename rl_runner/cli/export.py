@@ -1,0 +1,32 @@
+"""Write a saved policy as one ONNX file: raw observations in, the environment's actions out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rl_runner.policies.arguments import PolicyParser
+from rl_runner.policies.output import require_suffix, require_writable, writing
+
+
+def run(args: list[str]) -> int:
+    parser = PolicyParser("export", __doc__, plays=False)
+    parser.add_argument("--out", type=Path, default="policy.onnx", metavar="FILE", help="default: %(default)s")
+    options = parser.read(args)
+    require_suffix(options.out, ".onnx")
+    require_writable(options.out)
+
+    # Imported late, so that --help and mistakes are answered at once.
+    from rl_runner.policies.export import describe_signature, to_onnx
+    from rl_runner.policies.policy import load_policy
+    from rl_runner.policies.summary import describe_policy
+
+    policy = load_policy(options.run, options.policy)
+    print(describe_policy(policy, options.run, options.policy), flush=True)
+    model = to_onnx(policy)
+    verb = "Replaced" if options.out.exists() else "Wrote"
+    with writing(options.out) as file:
+        file.write(model)
+    for line in describe_signature(model):
+        print(f"  {line}")
+    print(f"{verb} {options.out}")
+    return 0

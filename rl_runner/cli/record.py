@@ -1,0 +1,37 @@
+"""Write a saved policy's episodes as an npz file for demos.path."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rl_runner.cli.parser import positive_number
+from rl_runner.policies.arguments import PolicyParser
+from rl_runner.policies.output import require_writable
+
+
+def run(args: list[str]) -> int:
+    parser = PolicyParser("record", __doc__, plays=True)
+    parser.add_argument("--episodes", type=positive_number, default=10, metavar="N", help="default: %(default)s")
+    parser.add_argument("--out", type=Path, default="demos.npz", metavar="FILE", help="default: %(default)s")
+    options = parser.read(args)
+    require_writable(options.out)
+
+    # Imported late, so that --help and mistakes are answered at once.
+    from rl_runner.demos.write import write_demonstrations
+    from rl_runner.nn.runtime import compute_settings
+    from rl_runner.policies.policy import load_policy
+    from rl_runner.policies.record import record_episodes, refuse_foreign_file
+    from rl_runner.policies.summary import describe_policy, describe_score
+    from rl_runner.policies.trial import trial_config
+
+    refuse_foreign_file(options.out)
+    policy = load_policy(options.run, options.policy)
+    config = trial_config(policy, options.overrides, options.seed, options.episodes)
+    print(describe_policy(policy, options.run, options.policy), flush=True)
+    with compute_settings(config["device"]["threads"]):
+        steps, scores = record_episodes(policy, config)
+    verb = "Replaced the earlier recording in" if options.out.exists() else "Wrote"
+    write_demonstrations(options.out, steps)
+    print(f"  {describe_score(scores, config)}")
+    print(f"{verb} {options.out} ({len(steps):,} steps)")
+    return 0

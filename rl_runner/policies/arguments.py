@@ -1,0 +1,38 @@
+"""The command-line arguments that eval, export and record share. Imports nothing slow."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from pathlib import Path
+
+from rl_runner.cli.parser import Parser, whole_number
+
+
+class PolicyParser(Parser):
+    """Takes a run and one of its policies and, for a command that `plays` it, a seed and `env.*` overrides."""
+
+    def __init__(self, command: str, description: str | None, *, plays: bool) -> None:
+        super().__init__(command, description)
+        self.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or a policy file")
+        self.add_argument("--policy", choices=("last", "best"), help="which of the run's policies (default: last)")
+        if plays:
+            self.add_argument(
+                "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"
+            )
+            self.add_argument("--seed", type=whole_number, metavar="N", help="seeds the episodes (default: the run's)")
+
+    def read(self, args: list[str]) -> Namespace:
+        options = self.parse_intermixed_args(args)
+        if options.policy and options.run.is_file():
+            self.error(f"--policy chooses within a run's folder, but {options.run} is a file. Drop --policy")
+        options.policy = options.policy or "last"
+        for override in getattr(options, "overrides", []):
+            self._check_override(override)
+        return options
+
+    def _check_override(self, override: str) -> None:
+        key, equals, _ = override.lstrip("+").partition("=")
+        if flag := {"seed": "--seed", "eval.episodes": "--episodes"}.get(key):
+            self.error(f"write {flag} N in place of '{override}'")
+        if not equals or key.partition(".")[0] != "env":
+            self.error(f"'{override}' is not a setting of the form env.key=value")

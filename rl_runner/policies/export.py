@@ -1,0 +1,128 @@
+"""A policy as one self-contained ONNX model, checked against the policy itself."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+
+import numpy as np
+import torch
+
+from rl_runner.envs.spaces import Leaf
+from rl_runner.errors import RunFailed, import_extra
+from rl_runner.policies.policy import Policy
+from rl_runner.policies.standalone import Standalone
+
+_OPSET = 18
+_CHECKED_ROWS = 64
+_TOLERANCE = 1e-3  # of an action's half range: far above rounding, far below a wrong graph
+
+
+def to_onnx(policy: Policy) -> bytes:
+    # onnxruntime reports its use to Microsoft unless told otherwise before it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    for package in ("onnx", "onnxscript", "onnxruntime"):
+        import_extra(package, "rlrun export", "onnx")
+    rng = np.random.default_rng(0)
+    inputs = {_input_name(leaf): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
+    try:
+        with _silence():
+            model = _trace(policy, inputs)
+            actions = _run(model, inputs)
+    except Exception as error:
+        cause = error.__cause__ or error
+        first_line = str(cause).strip().partition("\n")[0]
+        raise RunFailed(
+            f"The policy of {policy.config['algo']['class']} cannot be exported: {type(cause).__name__}: {first_line}\n"
+            "Its forward() must use torch operations only, and not branch on a tensor's values."
+        ) from error
+    _check_agreement(policy, inputs, actions)
+    return model
+
+
+def describe_signature(model: bytes) -> list[str]:
+    import onnx
+
+    graph, lines = onnx.load_from_string(model).graph, []
+    for role, values in (("input", graph.input), ("output", graph.output)):
+        for value in values:
+            tensor = value.type.tensor_type
+            shape = ", ".join(dim.dim_param or str(dim.dim_value) for dim in tensor.shape.dim)
+            lines.append(f"{role} {value.name}: {onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)} [{shape}]")
+    return lines
+
+
+def _input_name(leaf: Leaf) -> str:
+    return "/".join(["observation", *map(str, leaf.path)])
+
+
+def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+    size = (_CHECKED_ROWS, len(leaf.low))
+    rows: np.ndarray
+    if leaf.one_hot:
+        rows = rng.integers(np.array(leaf.low, np.int64), np.array(leaf.high, np.int64), size, endpoint=True)
+    else:
+        rows = rng.standard_normal(size)
+        if policy.normalizer is not None:
+            rows = rows / policy.normalizer.scale[leaf.columns] + policy.normalizer.shift[leaf.columns]
+        rows = rows.clip(leaf.low, leaf.high).astype(np.float32)
+    return rows.reshape(-1, *leaf.shape)
+
+
+def _trace(policy: Policy, inputs: dict[str, np.ndarray]) -> bytes:
+    batch = torch.export.Dim("batch")
+    program = torch.onnx.export(
+        Standalone(policy).eval(),
+        ([torch.from_numpy(rows) for rows in inputs.values()],),
+        input_names=list(inputs),
+        output_names=["action"],
+        dynamic_shapes=([{0: batch} for _ in inputs],),
+        opset_version=_OPSET,
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of the user's machine
+    return bytes(model.SerializeToString())
+
+
+def _run(model: bytes, inputs: dict[str, np.ndarray]) -> np.ndarray:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]).run(None, inputs)[0]
+
+
+def _check_agreement(policy: Policy, inputs: dict[str, np.ndarray], actions: np.ndarray) -> None:
+    adapter = policy.adapter
+    observations = np.zeros((_CHECKED_ROWS, adapter.obs_dim), np.float32)
+    for leaf, rows in zip(adapter.leaves, inputs.values(), strict=True):
+        observations[:, leaf.columns] = leaf.encode(rows)
+    expected = np.array([adapter.env_action(policy.inner_action(obs)) for obs in observations])
+    tolerance = 0 if adapter.discrete else _TOLERANCE * adapter.action_radius.reshape(adapter.actions.shape)
+    agree = actions.shape == expected.shape and np.isclose(actions, expected, rtol=1e-6, atol=tolerance).mean()
+    # Rounding may tip a near tie between two whole numbers.
+    if agree < (1 if expected.dtype.kind == "f" else 0.95):
+        raise RunFailed(
+            f"The ONNX model does not act like the policy of {policy.config['algo']['class']}, so it was not written. "
+            "The policy's forward() must be deterministic, finite, and treat each row of a batch on its own."
+        )
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The exporter warns, logs and prints about its own internals."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,44 @@
+"""Where the commands put their files."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from rl_runner.errors import BadInput
+from rl_runner.runs.files import replacing
+
+
+def require_suffix(path: Path, *suffixes: str) -> None:
+    """Also keeps a slip of the shell's completion from replacing one of the run's own files."""
+    if path.suffix.lower() not in suffixes:
+        raise BadInput(f"Cannot write {path}: give it a name that ends in {' or '.join(suffixes)}.")
+
+
+def require_writable(path: Path) -> None:
+    """Finds out before the work is done, and leaves nothing behind."""
+    with _refusing_os_errors(path):
+        if path.exists() and not path.is_file():
+            raise BadInput(f"Cannot write {path}: it is a folder or a device. Name a file.")
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    with _refusing_os_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
+            yield file
+
+
+@contextmanager
+def _refusing_os_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error

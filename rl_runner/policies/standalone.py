@@ -1,0 +1,80 @@
+"""A whole policy as one torch module: the adapter and the normaliser, restated in operations that can be traced."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.envs.spaces import Leaf
+from rl_runner.nn.mlp import MLP
+from rl_runner.policies.policy import Policy
+
+
+class Standalone(nn.Module):
+    """A batch of each leaf of the observation in, a batch of the environment's actions out."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.net = policy.snapshot(policy.step).module
+        for module in self.net.modules():
+            if isinstance(module, MLP):
+                module.fast = False  # the fused path cannot be traced
+        adapter, normalizer, actions = policy.adapter, policy.normalizer, policy.adapter.actions
+        self.encoders = nn.ModuleList(_OneHot(leaf) if leaf.one_hot else _Flat(leaf) for leaf in adapter.leaves)
+        self.absorbing, self.actions = adapter.absorbing, actions
+        self.limit = None if normalizer is None else normalizer.limit
+        if normalizer is not None:
+            self.shift, self.scale = _constant(normalizer.shift), _constant(normalizer.scale)
+        self.action_dtype = torch.from_numpy(np.zeros(0, actions.dtype)).dtype
+        # Not every runtime has float64, so it appears only where the actions need it.
+        precision = np.float32 if actions.dtype in ("float16", "float32") else np.float64
+        self.centre, self.radius, self.low, self.high = (
+            _constant(np.array(values, precision))
+            for values in (adapter.action_centre, adapter.action_radius, actions.low, actions.high)
+        )
+
+    def forward(self, leaves: list[Tensor]) -> Tensor:
+        obs = torch.cat([encode(leaf) for encode, leaf in zip(self.encoders, leaves, strict=True)], 1)
+        if self.absorbing:
+            obs = torch.cat([obs, torch.zeros_like(obs[:, :1])], 1)
+        if self.limit is not None:
+            obs = ((obs - self.shift) * self.scale).clamp(-self.limit, self.limit)
+        return self._env_action(self.net(obs))
+
+    def _env_action(self, action: Tensor) -> Tensor:
+        if self.actions.discrete:
+            return action.reshape(-1).long() + int(self.actions.low[0])
+        scaled = self.centre + self.radius * action.to(self.radius.dtype)
+        scaled = torch.minimum(torch.maximum(scaled, self.low), self.high)
+        if not self.action_dtype.is_floating_point:
+            scaled = scaled.round()
+        return scaled.to(self.action_dtype).reshape(-1, *self.actions.shape)
+
+
+class _Flat(nn.Module):
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__()
+        self.entries = math.prod(leaf.shape)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.reshape(-1, self.entries)
+
+
+class _OneHot(_Flat):
+    """Each column compares one entry of the leaf with one of the values that it can take."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf)
+        choices = [np.arange(low, high + 1, dtype=np.int64) for low, high in zip(leaf.low, leaf.high, strict=True)]
+        self.entry = _constant(np.repeat(np.arange(len(choices), dtype=np.int64), [len(c) for c in choices]))
+        self.choice = _constant(np.concatenate(choices))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (super().forward(values).index_select(1, self.entry) == self.choice).float()
+
+
+def _constant(values: np.ndarray) -> Tensor:
+    return nn.Buffer(torch.tensor(values))

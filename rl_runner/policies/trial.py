@@ -1,0 +1,70 @@
+"""The config under which a saved policy is played again."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+import numpy as np
+
+from rl_runner.config.compose import override_saved
+from rl_runner.config.tree import Config
+from rl_runner.envs.make import make_env
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
+from rl_runner.policies.policy import Policy
+
+_TRAINING_ONLY = {
+    "normalize_obs": "the policy carries its own normalisation. Drop it",
+    "train_wrappers": "those apply in training only. Use env.wrappers",
+}
+
+
+def trial_config(policy: Policy, overrides: list[str], seed: int | None, episodes: int | None) -> Config:
+    """The policy's config with the user's changes, checked to give an environment that the policy fits."""
+    saved = policy.config
+    config = override_saved(saved, overrides) if overrides else saved
+    for key, reason in _TRAINING_ONLY.items():
+        if config["env"][key] != saved["env"][key]:
+            raise BadInput(f"env.{key} would have no effect: {reason}.")
+    _check_spaces(policy, config["env"], overrides)
+    return config | {
+        "seed": saved["seed"] if seed is None else seed,
+        "eval": saved["eval"] | {"episodes": episodes or saved["eval"]["episodes"]},
+    }
+
+
+def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
+    trained, found = policy.adapter, _adapter(env, policy)
+    if found.describe() == trained.describe():
+        return
+    # env.train_wrappers may have given training other bounds or dtypes than the run's own evaluation had.
+    same_layout = _layout(found) == _layout(trained)
+    if same_layout and found.describe() == _adapter(policy.config["env"], policy).describe():
+        return
+    difference = "their bounds or dtypes differ"
+    if not same_layout:
+        difference = f"it has {_layout(found)}, where the policy has {_layout(trained)}"
+    if overrides:
+        raise BadInput(
+            f"With {' '.join(overrides)}, the spaces of {env['id']} are not the policy's: {difference}. "
+            "Override only what keeps the spaces, or train a policy on that task."
+        )
+    raise BadInput(
+        f"The spaces of {env['id']} have changed since training: {difference}. Restore the environment's old version."
+    )
+
+
+def _adapter(config: Config, policy: Policy) -> Adapter:
+    with closing(make_env(config, training=False)) as env:
+        return Adapter.from_spaces(env.observation_space, env.action_space, policy.adapter.absorbing)
+
+
+def _layout(adapter: Adapter) -> str:
+    parts = []
+    for leaf in adapter.leaves:
+        choices = np.subtract(leaf.high, leaf.low).astype(int) + 1 if leaf.one_hot else None
+        kind = f"of shape {tuple(leaf.shape)}" if choices is None else f"of {' x '.join(map(str, choices))} values"
+        parts.append(f"'{'/'.join(map(str, leaf.path))}' {kind}" if leaf.path else kind)
+    shape = tuple(adapter.actions.shape)
+    actions = f"{adapter.action_dim} discrete actions" if adapter.discrete else f"actions of shape {shape}"
+    return f"observations {', '.join(parts)} and {actions}"

@@ -1,0 +1,113 @@
+import csv
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from policies import policy_toys
+
+from rl_runner import BadInput
+from rl_runner.cli import eval as eval_command
+
+
+@pytest.fixture
+def evaluate(capsys):
+    def run(*args):
+        capsys.readouterr()
+        assert eval_command.run(list(map(str, args))) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def shown(output, label):
+    return float(re.search(rf"{label}: +return (\S+)", output)[1])
+
+
+def logged_returns(run):
+    rows = csv.DictReader((run / "eval.csv").read_text().splitlines())
+    return {int(row["step"]): float(row["return_mean"]) for row in rows}
+
+
+def test_last_and_best_reproduce_their_logged_scores_and_change_nothing(train, evaluate):
+    # The last step is off the schedule, so its policy is never the best.
+    run = train("algo=sac", "env.normalize_obs=true", "eval.every=15", "eval.episodes=2", "seed=2")
+    before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    returns = logged_returns(run)
+    for flags, step in (([], 40), (["--policy", "best"], max((0, 15, 30), key=returns.get))):
+        output = evaluate(run.parent, *flags)
+        assert f"at step {step}\n" in output
+        assert shown(output, "now") == shown(output, "logged") == round(returns[step], 3)
+        assert "identical" in output
+    assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+
+def test_the_least_difference_from_the_log_is_reported(toy_run, evaluate, tmp_path):
+    run = shutil.copytree(toy_run, tmp_path / "seed_3")
+    logged, file = logged_returns(run)[40], run / "eval.csv"
+    file.write_text(file.read_text().replace(str(logged), str(logged + 1e-9)))
+    output = evaluate(run)
+    assert "differs from the logged score" in output and "identical" not in output
+
+
+def test_seed_episodes_and_overrides_take_effect(toy_run, evaluate):
+    logged = logged_returns(toy_run)[40]
+    assert "identical" in evaluate(toy_run, "--seed", 3, "--episodes", 2)
+    for flags in (["--seed", 0], ["--episodes", 3]):
+        output = evaluate(toy_run, *flags)
+        assert shown(output, "now") != shown(output, "logged") == round(logged, 3)
+        assert "warning" not in output
+    assert shown(evaluate(toy_run, "env.kwargs.bonus=2"), "now") == round(logged + 10, 3)
+    assert "length 2.0" in evaluate(toy_run, "--episodes", 1, "env.max_episode_steps=2")
+
+
+def test_a_policy_file_is_scored_without_a_log(toy_run, evaluate):
+    output = evaluate(toy_run / "policy_last.pt")
+    assert shown(output, "now") == round(logged_returns(toy_run)[40], 3)
+    assert "logged" not in output
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("env.kwargs.obs=discrete", r"of 7 values.*policy has observations of shape \(3,\)"),
+        ("env.kwargs.act=whole", "bounds or dtypes differ"),
+        ("env=CartPole-v1", "2 discrete actions"),
+        ("env.kwargs.nonsense=1", "Check env.kwargs"),
+        ("env.max_episode_step=3", "max_episode_steps"),
+        ("env.normalize_obs=false", "no effect"),
+        ("env.train_wrappers=[ClipAction]", "training only"),
+        ("algo.lr=1", "env.key=value"),
+        ("seed=1", "write --seed N"),
+        ("--episodes=0", "at least 1"),
+        ("--video=film.avi", r"\.mp4 or \.gif"),
+    ],
+)
+def test_bad_input(toy_run, evaluate, argument, message):
+    with pytest.raises(BadInput, match=message):
+        evaluate(toy_run, argument)
+
+
+def test_policy_flag_is_not_ignored_for_a_file(toy_run, evaluate):
+    with pytest.raises(BadInput, match="Drop --policy"):
+        evaluate(toy_run / "policy_last.pt", "--policy", "best")
+
+
+def test_an_environment_edited_since_training_is_refused(toy_run, evaluate, monkeypatch):
+    monkeypatch.setitem(policy_toys.ACTIONS, "box", policy_toys.ACTIONS["matrix"])
+    with pytest.raises(BadInput, match="changed since training"):
+        evaluate(toy_run)
+
+
+def test_bounds_that_only_training_saw_are_no_obstacle(train, evaluate):
+    run = train("env.train_wrappers=[{class:RescaleObservation,min_obs:-1.0,max_obs:1.0}]")
+    assert "identical" in evaluate(run)
+
+
+@pytest.mark.parametrize("command", ["eval", "export", "record"])
+def test_help_imports_nothing_slow(command):
+    arguments = [sys.executable, "-X", "importtime", "-m", "rl_runner", command, "--help"]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert f"usage: rlrun {command}" in done.stdout
+    assert not re.search(r"\| +(torch|numpy|gymnasium|hydra)$", done.stderr, re.MULTILINE)
