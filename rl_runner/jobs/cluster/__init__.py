@@ -1,0 +1,1 @@
+"""Hydra's plugins: the Ray and submitit launchers and the Optuna sweeper."""

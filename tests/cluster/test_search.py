@@ -1,0 +1,68 @@
+import os
+import signal
+from statistics import fmean
+
+import psutil
+import pytest
+import yaml
+from cluster.helpers import TINY, alive, evaluations, record, started, wait_for
+from support import REPO, rlrun
+
+pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+
+OPTUNA = ["-m", "hydra/sweeper=optuna", "env=fated:Fated", *TINY]
+
+
+def saved_search(project):
+    (file,) = project.glob("outputs/search-*.yaml")
+    return yaml.safe_load(file.read_text())
+
+
+def final_return(folder):
+    return float(evaluations(folder)[-1].split(",")[1])
+
+
+def test_the_example_finds_the_best_trial_and_a_repeat_runs_nothing(tmp_path):
+    args = ["-m", "--config-dir", REPO / "examples/search", "+experiment=pendulum", *TINY, "hydra.sweeper.n_trials=2"]
+    # One at a time, with the second proposal resting on the first one's score.
+    args += ["hydra.sweeper.n_jobs=1", "hydra.sweeper.sampler.n_startup_trials=1"]
+    printed = rlrun(*args, cwd=tmp_path)
+    search = saved_search(tmp_path)
+    scores = [final_return(tmp_path / trial["runs"][0]) for trial in search["trials"]]
+    assert [trial["score"] for trial in search["trials"]] == scores and len(set(scores)) == 2
+    assert search["complete"] and search["best"]["score"] == max(scores)
+    assert f"with score {max(scores):.1f}: {' '.join(search['best']['overrides'])}" in printed
+
+    assert rlrun(*args, cwd=tmp_path).count("has already run 200 steps") == 2
+    assert saved_search(tmp_path) == search
+    assert [path.name for path in tmp_path.iterdir()] == ["outputs"]
+
+
+def test_failed_and_invalid_trials_do_not_end_a_search_on_a_launcher(project):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    space = ["env.kwargs.fate=broken,calm", "algo.gamma=0.9,7", "hydra.sweeper.n_trials=10", "seed=0,1"]
+    printed = rlrun(*OPTUNA, *space, "hydra/launcher=submitit_local", cwd=project, status=1)
+
+    search = saved_search(project)
+    errors = " ".join(trial["error"] or "" for trial in search["trials"])
+    assert "the simulator broke" in errors and "algo.gamma" in errors
+    assert search["complete"] and len(search["trials"]) == 10
+    assert printed.count("Running in process") == 4  # equal trials share their runs
+    best = search["best"]
+    assert best["overrides"] == ["env.kwargs.fate=calm", "algo.gamma=0.9"] and len(best["runs"]) == 2
+    assert best["score"] == fmean(final_return(project / run) for run in best["runs"])
+
+
+def test_ctrl_c_saves_the_trial_ends_the_search_and_leaves_no_process(project):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    space = ["algo.lr=interval(0.001,0.01)", "hydra.sweeper.n_jobs=2", "env.kwargs.fate=slow", "total_steps=100000"]
+    with started(*OPTUNA, *space, "hydra/launcher=submitit_local", "-j", "1", cwd=project) as search:
+        wait_for((project / "under-way").exists)
+        family = psutil.Process(search.pid).children(recursive=True)
+        os.killpg(search.pid, signal.SIGINT)
+        printed, _ = search.communicate(timeout=60)
+    assert search.returncode == 130, printed
+    assert "Repeat the command to continue" in printed and "Traceback" not in printed
+    assert family and not alive(family)
+    waiting, saved = sorted(record(run)["step"] for run in project.glob("outputs/*/*/seed_0"))
+    assert waiting == 0 and saved >= 100
