@@ -68,7 +68,10 @@ def cluster(network, tmp_path):
     prefix, env = network
     private = tmp_path / "private"
     private.mkdir()
-    ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
+    program = str(Path(sys.executable).with_name("ray"))
+    # The token lands in the test's own HOME. Older releases of Ray have no such command and need none.
+    subprocess.run([*prefix, program, "get-auth-token", "--generate"], env=os.environ | env, capture_output=True)
+    ray = [program, "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
     ray += ["--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
     head = [*ray, "--head", "--port=6399", "--include-dashboard=false"]
     second = shlex.join([*ray, f"--address={HEAD}", '--resources={"second": 9}'])
