@@ -1,0 +1,142 @@
+"""The same training job in rlrun, Stable-Baselines3 and SBX. Each builder returns `advance(steps)`."""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+WARMUP = 1000
+Advance = Callable[[int], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    algo: str
+    env: str
+    width: int = 256
+    batch: int = 256
+    her: bool = False
+    steps: int = 200  # in one timed turn
+
+
+CASES = {
+    "td3": Case("td3", "Hopper-v4"),
+    "sac": Case("sac", "Hopper-v4"),
+    "ddpg": Case("ddpg", "Hopper-v4"),
+    "dqn": Case("dqn", "CartPole-v1", width=64, batch=64, steps=1000),
+    "sac-her": Case("sac", "FetchReach-v4", her=True, steps=100),
+    "td3-humanoid": Case("td3", "Humanoid-v4", steps=100),
+    "sac-humanoid": Case("sac", "Humanoid-v4", steps=100),
+}
+
+
+def rlrun_overrides(case: Case) -> list[str]:
+    overrides = [f"algo={case.algo}", f"env={case.env}", "tuned=none", "algo.lr=3e-4", f"algo.warmup_steps={WARMUP}"]
+    overrides += [f"algo.hidden=[{case.width},{case.width}]", f"algo.batch_size={case.batch}"]
+    if case.algo == "dqn":  # as Stable-Baselines3's, which has no double Q and always clips
+        overrides += ["algo.double=false", "algo.max_grad_norm=10", "algo.exploration.schedule=constant"]
+        overrides += ["algo.exploration.start=0.05"]
+    return overrides + (["buffer=her"] if case.her else [])
+
+
+_UNTIL_EXIT = ExitStack()
+atexit.register(_UNTIL_EXIT.close)
+
+
+def rlrun_loop(overrides: list[str], threads: int = 1) -> Any:
+    """The product's own loop, with its logging, set up as a run would; it evaluates at step 0 only."""
+    from rl_runner.config.compose import Composer
+    from rl_runner.nn.runtime import compute_settings
+    from rl_runner.runs.checkpoint import Checkpoints
+    from rl_runner.runs.folder import RunFolder
+    from rl_runner.runs.results import Results
+    from rl_runner.stop import StopRequest
+    from rl_runner.training.agent import Agent
+    from rl_runner.training.loop import Loop
+
+    config = Composer().compose(["eval.every=1e12", "eval.episodes=1", "device=cpu", *overrides]).config
+    _UNTIL_EXIT.enter_context(compute_settings(threads))
+    folder = RunFolder(Path(_UNTIL_EXIT.enter_context(tempfile.TemporaryDirectory())) / "seed_0")
+    folder.path.mkdir()
+    results, checkpoints = Results(folder, tensorboard=False), Checkpoints(folder.checkpoint_folder)
+    results.open()
+    return Loop(config, Agent(config), results, checkpoints, StopRequest(), lambda step: results.flush())
+
+
+def advance_loop(loop: Any, steps: int) -> None:
+    loop.config["total_steps"] = loop.step + steps
+    loop._train()
+
+
+def rlrun(case: Case, threads: int, extra: list[str]) -> Advance:
+    loop = rlrun_loop([*rlrun_overrides(case), *extra], threads)
+    return lambda steps: advance_loop(loop, steps)
+
+
+def floor(case: Case, threads: int, extra: list[str]) -> Advance:
+    """Only the matrix products of rlrun's updates, each on ready, contiguous operands."""
+    import torch
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    shapes = []
+
+    class Products(TorchDispatchMode):
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if func.overloadpacket.__name__ in ("mm", "addmm", "addmm_"):
+                shapes.append((*args[-2].shape, args[-1].shape[1]))
+            return func(*args, **(kwargs or {}))
+
+    loop = rlrun_loop([*rlrun_overrides(case), *extra, "device=cpu"], threads)
+    advance_loop(loop, WARMUP)
+    with Products():
+        advance_loop(loop, 2)  # a whole period of TD3's delayed actor
+    operands = {(m, k, n): (torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)) for m, k, n in set(shapes)}
+    products = [operands[shape] for shape in shapes]
+
+    def advance(steps: int) -> None:
+        for left, right, out in products * (steps // 2):
+            torch.mm(left, right, out=out)
+
+    return advance
+
+
+def _peer(library: str, case: Case, threads: int, device: str) -> Advance:
+    import gymnasium
+    import numpy as np
+    import torch
+    from stable_baselines3 import HerReplayBuffer
+    from stable_baselines3.common.noise import NormalActionNoise
+
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(threads)
+    if case.her:
+        importlib.import_module("gymnasium_robotics")
+    env = gymnasium.make(case.env)
+    options: dict[str, Any] = {"learning_rate": 3e-4, "batch_size": case.batch, "learning_starts": WARMUP}
+    options |= {"buffer_size": 1_000_000, "train_freq": 1, "gradient_steps": 1, "seed": 0, "device": device}
+    options["policy_kwargs"] = {"net_arch": [case.width, case.width]}
+    if case.algo in ("td3", "ddpg"):
+        shape: Any = env.action_space.shape
+        options["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, 0.1))
+    if case.algo == "dqn":
+        options |= {"target_update_interval": 500, "exploration_initial_eps": 0.05, "exploration_final_eps": 0.05}
+    if case.her:
+        options["replay_buffer_class"] = HerReplayBuffer
+    algorithm = getattr(importlib.import_module(library), case.algo.upper())
+    model = algorithm("MultiInputPolicy" if case.her else "MlpPolicy", env, **options)
+    return lambda steps: model.learn(steps, reset_num_timesteps=False)
+
+
+def sb3(case: Case, threads: int, extra: list[str]) -> Advance:
+    return _peer("stable_baselines3", case, threads, "cuda" if "device=cuda" in extra else "cpu")
+
+
+def sbx(case: Case, threads: int, extra: list[str]) -> Advance:
+    return _peer("sbx", case, threads, "cpu")  # JAX picks its own device, and a thread for each allowed core
