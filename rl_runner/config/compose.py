@@ -62,7 +62,7 @@ class Composer:
 
         check_combination(config)
 
-        result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine))
+        result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine, config))
         flat, flat_untuned = flatten(config), flatten(untuned)
         for key in differing_keys(flat, flat_untuned):
             source = next((layer.source for layer in tuned[::-1] if key in flatten(layer.values)), tuned[-1].source)
@@ -215,16 +215,17 @@ def _merged(layers: list[Layer]) -> Config:
     return tree
 
 
-def _replacements(layers: list[Layer], mine: list[Layer]) -> list[str]:
+def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> list[str]:
     """A line for each file that replaces another's values, so that no edit is overridden in silence."""
     notes, seen = [], dict[str, Any]()
     typed = flatten(_merged([layer for layer in mine if layer.source == _COMMAND_LINE]))
     for layer in layers + [layer for layer in mine if layer.source != _COMMAND_LINE]:
         flat = flatten(layer.values)
         replaced = [
-            f"{key}={show(value)} (was {show(seen[key])})"
+            f"{key}={show(lookup(config, key) if '${' in str(value) else value)} (was {show(seen[key])})"
             for key, value in flat.items()
             if seen.get(key, "???") != "???"
+            and not (_FOLLOWER.fullmatch(str(seen[key])) and is_complete(layer))
             and key not in typed
             and not same_value(value, seen[key])
             and key.partition(".")[2] not in ("name", "class")

@@ -185,7 +185,7 @@ class LibrarySource(ConfigSource):
         return ConfigResult(self.provider, self.full_path(), config, {"package": "_global_"})
 
     def is_group(self, config_path: str) -> bool:
-        return not config_path or bool(self.library.options(config_path))
+        return config_path in ("", "experiment") or bool(self.library.options(config_path))
 
     def is_config(self, config_path: str) -> bool:
         return bool(self.library.layers(config_path.removesuffix(".yaml")))

@@ -73,6 +73,7 @@ class Selector:
             Plugins.instance()  # slow, so only when a file names a launcher or sweeper
             self._repository = CachingConfigRepository(self.loader.repository)
             return self._defaults_list(arguments, with_plugins=True)
+        assert not found.config_overrides, "every argument names a group"
         return [str(entry.config_path).removesuffix(".yaml") for entry in found.defaults]
 
     def explain(self, error: Exception) -> BadInput:

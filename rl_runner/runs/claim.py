@@ -62,7 +62,7 @@ class Placer:
                 for path, other in self._settings.items()
                 if path.parent == env_folder and not differing_keys(settings, other)
             )
-            free = (path for path in _candidates(env_folder, label, settings) if self._is_free(path))
+            free = (path for path in _candidates(env_folder, label, settings) if self._is_open_to(path, settings))
             folder = next(itertools.chain(known, free))
         self._settings[folder] = settings
         return RunFolder(folder / f"seed_{config['seed']}")
@@ -78,6 +78,13 @@ class Placer:
     def _is_free(self, folder: Path) -> bool:
         empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
         return empty and folder not in self._settings
+
+    def _is_open_to(self, folder: Path, settings: Config) -> bool:
+        """Free, or claimed for these same settings since the scan."""
+        if self._is_free(folder):
+            return True
+        stored = _stored_settings(folder)
+        return stored is not None and not differing_keys(settings, stored)
 
     def _check_named(self, folder: Path, settings: Config) -> None:
         if self._is_free(folder):
