@@ -14,7 +14,7 @@ from torch.nn import functional
 class Activation(NamedTuple):
     plain: Callable[[Tensor], Tensor]
     in_place: Callable[[Tensor], Tensor]
-    backward_in_place: Callable[[Tensor, Tensor], Tensor]  # of a gradient, given the activation's output
+    backward: Callable[[Tensor, Tensor], Tensor]  # of a gradient and the output, which the result overwrites
     numpy: Callable[[np.ndarray], np.ndarray]
 
 
@@ -27,19 +27,19 @@ ACTIVATIONS = {
     "relu": Activation(
         torch.relu,
         torch.relu_,
-        lambda grad, output: _relu_backward(grad, output, 0, grad_input=grad),
+        lambda grad, output: _relu_backward(grad, output, 0, grad_input=output),
         lambda x: np.maximum(x, _ZERO),
     ),
     "elu": Activation(
         functional.elu,
         functional.elu_,
-        lambda grad, output: _elu_backward(grad, 1, 1, 1, True, output, grad_input=grad),
+        lambda grad, output: _elu_backward(grad, 1, 1, 1, True, output, grad_input=output),
         lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO))),
     ),
     "tanh": Activation(
         torch.tanh,
         torch.tanh_,
-        lambda grad, output: _tanh_backward(grad, output, grad_input=grad),
+        lambda grad, output: _tanh_backward(grad, output, grad_input=output),
         np.tanh,
     ),
 }

@@ -17,7 +17,7 @@ from rl_runner.nn.activations import ACTIVATIONS
 class MLP(nn.Module):
     """Linear layers with an activation after each but the last.
 
-    With `fast`, the whole stack is one autograd node (see `fused`); the values and gradients are the same.
+    With `fast`, on the CPU, the whole stack is one autograd node (see `fused`); the values and gradients are the same.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class MLP(nn.Module):
         return [layer._parameters[name] for layer in stack._modules.values() for name in ("weight", "bias")]
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast and x.dim() == 2:
+        if self.fast and x.is_cpu and x.dim() == 2 and x.dtype == torch.float32:
             return fused.run(x, self._weights(), ACTIVATIONS[self.activation])
         return self.plain(x)
 

@@ -1,0 +1,105 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from parts import build, column
+
+from rl_runner import Batch
+from rl_runner.algorithms.exploration import scheduled
+from rl_runner.algorithms.losses import margin_loss, smooth_action, value_loss
+
+
+@pytest.mark.parametrize(
+    ("q", "weights", "kind", "expected"),
+    [
+        ([[1.0], [4.0]], None, "mse", (0.25 + 9) / 2),
+        ([[1.0], [4.0]], None, "huber", (0.125 + 2.5) / 2),
+        ([[1.0], [4.0]], column(1, 0.5), "mse", (0.25 + 4.5) / 2),
+        ([[1.0, 0.5], [4.0, -1.0]], None, "mse", (0.25 + 9) / 2 + (0 + 4) / 2),
+        ([[1.0, 0.5], [4.0, -1.0]], column(0, 1), "huber", 2.5 / 2 + 1.5 / 2),
+    ],
+)
+def test_value_loss(q, weights, kind, expected):
+    assert value_loss(torch.tensor(q), column(0.5, 1), weights, kind).item() == expected
+
+
+def test_margin_loss_acts_on_demonstrations_only_and_carries_gradient():
+    values = torch.tensor([[1.0, 2.0, 0.0], [3.0, 1.0, 0.0], [1.0, 2.0, 0.0]], requires_grad=True)
+    loss = margin_loss(values, torch.zeros(3, 1, dtype=torch.long), column(1, 1, 0).bool(), 0.8)
+    assert loss.flatten().tolist() == pytest.approx([1.8, 0, 0])
+    loss.sum().backward()
+    assert values.grad.tolist() == [[-1, 1, 0], [0, 0, 0], [0, 0, 0]]
+
+
+def test_target_noise_is_clipped_and_then_the_sum():
+    smoothed = smooth_action(torch.tensor([0.0, 0.0, 0.9]), torch.tensor([1.0, -9.0, 1.0]), 0.2, 0.5)
+    assert smoothed.tolist() == pytest.approx([0.2, -0.5, 1])
+
+
+def test_batch_helpers():
+    batch = Batch(None, None, column(1, -1), None, column(0.5, 0), weights=column(1, 0.5))
+    assert batch.target(column(4, 4)).flatten().tolist() == [3, -1]
+    assert batch.mean(column(2, 4)).item() == 2
+    assert batch.actor_mean(column(2, 4)).item() == 3
+    batch.target_range, batch.absorbing, batch.next_absorbing = (0, 2), column(1, 0), column(0, 1)
+    assert batch.target(column(4, 4)).flatten().tolist() == [2, 0]
+    assert batch.actor_mean(column(2, 4)).item() == 4
+    assert batch.unless_absorbed(torch.ones(2, 2)).tolist() == [[1, 1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        ("constant", [1, 1, 1]),
+        ("linear", [1, 0.6, 0.2]),
+        ("exponential", [1, 0.2 + 0.8 / math.e**0.5, 0.2 + 0.8 / math.e**2]),
+    ],
+)
+def test_exploration_schedules(schedule, expected):
+    options = SimpleNamespace(schedule=schedule, start=1.0, end=0.2, decay_steps=100)
+    assert [scheduled(options, step) for step in (0, 50, 200)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("noise", "memory"), [("gaussian", 0), ("ou", 0.85)])
+def test_action_noise_is_drawn_per_dimension(noise, memory):
+    algorithm = build("algo", f"algo.exploration.noise={noise}", action_dim=2)
+    draws = np.array([algorithm.noise.perturb(np.zeros(2), 0) for _ in range(5000)])
+    fresh = draws[1:] - memory * draws[:-1]
+    assert fresh.std(0) == pytest.approx([0.1, 0.1], rel=0.05)
+    assert abs(np.corrcoef(fresh.T)[0, 1]) < 0.05
+    assert np.corrcoef(draws[1:, 0], draws[:-1, 0])[0, 1] == pytest.approx(memory, abs=0.05)
+    algorithm.end_episode()
+    assert not algorithm.noise.carried.any()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        ("", [0, 0, 1, 1, 1, 1, 1, 1]),
+        ("algo.updates_per_step=2.5", [0, 0, 2, 3, 2, 3, 2, 3]),
+        ("algo.updates_per_step=0.3333333333", [0, 0, 0, 0, 1, 0, 0, 1]),
+        ("algo.train_every=3", [0, 0, 0, 0, 3, 0, 0, 3]),
+        ("algo.train_every=3 algo.updates_per_step=0.5", [0, 0, 0, 0, 1, 0, 0, 2]),
+        ("algo.learning_starts=5", [0, 0, 0, 0, 0, 1, 1, 1]),
+        ("algo.min_episodes=2", [0, 0, 0, 0, 0, 1, 1, 1]),
+    ],
+)
+def test_updates_due(overrides, expected):
+    schedule = build("algo", "algo.warmup_steps=2", *overrides.split()).schedule
+    assert [schedule.after_step(step, None if step % 3 else 0.0) for step in range(1, 9)] == expected
+
+
+def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
+    overrides = ["algo.assessment.late_after=5", "algo.assessment.late_episodes=3", "algo.warmup_steps=0"]
+    schedule = build("algo", "algo=td7", *overrides).schedule
+    promoted, due = [], []
+    schedule._promote = lambda: promoted.append(len(due))
+    # Two-step episodes. After the third, six updates are done: the bar of 10 drops to 9, and assessments lengthen.
+    for episode, score in enumerate([10, 5, 9.5, 9.5, 8, 12, 9.2, 11, 9.1]):
+        assert schedule.after_step(2 * episode + 1, None) == 0
+        due.append(schedule.after_step(2 * episode + 2, score))
+    assert due == [2, 2, 2, 0, 4, 0, 0, 6, 2]
+    assert promoted == [0, 7]
+    assert schedule.score_to_beat == 9.2

@@ -1,0 +1,131 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from parts import compose, drive
+
+from rl_runner.buffers.batch import fold
+from rl_runner.buffers.hindsight import HindsightBuffer
+from rl_runner.buffers.infos import Infos
+from rl_runner.buffers.rows import Rows
+from rl_runner.envs.goals import GoalFunction, Goals
+from rl_runner.envs.spaces import Adapter
+from rl_runner.part import Setup
+
+
+class Numbered(gymnasium.Env):
+    """Step k goes from k to k + 0.5, so a goal names the step it came from. The reward is lopsided and reads info."""
+
+    observation_space = spaces.Dict({key: spaces.Box(-999, 999, (1,)) for key in ("achieved_goal", "desired_goal")})
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def compute_reward(self, achieved, desired, info):
+        return 2 * achieved[0] - desired[0] + info.get("bonus", 0)
+
+    def compute_terminated(self, achieved, desired, info):
+        return bool(np.all(achieved == desired))  # one wrong answer for a whole batch
+
+
+def hindsight(*overrides, demos=None):
+    adapter = Adapter.from_spaces(Numbered.observation_space, Numbered.action_space)
+    goals = Goals(Numbered(), adapter, "Numbered")
+    return HindsightBuffer(Setup(compose("buffer=her", *overrides), adapter, torch.device("cpu"), demos, goals))
+
+
+def add(buffer, k, goal=900, terminated=False, truncated=False):
+    buffer.add(np.array([k, goal]), np.zeros(1), -7, np.array([k + 0.5, goal]), terminated, truncated, {"bonus": k / 8})
+
+
+@pytest.mark.parametrize("strategy", ["future", "final", "episode"])
+@pytest.mark.parametrize("seed", range(4))
+def test_relabelled_windows_match_a_slow_model_across_wrap_around(strategy, seed):
+    rng, gamma, n, capacity = np.random.default_rng(seed), 0.5, 1 + seed % 3, 7 + seed
+    table = np.array([[k, 900, 0, -7, k + 0.5, 900, 0, k in (-3, -1)] for k in range(-5, 0)], np.float32)
+    demos = Rows(table, np.ones(5, np.float32)) if seed % 2 else None
+    overrides = [f"buffer.strategy={strategy}", f"buffer.n_step={n}", f"buffer.capacity={capacity}"]
+    buffer = hindsight(*overrides, f"buffer.prioritized={seed == 2}", demos=demos)
+    episode_of, episode = ({-5: -2, -4: -2, -3: -2, -2: -1, -1: -1} if demos else {}), 0
+    for newest in range(36):
+        ends = rng.random() < (0.3 if newest < 20 else 0.05)  # the last episodes outgrow the buffer
+        add(buffer, newest, truncated=ends)
+        episode_of[newest], episode = episode, episode + ends
+        stored = [k for k in episode_of if k < 0 or k > newest - capacity]
+        if newest % 5 == 0:
+            buffer.restored()
+
+        expected = {}
+        for k in stored:
+            mates = [j for j in stored if episode_of[j] == episode_of[k]]
+            window = [j for j in mates if k <= j < k + n]
+            real = sum(-7 * gamma**i for i in range(len(window)))
+            expected[k, 900] = [real, window[-1] + 0.5, 900, gamma ** len(window)]
+            for source in {"future": [j for j in mates if j >= k], "final": mates[-1:], "episode": mates}[strategy]:
+                cut = [j for j in window if not k <= source < j]
+                total = sum(gamma**i * (2 * (j + 0.5) - (source + 0.5) + max(j, 0) / 8) for i, j in enumerate(cut))
+                discount = 0 if cut[-1] == source else gamma ** len(cut)
+                expected[k, source + 0.5] = [total, cut[-1] + 0.5, source + 0.5, discount]
+
+        batch = fold(buffer.sample(2500, 0), gamma)
+        keys = [tuple(row) for row in batch.obs.tolist()]
+        assert set(keys) == set(expected)
+        found = torch.cat([batch.reward, batch.next_obs, batch.discount], 1)
+        np.testing.assert_allclose(found, [expected[key] for key in keys], atol=1e-4)
+        assert np.mean([goal != 900 for _, goal in keys]) == pytest.approx(0.8, abs=0.04)
+        assert not demos or batch.is_demo.flatten().tolist() == [k < 0 and goal == 900 for k, goal in keys]
+
+
+@pytest.mark.parametrize(("real_goal", "discount"), [(1.5, 0.5), (900, 0)])
+def test_a_new_goal_undoes_a_termination_only_if_the_real_goal_caused_it(real_goal, discount):
+    buffer = hindsight("buffer.strategy=episode")
+    add(buffer, 0, real_goal)
+    add(buffer, 1, real_goal, terminated=True)
+    batch = fold(buffer.sample(200, 0), 0.5)
+    assert set(batch.discount[(batch.obs == torch.tensor([1, 0.5])).all(1)].flatten().tolist()) == {discount}
+
+
+def test_batches_are_used_only_while_they_agree_with_single_rows():
+    calls, goals = [], np.arange(4.0).reshape(4, 1)
+
+    def honest(achieved, desired, info):
+        calls.append(achieved.ndim)
+        return achieved[..., 0]
+
+    def wrong_for_batches(achieved, desired, info):
+        return achieved[..., 0] - achieved.min()
+
+    for function, expected in [(honest, [0, 1, 2, 3]), (wrong_for_batches, [0, 0, 0, 0])]:
+        checked = GoalFunction(function)
+        assert all(checked(goals, goals, np.full(4, {})).tolist() == expected for _ in range(30))
+    assert calls[-5:] == [2] * 5
+
+
+def test_targets_are_clipped_to_the_feasible_returns():
+    assert hindsight().target_range() is None
+    buffer = hindsight("buffer.clip_targets=true", "algo.gamma=0.75", "algo.reward_scale=2")
+    assert buffer.target_range() == (-8, 0)
+
+
+def test_infos_survive_saving_with_their_types():
+    infos, restored = Infos(3), Infos(3)
+    for slot, info in enumerate([{"a": 1}, {"a": True}, {"a": np.float32(0.1), "b": {"c": np.eye(2, dtype=np.int8)}}]):
+        infos.put(slot, info)
+    restored.restore(slice(0, 3), infos.dump(slice(0, 3)))
+    assert [type(info["a"]) for info in restored.by_slot] == [int, bool, np.float32]
+    assert restored.by_slot[2]["a"] == np.float32(0.1)
+    np.testing.assert_array_equal(restored.by_slot[2]["b"]["c"], np.eye(2, dtype=np.int8), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("env", "radius", "terminates"),
+    [("FetchReach-v4", 0.05, False), ("PointMaze_UMaze-v3 env.kwargs.continuing_task=false", 0.45, True)],
+)
+def test_robotics_tasks_are_relabelled_row_by_row(env, radius, terminates):
+    pytest.importorskip("mujoco")
+    agent = drive(["algo=sac", "buffer=her", *f"env={env}".split(), "tuned=none", "device=cpu"], steps=150)
+    for _ in range(25):  # past the first checks
+        steps, goals = agent.buffer.sample(64, 0), agent.buffer.goals
+        near = (steps.next_obs[:, goals.achieved] - steps.next_obs[:, goals.desired]).norm(dim=1) <= radius
+        assert 0 < near.sum() < 64
+        assert steps.reward.flatten().tolist() == (near.float() - float(not terminates)).tolist()
+        assert steps.terminated.flatten().tolist() == (near & terminates).tolist()

@@ -1,0 +1,75 @@
+import pytest
+import torch
+
+import rl_runner
+from rl_runner.envs import lookup
+from rl_runner.jobs import preflight
+
+CASES = [
+    ("algo.lrr=1", "Unknown key algo.lrr.*Did you mean algo.lr"),
+    ("+gamma=0.9", "Did you mean algo.gamma"),
+    ("algo=tdd3", "Unknown algo 'tdd3'. Did you mean td3"),
+    ("algo=", "algo needs a value"),
+    ("env=Hoper-v4", "Did you mean Hopper-v4"),
+    ("env=Hopper-v2", "no longer loads. Use Hopper-v4 or Hopper-v5"),
+    ("env=Pusher-v4", "Use Pusher-v5"),
+    ("env=CartPole-v9", "CartPole-v1"),
+    ("env=nowhere:Task-v0", "no module 'nowhere'"),
+    ("env=toys:Wlak", "neither registers nor defines 'Wlak'. Did you mean Walk"),
+    ("env=CartPole-v1", "td3 needs continuous actions.*Use algo=dqn"),
+    ("algo=dqn env=Pendulum-v1", "dqn needs discrete actions"),
+    ("env=toys:Spaces env.kwargs.kind=image", "Image observations are not supported"),
+    ("env=toys:Spaces env.kwargs.kind=text", "Text observations are not supported"),
+    ("env=toys:Spaces env.kwargs.kind=unbounded", "actions are unbounded"),
+    ("env=toys:Spaces env.kwargs.kind=multi", "MultiDiscrete actions are not supported"),
+    ("env=Pendulum-v1 env.kwargs.gravity=1", "gravity.*Check env.kwargs"),
+    ("env.wrappers=[ClipActoin]", "Did you mean ClipAction"),
+    ("env.train_wrappers=[TimeAwareObservation]", "Move that wrapper to env.wrappers"),
+    ("env.normalize_obs=bounds", "needs bounded observations"),
+    ("env=Pendulum-v1 buffer=her", "lacks a Dict observation with achieved_goal.* and a compute_reward"),
+    ("algo.lr=0", "algo.lr must be a number above 0"),
+    ("algo.gamma=nan", "algo.gamma must be"),
+    ("total_steps=1.5", "total_steps must be a whole number"),
+    ("seed=-1", "seed must be"),
+    ("seed=true", "seed must be"),
+    ("algo.hidden=64", r"such as \[256,256\]"),
+    ("algo.optimizer=sgd", "one of adam, rmsprop"),
+    ("algo.class=td33", "Unknown algo.class 'td33'"),
+    ("algo.class=toys:Walk", "must be a subclass of rl_runner.Algorithm"),
+    ("name=../x", "name must be a folder name"),
+    ("buffer.capacity=1e12", "would need 112.0 TB"),
+    ("algo=dac", "rlrun record"),
+    ("algo=dqfd env=CartPole-v1", "rlrun record"),
+    ("algo=dac demos.path=missing.npz", "missing.npz"),
+    ("algo=td7 reward=adversarial demos.path=x", "algo.assessment.enabled=false"),
+    ("seed=0,1", "Add -m"),
+    ("seed", "Expected key=value"),
+    ("algo.hidden=[1,", "Cannot read"),
+    ("--dryrun", "unrecognized arguments"),
+    ("--config-dir missing", "not a folder"),
+    ("+experiment=none", "Unknown experiment 'none'"),
+    ("out=/dev/null/x", "Cannot write to out"),
+    ("out=/proc/x", "Cannot write to"),
+    ("-m seed=0,1 algo.gamma=0.9,1.9", "algo.gamma must be"),
+    ("-m seed=0,0", "Two jobs would write to"),
+    ("-m algo.lr=1e-3,1e-4 name=x", "algo.lr: 0.001 there, 0.0001 here"),
+]
+if not torch.cuda.is_available():
+    CASES.append(("device=cuda", "sees 0 CUDA GPUs. Use device=cpu"))
+
+
+@pytest.mark.parametrize(("arguments", "message"), CASES)
+def test_bad_input_is_named_before_anything_is_written(here, arguments, message):
+    with pytest.raises(rl_runner.BadInput, match=message):
+        rl_runner.train(["eval.episodes=1", "total_steps=1", *arguments.split()])
+    assert not list(here.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("argument", "extra"), [("env=FetchNothing-v4", "robotics"), ("log.tensorboard=true", "tensorboard")]
+)
+def test_a_missing_extra_gives_the_install_command(here, monkeypatch, argument, extra):
+    for module in (lookup, preflight):
+        monkeypatch.setattr(module, "find_spec", lambda name: None)
+    with pytest.raises(rl_runner.BadInput, match=rf'pip install "\.\[{extra}\]"'):
+        rl_runner.train([argument])

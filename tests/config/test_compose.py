@@ -1,0 +1,194 @@
+import re
+from pathlib import Path
+
+import pytest
+from parts import compose, composer
+
+from rl_runner import BadInput
+from rl_runner.cli import init
+from rl_runner.config.compose import Composer
+from rl_runner.config.library import PACKAGED_CONF
+from rl_runner.config.overrides import expand
+from rl_runner.config.schema import RULES
+from rl_runner.config.tree import flatten
+
+
+@pytest.fixture
+def mine(tmp_path):
+    """Composes with the user's files, given by name."""
+
+    def compose_with(files, *overrides):
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return Composer([tmp_path]).compose(list(overrides))
+
+    return compose_with
+
+
+def test_defaults_and_followers():
+    config = compose("algo.lr=1e-3", "algo.critic_lr=2e-3", "algo.warmup_steps=7")
+    assert [config[part]["name"] for part in ("algo", "buffer", "reward", "device")] == [
+        "td3",
+        "uniform",
+        "env",
+        "auto",
+    ]
+    assert [config["algo"][key] for key in ("actor_lr", "critic_lr", "learning_starts")] == [1e-3, 2e-3, 7]
+
+
+@pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000.0", "'1e6'"])
+def test_steps_are_integers_however_written(text):
+    assert repr(compose(f"total_steps={text}")["total_steps"]) == "1000000"
+
+
+def test_kwargs_need_no_plus_and_can_be_removed():
+    assert compose("env=BitFlip-v0", "env.kwargs.x=1", "+env.kwargs.y.z=a")["env"]["kwargs"] == {
+        "n_bits": 15,
+        "x": 1,
+        "y": {"z": "a"},
+    }
+    assert compose("env=BitFlip-v0", "~env.kwargs.n_bits")["env"]["kwargs"] == {}
+
+
+def test_an_algorithm_picks_its_parts_and_the_users_choice_wins():
+    assert compose("algo=dac", "demos.path=x")["reward"]["name"] == "adversarial"
+    assert compose("algo=dac", "reward=env")["reward"] == {"class": "env", "name": "env"}
+    assert compose("algo=td7")["buffer"]["prioritized"]
+    assert not compose("buffer=uniform", "algo=td7")["buffer"]["prioritized"]
+
+
+def test_sweeps_expand_with_text_kept_as_typed():
+    jobs = expand(["seed=range(2)", "env=a/B-v0,m:C-v0", "algo.hidden=[1,2]", "name=x-${oc.select:a,b}", "out='p,q'"])
+    assert [job[:2] for job in jobs] == [[f"seed={s}", f"env={e}"] for s in (0, 1) for e in ("a/B-v0", "m:C-v0")]
+    assert jobs[0][2:] == ["algo.hidden=[1,2]", "name=x-${oc.select:a,b}", "out='p,q'"]
+
+
+def test_precedence(mine):
+    files = {
+        "algo/td3.yaml": "tau: 0.1\ngamma: 0.1\ntarget_noise: 0.1\ntarget_noise_clip: 0.1",
+        "tuned/t.yaml": "match: {algo: td3, env: Hopper-*}\nalgo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
+        "experiment/e.yaml": "# @package _global_\nalgo: {target_noise: 0.3, target_noise_clip: 0.3}",
+    }
+    result = mine(files, "algo.target_noise_clip=0.4", "+experiment=e")
+    assert [result.config["algo"][key] for key in ("tau", "gamma", "target_noise", "target_noise_clip")] == [
+        0.1,
+        0.2,
+        0.3,
+        0.4,
+    ]
+    assert any(note.endswith("t.yaml sets algo.gamma=0.2 (was 0.1)") for note in result.notes)
+    assert {key: entry["replaced"] for key, entry in result.tuned.items()} == {"algo.gamma": 0.1}
+    assert mine(files, "tuned=none").config["algo"]["gamma"] == 0.1
+
+
+def test_tuned_settings_match_the_algorithms_name_and_the_final_id(mine):
+    files = {"algo/fancy.yaml": "defaults: [td3]\ntau: 0.5", "env/swing.yaml": "id: pendulum-v1"}
+    for task in ("env=swing", "env.id=Pendulum-v1"):
+        result = mine(files, "algo=fancy", task)
+        assert (result.config["algo"]["warmup_steps"], result.config["algo"]["tau"], result.parts) == (
+            1000,
+            0.5,
+            ["fancy"],
+        )
+
+
+def test_tuned_settings_of_a_part_apply_only_with_it(mine):
+    files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {tau: 0.5}\nreward: {rnd: {scale: 7}}"}
+    assert mine(files, "reward=rnd").config["reward"]["scale"] == 7
+    assert (mine(files).config["algo"]["tau"], "scale" in mine(files).config["reward"]) == (0.5, False)
+
+
+def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
+    files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {lr: 0.5, actor_lr: 0.6}"}
+    files |= {"experiment/e.yaml": "algo.lr: 1e-2", "algo/fancy.yaml": "defaults: [td3]\nlr: 1e-2"}
+    assert mine(files).config["algo"]["actor_lr"] == 0.6
+    for override in ("algo.lr=0.01", "experiment=e", "algo=fancy"):
+        assert [mine(files, override).config["algo"][key] for key in ("actor_lr", "critic_lr")] == [0.01, 0.01]
+
+
+def test_an_edit_that_a_preset_overrides_is_pointed_out(mine):
+    notes = mine({"buffer/_common.yaml": "alpha: 0.9"}, "algo=td7").notes
+    assert any("td7.yaml sets buffer.alpha=0.4 (was 0.9)" in note for note in notes)
+
+
+def test_an_experiment_picks_groups_and_ids_without_files(mine):
+    files = {
+        "experiment/e.yml": "defaults:\n  - override /algo: SAC\n  - override /env: toys:toy/Walk-v0\n  - _self_\nname: 007"
+    }
+    config = mine(files, "+experiment=e").config
+    assert (config["algo"]["name"], config["env"]["id"], config["name"]) == ("sac", "toys:toy/Walk-v0", "007")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_yaml_saved_on_windows(mine, encoding):
+    text = "# @package _global_\r\n# café\r\ndefaults:\r\n  - td3\r\nalgo:\r\n  tau: 1e-2\r\nname: 1.10\r\n"
+    config = mine({"algo/w.yaml": text.encode(encoding)}, "algo=w").config
+    assert (config["algo"]["tau"], config["name"]) == (0.01, "1.10")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("experiment/e.yaml", "algo:\n  lrr: 1", r"Unknown key algo.lrr in .*e.yaml. Did you mean algo.lr"),
+        ("experiment/e.yaml", "algo:\n\tlr: 1", r"Broken YAML in .*e.yaml, line 2.*spaces, not tabs"),
+        ("experiment/e.yaml", "seed: 1\nseed: 2", r"line 2: 'seed' is given twice"),
+        ("experiment/e.yaml", "seed:1", r"space after each colon"),
+        ("experiment/e.yaml", "algo: sac", r"override /algo: sac"),
+        ("experiment/e.yaml", "algo: {gamma: 1.5}", r"algo.gamma must be a number from 0 to 1, but is 1.5 in .*e.yaml"),
+        ("experiment/e.yaml", "name: ${nothing}", r"name: .*nothing"),
+        ("algo/td3.yaml", "dueling: true", r"Unknown key algo.dueling .* not an option of the algo 'td3'"),
+        ("algo/td3.yaml", "defaults: [td33]", r"Unknown algo 'td33'"),
+        ("tuned/t.yaml", "algo: {tau: 1}", r"must say where it applies"),
+        ("tuned/t.yaml", "match: {algo: td3, env: '*'}\nbuffer: {n_step: 3}", r"go under its name"),
+    ],
+)
+def test_mistakes_in_files_name_the_file_and_the_cause(mine, name, content, message):
+    with pytest.raises(BadInput, match=message):
+        mine({"experiment/e.yaml": "", name: content}, "+experiment=e")
+
+
+def test_an_untouched_copy_changes_nothing_and_init_keeps_edits(tmp_path):
+    init.run([str(tmp_path)])
+    for overrides in (["algo=dac", "demos.path=x"], ["algo=dqn", "env=CartPole-v1"], ["algo=td7", "env=Pendulum-v1"]):
+        assert Composer([tmp_path]).compose(overrides).config == compose(*overrides)
+    primary = tmp_path / "config.yaml"
+    primary.write_text(primary.read_text().replace("seed: 0", "seed: 5").replace("algo: td3", "algo: ddpg"))
+    init.run([str(tmp_path)])
+    config = Composer([tmp_path]).compose([]).config
+    assert (config["seed"], config["algo"]["name"]) == (5, "ddpg")
+    assert Composer([tmp_path]).compose(["+experiment=example"]).config["algo"]["hidden"] == [64, 64]
+
+
+def test_files_are_read_once_so_an_edit_cannot_split_a_sweep(tmp_path):
+    (tmp_path / "config.yaml").write_text("seed: 1")
+    frozen = Composer([tmp_path])
+    frozen.compose([])
+    (tmp_path / "config.yaml").write_text("seed: 2")
+    assert frozen.compose(["algo=sac"]).config["seed"] == 1
+
+
+def test_every_rule_has_a_key_and_every_tuned_file_applies():
+    library, keys, used = composer().library, set(), set()
+    for group in ("algo", "buffer", "reward"):
+        for name in library.options(group):
+            keys |= flatten(compose(f"{group}={name}", "demos.path=x")).keys()
+    assert keys == RULES.keys()
+    for name in library.options("tuned"):
+        match = library.layers(f"tuned/{name}")[0].values["match"]
+        for algo, env in ((algo, env) for algo in match["algo"] for env in match["env"]):
+            result = composer().compose([f"algo={algo}", f"env={env}", "demos.path=x"])
+            used |= {Path(entry["file"]).stem for entry in result.tuned.values()}
+    assert used == set(library.options("tuned"))
+
+
+def test_every_option_is_described_where_it_is_declared():
+    for file in [
+        PACKAGED_CONF / "config.yaml",
+        *PACKAGED_CONF.glob("*/_common.yaml"),
+        *PACKAGED_CONF.glob("[abr]*/*.yaml"),
+    ]:
+        preset = "@package" in file.read_text()
+        for line in file.read_text().splitlines():
+            if re.match(r"\s*\w+: \S", line) and not preset and not re.match(r"class|actions", line):
+                assert "# " in line, f"{file.name}: {line}"

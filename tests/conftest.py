@@ -1,0 +1,39 @@
+import signal
+
+import pytest
+import torch
+
+from rl_runner.training.loop import Loop
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty current folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """`interrupt(when)` makes the next run receive SIGTERM as soon as `when(loop)` holds."""
+    train = Loop._train
+
+    def arm(when):
+        def watched(loop):
+            monkeypatch.setattr(Loop, "_train", train)
+            for owner, name in ((loop.agent, "step"), (loop.agent.learner, "work")):
+
+                def hook(*args, original=getattr(owner, name)):  # noqa: B008
+                    result = original(*args)
+                    if when(loop):
+                        signal.raise_signal(signal.SIGTERM)
+                    return result
+
+                setattr(owner, name, hook)
+            train(loop)
+
+        monkeypatch.setattr(Loop, "_train", watched)
+
+    return arm

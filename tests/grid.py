@@ -1,0 +1,45 @@
+"""The algorithm x buffer x reward grid, read from the registry and the YAML files so that new parts join it."""
+
+import itertools
+
+from parts import WALK, composer, walk_demonstrations
+
+from rl_runner.registry import PARTS
+
+OPTIONS = [sorted({*composer().library.options(part), *PARTS[part]}) for part in ("algo", "buffer", "reward")]
+CELLS = list(itertools.product(*OPTIONS))
+
+
+def refusal(algo, buffer, reward):
+    if reward != "adversarial":
+        return None
+    return "buffer=her relabels" if buffer == "her" else "algo=dqfd keeps" if algo == "dqfd" else None
+
+
+def pairwise_cells():
+    """Cells that train and hold, between them, every pair of parts that can go together."""
+
+    def pairs(cell):
+        return set(itertools.combinations(enumerate(cell), 2))
+
+    valid, chosen = [cell for cell in CELLS if not refusal(*cell)], []
+    missing = set().union(*map(pairs, valid))
+    while missing:
+        chosen.append(max(valid, key=lambda cell: len(pairs(cell) & missing)))
+        missing -= pairs(chosen[-1])
+    return chosen
+
+
+def overrides_for(folder, algo, buffer, reward):
+    declared = composer().compose([f"algo={algo}", "demos.path=x", "tuned=none"]).config["algo"]
+    discrete = declared["actions"] == "discrete"
+    overrides = [*WALK, f"algo={algo}", f"buffer={buffer}", f"reward={reward}", f"env.kwargs.discrete={discrete}"]
+    small = {"pretrain_updates": 10, "embedding": 8, "actor_starts": 3, "target_every": 4}
+    overrides += [f"algo.{key}={value}" for key, value in small.items() if key in declared]
+    if reward != "env":
+        overrides.append("reward.hidden=[8]")
+    if reward == "adversarial" and "assessment" in declared:
+        overrides.append("algo.assessment.enabled=false")
+    if reward == "adversarial" or algo in ("dqfd", "dac"):
+        overrides.append(f"demos.path={walk_demonstrations(folder, discrete)}")
+    return overrides

@@ -1,0 +1,126 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from parts import WALK, build, column, drive, plain, walk_demonstrations
+from torch import nn
+
+from rl_runner import MLP, Transitions
+from rl_runner.buffers.rows import Rows
+from rl_runner.rewards.adversarial import bernoulli_entropy, classification_loss
+
+
+def steps_at(*observations, reward=0.0):
+    obs = column(*observations)
+    return Transitions(obs, torch.zeros_like(obs), torch.full_like(obs, reward), obs, torch.zeros_like(obs), len(obs))
+
+
+def test_rnd_bonus_is_the_error_over_its_running_deviation_then_clipped_and_scaled():
+    rnd = build("reward", "reward=rnd", "reward.scale=10", "reward.clip=2.5", obs_dim=1)
+    anchor = next(rnd.predictor.parameters()).sum() * 0
+    rnd.errors = lambda next_obs: next_obs + next(rnd.predictor.parameters()).sum() * anchor.detach()
+    assert rnd.rewards(steps_at(1, 3, reward=-1)).flatten().tolist() == [-1 + 10, -1 + 25]
+    deviation = np.std([1, 3, 2, 8])
+    assert rnd.rewards(steps_at(2, 8)).flatten().tolist() == pytest.approx([20 / deviation, 25])
+
+
+def test_rnd_bonus_fades_where_the_agent_has_been_and_its_target_never_moves():
+    rnd = build("reward", "reward=rnd", obs_dim=1)
+    for value in (1000, 1001, 1002, 1010):
+        rnd.observe(np.array([value], np.float32))
+    target, familiar = plain(rnd.random_net.state_dict()), steps_at(1000, 1001, 1002)
+    first = rnd.rewards(familiar).mean()
+    for _ in range(200):
+        last = rnd.rewards(familiar).mean()
+    assert 0 <= last < first / 100
+    assert rnd.rewards(steps_at(1010)) > 50 * last
+    assert not familiar.reward.any()
+    assert plain(rnd.random_net.state_dict()) == target
+
+
+def test_rnd_trains_once_per_update_and_leaves_replay_raw():
+    agent = drive(["env=toys:Counter", *WALK[1:], "reward=rnd", "buffer.n_step=3"], steps=50)
+    assert agent.reward.optimizer.state_dict()["steps"] == agent.algorithm.updates == 30
+    assert set(agent.buffer.sample(200, 0).reward.flatten().tolist()) == {1}
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [
+        ("cross_entropy", -math.log(0.8) - 0.5 * math.log(0.9)),
+        ("without_typo", math.log(0.2) + 0.5 * math.log(0.1)),
+        ("original", math.log(0.2) - 0.5 * math.log(0.1)),
+    ],
+)
+def test_discriminator_losses(variant, expected):
+    loss = classification_loss(column(0.2).logit(), column(0.9).logit(), column(0.5), variant)
+    assert loss.item() == pytest.approx(expected)
+
+
+def test_entropy():
+    expected = [math.log(2), -0.2 * math.log(0.2) - 0.8 * math.log(0.8)]
+    assert bernoulli_entropy(column(0.5, 0.2).logit()).flatten().tolist() == pytest.approx(expected)
+
+
+def adversary(*overrides, linear=True):
+    """The expert is always at 1, with the zero action. The linear discriminator's logit is 3 obs + 4 action."""
+    expert = Rows(np.array([[1, 0, 99, 1, 0, 1]], np.float32), np.array([0.5], np.float32))
+    source = build(
+        "reward", "reward=adversarial", "reward.batch_size=2", "reward.hidden=[16]", *overrides, obs_dim=1, demos=expert
+    )
+    if linear:
+        source.discriminator = MLP(2, [], 1)
+        source.discriminator.layers[0].weight.data[:] = torch.tensor([3.0, 4.0])
+        nn.init.zeros_(source.discriminator.layers[0].bias)
+        source.optimizer = source._optimizer(source.discriminator)
+    return source
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"), [("logit", [-3, 0]), ("positive", [math.log(1 + math.e**-3), math.log(2)])]
+)
+def test_reward_forms(form, expected):
+    rewards = adversary(f"reward.form={form}").rewards(steps_at(-1, 0, reward=99))
+    assert rewards.flatten().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("reduction", "rows"), [("mean", 1), ("sum", 2)])
+def test_the_whole_discriminator_loss_worked_by_hand(reduction, rows):
+    source = adversary(f"reward.reduction={reduction}", "reward.entropy_bonus=0.1")
+    source.update(steps_at(0, 0))
+    entropy = (math.log(2) + bernoulli_entropy(column(3)).item()) / 2
+    expected = math.log(2) + 0.5 * math.log(1 + math.e**-3) + 10 * (5 - 1) ** 2 - 0.1 * entropy
+    assert source._take_metrics()["discriminator_loss"].item() == pytest.approx(rows * expected)
+    # Only the penalty reaches the action's weight: 10 * 2 (5 - 1) * 4 / 5.
+    assert source.discriminator.layers[0].weight.grad[0, 1].item() == pytest.approx(rows * 64)
+
+
+def test_the_expert_is_the_positive_class():
+    source = adversary("reward.lr=0.01", linear=False)
+    for _ in range(150):
+        source.update(steps_at(-1, -1))
+    policy, expert = source.rewards(steps_at(-1, 1)).flatten()
+    assert policy < 0 < expert
+
+
+def test_dac_is_unchanged_when_the_environments_reward_is_noise(tmp_path):
+    overrides = [*WALK, "algo=dac", "algo.actor_starts=5", "buffer.n_step=2", "reward.hidden=[8]"]
+    overrides.append(f"demos.path={walk_demonstrations(tmp_path, discrete=False)}")
+    clean, noisy = drive(overrides, 80), drive([*overrides, "env.kwargs.reward_noise=1"], 80)
+    assert clean.collector.episode_return != noisy.collector.episode_return
+    assert plain(clean.algorithm.state_dict()) == plain(noisy.algorithm.state_dict())
+    assert plain(clean.reward.state_dict()) == plain(noisy.reward.state_dict())
+
+
+def test_in_a_burst_the_discriminator_goes_first_and_sees_raw_rows_of_the_agents_own(tmp_path):
+    overrides = [*WALK, "algo=dac", "algo.train_every=3", "env.normalize_obs=true", "reward.hidden=[8]"]
+    agent = drive([*overrides, f"demos.path={walk_demonstrations(tmp_path, discrete=False)}"], 22)
+    order, stored = [], {tuple(row) for row in agent.buffer._table[: len(agent.buffer), :4].tolist()}
+    agent.reward.update = lambda steps: order.append({tuple(row) for row in steps.obs.tolist()} <= stored)
+    agent.learner._update = lambda batch: order.append("algorithm")
+    agent.learner.owe(3)
+    while agent.learner.owed:
+        agent.learner.work(22)
+    assert order == [True] * 3 + ["algorithm"] * 3
+    assert len(agent.buffer) == agent.buffer.written

@@ -1,0 +1,192 @@
+import errno
+import json
+import os
+import shutil
+
+import pytest
+from grid import overrides_for, pairwise_cells
+from parts import TINY, WALK, evaluations, fingerprint, returns
+
+import rl_runner
+from rl_runner import BadInput, RunFailed
+from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.manifest import manifest_paths, read_manifest
+
+
+def record(run):
+    return json.loads((run / "run.json").read_text())
+
+
+@pytest.fixture
+def stop_at(interrupt):
+    def run(overrides, when):
+        interrupt(when if callable(when) else lambda loop: loop.step >= when)
+        with pytest.raises(SystemExit, match="143"):
+            rl_runner.train(overrides)
+
+    return run
+
+
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, index, cell):
+    overrides = [*overrides_for(here, *cell), "buffer.capacity=45", "algo.train_every=4"]
+    overrides += ["buffer.n_step=3", "env.normalize_obs=true", "algo.lr_decay=0.5", "algo.lr_decay_every=30"] * (
+        index % 2
+    )
+    overrides += ["buffer.prioritized=true", "device.fast=false"] * (index % 5 == 0)
+    unbroken = rl_runner.train([*overrides, "out=unbroken"])
+    stop_at(overrides, lambda loop: loop.agent.algorithm.updates >= 6 and loop.agent.learner.owed)  # inside a burst
+    stop_at(overrides, lambda loop: loop.step > 70 and loop.agent.collector.episode_length > 1)  # after the wrap
+    resumed = rl_runner.train(overrides)
+    assert fingerprint(resumed) == fingerprint(unbroken)
+    assert (record(resumed)["status"], record(resumed)["exact"]) == ("finished", True)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "env=Hopper-v4 algo.exploration.noise=ou algo.optimizer=rmsprop",
+        "env=FetchReach-v4 buffer=her eval.episodes=1",
+        "env=CartPole-v1 algo=dqn algo.noisy=true algo.dueling=true",
+        "env=toys:Counter env.kwargs.global_noise=true env.max_episode_steps=13",
+    ],
+)
+def test_real_and_awkward_tasks_are_re_entered_mid_episode(here, stop_at, task):
+    overrides = [*TINY, *task.split()]
+    stop_at(overrides, lambda loop: loop.step > 52 and loop.agent.collector.episode_length > 2)
+    assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
+
+
+@pytest.mark.parametrize("step", [47, 50])
+def test_a_stateful_wrapper_starts_a_new_episode_and_says_so(here, stop_at, capsys, step):
+    overrides = [*TINY, "env=toys:Counter", "env.max_episode_steps=10", "env.train_wrappers=[NormalizeReward]"]
+    stop_at(overrides, step)
+    run = rl_runner.train(overrides)
+    assert "a new episode starts" in capsys.readouterr().out
+    assert record(run)["exact"] is False
+    assert fingerprint(run)["buffer"][1]["cuts"] == ["list", [["plain", 46]] * (step == 47)]
+
+
+def test_other_threads_are_warned_about_and_recorded(here, stop_at, capsys):
+    stop_at(WALK, 50)
+    run = rl_runner.train([*WALK, "device.threads=2"])
+    assert "threads changed from 1 to 2" in capsys.readouterr().out
+    assert record(run)["notes"] == ["threads changed from 1 to 2"]
+
+
+def test_extending_gives_the_longer_runs_numbers_and_drops_the_odd_evaluation(here):
+    short = rl_runner.train([*WALK, "total_steps=70"])
+    assert list(returns(short)) == [0, 40, 70]
+    extended = rl_runner.train([*WALK, "total_steps=130"])
+    assert extended == short
+    assert fingerprint(extended) == fingerprint(rl_runner.train([*WALK, "total_steps=130", "out=longer"]))
+
+
+def test_an_off_schedule_evaluation_is_never_the_best_policy(here):
+    run = rl_runner.train([*TINY, "env=toys:Bandit", "algo.lr=0.01", "eval.every=1000", "total_steps=300"])
+    assert returns(run)[300] > returns(run)[0]
+    assert (rl_runner.load_policy(run, "best").step, rl_runner.load_policy(run).step) == (0, 300)
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_finished_run_is_skipped_and_a_smaller_total_changes_nothing(here, stop_at, capsys):
+    rl_runner.train(WALK)
+    stop_at([*WALK, "seed=1"], 80)
+    before = files_of(here)
+    for overrides in ([], ["total_steps=50"], ["total_steps=50", "seed=1"]):
+        rl_runner.train([*WALK, *overrides])
+        assert "resume=false" in capsys.readouterr().out
+    assert files_of(here) == before
+
+
+def test_starting_over_moves_the_old_run_aside(here):
+    old = evaluations(rl_runner.train(WALK))
+    run = rl_runner.train([*WALK, "resume=false", "total_steps=40"])
+    assert evaluations(run) == old[:2]
+    assert evaluations(run.with_name("seed_0.replaced-1")) == old
+    assert len((run.with_name("seed_0.replaced-1") / "0.txt").read_text().splitlines()) == 4
+    assert set(rl_runner.load_results("outputs")["step"]) == {0, 40}
+
+
+def test_a_run_whose_replay_was_not_kept_cannot_be_extended(here):
+    run = rl_runner.train([*WALK, "checkpoint.keep_buffer=false"])
+    assert not (run / "checkpoint").exists()
+    with pytest.raises(BadInput, match="cannot be extended"):
+        rl_runner.train([*WALK, "total_steps=200"])
+
+
+def test_each_transition_is_written_once_and_overwritten_ones_are_freed(here, stop_at):
+    overrides, written = [*WALK, "buffer.capacity=30", "name=x"], {}
+    folder = here / "outputs/toys_Walk-v0/x/seed_0/checkpoint"
+    for step in range(10, 100, 10):
+        stop_at(overrides, step)
+        written |= {path.name: path.stat().st_size for path in folder.glob("*.bin")}
+    row_bytes = 4 * (3 + 1 + 1 + 3 + 2)
+    assert sum(written.values()) == 90 * row_bytes
+    assert sum(path.stat().st_size for path in folder.glob("*.bin")) == 40 * row_bytes
+
+
+@pytest.fixture
+def twice_stopped(here, stop_at):
+    stop_at([*WALK, "name=x"], 30)
+    stop_at([*WALK, "name=x"], 90)
+    return here / "outputs/toys_Walk-v0/x/seed_0"
+
+
+@pytest.mark.parametrize("pattern", ["00000002.json", "00000002-state.pt", "00000002-replay-*"])
+@pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
+def test_a_damaged_checkpoint_falls_back_on_the_one_before(twice_stopped, capsys, pattern, damage):
+    (path,) = (twice_stopped / "checkpoint").glob(pattern)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.unlink() if damage == "delete" else path.write_bytes(content[:40] if damage == "cut" else content)
+    resumed = rl_runner.train([*WALK, "name=x"])
+    printed = capsys.readouterr().out
+    assert "Resuming from step 30" in printed
+    assert path.name in printed or (damage, path.suffix) == ("delete", ".json")
+    assert fingerprint(resumed) == fingerprint(rl_runner.train([*WALK, "out=unbroken"]))
+
+
+def test_with_every_checkpoint_damaged_the_results_are_left_alone(twice_stopped):
+    (twice_stopped / "checkpoint/00000001-replay-0.bin").write_bytes(b"")
+    before = evaluations(twice_stopped)
+    with pytest.raises(RunFailed, match=r"every checkpoint is damaged.*resume=false"):
+        rl_runner.train([*WALK, "name=x"])
+    assert evaluations(twice_stopped) == before
+
+
+@pytest.mark.parametrize("name", ["checkpoint/00000002.json", "run.json"])
+def test_a_newer_format_is_refused(twice_stopped, name):
+    path = twice_stopped / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    with pytest.raises(BadInput, match=r"has format 2.*Upgrade"):
+        rl_runner.train([*WALK, "name=x"])
+
+
+@pytest.mark.parametrize("failing", ["replay", "state.pt", "00000003.json"])
+def test_a_full_disk_leaves_the_previous_checkpoint_usable(twice_stopped, monkeypatch, failing):
+    sync = os.fsync
+
+    def full(descriptor):
+        if any(failing in path.name for path in (twice_stopped / "checkpoint").glob(".*.tmp")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    before = files_of(twice_stopped / "checkpoint")
+    with monkeypatch.context() as patch, pytest.raises(RunFailed, match="No space left on device"):
+        patch.setattr(os, "fsync", full)
+        rl_runner.train([*WALK, "name=x"])
+    assert files_of(twice_stopped / "checkpoint") == before
+    assert read_manifest(manifest_paths(twice_stopped / "checkpoint")[0])["step"] == 90
+    assert fingerprint(rl_runner.train([*WALK, "name=x"])) == fingerprint(rl_runner.train([*WALK, "out=unbroken"]))
+
+
+def test_a_saved_config_is_enough_to_repeat_the_run(here):
+    run = rl_runner.train(["algo=sac", "env=Pendulum-v1", *TINY[1:], "algo.lr=0.002", "eval.episodes=1"])
+    shutil.copytree(run, "elsewhere", ignore=shutil.ignore_patterns("checkpoint"))
+    again = rl_runner.train(["--config-dir", "elsewhere", "out=again"])
+    assert fingerprint(again) == fingerprint(run)
+    assert RunFolder(again).read_config() == RunFolder(run).read_config() | {"out": "again"}
