@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import importlib
 import tempfile
+import timeit
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -23,17 +24,17 @@ class Case:
     width: int = 256
     batch: int = 256
     her: bool = False
-    steps: int = 200  # in one timed turn
+    steps: int = 100  # in one timed turn
 
 
 CASES = {
     "td3": Case("td3", "Hopper-v4"),
     "sac": Case("sac", "Hopper-v4"),
     "ddpg": Case("ddpg", "Hopper-v4"),
-    "dqn": Case("dqn", "CartPole-v1", width=64, batch=64, steps=1000),
-    "sac-her": Case("sac", "FetchReach-v4", her=True, steps=100),
-    "td3-humanoid": Case("td3", "Humanoid-v4", steps=100),
-    "sac-humanoid": Case("sac", "Humanoid-v4", steps=100),
+    "dqn": Case("dqn", "CartPole-v1", width=64, batch=64, steps=500),
+    "sac-her": Case("sac", "FetchReach-v4", her=True, steps=50),
+    "td3-humanoid": Case("td3", "Humanoid-v4", steps=50),
+    "sac-humanoid": Case("sac", "Humanoid-v4", steps=50),
 }
 
 
@@ -81,30 +82,28 @@ def rlrun(case: Case, threads: int, extra: list[str]) -> Advance:
 
 
 def floor(case: Case, threads: int, extra: list[str]) -> Advance:
-    """Only the matrix products of rlrun's updates, each on ready, contiguous operands."""
+    """As much arithmetic as the updates' matrix products need, done by the fastest routine at hand on square ones."""
     import torch
-    from torch.utils._python_dispatch import TorchDispatchMode
+    from torch.utils.flop_counter import FlopCounterMode
 
-    shapes = []
+    from rl_runner import MLP
 
-    class Products(TorchDispatchMode):
-        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if func.overloadpacket.__name__ in ("mm", "addmm", "addmm_"):
-                shapes.append((*args[-2].shape, args[-1].shape[1]))
-            return func(*args, **(kwargs or {}))
-
-    loop = rlrun_loop([*rlrun_overrides(case), *extra, "device=cpu"], threads)
+    loop = rlrun_loop([*rlrun_overrides(case), *extra, "device=cpu", "device.fast=false"], threads)
     advance_loop(loop, WARMUP)
-    with Products():
+    with FlopCounterMode(display=False) as counter:
         advance_loop(loop, 2)  # a whole period of TD3's delayed actor
-    operands = {(m, k, n): (torch.randn(m, k), torch.randn(k, n), torch.empty(m, n)) for m, k, n in set(shapes)}
-    products = [operands[shape] for shape in shapes]
-
-    def advance(steps: int) -> None:
-        for left, right, out in products * (steps // 2):
-            torch.mm(left, right, out=out)
-
-    return advance
+    size, depth = 256, 4
+    rounds_per_step = counter.get_total_flops() / 2 / (2 * size**3 * depth)
+    torch.set_grad_enabled(False)
+    a, b, out = torch.randn(3, size, size)
+    net = MLP(size, [size] * (depth - 1), size)
+    routines = [
+        lambda: [torch.mm(a, b, out=out) for _ in range(depth)],
+        lambda: [a.numpy().dot(b.numpy(), out=out.numpy()) for _ in range(depth)],
+        lambda: net(a),
+    ]
+    fastest = min(routines, key=lambda routine: min(timeit.repeat(routine, number=5, repeat=9)))
+    return lambda steps: timeit.timeit(fastest, number=round(steps * rounds_per_step))
 
 
 def _peer(library: str, case: Case, threads: int, device: str) -> Advance:

@@ -42,10 +42,7 @@ def folder_of_id(dataset_id: str) -> Path:
 
 def data_folder(path: Path) -> Path | None:
     """The folder with a dataset's data, given that folder, the one above it or the HDF5 file inside it."""
-    if path.is_dir():
-        candidates = [path / "data", path]
-    else:
-        candidates = [path.parent] if path.name == "main_data.hdf5" else []
+    candidates = [path.parent] if path.is_file() and path.name == "main_data.hdf5" else [path / "data", path]
     return next((folder for folder in candidates if (folder / _METADATA).is_file()), None)
 
 

@@ -14,7 +14,8 @@ Value = TypeVar("Value")
 
 def require_finite(value: Value, what: str) -> Value:
     numbers: Any = value
-    if not (np.isfinite(numbers).all() if isinstance(value, np.ndarray) else math.isfinite(numbers)):
+    # Summed as Python floats, float32 values cannot overflow, and a few of them are quicker to check than in NumPy.
+    if not math.isfinite(sum(value.ravel().tolist()) if isinstance(value, np.ndarray) else numbers):
         raise RunFailed(f"{what} {'is NaN' if np.isnan(numbers).any() else 'is infinite'}")
     return value
 

@@ -11,6 +11,7 @@ from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.display import Monitor
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import claim_folder
+from rl_runner.nn.native import missing_kernels
 from rl_runner.nn.runtime import compute_settings
 from rl_runner.registry import allow_local_imports
 from rl_runner.runs.checkpoint import Checkpoints
@@ -111,6 +112,8 @@ class _Session:
         checkpoints = Checkpoints(self.folder.checkpoint_folder)
         loop = self.loop = Loop(self.config, agent, self.results, checkpoints, self.stop, self.report)
         platform = describe_platform(agent.algorithm.device, self.config)
+        if self.config["device"]["fast"] and agent.algorithm.device.type == "cpu" and (why := missing_kernels()):
+            self.say(f"warning: {why}")
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
         self.begin_record(platform, resumed=state is not None)
         if state is not None:

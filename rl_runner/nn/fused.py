@@ -1,16 +1,12 @@
-"""A whole MLP as one autograd node on the CPU, with its backward pass written out.
+"""A whole MLP as one autograd node on the CPU, around the compiled kernels.
 
 Under `backward_into`, weight gradients are added straight into `.grad`, and skipped for networks that are not
 being trained, such as the critic in an actor's loss. Anywhere else the node returns ordinary gradients, and it
 can be differentiated twice.
-
-The first write to memory that is not in the cache costs a third as much as a layer's matrix product. So
-activations live in a few buffers, of which the one used last is used next, and all else happens in place.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,13 +14,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from rl_runner.nn.activations import Activation
+from rl_runner.nn.activations import ACTIVATIONS
+from rl_runner.nn.native import Kernel
 
-_SMALL = 16_384  # activations up to this size stay in the cache anyway; there, fewer calls are what counts
-_SPARE_SHAPES = 32
+_ENGINE = torch.autograd.Variable._execution_engine
+_AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
+_ONE = torch.ones((), dtype=torch.float32, device="cpu")
 
 _destinations: dict[int, Tensor] | None = None  # the `.grad` buffers by parameter id
-_spare: defaultdict[tuple[int, ...], list[Tensor]] = defaultdict(list)
 
 
 def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dict[int, Tensor]) -> None:
@@ -32,84 +29,38 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
     global _destinations
     _destinations = grads_by_id
     try:
-        torch.autograd.backward(loss, inputs=parameters)
+        if loss.is_cpu and loss.dtype is _ONE.dtype and not loss.dim():
+            # For small networks, the checks around this call cost as much as the kernels.
+            _ENGINE.run_backward((loss,), (_ONE,), False, False, parameters, **_AS_BACKWARD)
+        else:
+            torch.autograd.backward(loss, inputs=parameters)
     finally:
         _destinations = None
 
 
-def run(x: Tensor, weights: list[Tensor], activation: Activation) -> Tensor:
-    """`x` must be a float32 matrix on the CPU."""
-    if torch.is_grad_enabled():
-        return _Node.apply(activation, x, *weights)
-    output, hidden = _forward(x, weights, activation)
-    for buffer in hidden:
-        _recycle(buffer)
-    return output
-
-
-def _buffer(*shape: int) -> Tensor:
-    spare = _spare[shape]
-    return spare.pop() if spare else torch.empty(shape, dtype=torch.float32, device="cpu")
-
-
-def _recycle(buffer: Tensor) -> None:
-    if buffer.numel() > _SMALL and not buffer.is_inference():
-        if len(_spare) > _SPARE_SHAPES:
-            _spare.clear()
-        _spare[buffer.shape].append(buffer)
-
-
-def _forward(x: Tensor, weights: Sequence[Tensor], activation: Activation) -> tuple[Tensor, list[Tensor]]:
-    rows, hidden = x.shape[0], []
-    for index in range(0, len(weights) - 2, 2):
-        weight, bias = weights[index], weights[index + 1]
-        width = weight.shape[0]
-        if rows * width > _SMALL:
-            x = torch.mm(x, weight.t(), out=_buffer(rows, width)).add_(bias)
-        else:
-            x = linear(x, weight, bias)
-        hidden.append(activation.in_place(x))
-    return linear(x, weights[-2], weights[-1]), hidden
-
-
-def _input_gradient(grad: Tensor, weight: Tensor, like: Tensor) -> Tensor:
-    return torch.mm(grad, weight, out=_buffer(*like.shape)) if like.numel() > _SMALL else grad.mm(weight)
+def run(kernel: Kernel, x: Tensor, weights: list[Tensor]) -> Tensor:
+    return _apply_node(kernel, x, *weights) if torch.is_grad_enabled() else kernel.forward(x)
 
 
 class _Node(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, activation: Activation, x: Tensor, *weights: Tensor) -> Tensor:
-        output, ctx.hidden = _forward(x, weights, activation)
-        ctx.activation = activation
+    def forward(ctx: Any, kernel: Kernel, x: Tensor, *weights: Tensor) -> Tensor:
+        ctx.kernel, ctx.tape = kernel, kernel.new_tape(x)
         ctx.save_for_backward(x, *weights)
-        return output
+        return kernel.forward(x, ctx.tape)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, *weights = ctx.saved_tensors
         if _destinations is None or torch.is_grad_enabled():
             return None, *_ordinary_gradients(ctx, grad, x, weights)
-        inputs, ours = [x, *ctx.hidden], False
-        del ctx.hidden
-        for layer in reversed(range(len(inputs))):
-            weight, below = weights[2 * layer], inputs[layer]
-            if (into := _destinations.get(id(weight))) is not None:
-                into.addmm_(grad.t(), below)
-            if (into := _destinations.get(id(weights[2 * layer + 1]))) is not None:
-                into.add_(grad.sum(0))
-            above = grad
-            if not layer:
-                grad = grad.mm(weight) if ctx.needs_input_grad[1] else None  # type: ignore[assignment]
-            elif weight.shape[0] == 1:  # an outer product, which needs no buffer of its own
-                grad = ctx.activation.backward(weight, below).mul_(grad)
-            else:
-                product = _input_gradient(grad, weight, below)
-                grad = ctx.activation.backward(product, below)
-                _recycle(product)
-            if ours:
-                _recycle(above)
-            ours = True
-        return None, grad, *[None] * len(weights)
+        into = [_destinations.get(id(weight)) for weight in weights]
+        x_grad = ctx.kernel.backward(grad, ctx.tape, into, of_x=ctx.needs_input_grad[1])
+        del ctx.tape
+        return None, x_grad, *[None] * len(weights)
+
+
+_apply_node = super(torch.autograd.Function, _Node).apply  # past Function's slow preamble
 
 
 def _ordinary_gradients(ctx: Any, grad: Tensor, x: Tensor, weights: Sequence[Tensor]) -> list[Tensor | None]:
@@ -120,7 +71,7 @@ def _ordinary_gradients(ctx: Any, grad: Tensor, x: Tensor, weights: Sequence[Ten
         aliases = [tensor.view_as(tensor) for tensor in (x, *weights)]
         output = linear(*aliases[:3])
         for index in range(3, len(aliases), 2):
-            output = linear(ctx.activation.plain(output), aliases[index], aliases[index + 1])
+            output = linear(ACTIVATIONS[ctx.kernel.activation].plain(output), aliases[index], aliases[index + 1])
     wanted = [alias for alias, is_needed in zip(aliases, needed, strict=True) if is_needed]
     gradients = iter(torch.autograd.grad(output, wanted, grad, create_graph=twice))
     return [next(gradients) if is_needed else None for is_needed in needed]

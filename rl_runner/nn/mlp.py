@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from rl_runner.nn import fused
 from rl_runner.nn.activations import ACTIVATIONS
+from rl_runner.nn.native import Binder
 
 
 class MLP(nn.Module):
@@ -35,6 +36,7 @@ class MLP(nn.Module):
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in hidden if layer_norm)
         self.activation = activation
         self.fast = fast and not layer_norm
+        self._binder = Binder()
         self._views: tuple[list[int], list[np.ndarray]] = ([], [])
 
     def _weights(self) -> list[Tensor]:
@@ -43,8 +45,11 @@ class MLP(nn.Module):
         return [layer._parameters[name] for layer in stack._modules.values() for name in ("weight", "bias")]
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast and x.is_cpu and x.dim() == 2 and x.dtype == torch.float32:
-            return fused.run(x, self._weights(), ACTIVATIONS[self.activation])
+        if self.fast:
+            weights = self._weights()
+            kernel = self._binder.kernel_for(x, weights, self.activation)
+            if kernel is not None:
+                return fused.run(kernel, x, weights)
         return self.plain(x)
 
     def plain(self, x: Tensor) -> Tensor:

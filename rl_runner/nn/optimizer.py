@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.nn import fused
+from rl_runner.nn.native import AdamKernel
 
 _MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "rmsprop": ("square_avg",)}
 
@@ -35,10 +36,13 @@ class Optimizer:
         # A captured CUDA graph would freeze a float.
         self._lr: Any = torch.tensor(lr, device=device) if fast and device.type == "cuda" else lr
         self._steps = torch.zeros((), device=device)
-        self._moments = [[torch.zeros_like(p) for p in self.parameters] for _ in _MOMENTS[kind]]
         sizes = [parameter.numel() for parameter in self.parameters]
-        self._flat_grad = self.parameters[0].new_zeros(sum(sizes))
-        self._grads = [g.view_as(p) for g, p in zip(self._flat_grad.split(sizes), self.parameters, strict=True)]
+        blocks = [self.parameters[0].new_zeros(sum(sizes)) for _ in range(1 + len(_MOMENTS[kind]))]
+        self._flat_grad = blocks[0]
+        self._grads, *self._moments = (
+            [piece.view_as(p) for piece, p in zip(block.split(sizes), self.parameters, strict=True)] for block in blocks
+        )
+        self._kernel = AdamKernel(self.parameters, [*blocks, self._steps]) if fast and kind == "adam" else None
         self._grads_by_id = {id(p): grad for p, grad in zip(self.parameters, self._grads, strict=True)}
         self._plain = None if fast else self._plain_optimizer()
 
@@ -63,6 +67,12 @@ class Optimizer:
                 parameter.grad = grad
         self._flat_grad.zero_()
         fused.backward_into(loss, self.parameters, self._grads_by_id)
+        if self._kernel is None or not self._kernel.step(self._lr_now, self.max_grad_norm):
+            self._step_in_torch()
+        # The fused steps do not, and autograd needs it to refuse a backward pass through stale weights.
+        torch.autograd.graph.increment_version(self.parameters)
+
+    def _step_in_torch(self) -> None:
         self._steps.add_(1)
         if self._plain is not None:
             if self.max_grad_norm is not None:
@@ -91,8 +101,6 @@ class Optimizer:
             amsgrad=False,
             maximize=False,
         )
-        # The fused kernel does not, and autograd needs it to refuse a backward pass through stale weights.
-        torch.autograd.graph.increment_version(self.parameters)
 
     def _rmsprop(self) -> None:
         squares = self._moments[0]

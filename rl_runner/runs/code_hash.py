@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -75,7 +76,14 @@ def _hash_with_imports(starts: tuple[str, ...]) -> str:
         if file is not None:
             seen[module], imports = _read(module, file, file.stat().st_mtime_ns)
             waiting += imports
+    if "rl_runner.nn.native" in seen:
+        seen["kernels"] = _kernel_source()
     return hashlib.sha256(repr(sorted(seen.items())).encode()).hexdigest()[:16]
+
+
+def _kernel_source() -> str:
+    text = "".join(file.read_text() for file in sorted((_ROOT / "rl_runner/nn/kernels").glob("*.[ch]")))
+    return "".join(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split())
 
 
 def _source_file(module: str, packages: set[str]) -> Path | None:

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from rl_runner.nn.native import libraries
+
 _PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "mujoco", "gymnasium-robotics", "hydra-core")
 
 
@@ -23,6 +25,7 @@ def describe_platform(device: torch.device, config: dict[str, Any]) -> dict[str,
     hardware = {
         "cpu": _cpu_name(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
+        "kernels": next(iter(libraries()), None),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
     }
     settings = config["device"]

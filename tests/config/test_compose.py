@@ -67,7 +67,8 @@ def test_sweeps_expand_with_text_kept_as_typed():
 def test_precedence(mine):
     files = {
         "algo/td3.yaml": "tau: 0.1\ngamma: 0.1\ntarget_noise: 0.1\ntarget_noise_clip: 0.1",
-        "tuned/t.yaml": "match: {algo: td3, env: Hopper-*}\nalgo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
+        "tuned/t.yaml": "match: {algo: td3, env: Hopper-*}\n"
+        "algo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
         "experiment/e.yaml": "# @package _global_\nalgo: {target_noise: 0.3, target_noise_clip: 0.3}",
     }
     result = mine(files, "algo.target_noise_clip=0.4", "+experiment=e")
@@ -114,7 +115,8 @@ def test_an_edit_that_a_preset_overrides_is_pointed_out(mine):
 
 def test_an_experiment_picks_groups_and_ids_without_files(mine):
     files = {
-        "experiment/e.yml": "defaults:\n  - override /algo: SAC\n  - override /env: toys:toy/Walk-v0\n  - _self_\nname: 007"
+        "experiment/e.yml": "defaults:\n  - override /algo: SAC\n  - override /env: toys:toy/Walk-v0\n"
+        "  - _self_\nname: 007"
     }
     config = mine(files, "+experiment=e").config
     assert (config["algo"]["name"], config["env"]["id"], config["name"]) == ("sac", "toys:toy/Walk-v0", "007")

@@ -13,7 +13,6 @@ from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 
 LAYERS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh}
-# Small and large activations take different routes, and so do one, few and many outputs.
 SHAPES = [(5, [6, 7], 1), (5, [], 3), (200, [96, 96], 1), (200, [96, 128, 96], 3), (200, [96], 96), (1, [4], 2)]
 
 

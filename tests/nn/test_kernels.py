@@ -1,0 +1,130 @@
+"""The compiled kernels on every instruction set that this CPU runs, against torch in double precision."""
+
+import copy
+import io
+import random
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from rl_runner import MLP
+from rl_runner.nn import native
+from rl_runner.nn.optimizer import Optimizer
+
+LIBRARIES = native.libraries()
+ACTIVATIONS = ("relu", "elu", "tanh")
+
+
+@pytest.fixture(params=list(LIBRARIES))
+def library(request, monkeypatch):
+    monkeypatch.setattr(native, "libraries", lambda: {request.param: LIBRARIES[request.param]})
+    torch.manual_seed(0)
+
+
+def passes(net, x, slope):
+    """The output without and with a tape, then every gradient."""
+    x = nn.Parameter(x.clone())
+    with torch.no_grad():
+        untaped = net(x)
+    output = net(x)
+    Optimizer([x, *net.parameters()], 0.0).minimize((output * slope).sum())
+    return [untaped, output.detach(), x.grad, *(parameter.grad for parameter in net.parameters())]
+
+
+def test_a_machine_that_can_run_the_kernels_has_them():
+    assert native.missing_kernels() is None
+
+
+def test_random_shapes_match_double_precision(library):
+    rng, sizes = random.Random(0), [1, 2, 5, 6, 7, 8, 15, 16, 17, 33, 63, 64, 65, 130]
+    shapes = [[rng.choice(sizes) for _ in range(rng.randint(3, 6))] for _ in range(60)]
+    for rows, inputs, *hidden, outputs in [*shapes, [600, 3, 20, 2], [9, 3, 2100, 2]]:
+        net = MLP(inputs, hidden, outputs, activation=rng.choice(ACTIVATIONS))
+        x, slope = torch.randn(rows, inputs) * 3, torch.randn(rows, outputs)
+        assert type(net(nn.Parameter(x)).grad_fn).__name__ == "_NodeBackward"
+        expected = passes(copy.deepcopy(net).double(), x.double(), slope.double())
+        assert_close(passes(net, x, slope), expected, check_dtype=False, atol=5e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_activations_are_accurate_over_the_whole_range_and_pass_nan_on(library, activation):
+    net = MLP(1, [1], 1, activation=activation).requires_grad_(False)
+    for layer in net.layers:
+        layer.weight.fill_(1), layer.bias.zero_()
+    sizes = torch.logspace(-30, 30, 2000)
+    x = torch.cat([sizes, -sizes, torch.tensor([0, torch.inf, -torch.inf, torch.nan])]).unsqueeze(1)
+    expected = getattr(nn.functional, activation)(x.double()).float()
+    assert_close(net(x), expected, atol=0, rtol=5e-7, equal_nan=True)
+
+
+def test_inputs_may_be_strided_repeated_or_empty(library):
+    net, table = MLP(4, [9], 3), torch.randn(20, 20)
+    for x in (table[::2, 3:7], table[:, ::5], table[:4].t(), table[:1, :4].expand(6, 4), table[:0, :4]):
+        assert_close(net(x), net.plain(x))
+
+
+def test_sums_do_not_depend_on_the_number_of_threads(library):
+    net, x, slope = MLP(70, [200, 130], 3), torch.randn(300, 70), torch.randn(300, 3)
+    alone = passes(copy.deepcopy(net), x, slope)
+    torch.set_num_threads(3)
+    try:
+        assert_close(passes(net, x, slope), alone, atol=0, rtol=0)
+    finally:
+        torch.set_num_threads(1)
+
+
+@pytest.mark.parametrize("max_norm", [None, 0.1, 1e6])
+def test_adam_matches_torch_on_tensors_of_odd_sizes(library, max_norm):
+    ours = [nn.Parameter(torch.randn(shape)) for shape in [(), (3,), (7, 5), (16,), (33, 2)]]
+    theirs = copy.deepcopy(ours)
+    optimizer, reference = Optimizer(ours, 0.01, max_grad_norm=max_norm), torch.optim.Adam(theirs, 0.01)
+    for _ in range(30):
+        optimizer.minimize(sum(p.sin().sum() for p in ours))
+        reference.zero_grad()
+        sum(p.sin().sum() for p in theirs).backward()
+        nn.utils.clip_grad_norm_(theirs, max_norm or torch.inf)
+        reference.step()
+    assert_close(ours, theirs)
+
+
+@pytest.mark.filterwarnings("ignore:grad and param do not obey")
+def test_weights_that_are_replaced_are_followed():
+    net, x = MLP(4, [4], 2), torch.randn(5, 4)
+    optimizer = Optimizer(net.parameters(), 0.1)
+    for new in (torch.randn(4, 4), torch.randn(4, 4).t()):
+        net(x)
+        net.layers[0].weight.data = new
+        assert_close(net(x), net.plain(x))
+        before = new.clone()
+        optimizer.minimize(net(x).sum())
+        assert not torch.equal(net.layers[0].weight, before)
+
+
+def test_shapes_that_do_not_fit_raise_torchs_own_error():
+    net = MLP(4, [8], 2)
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        net(torch.randn(5, 3))
+    net.layers[1] = nn.Linear(9, 2)
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        net(torch.randn(5, 4))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_used_module_can_be_pickled_traced_and_exported():
+    net, x, other = MLP(4, [8], 2), torch.randn(5, 4), torch.randn(5, 4)
+    expected, file = net(other), io.BytesIO()
+    torch.save(net, file)
+    file.seek(0)
+    with torch.no_grad():
+        copies = torch.load(file, weights_only=False), torch.jit.trace(net, x), torch.export.export(net, (x,)).module()
+        for made in copies:
+            assert_close(made(other), expected)
+
+
+def test_without_the_kernels_torch_does_the_same_work(monkeypatch):
+    net, x, slope = MLP(4, [8], 2), torch.randn(5, 4), torch.randn(5, 2)
+    expected = passes(copy.deepcopy(net), x, slope)
+    monkeypatch.setattr(native, "libraries", dict)
+    assert_close(passes(net, x, slope), expected)
