@@ -1,4 +1,4 @@
-# The network of Andrychowicz et al. (2017).
+# The network of Andrychowicz et al. (2017), with a dueling head.
 match: {algo: [dqn], env: [BitFlip-v0]}
 total_steps: 30_000
 eval: {episodes: 100}
@@ -7,6 +7,7 @@ algo:
   gamma: 0.98
   batch_size: 128
   hidden: [256]
+  dueling: true
   value_loss: mse
   updates_per_step: 0.125
   tau: 0.05

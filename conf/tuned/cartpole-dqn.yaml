@@ -1,13 +1,16 @@
 match: {algo: [dqn], env: [CartPole-v1]}
 total_steps: 50_000
 eval: {every: 2500}
+env: {normalize_obs: true}  # unscaled, some seeds never learn to stop the cart's slow drift
 algo:
   lr: 1.0e-3
   lr_decay: 0.5
-  lr_decay_every: 10_000
+  lr_decay_every: 15_000
   hidden: [64, 64]
   batch_size: 128
-  target_every: 100
+  value_loss: mse
+  updates_per_step: 0.25
+  target_every: 50
   exploration: {decay_steps: 10_000}
 buffer:
   uniform: {n_step: 3}
