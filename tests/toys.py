@@ -81,7 +81,7 @@ class Counter(gymnasium.Env):
         self.obs += 1
         self.lifetime += 1
         reward = 1.0 + (np.random.normal() * action[0] if self.global_noise else 0)
-        if self.lifetime == self.bad_at:
+        if self.lifetime == self.bad_at and self.bad != "never":
             if self.bad == "crash":
                 raise RuntimeError("the simulator broke")
             if self.bad == "kill":

@@ -41,7 +41,7 @@ class HindsightBuffer(ReplayBuffer):
         truncated: bool,
         info: dict[str, Any],
     ) -> None:
-        self._infos.put(self._slot(self.written), info)
+        self._infos.put(self.slot(self.written), info)
         super().add(obs, action, reward, next_obs, terminated, truncated, info)
         if terminated or truncated:
             self._close_episode(self._demo_rows + self.written - 1)
@@ -73,7 +73,7 @@ class HindsightBuffer(ReplayBuffer):
             self._close_episode(int(last))
 
     def _slot_at(self, position: np.ndarray) -> np.ndarray:
-        return np.where(position < self._demo_rows, position, self._slot(position - self._demo_rows))
+        return np.where(position < self._demo_rows, position, self.slot(position - self._demo_rows))
 
     def _goal_slots(self, slots: np.ndarray) -> np.ndarray:
         """For each slot, a row of its episode whose next state is to be the goal."""
@@ -113,10 +113,10 @@ class HindsightBuffer(ReplayBuffer):
         return steps
 
     def span_extras(self, first: int, end: int) -> bytes:
-        return self._infos.dump(slice(self._slot(first), self._slot(end - 1) + 1))
+        return self._infos.dump(slice(self.slot(first), self.slot(end - 1) + 1))
 
     def restore_extras(self, first: int, end: int, extras: bytes) -> None:
-        self._infos.restore(slice(self._slot(first), self._slot(end - 1) + 1), extras)
+        self._infos.restore(slice(self.slot(first), self.slot(end - 1) + 1), extras)
 
     def restored(self) -> None:
         super().restored()

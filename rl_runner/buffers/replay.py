@@ -58,7 +58,7 @@ class ReplayBuffer(Part):
         truncated: bool,
         info: dict[str, Any],
     ) -> None:
-        layout, row = self._layout, self._table[self._slot(self.written)]
+        layout, row = self._layout, self._table[self.slot(self.written)]
         row[layout.obs] = obs
         row[layout.action] = action
         row[layout.reward] = reward
@@ -66,7 +66,7 @@ class ReplayBuffer(Part):
         row[layout.terminated] = terminated
         row[layout.ended] = terminated or truncated
         if terminated and self._setup.adapter.absorbing:
-            row[:], self._table[self._slot(self.written + 1)] = with_absorbing_states(row[None], layout)
+            row[:], self._table[self.slot(self.written + 1)] = with_absorbing_states(row[None], layout)
             self.written += 1
         self.written += 1
 
@@ -99,7 +99,7 @@ class ReplayBuffer(Part):
     def target_range(self) -> tuple[float, float] | None:
         return None
 
-    def _slot(self, serial: Any) -> Any:
+    def slot(self, serial: Any) -> Any:
         """Where the agent's `serial`-th row goes."""
         return self._demo_rows + serial % self._capacity
 
@@ -126,8 +126,8 @@ class ReplayBuffer(Part):
         offsets = torch.arange(self.options.n_step, device=self.device).unsqueeze(1)
         ahead = first + offsets
         in_demos = ahead.clamp(max=max(self._demo_rows - 1, 0))
-        slots = torch.where(first < self._demo_rows, in_demos, self._slot(ahead - self._demo_rows))
-        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self._slot(self.written - 1))
+        slots = torch.where(first < self._demo_rows, in_demos, self.slot(ahead - self._demo_rows))
+        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(self.written - 1))
         length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
         return torch.where(offsets < length, slots, first).view(-1), length.unsqueeze(1)
 
@@ -142,12 +142,12 @@ class ReplayBuffer(Part):
         """Bring the GPU's copy and the priorities up to date with the rows added since the last sample."""
         if self._mirrored:
             for first, end in self.spans(self._copied):
-                rows = slice(self._slot(first), self._slot(first) + end - first)
+                rows = slice(self.slot(first), self.slot(first) + end - first)
                 self._rows[rows].copy_(torch.from_numpy(self._table[rows]), non_blocking=True)
             self._copied = self.written
         if self.priorities is not None:
             for first, end in self.spans(self.prioritised):
-                self.priorities.add(torch.arange(self._slot(first), self._slot(end - 1) + 1, device=self.device))
+                self.priorities.add(torch.arange(self.slot(first), self.slot(end - 1) + 1, device=self.device))
             self.prioritised = self.written
 
     # What checkpoints use to save the ring a piece at a time.
@@ -166,7 +166,7 @@ class ReplayBuffer(Part):
 
     def span_bytes(self, first: int, end: int) -> memoryview:
         """The rows' own memory, to write out or read into without a copy."""
-        return self._table[self._slot(first) : self._slot(end - 1) + 1].data.cast("B")
+        return self._table[self.slot(first) : self.slot(end - 1) + 1].data.cast("B")
 
     def span_extras(self, first: int, end: int) -> bytes:
         return b""
@@ -178,7 +178,7 @@ class ReplayBuffer(Part):
         """Called once the rows and the state are back."""
         self.cuts = [serial for serial in self.cuts if serial >= self.oldest]
         for serial in self.cuts:
-            self._table[self._slot(serial), self._layout.ended] = 1
+            self._table[self.slot(serial), self._layout.ended] = 1
         self._copied = 0
 
     def abandon_episode(self) -> None:

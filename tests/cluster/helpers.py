@@ -1,6 +1,5 @@
 import json
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -22,13 +21,6 @@ def record(folder):
 def evaluations(folder):
     """Without the wall time."""
     return [line.rpartition(",")[0] for line in (folder / "eval.csv").read_text().splitlines()]
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
 
 
 def alive(processes):

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from cluster.helpers import FATED, alive, evaluations, kill_tree, record, run_folder, started, wait_for
+from cluster.helpers import FATED, alive, evaluations, kill_tree, record, run_folder, started
+from support import wait_for
 
 pytest.importorskip("hydra_plugins.hydra_ray_launcher")
 

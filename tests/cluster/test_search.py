@@ -5,8 +5,8 @@ from statistics import fmean
 import psutil
 import pytest
 import yaml
-from cluster.helpers import TINY, alive, evaluations, record, started, wait_for
-from support import REPO, rlrun
+from cluster.helpers import TINY, alive, evaluations, record, started
+from support import REPO, rlrun, wait_for
 
 pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
 

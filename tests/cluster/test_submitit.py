@@ -2,8 +2,8 @@ import os
 import signal
 
 import pytest
-from cluster.helpers import FATED, evaluations, record, run_folder, started, wait_for
-from support import rlrun
+from cluster.helpers import FATED, evaluations, record, run_folder, started
+from support import rlrun, wait_for
 
 pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
 

@@ -1,0 +1,82 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from parts import TINY, WALK, fingerprint
+from support import REPO, rlrun, wait_for
+
+import rl_runner
+from rl_runner.jobs.pool import fits_beside, least_used_gpu
+from rl_runner.runs.folder import find_runs
+
+
+def test_a_seed_gives_the_same_numbers_alone_and_in_a_sweep(here):
+    alone = rl_runner.train([*WALK, "seed=1", "out=alone"])
+    output = rlrun("seed=0,1", "-m", *WALK, cwd=here)
+    first, second = (fingerprint(run.path) for run in find_runs(here / "outputs"))
+    assert second == fingerprint(alone) != first
+    assert len(re.findall(r"seed_\d +finished +100 ", output)) == 2
+    assert re.findall(r"seed_\d +(\w+)", rlrun("-m", *WALK, "seed=1,2", "--dry-run", cwd=here)) == ["skip", "start"]
+    assert len(find_runs(here / "outputs")) == 2
+
+
+@pytest.mark.parametrize(
+    ("sweep", "message"), [("algo.gamma=0.9,7", "algo.gamma"), ("total_steps=50,60", "Two jobs would write")]
+)
+def test_one_bad_job_stops_the_sweep_before_any_starts(tmp_path, sweep, message):
+    assert message in rlrun("-m", *WALK, sweep, cwd=tmp_path, status=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_job_that_fails_or_is_killed_stops_no_other(tmp_path):
+    sweep = ["-m", "env=toys:Counter", *TINY, "env.max_episode_steps=5", "env.kwargs.bad_at=50"]
+    output = rlrun(*sweep, "env.kwargs.bad=kill,crash,never", "name=${env.kwargs.bad}", cwd=tmp_path, status=1)
+    assert re.search(r"error: \S+/kill/seed_0 failed. Its process was killed by SIGKILL", output)
+    assert re.search(r"error: \S+/crash/seed_0 failed. At step 50, RuntimeError: the simulator broke", output)
+    states = {run.path.parent.name: run.status() for run in find_runs(tmp_path)}
+    assert states == {"kill": "interrupted", "crash": "failed", "never": "finished"}
+
+
+@pytest.mark.parametrize("how", ["Ctrl-C", "the parent killed"])
+def test_a_stopped_sweep_saves_every_job_and_leaves_no_process(tmp_path, start, how):
+    process = start("-m", "-j", "2", *WALK, "seed=0,1,2", "total_steps=1e6")
+    wait_for(lambda: len(list(tmp_path.glob("outputs/*/*/*/policy_last.pt"))) == 2)
+    workers = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT) if how == "Ctrl-C" else process.kill()
+    process.communicate()
+    if how == "Ctrl-C":
+        assert process.returncode == 130
+        assert not any(worker.is_running() for worker in workers)
+    runs = find_runs(tmp_path)
+    wait_for(lambda: [run.status() for run in runs] == ["interrupted", "interrupted", "pending"])
+    assert len(workers) == 2
+    assert all(any(run.checkpoint_folder.glob("*.json")) for run in runs[:2])
+
+
+def test_a_sweep_killed_at_random_moments_ends_like_an_undisturbed_one():
+    script = REPO / "benchmarks" / "kill_sweep.py"
+    done = subprocess.run([sys.executable, script, "--kills", "3"], capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    assert re.match(r"After 3 kills .* identical", done.stdout)
+
+
+def job(threads=1, gigabytes=0, device="auto"):
+    return SimpleNamespace(config={"device": {"threads": threads, "name": device}}, replay_bytes=gigabytes * 10**9)
+
+
+def test_jobs_share_cores_and_memory_and_a_lone_job_always_runs():
+    assert fits_beside(job(), [job(threads=3)], cores=4, memory=10**10)
+    assert not fits_beside(job(threads=2), [job(threads=3)], cores=4, memory=10**10)
+    assert not fits_beside(job(gigabytes=5), [job(gigabytes=5)], cores=4, memory=10**10)
+    assert fits_beside(job(threads=8, gigabytes=20), [], cores=4, memory=10**10)
+
+
+def test_jobs_spread_over_gpus_unless_told_where_to_run():
+    assert least_used_gpu(job(), ["0", "1", "2"], ["0", "1", "0", "2", "2"]) == "1"
+    assert least_used_gpu(job(device="cuda:0"), ["0", "1"], ["0"]) is None
+    assert least_used_gpu(job(device="cpu"), ["0", "1"], []) is None
