@@ -1,0 +1,138 @@
+"""What the GPU path relies on, proved on the CPU; and the path itself, where there is a GPU."""
+
+import pytest
+import torch
+from grid import overrides_for, pairwise_cells
+from parts import drive, fingerprint, plain, returns
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import rl_runner
+from rl_runner.nn import native
+from rl_runner.nn.graphs import GraphedUpdate
+
+CELLS = [cell for cell in pairwise_cells() if cell[1] != "her"]  # HER relabels on the host, through the environment
+ALGORITHMS = sorted({cell[0] for cell in pairwise_cells()})
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+def tensors(tree):
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+class OneDeviceNoReads(TorchDispatchMode):
+    """The CPU plays the GPU, and `meta`, made the default device, plays the host."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        given = tensors((args, kwargs))
+        reads = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags)
+        if func is torch.ops.aten.index.Tensor:
+            reads = any(index.dtype == torch.bool for index in given[1:])
+        assert not reads, f"{func} waits for the device"
+        assert len({tensor.device for tensor in given}) < 2, f"{func} mixes devices"
+        return func(*args, **(kwargs or {}))
+
+
+class NoConversions(TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        assert func.__name__ not in ("tolist", "numpy", "cpu", "__array__"), f"{func} waits for the device"
+        return func(*args, **(kwargs or {}))
+
+
+def as_on_a_gpu(work):
+    with torch.device("meta"), NoConversions(), OneDeviceNoReads():
+        work()
+
+
+@pytest.fixture
+def without_kernels(monkeypatch):
+    monkeypatch.setattr(native, "libraries", dict)
+
+
+@pytest.mark.parametrize(
+    "fault", [torch.Tensor.item, torch.Tensor.tolist, bool, lambda x: x[x > 0], lambda x: x + torch.ones(1)]
+)
+def test_the_guard_catches_reads_and_mixed_devices(fault):
+    x = torch.ones(1)
+    with pytest.raises(AssertionError, match=r"waits for the device|mixes devices"):
+        as_on_a_gpu(lambda: fault(x))
+
+
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(CELLS)), ids=str)
+def test_updates_stay_on_the_device(tmp_path, without_kernels, index, cell):
+    options = ["buffer.n_step=3", "env.normalize_obs=true", "algo.max_grad_norm=1", "algo.optimizer=rmsprop"]
+    agent = drive([*overrides_for(tmp_path, *cell), *options * (index % 2)], steps=45)
+    reported, before = [], agent.algorithm.updates
+    agent.learner.meter.add = lambda step, metrics: reported.append(metrics)
+    agent.step()
+    agent.learner.owe(8)
+    while agent.learner.owed:
+        as_on_a_gpu(lambda: agent.learner.work(46))
+    assert agent.algorithm.updates >= before + 8
+    assert {tensor.device.type for tensor in tensors(reported)} == {"cpu"}
+
+
+class Tape(TorchDispatchMode):
+    """Stands in for a CUDA graph: the same operations on the same memory, with Python's values frozen."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.fresh = [], True
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        if not func.is_view:
+            self.operations.append((func, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for func, args, kwargs, result in [] if self.fresh else self.operations:  # recording ran them once
+            for kept, new in zip(tensors(result), tensors(func(*args, **kwargs)), strict=True):
+                kept.copy_(new)
+        self.fresh = False
+
+
+class TapeRecorder:
+    captures = 0
+
+    def warm_up(self, work):
+        return work()
+
+    def capture(self, work):
+        self.captures += 1
+        with Tape() as tape:
+            result = work()
+        return tape.replay, result
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, algo):
+    overrides = overrides_for(tmp_path, algo, "prioritized", "env")
+    eager, graphed, recorder = drive(overrides, 45), drive(overrides, 45), TapeRecorder()
+    graphed.learner._update = GraphedUpdate(graphed.algorithm.update, graphed.algorithm._branches, recorder)
+    for agent in (eager, graphed):
+        for _ in range(40):
+            agent.learner._update_algorithm(45)
+    assert 1 <= recorder.captures <= 3
+    assert plain(graphed.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
+
+
+@needs_gpu
+@pytest.mark.parametrize("cell", pairwise_cells(), ids=str)
+def test_graphs_on_a_gpu_give_the_eager_numbers(here, cell):
+    overrides = [*overrides_for(here, *cell), "device=cuda"]
+    eager, graphed = (rl_runner.train([*overrides, f"device.graphs={on}", f"out={on}-"]) for on in (False, True))
+    weights = [rl_runner.load_policy(run).module.state_dict() for run in (eager, graphed)]
+    torch.testing.assert_close(*weights, atol=1e-3, rtol=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")], ids=" to ".join)
+def test_a_checkpoint_moves_between_devices(here, devices):
+    overrides = overrides_for(here, "sac", "prioritized", "rnd")
+    first = fingerprint(rl_runner.train([*overrides, f"device={devices[0]}", "total_steps=80"]))
+    run = rl_runner.train([*overrides, f"device={devices[1]}", "total_steps=160"])
+    assert fingerprint(run)["evaluations"][:3] == first["evaluations"]
+    assert list(returns(run)) == [0, 40, 80, 120, 160]
