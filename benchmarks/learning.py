@@ -1,0 +1,98 @@
+"""Reruns a table of docs/results.md, and copies its small files into results/.
+
+    python benchmarks/learning.py TABLE --demos FOLDER [--out outputs] [--collect]
+
+FOLDER holds the public demonstration files that docs/results.md names. Repeat the command to resume.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from rl_runner.runs.folder import find_runs
+
+RESULTS = Path(__file__).resolve().parents[1] / "results"
+_SEEDS = "seed=0,1,2"
+_SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
+_DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=6000"
+
+# Each line is the arguments of one rlrun command.
+TABLES = {
+    "control": [
+        f"-m algo=td3,sac,ddpg,td7 env=Pendulum-v1 {_SEEDS}",
+        f"-m algo=dqn env=CartPole-v1 {_SEEDS}",
+        "algo=td3 env=Hopper-v4 total_steps=60_000",
+    ],
+    "goals": [
+        f"-m algo=dqn buffer=her,uniform env=BitFlip-v0 env.kwargs.n_bits=15 {_SEEDS}",
+        f"-m algo=dqn buffer=her env=BitFlip-v0 env.kwargs.n_bits=50 total_steps=1e6 eval.every=50_000 {_SEEDS}",
+        f"-m algo=sac buffer=her,uniform env=FetchReach-v4 {_SEEDS}",
+    ],
+    "exploration": [
+        f"-m algo=dqn reward=rnd,env env=MountainCar-v0 {_SEEDS}",
+        f"-m {_SPARSE_CAR} reward=rnd reward.scale=0.1 name=sparse-rnd {_SEEDS}",
+        f"-m {_SPARSE_CAR} reward=env name=sparse {_SEEDS}",
+    ],
+    "imitation": [
+        f"-m algo=dqfd env=CartPole-v1 demos.path={{demos}}/sb2_cartpole.npz demos.episodes=5 name=dqfd {_SEEDS}",
+        f"-m algo=dac env=Pendulum-v1 demos.path={{demos}}/imitation_pendulum.npz name=dac {_SEEDS}",
+        "algo=td3 env=Dash-v0 total_steps=6000 name=expert",
+        "record {out}/Dash-v0/expert --episodes 10 --out {out}/dash.npz",
+        f"-m {_DAC_DASH} name=dac {_SEEDS}",
+        f"-m {_DAC_DASH} reward.absorbing=false reward.form=positive name=dac-no-absorbing {_SEEDS}",
+    ],
+    "mujoco": [
+        "-m algo=td3 env=Hopper-v4 seed=0,1",
+        f"-m algo=td3,sac env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
+        f"-m algo=ddpg env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
+        "-m algo=td7 env=HalfCheetah-v4 total_steps=100_000 seed=0,1",
+        f"-m algo=dac env=HalfCheetah-v4 demos.path={{demos}}/HalfCheetah-v4.hdf5 total_steps=100_000 name=dac {_SEEDS}",
+        "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
+    ],
+}
+
+
+def commands(table: str, out: Path, demos: Path) -> list[list[str]]:
+    lines = [line if line.startswith("record") else line + " out={out}" for line in TABLES[table]]
+    return [[word.format(out=out, demos=demos) for word in line.split()] for line in lines]
+
+
+def collect(out: Path, demos: Path, into: Path) -> None:
+    """What a report needs of each run, with the folders of this machine left out of its paths."""
+    folders = "|".join(re.escape(str(path)) for given in (out, demos) for path in (given.resolve(), given))
+    for run in find_runs(out):
+        target = into / run.path.relative_to(out)
+        target.mkdir(parents=True, exist_ok=True)
+        shutil.copy(run.eval_file, target)
+        record = json.dumps(run.read_record() | {"module_folder": None}, indent=2) + "\n"
+        for name, text in (("run.json", record), ("config.yaml", run.config_file.read_text())):
+            relative = re.sub(rf"(?<=[= ])({folders})(/?)", lambda match: "" if match[2] else "outputs", text)
+            (target / name).write_text(relative)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--demos", type=Path, default=Path("demos"))
+    parser.add_argument("--out", type=Path, default=Path("outputs"))
+    parser.add_argument("--collect", action="store_true", help="run nothing; copy what is there into results/")
+    options = parser.parse_args()
+    out = options.out / options.table
+    if options.collect:
+        collect(out, options.demos, RESULTS / options.table)
+        return
+    for arguments in commands(options.table, out, options.demos):
+        print(shlex.join(["rlrun", *arguments]), flush=True)
+        if status := subprocess.run([sys.executable, "-m", "rl_runner", *arguments], check=False).returncode:
+            sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""The manual's commands, at small sizes, and its links."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from support import REPO
+
+from rl_runner.cli import main
+from rl_runner.jobs import sweep
+from rl_runner.jobs.cluster import runner
+
+PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    words = [shlex.split(line, comments=True) for line in lines]
+    return [line[1:] for line in words if line[:1] in (["rlrun"], ["scripts/run"])]
+
+
+@pytest.fixture
+def run(here, monkeypatch):
+    """Sweeps run in this process, since starting others takes most of the time and has its own tests."""
+    monkeypatch.setattr(runner, "run_in_processes", lambda jobs, stop, limit: [sweep.run_here([j], stop)[0] for j in jobs])
+
+    def run(args):
+        if args[0] not in main.COMMANDS:
+            given = {word.partition("=")[0] for word in SMALL}
+            args = [word for word in args if word.partition("=")[0] not in given] + SMALL
+        monkeypatch.setattr("sys.argv", ["rlrun", *args])
+        assert main.main() == 0, args
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["README", "configuration", "environments", "resuming", "python", "speed"])
+def test_a_pages_commands_run(here, run, name):
+    (page,) = (page for page in PAGES if page.stem == name)
+    shutil.copytree(REPO / "examples" / "own_parts", here, dirs_exist_ok=True)
+    for args in commands(page):
+        run(args)
+    assert any(here.glob("outputs/*/*/seed_*/eval.csv"))
+
+
+def test_the_yaml_examples_train(here, run):
+    for block in (block for page in PAGES for block in blocks(page, "yaml") if block.startswith("# my_conf/")):
+        path = here / block.splitlines()[0].removeprefix("# ")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(block.replace("my_module:MyShaping", "toys:PayDouble").replace("weight", "factor"))
+    for choice in ("algo=wide_td3", "+experiment=ablation", "algo=dqn env=shaped_car"):
+        run(["--config-dir", "my_conf", *choice.split()])
+    assert len(list(here.glob("outputs/*/*/seed_0/eval.csv"))) == 3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readme_links_every_page():
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])

@@ -1,0 +1,43 @@
+"""Runs that released versions stored must go on loading and resuming. Never regenerate these folders; add new ones."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from parts import evaluations, returns
+from support import rlrun
+
+import rl_runner
+from rl_runner.policies.evaluate import play, score
+from rl_runner.runs.folder import find_runs
+
+STORED = Path(__file__).with_name("stored")
+RUNS = [run.path.relative_to(STORED) for run in find_runs(STORED)]
+
+
+@pytest.fixture(params=RUNS, ids=str)
+def run(request, here):
+    shutil.copytree(STORED / request.param.parts[0], here, dirs_exist_ok=True)
+    return Path(*request.param.parts[1:])
+
+
+def test_there_are_stored_runs():
+    assert len(RUNS) >= 4
+
+
+def test_its_results_and_policy_load(run):
+    frame = rl_runner.load_results(run.parent)
+    assert dict(zip(frame.step, frame.return_mean, strict=True)) == pytest.approx(returns(run))
+    policy = rl_runner.load_policy(run)
+    assert score(play(policy, policy.config), lambda: False)["return_mean"] == pytest.approx(returns(run)[60], rel=1e-3)
+
+
+def test_its_saved_config_finds_and_extends_it(run):
+    before = evaluations(run)
+    assert rl_runner.train(["--config-dir", run, "total_steps=90"]) == run
+    assert evaluations(run)[:-1] == before and list(returns(run)) == [0, 30, 60, 90]
+    assert "Resuming from step 60" in (run / "log.txt").read_text()
+
+
+def test_a_recording_loads():
+    assert "2 episodes" in rlrun("demos", "format-1/dash.npz", "--env", "Dash-v0", cwd=STORED)
