@@ -28,7 +28,6 @@ TABLES = {
     "control": [
         f"-m algo=td3,sac,ddpg,td7 env=Pendulum-v1 {_SEEDS}",
         f"-m algo=dqn env=CartPole-v1 {_SEEDS}",
-        "algo=td3 env=Hopper-v4 total_steps=60_000",
     ],
     "goals": [
         f"-m algo=dqn buffer=her,uniform env=BitFlip-v0 env.kwargs.n_bits=15 {_SEEDS}",
