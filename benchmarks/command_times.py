@@ -1,6 +1,6 @@
 """How soon the command answers, and what a second job of a sweep adds. Needs two idle cores.
 
-    python benchmarks/command_times.py
+python benchmarks/command_times.py
 """
 
 from __future__ import annotations

@@ -21,6 +21,7 @@ from rl_runner.runs.folder import find_runs
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 _SEEDS = "seed=0,1,2"
 _SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
+_DAC_CHEETAH = "algo=dac env=HalfCheetah-v4 demos.path={demos}/HalfCheetah-v4.hdf5 total_steps=100_000"
 _DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=6000"
 
 # Each line is the arguments of one rlrun command.
@@ -52,7 +53,7 @@ TABLES = {
         f"-m algo=td3,sac env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
         f"-m algo=ddpg env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
         "-m algo=td7 env=HalfCheetah-v4 total_steps=100_000 seed=0,1",
-        f"-m algo=dac env=HalfCheetah-v4 demos.path={{demos}}/HalfCheetah-v4.hdf5 total_steps=100_000 name=dac {_SEEDS}",
+        f"-m {_DAC_CHEETAH} name=dac {_SEEDS}",
         "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
     ],
 }

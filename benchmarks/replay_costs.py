@@ -1,6 +1,6 @@
 """What a large replay costs: time a step, memory, priorities and checkpoints. Needs 4 GB of memory and of disk.
 
-    python benchmarks/replay_costs.py
+python benchmarks/replay_costs.py
 """
 
 from __future__ import annotations

@@ -20,6 +20,7 @@ Train (repeat a command to resume it):
   rlrun algo=dqn reward=rnd env=MountainCar-v0
   rlrun algo=dac env=Hopper-v4 demos.path=expert.hdf5
   rlrun -m algo=td3,sac env=Hopper-v4 seed=0,1,2      a sweep, one job per core
+  rlrun -m seed=0,1,2 hydra/launcher=submitit_slurm   the same on SLURM; or =ray
   rlrun --config-dir my_conf +experiment=ablation     your own YAML
 
   Groups: algo, env (any Gymnasium id), buffer, reward, device

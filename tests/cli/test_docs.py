@@ -28,7 +28,9 @@ def commands(page):
 @pytest.fixture
 def run(here, monkeypatch):
     """Sweeps run in this process, since starting others takes most of the time and has its own tests."""
-    monkeypatch.setattr(runner, "run_in_processes", lambda jobs, stop, limit: [sweep.run_here([j], stop)[0] for j in jobs])
+    monkeypatch.setattr(
+        runner, "run_in_processes", lambda jobs, stop, limit: [sweep.run_here([j], stop)[0] for j in jobs]
+    )
 
     def run(args):
         if args[0] not in main.COMMANDS:
