@@ -22,7 +22,7 @@ RESULTS = Path(__file__).resolve().parents[1] / "results"
 _SEEDS = "seed=0,1,2"
 _SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
 _DAC_CHEETAH = "algo=dac env=HalfCheetah-v4 demos.path={demos}/HalfCheetah-v4.hdf5 total_steps=100_000"
-_DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=6000"
+_DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=20_000"
 
 # Each line is the arguments of one rlrun command.
 TABLES = {
@@ -42,6 +42,7 @@ TABLES = {
     ],
     "imitation": [
         f"-m algo=dqfd env=CartPole-v1 demos.path={{demos}}/sb2_cartpole.npz demos.episodes=5 name=dqfd {_SEEDS}",
+        f"-m algo=dqn env=CartPole-v1 total_steps=10_000 eval.every=2500 name=dqn {_SEEDS}",
         f"-m algo=dac env=Pendulum-v1 demos.path={{demos}}/imitation_pendulum.npz name=dac {_SEEDS}",
         "algo=td3 env=Dash-v0 total_steps=6000 name=expert",
         "record {out}/Dash-v0/expert --episodes 10 --out {out}/dash.npz",
@@ -71,6 +72,9 @@ def collect(out: Path, demos: Path, into: Path) -> None:
         target = into / run.path.relative_to(out)
         target.mkdir(parents=True, exist_ok=True)
         shutil.copy(run.eval_file, target)
+        if into.name == "exploration":  # for the step of the first flag
+            header, *rows = (run.path / "train.csv").read_text().splitlines(keepends=True)
+            (target / "train.csv").write_text(header + "".join(row for row in rows if ",episode_length," in row))
         record = json.dumps(run.read_record() | {"module_folder": None}, indent=2) + "\n"
         for name, text in (("run.json", record), ("config.yaml", run.config_file.read_text())):
             relative = re.sub(rf"(?<=[= ])({folders})(/?)", lambda match: "" if match[2] else "outputs", text)

@@ -8,3 +8,4 @@ algo:
   updates_per_step: 0.25
   target_every: 100
   exploration: {decay_steps: 10_000}
+buffer: {n_step: 4}
