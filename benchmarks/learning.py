@@ -32,7 +32,7 @@ TABLES = {
     ],
     "goals": [
         f"-m algo=dqn buffer=her,uniform env=BitFlip-v0 env.kwargs.n_bits=15 {_SEEDS}",
-        f"-m algo=dqn buffer=her env=BitFlip-v0 env.kwargs.n_bits=50 total_steps=1e6 eval.every=50_000 {_SEEDS}",
+        f"-m algo=dqn buffer=her env=BitFlip-v0 env.kwargs.n_bits=50 total_steps=3e5 eval.every=25_000 {_SEEDS}",
         f"-m algo=sac buffer=her,uniform env=FetchReach-v4 {_SEEDS}",
     ],
     "exploration": [

@@ -8,4 +8,6 @@ algo:
   updates_per_step: 0.25
   target_every: 100
   exploration: {decay_steps: 10_000}
-buffer: {n_step: 4}
+buffer:
+  uniform: {n_step: 4}
+  prioritized: {n_step: 4}
