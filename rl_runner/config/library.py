@@ -22,6 +22,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 PACKAGED_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 GROUPS = ("env", "buffer", "reward", "device", "algo")
 TEXT_KEYS = ("name", "out", "demos.path", "env.id")
+_BEFORE_A_VALUE = re.compile(r"^[- \xa0]*(?:[\w/ ]+:[ \xa0]+)?", re.MULTILINE)
+_HINTS = {r"^ *\t": " Indent with spaces, not tabs.", r"^```": " Remove the ``` lines."}
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,11 @@ def _read_text(file: Path) -> str:
     except OSError as error:
         raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
     try:
-        return raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        text = raw.decode("cp1252", errors="replace")
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    return _BEFORE_A_VALUE.sub(lambda match: match[0].replace("\xa0", " "), text)
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -116,8 +120,8 @@ def _parse(text: str, file: Path) -> Config:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        tabs = " Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.MULTILINE) else ""
-        raise BadInput(f"Broken YAML in {file}{where}: {getattr(error, 'problem', error)}.{tabs}") from error
+        hints = "".join(hint for pattern, hint in _HINTS.items() if re.search(pattern, text, re.MULTILINE))
+        raise BadInput(f"Broken YAML in {file}{where}: {getattr(error, 'problem', error)}.{hints}") from error
     if content is not None and not isinstance(content, dict):
         raise BadInput(f"{file} must hold `key: value` lines, with a space after each colon.")
     return content or {}

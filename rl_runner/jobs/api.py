@@ -86,5 +86,5 @@ def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
 
 
 def _show_configs(configs: list[Config], settings: Settings) -> Ending:
-    print(yaml.safe_dump_all(configs + settings.shown(), sort_keys=False), end="")
+    print(yaml.safe_dump_all(configs + settings.shown(), sort_keys=False, allow_unicode=True), end="")
     return Ending()

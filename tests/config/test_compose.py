@@ -129,11 +129,18 @@ def test_yaml_saved_on_windows(mine, encoding):
     assert (config["algo"]["tau"], config["name"]) == (0.01, "1.10")
 
 
+def test_no_break_spaces_count_as_spaces_except_inside_a_value(mine):
+    text = "name:_a_b\nalgo:\n__tau:_0.01\n__hidden:\n__-_8\n".replace("_", "\xa0")
+    config = mine({"experiment/e.yaml": text.encode()}, "+experiment=e").config
+    assert (config["algo"]["tau"], config["algo"]["hidden"], config["name"]) == (0.01, [8], "a\xa0b")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("experiment/e.yaml", "algo:\n  lrr: 1", r"Unknown key algo.lrr in .*e.yaml. Did you mean algo.lr"),
         ("experiment/e.yaml", "algo:\n\tlr: 1", r"Broken YAML in .*e.yaml, line 2.*spaces, not tabs"),
+        ("experiment/e.yaml", "```yaml\nseed: 1\n```", r"line 1.*Remove the ``` lines"),
         ("experiment/e.yaml", "seed: 1\nseed: 2", r"line 2: 'seed' is given twice"),
         ("experiment/e.yaml", "seed:1", r"space after each colon"),
         ("experiment/e.yaml", "algo: sac", r"override /algo: sac"),

@@ -171,7 +171,7 @@ class Search:
         print_line(f"Best trial{so_far}: {best.number}, with score {best.score:.1f}: {shlex.join(best.overrides)}")
         print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
         try:
-            write_atomically(file, yaml.safe_dump(content, sort_keys=False))
+            write_atomically(file, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
         except OSError as error:
             raise RunFailed(f"Cannot write to {file}: {error.strerror}. Repeat the command to save it.") from error
         print_line(f"The search is saved in {file}")
