@@ -66,9 +66,11 @@ def commands(table: str, out: Path, demos: Path) -> list[list[str]]:
 
 
 def collect(out: Path, demos: Path, into: Path) -> None:
-    """What a report needs of each run, with the folders of this machine left out of its paths."""
+    """What a report needs of each finished run, with the folders of this machine left out of its paths."""
     folders = "|".join(re.escape(str(path)) for given in (out, demos) for path in (given.resolve(), given))
     for run in find_runs(out):
+        if run.status() != "finished":
+            continue
         target = into / run.path.relative_to(out)
         target.mkdir(parents=True, exist_ok=True)
         shutil.copy(run.eval_file, target)

@@ -42,7 +42,7 @@ class Trial:
 
 class Search:
     def __init__(self, composer: Composer, request: Request, settings: Settings) -> None:
-        self._composer, self._request, self._options = composer, request, settings.sweeper.options
+        self._composer, self._options = composer, settings.sweeper.options
         self._planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
         arguments = settings.arguments(request.overrides)
         last = {key_of(argument): argument for argument in arguments}
