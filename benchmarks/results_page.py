@@ -1,0 +1,89 @@
+"""Rewrites the tables and figures of docs/results.md from results/, with `rlrun report`.
+
+python benchmarks/results_page.py --published CSV
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+import rl_runner
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "results.md"
+_CAR_TIME_LIMIT = 200
+_LEFT_OUT = ("Across tasks", "Probability of improvement")  # they mean little over two tasks
+
+
+@dataclass(frozen=True)
+class Section:
+    flags: str = ""
+    column: str = "return_mean"
+    last: int = 1
+    digits: int = 1
+
+
+SECTIONS = {
+    "control": Section(),
+    "goals": Section("--metric success --reach 0.95", "success_rate", digits=2),
+    "exploration": Section(),
+    "imitation": Section("--experiment d*"),  # all but the expert, which is shorter
+    "mujoco": Section("--reach 6000", last=5, digits=0),
+}
+
+
+def report(name: str, flags: list[str]) -> str:
+    """Saves the figure, and returns the tables."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "rl_runner", "report", f"results/{name}", "--out", folder, *flags]
+        subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
+        (PAGE.parent / "figures" / f"{name}.png").write_bytes(Path(folder, "curves.png").read_bytes())
+        parts = re.split(r"^## ", Path(folder, "summary.md").read_text(), flags=re.MULTILINE)[1:]
+    return "".join(f"### {part}" for part in parts if not part.startswith(_LEFT_OUT))
+
+
+def first_flag(run: str) -> str:
+    episodes = pd.read_csv(Path(run, "train.csv"))
+    steps = episodes.step[episodes.value < _CAR_TIME_LIMIT]
+    return f"{steps.iloc[0]:,}" if len(steps) else "never"
+
+
+def each_seed(name: str, section: Section) -> str:
+    header = ["Task", "Experiment", "Step", "Scores, from seed 0"] + ["Step of the first flag"] * (
+        name == "exploration"
+    )
+    rows = [header, [":--"] * len(header)]
+    for (env, experiment), frame in rl_runner.load_results(ROOT / "results" / name).groupby(["env", "experiment"]):
+        seeds = [run for _, run in frame.groupby("seed")]
+        scores = [f"{run[section.column].tail(section.last).mean():.{section.digits}f}" for run in seeds]
+        rows.append([env, experiment, f"{frame.step.max():,}", "; ".join(scores)])
+        if name == "exploration":
+            rows[-1].append("; ".join(first_flag(run.path.iloc[0]) for run in seeds))
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--published", type=Path, required=True, help="the curves to draw beside the MuJoCo runs")
+    published = parser.parse_args().published.resolve()
+    page = PAGE.read_text()
+    for name, section in SECTIONS.items():
+        flags = [*section.flags.split(), "--last", str(section.last)]
+        tables = report(name, flags + ["--baseline", str(published)] * (name == "mujoco"))
+        before, _, after = re.split(rf"<!-- /?{name} -->", page)
+        text = f"![Learning curves](figures/{name}.png)\n\n{each_seed(name, section)}\n"
+        text += f"<details><summary>The report's tables</summary>\n\n{tables.strip()}\n\n</details>"
+        page = f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}"
+    PAGE.write_text(page)
+
+
+if __name__ == "__main__":
+    main()
