@@ -1,0 +1,95 @@
+seed: 2
+total_steps: 40000
+out: outputs
+name: sparse-rnd
+resume: true
+tuned: none
+profile: false
+eval:
+  every: 5000
+  episodes: 10
+  max_steps: 10000
+checkpoint:
+  every_seconds: 120.0
+  keep_buffer: true
+log:
+  every: 1000
+  tensorboard: false
+demos:
+  path: null
+  episodes: null
+  subsample: 1
+  allow_pickle: false
+  sha256: null
+env:
+  id: MountainCar-v0
+  kwargs: {}
+  wrappers: []
+  train_wrappers:
+  - SparseReward
+  max_episode_steps: null
+  normalize_obs: bounds
+buffer:
+  class: uniform
+  name: uniform
+  capacity: 1000000
+  n_step: 4
+  prioritized: false
+  alpha: 0.6
+  eps: 1.0e-06
+  demo_eps: 1.0e-06
+  min_error: 0.0
+  importance_weights: true
+  beta: 0.4
+  beta_steps: 1000000
+  refresh_every: null
+reward:
+  class: rnd
+  name: rnd
+  hidden:
+  - 64
+  - 64
+  features: 32
+  lr: 0.001
+  scale: 0.1
+  clip: null
+device:
+  name: auto
+  threads: 1
+  fast: true
+  graphs: false
+algo:
+  class: dqn
+  name: dqn
+  actions: discrete
+  lr: 0.001
+  gamma: 0.99
+  batch_size: 128
+  hidden:
+  - 64
+  - 64
+  warmup_steps: 1000
+  learning_starts: 1000
+  min_episodes: 0
+  train_every: 1
+  updates_per_step: 0.25
+  optimizer: adam
+  max_grad_norm: null
+  lr_decay: 1.0
+  lr_decay_every: 100000
+  layer_norm: false
+  reward_scale: 1.0
+  terminal_reward: null
+  activation: relu
+  value_loss: huber
+  tau: 1.0
+  target_every: 100
+  double: true
+  dueling: false
+  noisy: false
+  noisy_sigma: 0.5
+  exploration:
+    schedule: linear
+    start: 1.0
+    end: 0.05
+    decay_steps: 10000
