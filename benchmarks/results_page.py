@@ -50,6 +50,12 @@ def report(name: str, flags: list[str]) -> str:
     return "".join(f"### {part}" for part in parts if not part.startswith(_LEFT_OUT))
 
 
+def baseline_flags(published: Path) -> list[str]:
+    """Published curves, of any version of the tasks that we have runs on."""
+    tasks = sorted(folder.name.rpartition("-v")[0] for folder in (ROOT / "results" / "mujoco").iterdir())
+    return ["--baseline", str(published), *(f"--env={task}-v*" for task in tasks)]
+
+
 def first_flag(run: str) -> str:
     episodes = pd.read_csv(Path(run, "train.csv"))
     steps = episodes.step[episodes.value < _CAR_TIME_LIMIT]
@@ -57,9 +63,9 @@ def first_flag(run: str) -> str:
 
 
 def each_seed(name: str, section: Section) -> str:
-    header = ["Task", "Experiment", "Step", "Scores, from seed 0"] + ["Step of the first flag"] * (
-        name == "exploration"
-    )
+    header = ["Task", "Experiment", "Step", "Scores, from seed 0"]
+    if name == "exploration":
+        header.append("Step of the first flag")
     rows = [header, [":--"] * len(header)]
     for (env, experiment), frame in rl_runner.load_results(ROOT / "results" / name).groupby(["env", "experiment"]):
         seeds = [run for _, run in frame.groupby("seed")]
@@ -77,7 +83,9 @@ def main() -> None:
     page = PAGE.read_text()
     for name, section in SECTIONS.items():
         flags = [*section.flags.split(), "--last", str(section.last)]
-        tables = report(name, flags + ["--baseline", str(published)] * (name == "mujoco"))
+        if name == "mujoco":
+            flags += baseline_flags(published)
+        tables = report(name, flags)
         before, _, after = re.split(rf"<!-- /?{name} -->", page)
         text = f"![Learning curves](figures/{name}.png)\n\n{each_seed(name, section)}\n"
         text += f"<details><summary>The report's tables</summary>\n\n{tables.strip()}\n\n</details>"
