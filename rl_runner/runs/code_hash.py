@@ -6,7 +6,6 @@ import ast
 import hashlib
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
@@ -30,7 +29,8 @@ _LEARNING_CODE = (
     "part",
     "seeds",
 )
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+# Covered by their recorded versions, wherever they lie.
+_VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}
 
 
 def code_hashes(config: Config) -> dict[str, str]:
@@ -91,28 +91,37 @@ def _source_file(module: str, packages: set[str]) -> Path | None:
     top, *rest = module.split(".")
     if top == "rl_runner":
         roots = [_ROOT / top] if ".".join(rest).startswith(_LEARNING_CODE) else []
-    elif top in sys.stdlib_module_names:
+    elif top in sys.stdlib_module_names or top in _VERSIONED:
         roots = []
     else:
         spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
         places = [] if spec is None else spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
-        roots = [Path(place) for place in places if top in packages or not place.startswith(_INSTALLED)]
+        roots = [place for place in map(Path, places) if top in packages or not _is_installed(place)]
     files = (Path(f"{root.joinpath(*rest)}{ending}") for root in roots for ending in (".py", "/__init__.py"))
     return next((file for file in files if file.is_file()), None)
 
 
 @cache
+def _is_installed(place: Path) -> bool:
+    """A library, in this environment or any other on the path: the user's site, a cluster's module, `pip --target`."""
+    in_site = place.parent.name in ("site-packages", "dist-packages")
+    return in_site or any(place.parent.glob(f"{place.name}-*.dist-info"))
+
+
+@cache
 def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
     """The code in a canonical form, and the modules it imports."""
+    imports: list[str] = []
     try:
         tree = ast.parse(file.read_bytes())
-    except SyntaxError:
-        return file.read_text(errors="replace"), []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-            node.body = node.body[1:] or [ast.Pass()]
-    package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
-    return ast.unparse(tree), list(_imports(tree, package))
+        package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
+        imports += _imports(tree, package)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+                node.body = node.body[1:] or [ast.Pass()]
+        return ast.unparse(tree), imports
+    except (SyntaxError, ValueError, RecursionError):  # generated formulas can nest too deeply to print
+        return file.read_text(errors="replace"), imports
 
 
 def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:

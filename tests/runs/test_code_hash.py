@@ -1,0 +1,51 @@
+"""Which source counts toward the warning that a run's code has changed."""
+
+import os
+
+import pytest
+
+from rl_runner.runs.code_hash import code_hashes
+
+CONFIG = {
+    "algo": {"class": "td3"},
+    "buffer": {"class": "uniform"},
+    "reward": {"class": "env"},
+    "env": {"id": "hashed_task:Task", "wrappers": [], "train_wrappers": []},
+}
+
+
+def changes_the_hash(file, text):
+    before = code_hashes(CONFIG)["environment"]
+    modified = file.stat().st_mtime + 1
+    file.write_text(text)
+    os.utime(file, (modified, modified))
+    return code_hashes(CONFIG)["environment"] != before
+
+
+@pytest.mark.parametrize(
+    ("folder", "metadata", "counts"),
+    [
+        ("my_code", "another_library-1.0.dist-info", True),
+        ("other_env/site-packages", None, False),
+        ("system/dist-packages", None, False),
+        ("pip_target", "hashed_helper-1.0.dist-info", False),
+    ],
+)
+def test_an_import_counts_unless_it_is_an_installed_library(here, monkeypatch, folder, metadata, counts):
+    helper = here / folder / "hashed_helper.py"
+    helper.parent.mkdir(parents=True)
+    helper.write_text("GRAVITY = 9.8")
+    if metadata:
+        (helper.parent / metadata).mkdir()
+    (here / "hashed_task.py").write_text("import hashed_helper")
+    monkeypatch.syspath_prepend(helper.parent)
+    assert changes_the_hash(helper, "GRAVITY = 1.6") == counts
+
+
+def test_a_very_long_formula_is_hashed_with_its_imports(here, monkeypatch):
+    monkeypatch.syspath_prepend(here)
+    task, helper = here / "hashed_task.py", here / "hashed_helper.py"
+    helper.write_text("GRAVITY = 9.8")
+    task.write_text("import hashed_helper\nENERGY = " + " + ".join(["x"] * 900))
+    assert changes_the_hash(task, task.read_text() + " + y")
+    assert changes_the_hash(helper, "GRAVITY = 1.6")
