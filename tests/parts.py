@@ -123,7 +123,7 @@ def fingerprint(run):
 
 def plain(value):
     if isinstance(value, torch.Tensor):
-        return value.numpy().tobytes()
+        return value.cpu().numpy().tobytes()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value

@@ -15,6 +15,7 @@ from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.losses import smooth_action
 from rl_runner.algorithms.schedule import AssessmentSchedule
 from rl_runner.buffers.batch import Batch
+from rl_runner.nn.graphs import side_by_side
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.mlp import infer
 from rl_runner.part import Setup
@@ -51,8 +52,7 @@ class WithEmbeddings(nn.Module):
 
 class EmbeddedCritics(nn.ModuleList):
     def forward(self, obs: Tensor, action: Tensor, zsa: Tensor, zs: Tensor) -> Tensor:
-        pair = torch.cat([obs, action], 1)
-        return torch.cat([critic(pair, zsa, zs) for critic in self], 1)
+        return torch.cat(side_by_side(self, torch.cat([obs, action], 1), zsa, zs), 1)
 
 
 class EmbeddedPolicy(nn.Module):

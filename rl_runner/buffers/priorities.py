@@ -21,11 +21,13 @@ class Priorities(Stateful):
     def add(self, slots: Tensor) -> None:
         self.tree.set(slots, self.largest.expand(len(slots)))
 
-    def importance_weights(self, slots: Tensor, step: int) -> Tensor | None:
+    def importance_weights(self, slots: Tensor, step: int | Tensor) -> Tensor | None:
         options = self._options
         if not options.importance_weights:
             return None
-        beta = options.beta + (1 - options.beta) * min(step / options.beta_steps, 1)
+        progress = step / options.beta_steps
+        progress = progress.clamp(max=1) if isinstance(progress, Tensor) else min(progress, 1)
+        beta = options.beta + (1 - options.beta) * progress
         priorities = self.tree.weights.index_select(0, slots)
         # Scaled by the batch's largest weight, not the buffer's: one stale tiny priority would shrink them all.
         return (priorities.min() / priorities).pow_(beta).unsqueeze(1)
@@ -37,8 +39,10 @@ class Priorities(Stateful):
         # A diverged run is stopped by its loss; until then the tree must stay finite.
         priorities = (errors + eps).clamp_(min=options.min_error).pow_(options.alpha).nan_to_num_(1.0, 1.0)
         self.tree.set(slots, priorities.clamp_(min=1e-30))
+        self.largest.clamp_(min=priorities.max())
+
+    def count_update(self) -> None:
+        """Apart from `update`, which a CUDA graph may replay without running its Python."""
         self.updates += 1
-        if options.refresh_every and self.updates % options.refresh_every == 0:
+        if self._options.refresh_every and self.updates % self._options.refresh_every == 0:
             self.largest.copy_(self.tree.weights.max())
-        else:
-            self.largest.clamp_(min=priorities.max())

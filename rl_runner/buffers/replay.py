@@ -13,6 +13,7 @@ from torch import Tensor
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.priorities import Priorities
 from rl_runner.buffers.rows import Layout, with_absorbing_states
+from rl_runner.nn.graphs import DeviceCount
 from rl_runner.part import Part, Setup
 
 
@@ -39,6 +40,7 @@ class ReplayBuffer(Part):
         self.prioritised = 0  # how many of those have been given a priority
         self.cuts: list[int] = []  # rows at which an episode was abandoned after they had been saved
         self._copied = 0
+        self._written_count, self._step_count = DeviceCount(self.device), DeviceCount(self.device)
         self._sampled = torch.zeros(0, dtype=torch.long)
         self.priorities = None
         if self.options.prioritized:
@@ -77,11 +79,12 @@ class ReplayBuffer(Part):
         return self._uniform_slots(count)
 
     def sample(self, count: int, step: int) -> Transitions:
-        self._catch_up()
+        self._catch_up(step)
         slots = self._sampled = self.choose(count)
         steps = self._windows(slots)
         if self.priorities is not None:
-            steps.weights = self.priorities.importance_weights(slots, step)
+            now = self._step_count.at(step) if self._mirrored else step
+            steps.weights = self.priorities.importance_weights(slots, now)
         return self._delivered(steps)
 
     def sample_uniformly(self, count: int) -> Transitions:
@@ -91,10 +94,8 @@ class ReplayBuffer(Part):
 
     def update_priorities(self, q: Tensor, target: Tensor) -> None:
         """For the rows last sampled, from the largest error among the critics in `q`'s columns."""
-        if self.priorities is not None:
-            rows = len(self._sampled)
-            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
-            self.priorities.update(self._sampled, errors.to(self.device))
+        self._reprioritise(q, target)
+        self._count_update()
 
     def target_range(self) -> tuple[float, float] | None:
         return None
@@ -103,8 +104,21 @@ class ReplayBuffer(Part):
         """Where the agent's `serial`-th row goes."""
         return self._demo_rows + serial % self._capacity
 
+    def _reprioritise(self, q: Tensor, target: Tensor) -> None:
+        if self.priorities is not None:
+            rows = len(self._sampled)
+            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
+            self.priorities.update(self._sampled, errors.to(self.device))
+
+    def _count_update(self) -> None:
+        if self.priorities is not None:
+            self.priorities.count_update()
+
     def _uniform_slots(self, count: int) -> Tensor:
-        return torch.randint(len(self), (count,), generator=self.generator, device=self.device)
+        if not self._mirrored:
+            return torch.randint(len(self), (count,), generator=self.generator, device=self.device)
+        filled = self._written_count.at(self.written).clamp(max=self._capacity) + self._demo_rows
+        return torch.randint(2**62, (count,), generator=self.generator, device=self.device) % filled
 
     def _gather(self, slots: Tensor, windows: int) -> Transitions:
         obs, action, reward, next_obs, terminated, _ = self._rows.index_select(0, slots).split_with_sizes(
@@ -127,7 +141,8 @@ class ReplayBuffer(Part):
         ahead = first + offsets
         in_demos = ahead.clamp(max=max(self._demo_rows - 1, 0))
         slots = torch.where(first < self._demo_rows, in_demos, self.slot(ahead - self._demo_rows))
-        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(self.written - 1))
+        written = self._written_count.at(self.written) if self._mirrored else self.written
+        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(written - 1))
         length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
         return torch.where(offsets < length, slots, first).view(-1), length.unsqueeze(1)
 
@@ -138,13 +153,16 @@ class ReplayBuffer(Part):
                     setattr(steps, name, column.to(self._batch_device))
         return steps
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, step: int | None = None) -> None:
         """Bring the GPU's copy and the priorities up to date with the rows added since the last sample."""
         if self._mirrored:
             for first, end in self.spans(self._copied):
                 rows = slice(self.slot(first), self.slot(first) + end - first)
                 self._rows[rows].copy_(torch.from_numpy(self._table[rows]), non_blocking=True)
             self._copied = self.written
+            self._written_count.at(self.written)
+            if step is not None and self.priorities is not None:
+                self._step_count.at(step)
         if self.priorities is not None:
             for first, end in self.spans(self.prioritised):
                 self.priorities.add(torch.arange(self.slot(first), self.slot(end - 1) + 1, device=self.device))

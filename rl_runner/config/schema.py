@@ -108,10 +108,7 @@ _KEYS_BY_RULE: list[tuple[Rule, str]] = [
     (_optional(_COUNT), "demos.episodes env.max_episode_steps buffer.refresh_every"),
     (_WHOLE, "seed total_steps algo.warmup_steps algo.learning_starts algo.min_episodes algo.actor_starts"),
     (_WHOLE, "algo.pretrain_updates algo.assessment.late_after"),
-    (
-        _SWITCH,
-        "resume profile checkpoint.keep_buffer log.tensorboard demos.allow_pickle device.fast device.graphs",
-    ),
+    (_SWITCH, "resume profile checkpoint.keep_buffer log.tensorboard demos.allow_pickle device.fast"),
     (
         _SWITCH,
         "algo.layer_norm algo.learn_temperature algo.double algo.dueling algo.noisy algo.assessment.enabled",
@@ -127,6 +124,7 @@ _KEYS_BY_RULE: list[tuple[Rule, str]] = [
         "buffer.reward_range",
     ),
     (_that("true, false or bounds", lambda x: isinstance(x, bool) or x == "bounds"), "env.normalize_obs"),
+    (_that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"), "device.graphs"),
     (
         _that("auto, cpu, cuda, cuda:N or mps", lambda x: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(x))),
         "device.name",

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from rl_runner.nn.graphs import side_by_side
 from rl_runner.nn.mlp import infer
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -69,7 +70,7 @@ class Critics(nn.Module):
         pair = torch.cat([obs, action], 1)
         if first_only or len(self.nets) == 1:
             return self.nets[0](pair)
-        return torch.cat([net(pair) for net in self.nets], 1)
+        return torch.cat(side_by_side(self.nets, pair), 1)
 
 
 class QNetwork(nn.Module):

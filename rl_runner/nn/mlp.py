@@ -86,4 +86,8 @@ def infer(module: nn.Module, x: np.ndarray) -> np.ndarray:
 @torch.no_grad()
 def through_torch(module: nn.Module, x: np.ndarray) -> np.ndarray:
     device = next((parameter.device for parameter in module.parameters()), None)
-    return module(torch.as_tensor(x[None], device=device))[0].cpu().numpy()
+    rows = torch.as_tensor(x[None])
+    if device is not None:
+        # Not waiting for the copy lets the layers be launched while the last update still runs.
+        rows = rows.to(device, non_blocking=device.type == "cuda")
+    return module(rows)[0].cpu().numpy()

@@ -20,7 +20,8 @@ class Normalizer(Stateful):
         self.count = 0
         self.mean, self.squares = np.zeros(size), np.zeros(size)
         self.shift, self.scale = np.zeros(size, np.float32), np.ones(size, np.float32)
-        self._tensors: tuple[Tensor, Tensor] | None = None
+        self._tensors: tuple[Tensor, ...] = ()
+        self._sent = False
 
     @property
     def limit(self) -> float:
@@ -38,20 +39,28 @@ class Normalizer(Stateful):
         if self.count > 1:
             self.shift[self._scaled] = self.mean[self._scaled]
             self.scale[self._scaled] = (self.squares[self._scaled] / self.count + 1e-8) ** -0.5
-            self._tensors = None
+            self._sent = False
 
     def array(self, x: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum((x - self.shift) * self.scale, -self._limit), self._limit)
 
+    def send(self, device: torch.device) -> None:
+        """Bring the device's shift and scale up to date. They stay at one address, where a CUDA graph reads them."""
+        if self._sent:
+            return
+        arrays = self.shift, self.scale
+        self._tensors = self._tensors or tuple(torch.empty(len(a), dtype=torch.float32, device=device) for a in arrays)
+        for tensor, array in zip(self._tensors, arrays, strict=True):
+            tensor.copy_(torch.from_numpy(array), non_blocking=tensor.is_cuda)
+        self._sent = True
+
     def tensor(self, x: Tensor) -> Tensor:
-        if self._tensors is None:
-            shift, scale = (torch.from_numpy(a).to(x.device, non_blocking=True) for a in (self.shift, self.scale))
-            self._tensors = shift, scale
+        self.send(x.device)
         return (x - self._tensors[0]).mul_(self._tensors[1]).clamp_(-self._limit, self._limit)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._tensors = None
+        self._sent = False
 
 
 class BoundsNormalizer(Normalizer):

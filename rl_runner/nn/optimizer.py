@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from rl_runner.nn import fused
+from rl_runner.nn.graphs import is_recording
 from rl_runner.nn.native import AdamKernel
 
 _MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "rmsprop": ("square_avg",)}
+_PIECES = 24  # with the small tensors, about as many as one launch of torch's fused Adam takes
 
 
 class Optimizer:
@@ -86,13 +88,19 @@ class Optimizer:
             self._adam() if self.kind == "adam" else self._rmsprop()
 
     def _adam(self) -> None:
+        groups: list[Any] = [self.parameters, self._grads, *self._moments]
+        if is_recording() and all(parameter.is_contiguous() for parameter in self.parameters):
+            # A tensor of a hidden layer's size gets one block of GPU threads, and so does each piece of it.
+            size = 2048 * -(-len(self._flat_grad) // (2048 * _PIECES))
+            groups = [[piece for tensor in group for piece in tensor.view(-1).split(size)] for group in groups]
+        weights, grads, means, squares = groups
         torch._fused_adam_(
-            self.parameters,
-            self._grads,
-            self._moments[0],
-            self._moments[1],
+            weights,
+            grads,
+            means,
+            squares,
             [],
-            [self._steps] * len(self.parameters),
+            [self._steps] * len(weights),
             lr=self._lr,
             beta1=0.9,
             beta2=0.999,

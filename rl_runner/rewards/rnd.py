@@ -15,6 +15,8 @@ _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scor
 
 
 class RND(RewardSource):
+    _recordable = False  # it counts batches on the host
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         shape = self.obs_dim, self.options.hidden, self.options.features

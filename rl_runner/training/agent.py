@@ -22,7 +22,7 @@ from rl_runner.rewards.base import RewardSource
 from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_globals
 from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
-from rl_runner.training.learner import Learner
+from rl_runner.training.graphed import make_learner
 
 
 class Agent(Stateful):
@@ -46,7 +46,7 @@ class Agent(Stateful):
         )
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
         self.collector = Collector(setup, task.env, *parts)
-        self.learner = Learner(setup, *parts)
+        self.learner = make_learner(setup, parts)
         self._config = config
 
     def step(self) -> dict[str, float] | None:

@@ -10,12 +10,13 @@ from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.buffers.batch import Batch, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.errors import RunFailed
-from rl_runner.nn.graphs import CudaRecorder, GraphedUpdate
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.state import Stateful
 from rl_runner.training.meter import Meter
+
+TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it
 
 
 class Learner(Stateful):
@@ -33,8 +34,6 @@ class Learner(Stateful):
         self._options, self._adapter = algorithm.options, setup.adapter
         self._target_range = buffer.target_range()
         self._update: Callable[[Batch], Metrics] = algorithm.update
-        if setup.config["device"]["graphs"] and setup.device.type == "cuda":
-            self._update = GraphedUpdate(algorithm.update, algorithm._branches, CudaRecorder(algorithm.generator))
         self.meter = Meter()
         self.owed = 0
         self.owed_to_reward = 0
@@ -49,12 +48,20 @@ class Learner(Stateful):
         """Pay off one update."""
         if self.owed_to_reward:
             self.owed_to_reward -= 1
-            self._reward.update(self._buffer.sample_uniformly(self._reward.update_rows))
+            self._update_reward(step)
         else:
             self.owed -= 1
             self._update_algorithm(step)
         if self._reward._metrics:
             self.meter.add(step, self._reward._take_metrics())
+
+    def timed_calls(self) -> list[TimedCall]:
+        sampling = [("sampling", self._buffer, name) for name in ("sample", "sample_uniformly", "update_priorities")]
+        rewards = [("reward", self._reward, name) for name in ("rewards", "update")]
+        return [*sampling, *rewards, ("update", self, "_update")]
+
+    def _update_reward(self, step: int) -> None:
+        self._reward.update(self._buffer.sample_uniformly(self._reward.update_rows))
 
     def _update_algorithm(self, step: int) -> None:
         self._algorithm._begin_update(step)

@@ -11,7 +11,14 @@ from torch import Tensor
 from rl_runner.errors import RunFailed
 from rl_runner.state import Stateful
 
-_GPU_BACKLOG = 2048
+_GPU_BACKLOG = 512  # updates
+
+Means = tuple[tuple[str, ...], Tensor]  # names, and a value for each on the device
+
+
+def means_of(metrics: dict[str, Tensor]) -> Means:
+    means = [value.detach().float().mean() if value.dim() else value.detach().float() for value in metrics.values()]
+    return tuple(metrics), torch.stack(means)
 
 
 class Diverged(RunFailed):
@@ -21,27 +28,36 @@ class Diverged(RunFailed):
 class Meter(Stateful):
     def __init__(self) -> None:
         self.totals: dict[str, list[float]] = {}  # sum and count
-        self._unread: list[tuple[int, str, Tensor]] = []
+        self._unread: list[tuple[int, tuple[str, ...], Tensor]] = []
 
     def add(self, step: int, metrics: dict[str, Any]) -> None:
+        on_device = {}
         for name, value in metrics.items():
             if not isinstance(value, Tensor):
                 self._count(step, name, float(value))
             elif not value.is_cpu:
-                self._unread.append((step, name, value.detach().float().mean()))
+                on_device[name] = value
             elif value.dim():
                 self._count(step, name, value.detach().sum().item() / value.numel())
             else:
                 self._count(step, name, value.item())
+        if on_device:
+            self.add_later(step, means_of(on_device))
+
+    def add_later(self, step: int, means: Means) -> None:
+        """Without waiting for the device."""
+        names, values = means
+        self._unread.append((step, names, values.clone()))  # a graph's next replay overwrites its own
         if len(self._unread) > _GPU_BACKLOG:
             self.settle()
 
     def settle(self) -> None:
         """Wait for the device's values."""
         unread, self._unread = self._unread, []
-        values = torch.stack([value for _, _, value in unread]).tolist() if unread else []
-        for (step, name, _), value in zip(unread, values, strict=True):
-            self._count(step, name, value)
+        values = iter(torch.cat([values for _, _, values in unread]).tolist() if unread else [])
+        for step, names, _ in unread:
+            for name in names:
+                self._count(step, name, next(values))
 
     def _count(self, step: int, name: str, value: float) -> None:
         if not math.isfinite(value):

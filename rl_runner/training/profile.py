@@ -18,16 +18,11 @@ class Profile:
             ("environment", agent.collector, "_advance"),
             ("environment", agent.collector, "_reset"),
             ("acting", agent.collector, "_choose_action"),
-            ("sampling", agent.buffer, "sample"),
-            ("sampling", agent.buffer, "sample_uniformly"),
-            ("sampling", agent.buffer, "update_priorities"),
-            ("reward", agent.reward, "rewards"),
-            ("reward", agent.reward, "update"),
-            ("update", agent.learner, "_update"),
+            *agent.learner.timed_calls(),
             ("evaluation", loop, "evaluate"),
             ("saving", loop, "save"),
         ]
-        self._on_gpu = agent.algorithm.device.type == "cuda"
+        self._device = agent.algorithm.device
         self._seconds = {section: 0.0 for section, _, _ in calls}
         for section, owner, name in calls:
             setattr(owner, name, self._timed(section, getattr(owner, name)))
@@ -37,8 +32,8 @@ class Profile:
         def timed(*args: Any, **kwargs: Any) -> Any:
             began = time.perf_counter()
             result = function(*args, **kwargs)
-            if self._on_gpu:
-                torch.cuda.synchronize()
+            if self._device.type == "cuda":
+                torch.cuda.synchronize(self._device)
             self._seconds[section] += time.perf_counter() - began
             return result
 

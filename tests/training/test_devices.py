@@ -1,19 +1,21 @@
 """What the GPU path relies on, proved on the CPU; and the path itself, where there is a GPU."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from grid import overrides_for, pairwise_cells
-from parts import drive, fingerprint, plain, returns
+from parts import drive, fingerprint, logged, plain, returns, setup_for
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import rl_runner
+from rl_runner.buffers import replay
 from rl_runner.nn import native
-from rl_runner.nn.graphs import GraphedUpdate
+from rl_runner.training import graphed
 
 CELLS = [cell for cell in pairwise_cells() if cell[1] != "her"]  # HER relabels on the host, through the environment
-ALGORITHMS = sorted({cell[0] for cell in pairwise_cells()})
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
@@ -101,31 +103,86 @@ class TapeRecorder:
         return work()
 
     def capture(self, work):
-        self.captures += 1
+        TapeRecorder.captures += 1
         with Tape() as tape:
             result = work()
         return tape.replay, result
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
-def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, algo):
-    overrides = overrides_for(tmp_path, algo, "prioritized", "env")
-    eager, graphed, recorder = drive(overrides, 45), drive(overrides, 45), TapeRecorder()
-    graphed.learner._update = GraphedUpdate(graphed.algorithm.update, graphed.algorithm._branches, recorder)
-    for agent in (eager, graphed):
-        for _ in range(40):
-            agent.learner._update_algorithm(45)
-    assert 1 <= recorder.captures <= 3
-    assert plain(graphed.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
+def with_graphs(setup, parts):
+    return graphed.graphed_learner(setup, parts, TapeRecorder())
+
+
+def varied(folder, cell, index):
+    """Every other cell has the options whose values change between replays."""
+    overrides = overrides_for(folder, *cell)
+    if index % 2:
+        overrides += ["buffer.n_step=3", "buffer.capacity=50", "buffer.refresh_every=7", "buffer.beta_steps=60"]
+        overrides += ["env.normalize_obs=true", "algo.max_grad_norm=1"]
+        overrides += ["algo.noisy=true", "algo.optimizer=rmsprop"] if cell[0] == "dqn" else ["algo.layer_norm=true"]
+    return overrides
+
+
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatch, index, cell):
+    monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
+    overrides = varied(tmp_path, cell, index)
+    eager = drive(overrides, 80)
+    monkeypatch.setattr("rl_runner.training.agent.make_learner", with_graphs)
+    monkeypatch.setattr(TapeRecorder, "captures", 0)
+    recorded = drive(overrides, 80)
+    whole = cell[1] != "her" and cell[2] != "rnd"
+    assert type(recorded.learner) is (graphed.GraphedLearning if whole else graphed.GraphedUpdates)
+    assert 1 <= TapeRecorder.captures <= 5
+    assert recorded.learner.meter.take_means() == pytest.approx(eager.learner.meter.take_means(), rel=1e-5)
+    assert plain(recorded.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "device", "expected"),
+    [
+        ([], "cuda", True),
+        ([], "cpu", False),
+        (["device.graphs=false"], "cuda", False),
+        (["device.fast=false"], "cuda", False),
+        (["algo.class=mine:Mine"], "cuda", False),
+        (["algo.class=mine:Mine", "device.graphs=true"], "cuda", True),
+    ],
+)
+def test_graphs_are_on_for_built_in_algorithms_and_others_when_asked(overrides, device, expected):
+    assert graphed.wants_graphs(replace(setup_for(*overrides), device=torch.device(device))) is expected
 
 
 @needs_gpu
-@pytest.mark.parametrize("cell", pairwise_cells(), ids=str)
-def test_graphs_on_a_gpu_give_the_eager_numbers(here, cell):
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+def test_graphs_on_a_gpu_give_the_eager_numbers(here, index, cell):
+    overrides = [
+        *varied(here, cell, index),
+        "device=cuda",
+        "profile=true",
+        "algo.lr_decay=0.5",
+        "algo.lr_decay_every=30",
+    ]
+    runs = [rl_runner.train([*overrides, f"device.graphs={on}", f"out={on}-"]) for on in (False, True)]
+    torch.testing.assert_close(*(rl_runner.load_policy(run).module.state_dict() for run in runs), atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(*(logged(run, "q") for run in runs), atol=1e-5, rtol=1e-5)
+
+
+@needs_gpu
+@pytest.mark.parametrize("algo", ["td3", "sac", "td7"])
+def test_full_size_twins_on_a_gpu_do_not_race(algo):
+    overrides = [f"algo={algo}", "env=Pendulum-v1", "tuned=none", "algo.warmup_steps=100", "device=cuda"]
+    eager, recorded = (drive([*overrides, f"device.graphs={on}"], 200) for on in (False, True))
+    assert recorded.algorithm.updates == 100
+    torch.testing.assert_close(*(a.algorithm.critics.state_dict() for a in (eager, recorded)), atol=1e-5, rtol=1e-5)
+
+
+@needs_gpu
+@pytest.mark.parametrize("cell", [("td3", "uniform", "adversarial"), ("sac", "prioritized", "rnd")], ids=str)
+def test_a_run_on_a_gpu_resumes_to_the_same_numbers(here, cell):
     overrides = [*overrides_for(here, *cell), "device=cuda"]
-    eager, graphed = (rl_runner.train([*overrides, f"device.graphs={on}", f"out={on}-"]) for on in (False, True))
-    weights = [rl_runner.load_policy(run).module.state_dict() for run in (eager, graphed)]
-    torch.testing.assert_close(*weights, atol=1e-3, rtol=1e-3)
+    rl_runner.train([*overrides, "total_steps=60"])
+    assert fingerprint(rl_runner.train(overrides))["log"] == fingerprint(rl_runner.train([*overrides, "out=b"]))["log"]
 
 
 @needs_gpu
