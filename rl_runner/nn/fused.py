@@ -39,7 +39,7 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
 
 
 def run(kernel: Kernel, x: Tensor, weights: list[Tensor]) -> Tensor:
-    return _apply_node(kernel, x, *weights) if torch.is_grad_enabled() else kernel.forward(x)
+    return _apply_node(kernel, x, *weights) if torch.is_grad_enabled() else kernel.forward(x, kernel.new_tape(x))
 
 
 class _Node(torch.autograd.Function):
@@ -55,7 +55,7 @@ class _Node(torch.autograd.Function):
         if _destinations is None or torch.is_grad_enabled():
             return None, *_ordinary_gradients(ctx, grad, x, weights)
         into = [_destinations.get(id(weight)) for weight in weights]
-        x_grad = ctx.kernel.backward(grad, ctx.tape, into, of_x=ctx.needs_input_grad[1])
+        x_grad = ctx.kernel.backward(x, ctx.tape, grad, into, of_x=ctx.needs_input_grad[1])
         del ctx.tape
         return None, x_grad, *[None] * len(weights)
 

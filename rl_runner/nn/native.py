@@ -17,7 +17,7 @@ from torch.nn import Parameter
 
 _ACTIVATIONS = ("relu", "elu", "tanh")  # in the order of the kernels' enum
 _RUNNABLE = {"AVX512": ("avx512", "avx2"), "AVX2": ("avx2",)}
-_STACK_UNITS = 2048  # at most 512 kB
+_MATRIX = (c_void_p, c_long, c_long)  # an address and two strides
 _FLOAT, _CPU = torch.float32, torch.device("cpu")
 
 
@@ -44,8 +44,8 @@ def libraries() -> dict[str, ctypes.CDLL]:
         except OSError:
             continue
         library.tape_size.argtypes, library.tape_size.restype = (c_void_p, c_long), c_long
-        library.forward.argtypes = (c_void_p, c_long, c_void_p, c_long, c_void_p, c_void_p, c_long)
-        library.backward.argtypes = (c_void_p, c_long, c_void_p, c_long, c_void_p, c_void_p, c_void_p, c_long)
+        library.forward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, c_void_p, c_long)
+        library.backward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, *_MATRIX, c_void_p, c_void_p, c_long)
         library.adam_step.argtypes = (c_void_p, c_double, c_double)
     return found
 
@@ -66,7 +66,6 @@ class Kernel:
         self._weights = [weight.detach() for weight in weights]  # keeps the addresses valid
         widths = [weights[0].shape[1], *(len(bias) for bias in weights[1::2])]
         self.inputs, self.outputs = widths[0], widths[-1]
-        self._fits_on_stack = sum(widths) <= _STACK_UNITS
         self._addresses = c_void_p * len(weights)
         self._net = _Net(
             len(widths) - 1,
@@ -79,36 +78,32 @@ class Kernel:
     def new_tape(self, x: Tensor) -> Tensor:
         return torch.empty(self._library.tape_size(self._address, x.shape[0]), dtype=_FLOAT, device=_CPU)
 
-    def forward(self, x: Tensor, tape: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, tape: Tensor) -> Tensor:
         """The output. What `backward` needs is written on `tape`."""
-        if tape is None and not self._fits_on_stack:
-            tape = self.new_tape(x)
-        samples, (x, stride) = x.shape[0], _with_dense_rows(x)
+        samples = x.shape[0]
         output = torch.empty(samples, self.outputs, dtype=_FLOAT, device=_CPU)
-        arguments = x.data_ptr(), stride, _address(tape), output.data_ptr()
+        arguments = x.data_ptr(), *x.stride(), tape.data_ptr(), output.data_ptr()
         self._library.forward(self._address, samples, *arguments, torch.get_num_threads())
         return output
 
-    def backward(self, grad: Tensor, tape: Tensor, into: Sequence[Tensor | None], of_x: bool) -> Tensor | None:
+    def backward(
+        self, x: Tensor, tape: Tensor, grad: Tensor, into: Sequence[Tensor | None], of_x: bool
+    ) -> Tensor | None:
         """Add each weight's gradient to its dense tensor in `into`, if it has one. Uses up the tape."""
         if any(t is not None and t.shape != weight.shape for t, weight in zip(into, self._weights, strict=True)):
             raise RuntimeError("a weight changed its shape after its optimiser was made")
-        samples, (grad, stride) = grad.shape[0], _with_dense_rows(grad)
+        samples = grad.shape[0]
+        if x.shape != (samples, self.inputs) or x.dtype is not _FLOAT:
+            raise RuntimeError("a network's input was replaced before its backward pass")
         x_grad = torch.empty(samples, self.inputs, dtype=_FLOAT, device=_CPU) if of_x else None
-        arguments = grad.data_ptr(), stride, tape.data_ptr(), self._addresses(*map(_address, into)), _address(x_grad)
-        self._library.backward(self._address, samples, *arguments, torch.get_num_threads())
+        given = x.data_ptr(), *x.stride(), tape.data_ptr(), grad.data_ptr(), *grad.stride()
+        wanted = self._addresses(*map(_address, into)), _address(x_grad)
+        self._library.backward(self._address, samples, *given, *wanted, torch.get_num_threads())
         return x_grad
 
 
 def _address(tensor: Tensor | None) -> int | None:
     return None if tensor is None else tensor.data_ptr()
-
-
-def _with_dense_rows(matrix: Tensor) -> tuple[Tensor, int]:
-    row_stride, column_stride = matrix.stride()
-    if column_stride == 1 or matrix.shape[1] == 1:
-        return matrix, row_stride
-    return matrix.contiguous(), matrix.shape[1]
 
 
 class Binder:
@@ -139,7 +134,7 @@ class Binder:
 def _form_an_mlp(weights: Sequence[Tensor]) -> bool:
     inputs = weights[0].shape[-1]
     for weight, bias in zip(weights[::2], weights[1::2], strict=True):
-        if weight.shape != (bias.numel(), inputs) or bias.dim() != 1:
+        if weight.shape != (bias.numel(), inputs) or bias.dim() != 1 or not weight.numel():
             return False
         inputs = len(bias)
     return all(map(_is_dense, weights))

@@ -40,7 +40,7 @@ def test_a_machine_that_can_run_the_kernels_has_them():
 def test_random_shapes_match_double_precision(library):
     rng, sizes = random.Random(0), [1, 2, 5, 6, 7, 8, 15, 16, 17, 33, 63, 64, 65, 130]
     shapes = [[rng.choice(sizes) for _ in range(rng.randint(3, 6))] for _ in range(60)]
-    for rows, inputs, *hidden, outputs in [*shapes, [600, 3, 20, 2], [9, 3, 2100, 2]]:
+    for rows, inputs, *hidden, outputs in [*shapes, [600, 3, 20, 2], [9, 3, 2100, 130, 2]]:
         net = MLP(inputs, hidden, outputs, activation=rng.choice(ACTIVATIONS))
         x, slope = torch.randn(rows, inputs) * 3, torch.randn(rows, outputs)
         assert type(net(nn.Parameter(x)).grad_fn).__name__ == "_NodeBackward"
@@ -59,10 +59,34 @@ def test_activations_are_accurate_over_the_whole_range_and_pass_nan_on(library, 
     assert_close(net(x), expected, atol=0, rtol=5e-7, equal_nan=True)
 
 
+def test_wide_relu_layers_that_skip_zeros_match_double_precision(library):
+    rng, sizes = random.Random(0), [64, 100, 128, 129, 136, 150, 200, 256, 300]
+    for _ in range(25):
+        rows, *hidden = (rng.choice(sizes) for _ in range(rng.randint(3, 4)))
+        net = MLP(rng.choice([3, 70]), hidden, rng.choice([1, 5, 140]))
+        for layer in net.layers:
+            # Whole numbers sum exactly, so no unit is on in one precision and off in the other.
+            layer.weight.data = torch.randint(-1, 2, layer.weight.shape).float()
+            layer.bias.data.fill_(rng.choice([-9, 0, 9]))  # mostly zeros, half, and too few to skip
+        x, slope = (torch.randint(-1, 2, (rows, n)).float() for n in (net.layers[0].in_features, len(layer.bias)))
+        expected = passes(copy.deepcopy(net).double(), x.double(), slope.double())
+        assert_close(passes(net, x, slope), expected, check_dtype=False, atol=0, rtol=1e-6)
+
+
+def test_skipping_zeros_does_not_skip_nan(library):
+    net, x = MLP(3, [256, 256], 1), torch.randn(256, 3)
+    x[7, 1] = torch.nan
+    assert net(x).isnan().nonzero().tolist() == [[7, 0]]
+    assert passes(net, x, torch.ones(256, 1))[5].isnan().any()  # the middle layer's weights
+
+
 def test_inputs_may_be_strided_repeated_or_empty(library):
     net, table = MLP(4, [9], 3), torch.randn(20, 20)
     for x in (table[::2, 3:7], table[:, ::5], table[:4].t(), table[:1, :4].expand(6, 4), table[:0, :4]):
         assert_close(net(x), net.plain(x))
+        expected = torch.autograd.grad(net.plain(x).sum(), list(net.parameters()))
+        Optimizer(net.parameters(), 0.0).minimize(net(x).sum())
+        assert_close([parameter.grad for parameter in net.parameters()], list(expected))
 
 
 def test_sums_do_not_depend_on_the_number_of_threads(library):

@@ -1,6 +1,5 @@
 /* One step of Adam with torch.optim's constants, on gradients and moments that each lie in one block. */
 
-#include <immintrin.h>
 #include <math.h>
 
 #include "vectors.h"
@@ -8,26 +7,12 @@
 #define BETA_1 0.9
 #define BETA_2 0.999
 
-#if LANES == 16
-#define ROOT _mm512_sqrt_ps
-#else
-#define ROOT _mm256_sqrt_ps
-#endif
-
 typedef struct {
     long tensors;
     const long *sizes;
     float *const *weights;
     float *gradient, *mean, *square, *steps;
 } Adam;
-
-INLINE Vector load_some(const float *from, long count) {
-    Vector value = {0};
-    memcpy(&value, from, count * sizeof(float));
-    return value;
-}
-
-INLINE void store_some(float *to, Vector value, long count) { memcpy(to, &value, count * sizeof(float)); }
 
 static void clip(float *gradient, long size, double max_norm) {
     Vector sums = {0}, rest = load_some(gradient + size / LANES * LANES, size % LANES);

@@ -1,26 +1,31 @@
 /* Vectors as wide as the instruction set being compiled for, and the activations on them. */
 
+#include <immintrin.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-/* A tile of TILE_ROWS x TILE_VECTORS sums, and a row of operands, must fit in the registers. */
-#define TILE_ROWS 6
 #if defined(__AVX512F__)
 #define LANES 16
-#define TILE_VECTORS 4
 #define INTERLEAVE(i) PAIRS(i), PAIRS(i + 2), PAIRS(i + 4), PAIRS(i + 6)
+#define NONZERO_LANES(x) _mm512_cmp_ps_mask(x, filled(0), _CMP_NEQ_UQ)
+#define ROOT _mm512_sqrt_ps
 #else /* AVX2 */
 #define LANES 8
-#define TILE_VECTORS 2
-#define INTERLEAVE(i) PAIRS(i), PAIRS(i + 2)
+#define NONZERO_LANES(x) _mm256_movemask_ps(_mm256_cmp_ps(x, filled(0), _CMP_NEQ_UQ))
+#define ROOT _mm256_sqrt_ps
 #endif
 #define PAIRS(i) i, i + LANES, i + 1, i + 1 + LANES
 
+#define LINE 16 /* floats in a cache line */
+
 #define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float Vector __attribute__((vector_size(4 * LANES)));
 typedef int32_t Integers __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -37,6 +42,22 @@ INLINE Vector load(const float *from) {
 }
 
 INLINE void store(float *to, Vector value) { memcpy(to, &value, sizeof value); }
+
+INLINE Vector load_some(const float *from, long count) {
+    if (count >= LANES) return load(from);
+    Vector value = {0};
+    for (long lane = 0; lane < count; lane++) value[lane] = from[lane];
+    return value;
+}
+
+INLINE void store_some(float *to, Vector value, long count) {
+    if (count >= LANES) store(to, value);
+    else for (long lane = 0; lane < count; lane++) to[lane] = value[lane];
+}
+
+INLINE long smaller(long a, long b) { return a < b ? a : b; }
+
+INLINE long parts(long whole, long part) { return (whole + part - 1) / part; }
 
 INLINE Vector filled(float value) { return value - (Vector){0}; }
 
@@ -76,6 +97,7 @@ INLINE Vector through(enum Activation activation, Vector gradient, Vector output
 
 INLINE void transpose_square(const float *from, long from_stride, float *to, long to_stride) {
     Vector rows[LANES], mixed[LANES];
+#if LANES == 16
     UNROLLED for (int i = 0; i < LANES; i++) rows[i] = load(from + i * from_stride);
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
@@ -84,5 +106,20 @@ INLINE void transpose_square(const float *from, long from_stride, float *to, lon
         }
         UNROLLED for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
     }
+#else /* AVX2 shuffles quickly only within each half of a vector, so the halves are swapped while loading. */
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        const float *low = from + i % 4 * from_stride + i / 4 * 4;
+        __m256 half = _mm256_castps128_ps256(_mm_loadu_ps(low));
+        rows[i] = _mm256_insertf128_ps(half, _mm_loadu_ps(low + 4 * from_stride), 1);
+    }
+    UNROLLED for (int round = 0; round < 2; round++) {
+        UNROLLED for (int i = 0; i < LANES / 2; i++) {
+            int first = i / 2 * 4 + i % 2;
+            mixed[2 * i] = _mm256_unpacklo_ps(rows[first], rows[first + 2]);
+            mixed[2 * i + 1] = _mm256_unpackhi_ps(rows[first], rows[first + 2]);
+        }
+        UNROLLED for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
+    }
+#endif
     UNROLLED for (int i = 0; i < LANES; i++) store(to + i * to_stride, rows[i]);
 }

@@ -1,0 +1,77 @@
+/* Products in which every term counts. */
+
+#include "product.h"
+
+/* A tile of sums, and a row of operands, must fit in the registers. */
+#define TILE_ROWS 6
+#define TILE_VECTORS (LANES / 4)
+#define TILE_DEPTH 256
+
+typedef Vector TileRow[TILE_VECTORS];
+
+/* Adds the block of terms that begins at `start` to `partial`, which the first block fills. */
+INLINE void sum_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, const int rows,
+                     const int vectors) {
+    TileRow sums[TILE_ROWS];
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = start ? partial[i][v] : filled(0);
+    const float *a = from(p->a, row, start).at;
+    const long a_row = p->a.row, a_column = p->a.column;
+    for (long k = smaller(TILE_DEPTH, p->depth - start); k; k--, a += a_column, b += vectors)
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[i * a_row] * b[v];
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int v = 0; v < vectors; v++) partial[i][v] = sums[i][v];
+}
+
+/* The sums stay in registers only where the tile's shape is a constant, so each shape gets its own copy. */
+OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, int rows,
+                              int vectors) {
+#define SHAPE(R, V) \
+    if (V <= TILE_VECTORS && rows == R && vectors == V) sum_tile(p, b, row, start, partial, R, V);
+#define SHAPES(R) SHAPE(R, 1) SHAPE(R, 2) SHAPE(R, 3) SHAPE(R, 4)
+    SHAPES(1) SHAPES(2) SHAPES(3) SHAPES(4) SHAPES(5) SHAPES(6)
+}
+
+OUT_OF_LINE void multiply_tiles(const Product *p) {
+    Vector packed[TILE_DEPTH * TILE_VECTORS];
+    TileRow partial[ROW_BLOCK];
+    for (long column = 0; column < p->columns; column += TILE_VECTORS * LANES) {
+        long columns = smaller(TILE_VECTORS * LANES, p->columns - column), vectors = parts(columns, LANES);
+        for (long start = 0; start < p->depth; start += TILE_DEPTH) {
+            pack(from(p->b, start, column), smaller(TILE_DEPTH, p->depth - start), columns, packed);
+            for (long row = 0; row < p->rows; row += TILE_ROWS) {
+                long rows = smaller(TILE_ROWS, p->rows - row);
+                TileRow *sums = partial + (p->depth > TILE_DEPTH ? row : 0);
+                sum_any_tile(p, packed, row, start, sums, rows, vectors);
+                if (start + TILE_DEPTH < p->depth) continue;
+                for (long i = 0; i < rows; i++)
+                    if (vectors == TILE_VECTORS) end_row(p, row + i, column, TILE_VECTORS, sums[i]);
+                    else end_any_row(p, row + i, column, vectors, sums[i]);
+            }
+        }
+    }
+}
+
+/* Where there are too few rows to repay packing, or too few columns to fill a vector. */
+static bool suits_dots(const Product *p) {
+    return p->a.column == 1 && p->b.row == 1 && (p->rows <= 4 || p->columns <= LANES / 4);
+}
+
+static void multiply_dots(const Product *p) {
+    long whole = p->depth / LANES * LANES;
+    for (long row = 0; row < p->rows; row++)
+        for (long column = 0; column < p->columns; column += LANES) {
+            Vector results = {0};
+            for (long lane = 0; lane < smaller(LANES, p->columns - column); lane++) {
+                const float *a = from(p->a, row, 0).at, *b = from(p->b, 0, column + lane).at;
+                Vector sums = {0};
+                for (long k = 0; k < whole; k += LANES) sums += load(a + k) * load(b + k);
+                float sum = 0;
+                UNROLLED for (int i = 0; i < LANES; i++) sum += sums[i];
+                for (long k = whole; k < p->depth; k++) sum += a[k] * b[k];
+                results[lane] = sum;
+            }
+            end_any_row(p, row, column, 1, &results);
+        }
+}

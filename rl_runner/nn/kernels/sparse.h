@@ -1,0 +1,102 @@
+/* Products that skip the zeros of a, which after a ReLU are about half of it.
+
+A strip of one row of sums stays in the registers while a bit mask picks its terms from a block of b. Terms are added
+in the order of multiply_tiles, so the choice between the two changes no result.
+*/
+
+#include <unistd.h>
+
+#include "product.h"
+
+#define TERMS 64 /* in a block: the bits of a mask */
+#define MOST_BLOCKS 32
+#define STRIP_VECTORS (LANES == 8 ? 12 : 8)
+#define FEWEST_VECTORS 8 /* with fewer, each addition waits for the one before */
+#define SHALLOW 32       /* a depth up to which strips beat tiles even without zeros */
+
+typedef Vector Block[TERMS * STRIP_VECTORS];
+
+static bool block_fits_cache;
+
+/* Every term is read from the first cache, so a block that overflows it makes strips the slower way. */
+__attribute__((constructor)) static void measure_cache(void) {
+    long bytes = 32 << 10;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+    if (sysconf(_SC_LEVEL1_DCACHE_SIZE) > 0) bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+#endif
+    block_fits_cache = (long)sizeof(Block) <= bytes * 3 / 4;
+}
+
+/* Sets a bit for each term of a block that may be nonzero, NaN included, in a mask for each row. */
+static void find_terms(Matrix a, long rows, long depth, uint64_t *masks) {
+    long row = 0;
+    if (depth == TERMS && a.column == 1)
+        for (; row < rows; row++) {
+            uint64_t mask = 0;
+            UNROLLED for (int k = 0; k < TERMS; k += LANES)
+                mask |= (uint64_t)NONZERO_LANES(load(a.at + row * a.row + k)) << k;
+            masks[row] = mask;
+        }
+    else if (depth == TERMS && a.row == 1)
+        for (; row + LANES <= rows; row += LANES) {
+            Bits low = {0}, high = {0};
+            for (long k = 31; k >= 0; k--) { /* a true comparison is -1 */
+                low = low + low - (Bits)(load(from(a, row, k).at) != 0);
+                high = high + high - (Bits)(load(from(a, row, k + 32).at) != 0);
+            }
+            for (int lane = 0; lane < LANES; lane++) masks[row + lane] = (uint64_t)high[lane] << 32 | low[lane];
+        }
+    for (; row < rows; row++) masks[row] = UINT64_MAX >> (TERMS - depth);
+}
+
+/* Adds the block of terms that begins at `start` to `partial`. The first block fills it; the last goes on into c. */
+INLINE void sum_strips(const Product *p, const Vector *b, long column, long start, const uint64_t *masks,
+                       Vector *partial, const int vectors) {
+    const long a_column = p->a.column;
+    const bool last = start + TERMS >= p->depth;
+    for (long row = 0; row < p->rows; row++, partial += vectors) {
+        Vector sums[STRIP_VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) sums[v] = start ? partial[v] : filled(0);
+        const float *a = from(p->a, row, start).at, *next_c = from(p->c, row + 1, column).at;
+        if (a_column == 1) UNROLLED for (int k = 0; k < TERMS; k += LINE) __builtin_prefetch(a + p->a.row + k);
+        if (last) UNROLLED for (int j = 0; j < vectors * LANES; j += LINE) __builtin_prefetch(next_c + j);
+        for (uint64_t mask = masks[row]; mask; mask &= mask - 1) {
+            long k = __builtin_ctzll(mask);
+            UNROLLED for (int v = 0; v < vectors; v++) sums[v] += a[k * a_column] * b[k * vectors + v];
+        }
+        if (last) end_row(p, row, column, vectors, sums);
+        else UNROLLED for (int v = 0; v < vectors; v++) partial[v] = sums[v];
+    }
+}
+
+OUT_OF_LINE void sum_any_strips(const Product *p, const Vector *b, long column, long start, const uint64_t *masks,
+                                Vector *partial, int vectors) {
+#define WIDTH(V) \
+    if (V <= STRIP_VECTORS && vectors == V) sum_strips(p, b, column, start, masks, partial, V);
+    WIDTH(4) WIDTH(5) WIDTH(6) WIDTH(7) WIDTH(8) WIDTH(9) WIDTH(10) WIDTH(11) WIDTH(12)
+}
+
+/* False, with nothing done, where tiles are faster. */
+OUT_OF_LINE bool multiply_strips(const Product *p) {
+    long left = parts(p->columns, LANES), blocks = parts(p->depth, TERMS), terms = 0;
+    if (!block_fits_cache || left < FEWEST_VECTORS || blocks > MOST_BLOCKS) return false;
+    if (p->depth > SHALLOW && !p->a_has_zeros) return false;
+    uint64_t masks[MOST_BLOCKS][ROW_BLOCK];
+    for (long block = 0; block < blocks; block++) {
+        find_terms(from(p->a, 0, block * TERMS), p->rows, smaller(TERMS, p->depth - block * TERMS), masks[block]);
+        for (long row = 0; row < p->rows; row++) terms += __builtin_popcountll(masks[block][row]);
+    }
+    if (p->depth > SHALLOW && terms > p->rows * p->depth * 3 / 4) return false;
+
+    Block packed;
+    Vector partial[ROW_BLOCK * STRIP_VECTORS];
+    for (long column = 0, vectors; left; column += vectors * LANES, left -= vectors) {
+        vectors = left <= STRIP_VECTORS ? left : left >= STRIP_VECTORS + FEWEST_VECTORS ? STRIP_VECTORS : left / 2;
+        long columns = smaller(vectors * LANES, p->columns - column);
+        for (long start = 0; start < p->depth; start += TERMS) {
+            pack(from(p->b, start, column), smaller(TERMS, p->depth - start), columns, packed);
+            sum_any_strips(p, packed, column, start, masks[start / TERMS], partial, vectors);
+        }
+    }
+    return true;
+}
