@@ -3,7 +3,7 @@
 Each library lives in its own process on the same cores. They take short turns, so that drift in the
 machine's speed hits all alike, and each figure is the median over the turns. Needs the `benchmark` extra.
 
-    python benchmarks/speed.py td3 sac ddpg dqn [--threads 2] [--set device=cuda device.graphs=true]
+    python benchmarks/speed.py td3 sac ddpg dqn [--threads 2] [--set device=cuda]
 """
 
 from __future__ import annotations
@@ -63,13 +63,15 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     print("| Case | rlrun steps/s | SB3 | SBX | against SB3 | against SBX | share of the floor |\n" + "|---" * 7 + "|")
+    names = ["rlrun", "sb3", "sbx"] + ([] if "device=cuda" in options.set else ["floor"])  # the floor is the CPU's
     for name in options.cases:
-        seconds = measure(contenders.CASES[name], ["rlrun", "sb3", "sbx", "floor"], options)
+        seconds = measure(contenders.CASES[name], names, options)
         rates = [f"{1 / median(seconds[who]):,.0f}" for who in ("rlrun", "sb3", "sbx")]
         ratio = {
             who: median(t / ours for t, ours in zip(seconds[who], seconds["rlrun"], strict=True)) for who in seconds
         }
-        cells = [name, *rates, f"{ratio['sb3']:.2f}x", f"{ratio['sbx']:.2f}x", f"{ratio['floor']:.0%}"]
+        share = f"{ratio['floor']:.0%}" if "floor" in ratio else ""
+        cells = [name, *rates, f"{ratio['sb3']:.2f}x", f"{ratio['sbx']:.2f}x", share]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
