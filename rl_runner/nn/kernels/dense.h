@@ -33,6 +33,19 @@ OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long 
     SHAPES(1) SHAPES(2) SHAPES(3) SHAPES(4) SHAPES(5) SHAPES(6)
 }
 
+/* While a tile is summed: its rows of c, and a share of the block of b that is packed next. */
+INLINE void fetch_ahead(const Product *p, long row, long column, long start) {
+    bool last = start + TILE_DEPTH >= p->depth;
+    Matrix next = last ? from(p->b, 0, column + TILE_VECTORS * LANES) : from(p->b, start + TILE_DEPTH, column);
+    const long lines = TILE_DEPTH / LINE;
+    for (long i = row; i < row + TILE_ROWS; i++)
+        for (long j = 0; j < TILE_VECTORS * LANES; j += LINE) {
+            if (last) __builtin_prefetch(from(p->c, i, column + j).at);
+            Matrix line = next.column == 1 ? from(next, i, j) : from(next, i % lines * LINE, i / lines + j);
+            __builtin_prefetch(line.at, 0, 2);
+        }
+}
+
 OUT_OF_LINE void multiply_tiles(const Product *p) {
     Vector packed[TILE_DEPTH * TILE_VECTORS];
     TileRow partial[ROW_BLOCK];
@@ -43,6 +56,7 @@ OUT_OF_LINE void multiply_tiles(const Product *p) {
             for (long row = 0; row < p->rows; row += TILE_ROWS) {
                 long rows = smaller(TILE_ROWS, p->rows - row);
                 TileRow *sums = partial + (p->depth > TILE_DEPTH ? row : 0);
+                fetch_ahead(p, row, column, start);
                 sum_any_tile(p, packed, row, start, sums, rows, vectors);
                 if (start + TILE_DEPTH < p->depth) continue;
                 for (long i = 0; i < rows; i++)

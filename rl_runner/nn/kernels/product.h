@@ -72,15 +72,14 @@ INLINE void end_row(const Product *p, long row, long column, const int vectors, 
     float *c = from(p->c, row, 0).at;
     const float *bias = p->bias;
     bool whole = column + vectors * LANES <= p->columns;
-#define END(ending, activation) \
-    UNROLLED for (int v = 0; v < vectors; v++) \
-        end_vector(ending, activation, sums[v], bias, column + v * LANES, c, LANES)
-    if (whole && p->ending == ACCUMULATE) END(ACCUMULATE, IDENTITY);
-    else if (whole && p->activation == RELU && p->ending == ACTIVATE) END(ACTIVATE, RELU);
-    else if (whole && p->activation == RELU) END(PASS_DOWN, RELU);
-    else {
-        Vector spilled[vectors];
-        UNROLLED for (int v = 0; v < vectors; v++) spilled[v] = sums[v];
-        end_any_row(p, row, column, vectors, spilled);
+#define END(E, A) \
+    if (whole && p->ending == E && p->activation == A) { \
+        UNROLLED for (int v = 0; v < vectors; v++) end_vector(E, A, sums[v], bias, column + v * LANES, c, LANES); \
+        return; \
     }
+#define ENDS(A) END(ACTIVATE, A) END(PASS_DOWN, A)
+    END(ACCUMULATE, IDENTITY) ENDS(RELU) ENDS(ELU) ENDS(IDENTITY)
+    Vector spilled[vectors];
+    UNROLLED for (int v = 0; v < vectors; v++) spilled[v] = sums[v];
+    end_any_row(p, row, column, vectors, spilled);
 }
