@@ -77,22 +77,24 @@ class JobMonitor:
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None:
         now = time.monotonic()
-        self._recent.append((now, step))
-        while len(self._recent) > 2 and now - self._recent[0][0] > _RATE_SECONDS and self._recent[1][1] < step:
-            self._recent.popleft()
+        # Only a step's first report counts, so that the rate spans whole bursts of updates however long they are.
+        if not self._recent or step != self._recent[-1][1]:
+            self._recent.append((now, step))
+            while len(self._recent) > 2 and now - self._recent[1][0] >= _RATE_SECONDS:
+                self._recent.popleft()
         if evaluation is not None:
             success = evaluation["success_rate"]
             self._score = f"  return {evaluation['return_mean']:.1f}"
             self._score += "" if success is None else f"  success {success:.2f}"
-        text = f"step {step:,}/{self._total:,}{self._score}{self._pace(now, step)}"
+        text = f"step {step:,}/{self._total:,}{self._score}{self._pace()}"
         if self._display.bars is not None:
             self._display.bars.update(self._bar, completed=step, text=text)
         elif evaluation is not None or now - self._last_line > _QUIET_SECONDS:
             self._last_line = now
             self.say(text)
 
-    def _pace(self, now: float, step: int) -> str:
-        then, step_then = self._recent[0]
+    def _pace(self) -> str:
+        (then, step_then), (now, step) = self._recent[0], self._recent[-1]
         if step <= step_then or now <= then:
             return ""
         rate = (step - step_then) / (now - then)
