@@ -141,11 +141,11 @@ def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatc
 @pytest.mark.parametrize(
     ("overrides", "device", "expected"),
     [
-        (["device.graphs=auto"], "cuda", True),
-        (["device.graphs=auto"], "cpu", False),
+        ([], "cuda", True),
+        ([], "cpu", False),
         (["device.graphs=false"], "cuda", False),
-        (["device.graphs=auto", "device.fast=false"], "cuda", False),
-        (["algo.class=mine:Mine", "device.graphs=auto"], "cuda", False),
+        (["device.fast=false"], "cuda", False),
+        (["algo.class=mine:Mine"], "cuda", False),
         (["algo.class=mine:Mine", "device.graphs=true"], "cuda", True),
     ],
 )
