@@ -133,7 +133,7 @@ def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatc
     recorded = drive(overrides, 80)
     whole = cell[1] != "her" and cell[2] != "rnd"
     assert type(recorded.learner) is (graphed.GraphedLearning if whole else graphed.GraphedUpdates)
-    assert 1 <= TapeRecorder.captures <= 5
+    assert 1 <= TapeRecorder.captures <= 3 + (cell[2] == "adversarial")  # the discriminator has a graph of its own
     assert recorded.learner.meter.take_means() == pytest.approx(eager.learner.meter.take_means(), rel=1e-5)
     assert plain(recorded.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
 
