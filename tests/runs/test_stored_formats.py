@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 import pytest
-from parts import evaluations, returns
+from parts import evaluations, plain, returns
 from support import rlrun
 
 import rl_runner
 from rl_runner.policies.evaluate import play, score
-from rl_runner.runs.folder import find_runs
+from rl_runner.runs.checkpoint import Checkpoints
+from rl_runner.runs.folder import RunFolder, find_runs
+from rl_runner.training.agent import Agent
 
 STORED = Path(__file__).with_name("stored")
 RUNS = [run.path.relative_to(STORED) for run in find_runs(STORED)]
@@ -30,6 +32,18 @@ def test_its_results_and_policy_load(run):
     assert dict(zip(frame.step, frame.return_mean, strict=True)) == pytest.approx(returns(run))
     policy = rl_runner.load_policy(run)
     assert score(play(policy, policy.config), lambda: False)["return_mean"] == pytest.approx(returns(run)[60], rel=1e-3)
+
+
+def test_every_stored_value_reaches_the_objects_that_train(run):
+    agent = Agent(RunFolder(run).read_config())
+    stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
+    expected, built = plain(stored["parts"]), plain(agent.state_dict()["parts"])
+    agent.restore(stored)
+    loaded = plain(agent.state_dict()["parts"])
+    for part, (kind, attributes) in expected.items():
+        # A stored name that today's part does not build would be loaded beside the weights in use, not into them.
+        assert kind == "plain" or attributes.keys() == built[part][1].keys()
+        assert loaded[part] == [kind, attributes]
 
 
 def test_its_saved_config_finds_and_extends_it(run):
