@@ -14,7 +14,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_KERNELS = Path("rl_runner/nn/kernels")
+_KERNELS = Path("rl_runner/speed/kernels")
 _COMMON = ["-O2", "-ffp-contract=fast", "-mfma", "-mbmi", "-shared", "-fPIC"]
 _INSTRUCTIONS = {"avx2": ["-mavx2"], "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl"]}
 

@@ -1,8 +1,9 @@
 defaults:
   - env: Hopper-v4
-  # These two come before algo, so that an algorithm can pick its own.
+  # These come before algo, so that an algorithm can pick its own.
   - buffer: uniform
   - reward: env
+  - network: auto
   - device: auto
   - algo: td3
   - _self_

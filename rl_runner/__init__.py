@@ -2,48 +2,95 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rl_runner.moved import MovedModules
+
 if TYPE_CHECKING:
     from rl_runner.algorithms.base import Algorithm
+    from rl_runner.algorithms.ddpg import DDPG
+    from rl_runner.algorithms.dqfd import DQfD
+    from rl_runner.algorithms.dqn import DQN
+    from rl_runner.algorithms.sac import SAC
+    from rl_runner.algorithms.td3 import TD3
+    from rl_runner.algorithms.td7 import TD7
     from rl_runner.buffers.batch import Batch, Transitions
+    from rl_runner.buffers.hindsight import HindsightBuffer
     from rl_runner.buffers.replay import ReplayBuffer
     from rl_runner.errors import BadInput, RunFailed
     from rl_runner.jobs.api import train
+    from rl_runner.networks.base import Network
+    from rl_runner.networks.residual import Residual
+    from rl_runner.nn.heads import Actor, Critics, GaussianActor, Greedy, QNetwork
     from rl_runner.nn.mlp import MLP
+    from rl_runner.nn.modes import inference
     from rl_runner.policies.policy import load_policy
     from rl_runner.report.load import load_results
+    from rl_runner.rewards.adversarial import Adversarial
     from rl_runner.rewards.base import RewardSource
+    from rl_runner.rewards.rnd import RND
+
+# Imported on first use, so that `rlrun --help` does not wait for torch.
+_NAMES_IN = {
+    "algorithms.base": "Algorithm",
+    "algorithms.ddpg": "DDPG",
+    "algorithms.dqfd": "DQfD",
+    "algorithms.dqn": "DQN",
+    "algorithms.sac": "SAC",
+    "algorithms.td3": "TD3",
+    "algorithms.td7": "TD7",
+    "buffers.batch": "Batch Transitions",
+    "buffers.hindsight": "HindsightBuffer",
+    "buffers.replay": "ReplayBuffer",
+    "errors": "BadInput RunFailed",
+    "jobs.api": "train",
+    "networks.base": "Network",
+    "networks.residual": "Residual",
+    "nn.heads": "Actor Critics GaussianActor Greedy QNetwork",
+    "nn.mlp": "MLP",
+    "nn.modes": "inference",
+    "policies.policy": "load_policy",
+    "report.load": "load_results",
+    "rewards.adversarial": "Adversarial",
+    "rewards.base": "RewardSource",
+    "rewards.rnd": "RND",
+}
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 
 __all__ = [
+    "DDPG",
+    "DQN",
     "MLP",
+    "RND",
+    "SAC",
+    "TD3",
+    "TD7",
+    "Actor",
+    "Adversarial",
     "Algorithm",
     "BadInput",
     "Batch",
+    "Critics",
+    "DQfD",
+    "GaussianActor",
+    "Greedy",
+    "HindsightBuffer",
+    "Network",
+    "QNetwork",
     "ReplayBuffer",
+    "Residual",
     "RewardSource",
     "RunFailed",
     "Transitions",
+    "inference",
     "load_policy",
     "load_results",
     "train",
 ]
 
-# Imported on first use, so that `rlrun --help` does not wait for torch.
-_MODULE_OF = {
-    "MLP": "nn.mlp",
-    "Algorithm": "algorithms.base",
-    "BadInput": "errors",
-    "Batch": "buffers.batch",
-    "ReplayBuffer": "buffers.replay",
-    "RewardSource": "rewards.base",
-    "RunFailed": "errors",
-    "Transitions": "buffers.batch",
-    "load_policy": "policies.policy",
-    "load_results": "report.load",
-    "train": "jobs.api",
-}
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

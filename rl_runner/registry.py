@@ -1,8 +1,9 @@
-"""Names to classes. Nothing is imported until it is asked for."""
+"""The one table of the kinds of part, and names to classes. Nothing is imported until it is asked for."""
 
 from __future__ import annotations
 
 import sys
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,26 +11,56 @@ from typing import Any
 
 from rl_runner.errors import BadInput, suggest
 
-PARTS = {
-    "algo": {
-        "td3": "rl_runner.algorithms.td3:TD3",
-        "sac": "rl_runner.algorithms.sac:SAC",
-        "ddpg": "rl_runner.algorithms.ddpg:DDPG",
-        "td7": "rl_runner.algorithms.td7:TD7",
-        "dqn": "rl_runner.algorithms.dqn:DQN",
-        "dqfd": "rl_runner.algorithms.dqfd:DQfD",
-    },
-    "buffer": {
-        "uniform": "rl_runner.buffers.replay:ReplayBuffer",
-        "prioritized": "rl_runner.buffers.replay:ReplayBuffer",
-        "her": "rl_runner.buffers.hindsight:HindsightBuffer",
-    },
-    "reward": {
-        "env": "rl_runner.rewards.base:RewardSource",
-        "rnd": "rl_runner.rewards.rnd:RND",
-        "adversarial": "rl_runner.rewards.adversarial:Adversarial",
-    },
+
+@dataclass(frozen=True)
+class Kind:
+    noun: str
+    package: str  # its `declared` module has a namesake of each class, which needs no torch
+    base: str
+    classes: dict[str, str]
+    presets: tuple[str, ...] = ()  # shipped YAML files that are methods in their own right, with no class
+
+    def target(self, entry: str) -> str:
+        return f"rl_runner.{self.package}.{entry}"
+
+
+# In the order in which their files are laid over each other: an algorithm may set its other parts' options.
+KINDS = {
+    "buffer": Kind(
+        "buffer",
+        "buffers",
+        "replay:ReplayBuffer",
+        {"uniform": "replay:ReplayBuffer", "prioritized": "replay:ReplayBuffer", "her": "hindsight:HindsightBuffer"},
+    ),
+    "reward": Kind(
+        "reward",
+        "rewards",
+        "base:RewardSource",
+        {"env": "base:RewardSource", "rnd": "rnd:RND", "adversarial": "adversarial:Adversarial"},
+    ),
+    "network": Kind(
+        "network",
+        "networks",
+        "base:Network",
+        {"auto": "base:Network", "mlp": "base:Network", "residual": "residual:Residual"},
+    ),
+    "algo": Kind(
+        "algorithm",
+        "algorithms",
+        "base:Algorithm",
+        {
+            "td3": "td3:TD3",
+            "sac": "sac:SAC",
+            "ddpg": "ddpg:DDPG",
+            "td7": "td7:TD7",
+            "dqn": "dqn:DQN",
+            "dqfd": "dqfd:DQfD",
+        },
+        presets=("dac",),
+    ),
 }
+SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")
+PARTS = {name: {key: kind.target(entry) for key, entry in kind.classes.items()} for name, kind in KINDS.items()}
 
 
 def is_builtin(part: str, name: str) -> bool:
@@ -47,7 +78,11 @@ def target_of(part: str, name: str) -> str:
 
 
 def part_class(part: str, name: str) -> Any:
-    return import_object(target_of(part, name), f"{part}.class")
+    kind, key = KINDS[part], f"{part}.class"
+    found, base = import_object(target_of(part, name), key), import_object(kind.target(kind.base), key)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise BadInput(f"{key}: {name} must be a subclass of rl_runner.{base.__name__}.")
+    return found
 
 
 def allow_local_imports(also: str | None = None) -> None:

@@ -26,13 +26,16 @@ def seed_globals(seed: int) -> None:
 def global_states() -> dict[str, Any]:
     numpy_state: Any = np.random.get_state()
     kind, key, *rest = numpy_state
-    return {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest), "torch": torch.get_rng_state()}
+    states = {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest), "torch": torch.get_rng_state()}
+    return states | ({"cuda": torch.cuda.get_rng_state_all()} if torch.cuda.is_initialized() else {})  # dropout's
 
 
 def restore_globals(states: dict[str, Any]) -> None:
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])
+    if torch.cuda.is_initialized():
+        torch.cuda.set_rng_state_all(states.get("cuda", [])[: torch.cuda.device_count()])
 
 
 @contextmanager

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 import zlib
 from collections import deque
-from typing import Any
+from collections.abc import Iterable, Iterator
+from types import CodeType
+from typing import Any, ClassVar
 
 import numpy as np
 
+from rl_runner.errors import RunFailed
+
 _NOT_STATE = object()
+_EMPTY: tuple[Any, ...] = (("plain", None), ("list", []), ("tuple", []), ("dict", []))
 
 
 class Stateful:
@@ -16,13 +23,54 @@ class Stateful:
     `state_dict`, or a list, tuple, deque or dict of those. Anything else is taken to be fixed at construction.
     """
 
+    renamed_state: ClassVar[dict[str, str | None]] = {}  # older checkpoints' names to today's; None drops one
+    added_state: ClassVar[tuple[str, ...]] = ()  # attributes that keep their first value where a checkpoint lacks them
+
     def state_dict(self) -> dict[str, Any]:
         packed = {name: pack(value) for name, value in vars(self).items() if not name.startswith("_")}
         return {name: value for name, value in packed.items() if value is not _NOT_STATE}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        classes, title = type(self).__mro__, type(self).__name__
+        renamed = {old: new for owner in classes[::-1] for old, new in vars(owner).get("renamed_state", {}).items()}
+        added = {name for owner in classes for name in vars(owner).get("added_state", ())}
+        state = {new: saved for name, saved in state.items() if (new := renamed.get(name, name))}
+        built = Stateful.state_dict(self)
+        missing = [name for name in built if name not in state and name not in added and not _is_empty(built[name])]
+        # An attribute may first be set after `__init__`.
+        left_over = [name for name in state if name not in vars(self) and name not in _assigned_names(classes)]
+        if missing or left_over:
+            faults = [f"lacks {', '.join(missing)}"] * bool(missing)
+            faults += [f"has {', '.join(left_over)} left over"] * bool(left_over)
+            raise RunFailed(
+                f"the checkpoint of {title} {' and '.join(faults)}. Restore the code that wrote it, declare the change "
+                "in the class's renamed_state or added_state, or start over with resume=false"
+            )
         for name, saved in state.items():
-            setattr(self, name, unpack(saved, getattr(self, name, None)))
+            try:
+                setattr(self, name, unpack(saved, getattr(self, name, None)))
+            except (AttributeError, KeyError, RuntimeError, ValueError) as error:
+                cause = " ".join(str(error).split()).rstrip(".")
+                raise RunFailed(f"the checkpoint's {title}.{name} does not fit today's: {cause}") from error
+
+
+def _is_empty(packed: tuple[str, Any]) -> bool:
+    return packed[0] in ("plain", "list", "tuple", "dict") and packed in _EMPTY
+
+
+def method_code(classes: Iterable[type]) -> Iterator[CodeType]:
+    """The code of these classes' own methods, and of the functions inside those."""
+    members = (member for owner in classes for member in vars(owner).values())
+    functions = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
+    waiting = [function.__code__ for function in functions if inspect.isfunction(function)]
+    while waiting:
+        yield (code := waiting.pop())
+        waiting += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+
+
+def _assigned_names(classes: Iterable[type]) -> set[str]:
+    steps = (step for code in method_code(classes) for step in dis.get_instructions(code))
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 
 def pack(value: Any) -> Any:
@@ -64,6 +112,8 @@ def unpack(saved: Any, current: Any) -> Any:
         if not isinstance(current, torch.Tensor):
             return content
         if current.shape != content.shape:
+            if current.requires_grad:
+                raise ValueError(f"its shape is {tuple(content.shape)}, not {tuple(current.shape)}")
             return content.to(current.device)
         current.detach().copy_(content)
     elif kind == "numpy_generator":
@@ -85,6 +135,8 @@ def unpack(saved: Any, current: Any) -> Any:
         return known
     elif kind in ("list", "tuple"):
         olds = list(current) if isinstance(current, list | tuple | deque) else []
+        if len(olds) > len(content) and hasattr(olds[-1], "state_dict"):
+            raise ValueError(f"it has {len(content)} items, not {len(olds)}")
         values = [unpack(item, olds[i] if i < len(olds) else None) for i, item in enumerate(content)]
         if kind == "tuple":
             return type(current)(*values) if hasattr(current, "_fields") else tuple(values)

@@ -37,9 +37,3 @@ def interrupt(monkeypatch):
         monkeypatch.setattr(Loop, "_train", watched)
 
     return arm
-
-
-@pytest.fixture
-def as_vetted(monkeypatch):
-    """Lets the source be recorded even if it has been edited, which is how it comes to be vetted."""
-    monkeypatch.setattr("rl_runner.training.vetted.source_is_edited", lambda: False)

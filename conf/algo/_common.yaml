@@ -13,7 +13,10 @@ min_episodes: 0           # episodes that must end before the first update
 train_every: 1            # steps between bursts of updates
 updates_per_step: 1.0     # a burst has train_every x updates_per_step updates; fractions carry over
 
-optimizer: adam           # adam or rmsprop
+optimizer: adam           # adam, adamw, rmsprop, or a torch optimiser as my_module:MyClass
+betas: [0.9, 0.999]       # how slowly Adam's two moments forget
+eps: 1.0e-8               # added to the optimiser's denominator
+weight_decay: 0.0         # adamw shrinks the weights by lr times this; the others add it as L2 to the gradient
 max_grad_norm: null       # clips each network's gradient to this norm
 lr_decay: 1.0             # multiplies the learning rate ...
 lr_decay_every: 100_000   # ... every this many steps

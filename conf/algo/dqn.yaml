@@ -5,7 +5,7 @@ lr: 2.5e-4                # learning rate
 gamma: 0.99               # discount
 batch_size: 64            # rows in each update
 hidden: [256, 256]        # widths of the hidden layers
-activation: relu          # relu, elu or tanh
+activation: relu          # relu, elu, tanh, silu, gelu or mish
 warmup_steps: 1000        # steps of random actions at the start
 value_loss: huber         # mse or huber
 tau: 1.0                  # how far the target moves; 1 is a hard copy

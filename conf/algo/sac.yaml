@@ -9,7 +9,8 @@ batch_size: 256           # rows in each update
 hidden: [256, 256]        # widths of the hidden layers
 actor_hidden: ${.hidden}  # the actor's alone
 critic_hidden: ${.hidden} # the critics' alone
-activation: relu          # relu, elu or tanh
+critics: 2                # how many; the target takes the smallest value
+activation: relu          # relu, elu, tanh, silu, gelu or mish
 warmup_steps: 5000        # steps of random actions at the start
 value_loss: mse           # mse or huber
 tau: 0.005                # how far the targets move; 1 is a hard copy

@@ -15,7 +15,8 @@ algo:
   hidden: [256, 256]        # widths of the hidden layers
   actor_hidden: ${.hidden}  # the actor's alone
   critic_hidden: ${.hidden} # the critics' alone
-  activation: relu          # of the actor: relu, elu or tanh
+  critics: 2                # how many; the target takes the smallest value
+  activation: relu          # of the actor: relu, elu, tanh, silu, gelu or mish
   critic_activation: elu    # of the critics and the encoders
   warmup_steps: 25_000      # steps of random actions at the start
   value_loss: huber         # mse or huber

@@ -2,4 +2,4 @@
 name: ???                 # auto, cpu, cuda, cuda:N or mps
 threads: 1                # CPU threads; sums, and so results, differ with the count
 fast: true                # false uses plain torch modules and optimisers throughout
-graphs: auto              # auto records and replays the built-in algorithms' updates; true, on CUDA, yours too
+graphs: auto              # auto and true record and replay each update that is seen to allow it; false never does

@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from rl_runner.algorithms import losses
+from rl_runner.algorithms import declared, losses
 from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.declarations import own_options
 from rl_runner.nn.mlp import MLP, infer
-from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.modes import set_training, switched_for_acting
+from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.part import Part, Setup
+from rl_runner.registry import part_class
+from rl_runner.speed.passes import branch
 
 Metrics = dict[str, Any]
 
 
-class Algorithm(Part):
+class Algorithm(Part, declared.Algorithm):
     """Acts, updates from a batch, and offers the policy to evaluate. Its attributes are checkpointed."""
 
     section = "algo"
@@ -31,14 +35,15 @@ class Algorithm(Part):
         self.updates = 0  # counted by the loop, the current one included
         self.schedule = UpdateSchedule(self.options)
         self._decaying: list[Optimizer] = []
-        self._periods: dict[tuple[int, int], None] = {}
+        self._network_part = setup.network or part_class("network", setup.config["network"]["class"])(setup)
+        self._switched: list[nn.Module] | None = None
 
     def act(self, obs: np.ndarray, step: int) -> Any:
         """The exploring action: an array in [-1, 1], or a choice counted from 0."""
         raise NotImplementedError
 
     def update(self, batch: Batch) -> Metrics:
-        """Learn from a batch. The mean of each value returned is logged; `q` and `target` set priorities."""
+        """Learn from a batch. Each value returned is logged; `priority`, or else `q` and `target`, set priorities."""
         raise NotImplementedError
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
@@ -52,35 +57,41 @@ class Algorithm(Part):
         return infer(self.policy, obs)
 
     def due(self, every: int, after: int = 0) -> bool:
-        """True at every `every`-th update beyond the first `after`. Graphs see only this kind of branch."""
-        self._periods[every, after] = None
+        """True at every `every`-th update beyond the first `after`. Unlike other branches, it can be recorded."""
+        return branch(self._is_due, every, after)
+
+    def _is_due(self, every: int, after: int) -> bool:
         return self.updates % every == 0 and self.updates > after
 
-    def mlp(self, inputs: int, outputs: int, hidden: Sequence[int] | None = None, activation: str = "") -> MLP:
-        return MLP(
-            inputs,
-            self.options.hidden if hidden is None else hidden,
-            outputs,
-            activation=activation or getattr(self.options, "activation", "relu"),
-            layer_norm=self.options.layer_norm,
-            fast=self._fast,
-        ).to(self.device)
+    def network(self, inputs: int, outputs: int, hidden: Sequence[int] | None = None, activation: str = "") -> Any:
+        """A new body of the configured kind, widths and activation. With `hidden=[]`, one linear layer."""
+        hidden = self.options.hidden if hidden is None else hidden
+        if not hidden:
+            return MLP(inputs, [], outputs, fast=self._fast and not self.options.layer_norm).to(self.device)
+        activation, part = activation or getattr(self.options, "activation", "relu"), self._network_part
+        getattr(part.options, "class")  # counts as a use of the user's choice
+        return part.build(inputs, hidden, outputs, activation, self.options.layer_norm).to(self.device)
 
-    def optimizer(self, module: nn.Module, role: str = "") -> Optimizer:
+    mlp = network
+
+    def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
         """Trains `module`. With a role such as "actor", `actor_lr` and the like are used where declared."""
 
         def option(name: str) -> Any:
-            return getattr(self.options, f"{role}_{name}", getattr(self.options, name))
+            return getattr(self.options, f"{role}_{name}" if hasattr(self.options, f"{role}_{name}") else name)
 
+        kind, own = self.options.optimizer, own_options(type(self))
+        names = ["lr", "max_grad_norm", *(name for name in settings_of(kind) if name not in own)]
         optimizer = Optimizer(
             module.to(self.device).parameters(),
-            option("lr"),
-            kind=self.options.optimizer,
-            max_grad_norm=option("max_grad_norm"),
+            kind=kind,
             decay=option("lr_decay"),
             decay_every=self.options.lr_decay_every,
             fast=self._fast,
+            **{name: option(name) for name in names if name not in settings},
+            **settings,
         )
+        self._switched = None  # a network that is made in mid-run needs an optimiser too
         if optimizer.decay != 1:
             self._decaying.append(optimizer)
         return optimizer
@@ -92,11 +103,22 @@ class Algorithm(Part):
     def value_loss(self, q: Tensor, target: Tensor, batch: Batch) -> Tensor:
         return losses.value_loss(q, target, batch.weights, getattr(self.options, "value_loss", "mse"))
 
-    def _begin_update(self, step: int) -> None:
+    # What the loop calls.
+
+    def begin_update(self, step: int) -> None:
         self.updates += 1
         for optimizer in self._decaying:
             optimizer.decay_to(step)
 
-    def _branches(self) -> tuple[tuple[int, int], ...]:
-        """Which of the questions that `update` has ever put to `due` hold now."""
-        return tuple(period for period in list(self._periods) if self.due(*period))
+    def act_in_mode(self, obs: np.ndarray, step: int) -> Any:
+        """`act`, with the modules in evaluation mode."""
+        if self._switched is None:
+            self._switched = switched_for_acting(vars(self).values())
+        if not self._switched:
+            return self.act(obs, step)
+        training = [module for module in self._switched if module.training]
+        set_training(training, False)
+        try:
+            return self.act(obs, step)
+        finally:
+            set_training(training, True)

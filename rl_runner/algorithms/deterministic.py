@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from rl_runner.algorithms.base import Algorithm
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.actor_critic import ActorCritic
 from rl_runner.algorithms.exploration import ActionNoise, scheduled
 from rl_runner.part import Setup
 
 
-class NoisyActing(Algorithm):
+class NoisyActing(ActorCritic, declared.NoisyActing):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.noise = ActionNoise(self.options.exploration, self.action_dim, self.rng)

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import torch
 
+from rl_runner.algorithms import declared
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.dqn import DQN
 from rl_runner.algorithms.losses import margin_loss
 from rl_runner.buffers.batch import Batch
 
 
-class DQfD(DQN):
+class DQfD(DQN, declared.DQfD):
     needs_one_step = True
 
     def loss(self, batch: Batch) -> Metrics:

@@ -6,25 +6,37 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from rl_runner.algorithms import declared
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.exploration import scheduled
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import Greedy, QNetwork
-from rl_runner.nn.noisy import NoisyMLP
+from rl_runner.nn.noisy import with_noise
 from rl_runner.part import Setup
 
 
-class DQN(Algorithm):
+class DQN(Algorithm, declared.DQN):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        options = self.options
-        net = self.mlp(self.obs_dim, self.action_dim + options.dueling)
-        self._q = QNetwork(NoisyMLP(net, options.noisy_sigma, self.normal) if options.noisy else net, options.dueling)
+        self._q = self.make_q()
         self.policy = Greedy(self._q)
         self.q_target = self.target(self._q)
         self.q_optimizer = self.optimizer(self._q)
+
+    @property
+    def q_network(self) -> Any:
+        """It is saved as a part of `policy`."""
+        return self._q
+
+    def make_q(self) -> nn.Module:
+        """A module from observations to a value for each action."""
+        return QNetwork(self.make_body(self.action_dim + self.options.dueling), self.options.dueling)
+
+    def make_body(self, outputs: int) -> nn.Module:
+        net = self.network(self.obs_dim, outputs)
+        return with_noise(net, self.options.noisy_sigma, self.normal) if self.options.noisy else net
 
     def act(self, obs: np.ndarray, step: int) -> Any:
         if not self.options.noisy and self.rng.random() < scheduled(self.options.exploration, step):

@@ -9,6 +9,8 @@ from torch.nn.functional import huber_loss, mse_loss
 
 def value_loss(q: Tensor, target: Tensor, weights: Tensor | None, kind: str) -> Tensor:
     """Squared or Huber error, averaged over rows and summed over the critics in `q`'s columns."""
+    if kind not in ("mse", "huber"):
+        raise ValueError(f"value_loss must be mse or huber, not {kind!r}")
     error = mse_loss if kind == "mse" else huber_loss
     if weights is None and q.shape[1] == 1:
         return error(q, target)

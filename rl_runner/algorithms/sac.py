@@ -6,34 +6,39 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.actor_critic import ActorCritic
+from rl_runner.algorithms.base import Metrics
 from rl_runner.buffers.batch import Batch
-from rl_runner.nn.heads import Critics, GaussianActor
+from rl_runner.nn.heads import GaussianActor
 from rl_runner.part import Setup
 
 
-class SAC(Algorithm):
+class SAC(ActorCritic, declared.SAC):
     policy: GaussianActor
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        options, pair_dim = self.options, self.obs_dim + self.action_dim
-        self.policy = GaussianActor(self.mlp(self.obs_dim, 2 * self.action_dim, options.actor_hidden))
-        self.critics = Critics(self.mlp(pair_dim, 1, options.critic_hidden) for _ in range(2))
+        options = self.options
+        self.policy, self.critics = self.make_actor(), self.make_critics()
         self.critics_target = self.target(self.critics)
         self.log_temperature = nn.Parameter(torch.tensor(options.temperature, device=self.device).log())
         self.actor_optimizer = self.optimizer(self.policy, "actor")
         self.critic_optimizer = self.optimizer(self.critics, "critic")
-        self.temperature_optimizer = self.optimizer(nn.ParameterList([self.log_temperature]), "temperature")
+        temperature = nn.ParameterList([self.log_temperature])
+        self.temperature_optimizer = self.optimizer(temperature, "temperature", weight_decay=0.0)
         self._target_entropy = -self.action_dim if options.target_entropy is None else options.target_entropy
 
+    def make_actor(self) -> GaussianActor:
+        return GaussianActor(self.network(self.obs_dim, 2 * self.action_dim, self.options.actor_hidden))
+
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        return self.policy.infer(obs, self.rng.standard_normal(self.action_dim))
+        return self.policy.explore(obs, self.rng.standard_normal(self.action_dim))
 
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()
         metrics = self.update_critics(batch, temperature)
-        if self.due(self.options.actor_every, after=self.options.actor_starts):
+        if self.actor_is_due():
             metrics |= self.update_actor(batch, temperature)
             if self.options.learn_temperature:
                 self.update_temperature(metrics["entropy"])
@@ -44,16 +49,17 @@ class SAC(Algorithm):
     def update_critics(self, batch: Batch, temperature: Tensor) -> Metrics:
         with torch.no_grad():
             action, log_prob = self.policy.sample(batch.next_obs, self.normal(*batch.action.shape))
-            next_q = self.critics_target(batch.next_obs, batch.unless_absorbed(action)).amin(1, keepdim=True)
+            next_q = self.target_value(batch.next_obs, batch.unless_absorbed(action))
             target = batch.target(next_q - temperature * batch.unless_absorbed(log_prob))
-        q = self.critics(batch.obs, batch.action)
-        loss = self.value_loss(q, target, batch)
-        self.critic_optimizer.minimize(loss)
-        return {"critic_loss": loss, "q": q, "target": target}
+        return self.fit_critics(self.critics(batch.obs, batch.action), target, batch)
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        """What the actor maximises, besides its entropy."""
+        return self.critics(obs, action).min(1, keepdim=True).values
 
     def update_actor(self, batch: Batch, temperature: Tensor) -> Metrics:
         action, log_prob = self.policy.sample(batch.obs, self.normal(*batch.action.shape))
-        q = self.critics(batch.obs, action).min(1, keepdim=True).values
+        q = self.actor_value(batch.obs, action)
         loss = batch.actor_mean(temperature * log_prob - q)
         self.actor_optimizer.minimize(loss)
         return {"actor_loss": loss, "entropy": -batch.actor_mean(log_prob.detach())}

@@ -1,22 +1,21 @@
 """Twin delayed DDPG (Fujimoto et al. 2018).
 
-DDPG with two critics and a smoothed target. The delay is `actor_every` and `target_every` in its YAML.
+DDPG with two critics and a smoothed target. The count of critics and the delay are settings in its YAML.
 """
 
 from __future__ import annotations
 
 from torch import Tensor
 
+from rl_runner.algorithms import declared
 from rl_runner.algorithms.ddpg import DDPG
 from rl_runner.algorithms.losses import smooth_action
 from rl_runner.buffers.batch import Batch
 
 
-class TD3(DDPG):
-    _critic_count = 2
-
+class TD3(DDPG, declared.TD3):
     def next_value(self, batch: Batch) -> Tensor:
         action = self.actor_target(batch.next_obs)
         noise = self.normal(*action.shape)
         action = smooth_action(action, noise, self.options.target_noise, self.options.target_noise_clip)
-        return self.critics_target(batch.next_obs, batch.unless_absorbed(action)).amin(1, keepdim=True)
+        return self.target_value(batch.next_obs, batch.unless_absorbed(action))

@@ -10,15 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from rl_runner.algorithms import declared
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.losses import smooth_action
 from rl_runner.algorithms.schedule import AssessmentSchedule
 from rl_runner.buffers.batch import Batch
-from rl_runner.nn.graphs import side_by_side
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.mlp import infer
 from rl_runner.part import Setup
+from rl_runner.speed.graphs import side_by_side
 
 
 def average_l1_norm(x: Tensor) -> Tensor:
@@ -64,7 +65,7 @@ class EmbeddedPolicy(nn.Module):
         return self.actor(obs, average_l1_norm(self.state_net(obs)))
 
 
-class TD7(NoisyActing):
+class TD7(NoisyActing, declared.TD7):
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
 
     def __init__(self, setup: Setup) -> None:
@@ -72,17 +73,17 @@ class TD7(NoisyActing):
         options, width, elu = self.options, self.options.embedding, self.options.critic_activation
 
         def embedded(inputs: int, embeddings: int, outputs: int, hidden: list[int], activation: str) -> nn.Module:
-            body = self.mlp(hidden[0] + embeddings * width, outputs, hidden, activation)
-            return WithEmbeddings(self.mlp(inputs, hidden[0], []), body)
+            body = self.network(hidden[0] + embeddings * width, outputs, hidden, activation)
+            return WithEmbeddings(self.network(inputs, hidden[0], []), body)
 
         self.encoders = Encoders(
-            self.mlp(self.obs_dim, width, options.encoder_hidden, elu),
-            self.mlp(width + self.action_dim, width, options.encoder_hidden, elu),
+            self.network(self.obs_dim, width, options.encoder_hidden, elu),
+            self.network(width + self.action_dim, width, options.encoder_hidden, elu),
         )
         actor_net = embedded(self.obs_dim, 1, self.action_dim, options.actor_hidden, options.activation)
         self.actor = Actor(actor_net, options.actor_output)
         self.critics = EmbeddedCritics(
-            embedded(self.obs_dim + self.action_dim, 2, 1, options.critic_hidden, elu) for _ in range(2)
+            embedded(self.obs_dim + self.action_dim, 2, 1, options.critic_hidden, elu) for _ in range(options.critics)
         )
         self.frozen = self.target(self.encoders)
         self.frozen_target = self.target(self.frozen.module)
@@ -105,7 +106,7 @@ class TD7(NoisyActing):
         with torch.no_grad():
             zs = self.frozen(batch.obs)
         metrics = self.update_encoders(batch) | self.update_critics(batch, zs)
-        if self.due(self.options.actor_every, after=self.options.actor_starts):
+        if self.actor_is_due():
             metrics |= self.update_actor(batch, zs)
         if self.due(self.options.target_every):
             for copy in (self.actor_target, self.critics_target, self.frozen_target, self.frozen):
@@ -127,10 +128,7 @@ class TD7(NoisyActing):
             self.seen_range[0].clamp_(max=target.min())
             self.seen_range[1].clamp_(min=target.max())
             zsa = self.frozen.module.pair(zs, batch.action)
-        q = self.critics(batch.obs, batch.action, zsa, zs)
-        loss = self.value_loss(q, target, batch)
-        self.critic_optimizer.minimize(loss)
-        return {"critic_loss": loss, "q": q, "target": target}
+        return self.fit_critics(self.critics(batch.obs, batch.action, zsa, zs), target, batch)
 
     def next_value(self, batch: Batch) -> Tensor:
         zs = self.frozen_target(batch.next_obs)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from rl_runner.buffers import declared
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.infos import Infos
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.part import Setup
 
 
-class HindsightBuffer(ReplayBuffer):
+class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
     """An episode under way counts as ending at its newest row, so it can be sampled at once.
 
     Rows have positions in time: demonstrations first, then the agent's in the order written.

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from rl_runner.buffers.sum_tree import SumTree
+from rl_runner.speed.passes import live
 from rl_runner.state import Stateful
 
 
@@ -21,16 +23,22 @@ class Priorities(Stateful):
     def add(self, slots: Tensor) -> None:
         self.tree.set(slots, self.largest.expand(len(slots)))
 
-    def importance_weights(self, slots: Tensor, step: int | Tensor) -> Tensor | None:
-        options = self._options
-        if not options.importance_weights:
+    def importance_weights(self, slots: Tensor, step: Callable[[], int | Tensor]) -> Tensor | None:
+        if not self._options.importance_weights:
             return None
-        progress = step / options.beta_steps
-        progress = progress.clamp(max=1) if isinstance(progress, Tensor) else min(progress, 1)
-        beta = options.beta + (1 - options.beta) * progress
         priorities = self.tree.weights.index_select(0, slots)
         # Scaled by the batch's largest weight, not the buffer's: one stale tiny priority would shrink them all.
-        return (priorities.min() / priorities).pow_(beta).unsqueeze(1)
+        weights = priorities.min() / priorities
+        first, steps = self._options.beta, self._options.beta_steps
+
+        def raise_to_beta() -> None:
+            progress = step() / steps
+            weights.pow_(
+                first + (1 - first) * (progress.clamp(max=1) if isinstance(progress, Tensor) else min(progress, 1))
+            )
+
+        live(raise_to_beta)
+        return weights.unsqueeze(1)
 
     def update(self, slots: Tensor, errors: Tensor) -> None:
         """`errors` are absolute TD errors."""
@@ -42,7 +50,6 @@ class Priorities(Stateful):
         self.largest.clamp_(min=priorities.max())
 
     def count_update(self) -> None:
-        """Apart from `update`, which a graph may replay without running its Python."""
         self.updates += 1
         if self._options.refresh_every and self.updates % self._options.refresh_every == 0:
             self.largest.copy_(self.tree.weights.max())

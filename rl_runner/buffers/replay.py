@@ -10,15 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.buffers import declared
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.priorities import Priorities
 from rl_runner.buffers.rows import Layout, with_absorbing_states
-from rl_runner.nn.cpu_graphs import live
-from rl_runner.nn.graphs import DeviceCount
+from rl_runner.options import as_attributes
 from rl_runner.part import Part, Setup
+from rl_runner.speed.graphs import DeviceCount
+from rl_runner.speed.passes import live, unwatched
 
 
-class ReplayBuffer(Part):
+class ReplayBuffer(Part, declared.ReplayBuffer):
     """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits."""
 
     section = "buffer"
@@ -27,7 +29,7 @@ class ReplayBuffer(Part):
     def __init__(self, setup: Setup) -> None:
         self._layout = Layout(setup.adapter)
         self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
-        self._capacity = int(setup.config["buffer"]["capacity"])
+        self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
         self._table = np.zeros((self._demo_rows + self._capacity, self._layout.width), np.float32)
         if setup.demos is not None:
             self._table[: self._demo_rows] = setup.demos.table
@@ -42,6 +44,7 @@ class ReplayBuffer(Part):
         self.cuts: list[int] = []  # rows at which an episode was abandoned after they had been saved
         self._copied = 0
         self._written_count, self._step_count = DeviceCount(self.device), DeviceCount(self.device)
+        self._step = 0
         self._sampled = torch.zeros(0, dtype=torch.long)
         self.priorities = None
         if self.options.prioritized:
@@ -79,24 +82,34 @@ class ReplayBuffer(Part):
             return self.priorities.tree.sample(count, self.generator)
         return self._uniform_slots(count)
 
-    def sample(self, count: int, step: int) -> Transitions:
-        self._catch_up(step)
-        slots = self._sampled = self.choose(count)
+    def sample(self, count: int, step: int | None = None) -> Transitions:
+        unwatched(self.catch_up, step)
+        slots = self.choose(count)
         steps = self._windows(slots)
         if self.priorities is not None:
-            now = self._step_count.at(step) if self._mirrored else step
+            if len(self._sampled) != len(slots):
+                self._sampled = torch.empty_like(slots)
+            self._sampled.copy_(slots)
+            now = (lambda: self._step_count.tensor) if self._mirrored else (lambda: self._step)
             steps.weights = self.priorities.importance_weights(slots, now)
         return self._delivered(steps)
 
     def sample_uniformly(self, count: int) -> Transitions:
         """Single steps as they were stored, whatever the priorities."""
-        self._catch_up()
+        unwatched(self.catch_up)
         return self._delivered(self._gather(self._uniform_slots(count), count))
 
     def update_priorities(self, q: Tensor, target: Tensor) -> None:
         """For the rows last sampled, from the largest error among the critics in `q`'s columns."""
-        self._reprioritise(q, target)
-        self._count_update()
+        if self.priorities is not None:
+            rows = len(self._sampled)
+            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
+            self.priorities.update(self._sampled, errors.to(self.device))
+
+    def count_update(self) -> None:
+        """Apart from `update_priorities`, which may be replayed without running its Python."""
+        if self.priorities is not None:
+            self.priorities.count_update()
 
     def target_range(self) -> tuple[float, float] | None:
         return None
@@ -105,28 +118,12 @@ class ReplayBuffer(Part):
         """Where the agent's `serial`-th row goes."""
         return self._demo_rows + serial % self._capacity
 
-    @property
-    def _recordable(self) -> bool:
-        """Whether a graph can sample; asked only of built-in buffers. On the CPU only the draw follows the ring."""
-        plain = not self._samples_on_host and self.priorities is None and self.options.n_step == 1
-        return self._mirrored or (plain and self._batch_device.type == "cpu")
-
-    def _reprioritise(self, q: Tensor, target: Tensor) -> None:
-        if self.priorities is not None:
-            rows = len(self._sampled)
-            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
-            self.priorities.update(self._sampled, errors.to(self.device))
-
-    def _count_update(self) -> None:
-        if self.priorities is not None:
-            self.priorities.count_update()
-
     def _uniform_slots(self, count: int) -> Tensor:
         if not self._mirrored:
             slots = torch.empty(count, dtype=torch.long, device=self.device)
             live(lambda: slots.random_(len(self), generator=self.generator))
             return slots
-        filled = self._written_count.at(self.written).clamp(max=self._capacity) + self._demo_rows
+        filled = self._written_count.tensor.clamp(max=self._capacity) + self._demo_rows
         return torch.randint(2**62, (count,), generator=self.generator, device=self.device) % filled
 
     def _gather(self, slots: Tensor, windows: int) -> Transitions:
@@ -150,8 +147,7 @@ class ReplayBuffer(Part):
         ahead = first + offsets
         in_demos = ahead.clamp(max=max(self._demo_rows - 1, 0))
         slots = torch.where(first < self._demo_rows, in_demos, self.slot(ahead - self._demo_rows))
-        written = self._written_count.at(self.written) if self._mirrored else self.written
-        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(written - 1))
+        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(self._written_count.tensor - 1))
         length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
         return torch.where(offsets < length, slots, first).view(-1), length.unsqueeze(1)
 
@@ -162,16 +158,18 @@ class ReplayBuffer(Part):
                     setattr(steps, name, column.to(self._batch_device))
         return steps
 
-    def _catch_up(self, step: int | None = None) -> None:
-        """Bring the GPU's copy and the priorities up to date with the rows added since the last sample."""
+    def catch_up(self, step: int | None = None) -> None:
+        """Bring all that sampling reads up to date with the rows added since the last sample."""
+        self._step = self._step if step is None else step
+        if self._mirrored or self.options.n_step > 1:
+            self._written_count.set(self.written)
         if self._mirrored:
             for first, end in self.spans(self._copied):
                 rows = slice(self.slot(first), self.slot(first) + end - first)
                 self._rows[rows].copy_(torch.from_numpy(self._table[rows]), non_blocking=True)
             self._copied = self.written
-            self._written_count.at(self.written)
-            if step is not None and self.priorities is not None:
-                self._step_count.at(step)
+            if self.priorities is not None:
+                self._step_count.set(self._step)
         if self.priorities is not None:
             for first, end in self.spans(self.prioritised):
                 self.priorities.add(torch.arange(self.slot(first), self.slot(end - 1) + 1, device=self.device))

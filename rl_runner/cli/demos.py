@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 
-from rl_runner.cli.parser import Parser, positive_number
+from rl_runner.arguments import Parser, positive_number
 
 
 def run(args: list[str]) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rl_runner.cli.parser import positive_number
-from rl_runner.policies.arguments import PolicyParser
+from rl_runner.arguments import positive_number
+from rl_runner.cli.policy_arguments import PolicyParser
 
 _DIFFERENT = (
     "warning: This differs from the logged score. Either the code, packages or CPU have changed since training "
@@ -20,12 +20,12 @@ def run(args: list[str]) -> int:
     options = parser.read(args)
 
     # Imported late, so that --help and mistakes are answered at once.
-    from rl_runner.nn.runtime import compute_settings
     from rl_runner.policies.evaluate import play, score
     from rl_runner.policies.policy import load_policy
     from rl_runner.policies.summary import describe_policy, describe_score, logged_score
     from rl_runner.policies.trial import trial_config
     from rl_runner.policies.video import Camera
+    from rl_runner.speed.runtime import compute_settings
 
     camera = Camera(options.video) if options.video else None
     policy = load_policy(options.run, options.policy)

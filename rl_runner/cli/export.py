@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rl_runner.policies.arguments import PolicyParser
+from rl_runner.cli.policy_arguments import PolicyParser
 from rl_runner.policies.output import require_suffix, require_writable, writing
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser
+from rl_runner.arguments import Parser
 from rl_runner.errors import BadInput
 
 MARKER = ".rlrun-config"  # lets a run point out a folder that it was not told to use

@@ -1,11 +1,12 @@
-"""Show the algorithms, environments, buffers, rewards and devices that are available."""
+"""Show the algorithms, environments, buffers, rewards, networks and devices that are available."""
 
 from __future__ import annotations
 
 import textwrap
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser
+from rl_runner.arguments import Parser
+from rl_runner.registry import SUPPORTING_KINDS
 
 
 def run(args: list[str]) -> int:
@@ -15,7 +16,7 @@ def run(args: list[str]) -> int:
     from rl_runner.config.library import Library
 
     library = Library(options.config_dir or [])
-    for group in ("algo", "buffer", "reward", "device", "experiment"):
+    for group in ("algo", *SUPPORTING_KINDS, "device", "experiment"):
         if names := library.options(group):
             print(f"+{group}=" if group == "experiment" else f"{group}=")
             for name in names:

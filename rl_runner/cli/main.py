@@ -23,7 +23,7 @@ Train (repeat a command to resume it):
   rlrun -m seed=0,1,2 hydra/launcher=submitit_slurm   the same on SLURM; or =ray
   rlrun --config-dir my_conf +experiment=ablation     your own YAML
 
-  Groups: algo, env (any Gymnasium id), buffer, reward, device
+  Groups: algo, env (any Gymnasium id), buffer, reward, network, device
   Keys:   seed, total_steps, out, name, resume, eval.every, algo.lr, ... (--cfg shows all)
   Flags:  -m, --multirun      run every combination of comma-separated values
           --config-dir DIR    look for YAML in DIR first
@@ -32,7 +32,7 @@ Train (repeat a command to resume it):
           --cfg               print the resolved config; run nothing
 
 Other commands (each takes --help):
-  rlrun list                  algorithms, environments, buffers and rewards
+  rlrun list                  algorithms, environments, buffers, rewards and networks
   rlrun init DIR              write the default YAML to DIR for editing
   rlrun status [DIR]          state, progress and latest return of every run
   rlrun resume DIR            continue every unfinished run

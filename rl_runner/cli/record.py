@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rl_runner.cli.parser import positive_number
-from rl_runner.policies.arguments import PolicyParser
+from rl_runner.arguments import positive_number
+from rl_runner.cli.policy_arguments import PolicyParser
 from rl_runner.policies.output import require_writable
 
 
@@ -18,11 +18,11 @@ def run(args: list[str]) -> int:
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.demos.write import write_demonstrations
-    from rl_runner.nn.runtime import compute_settings
     from rl_runner.policies.policy import load_policy
     from rl_runner.policies.record import record_episodes, refuse_foreign_file
     from rl_runner.policies.summary import describe_policy, describe_score
     from rl_runner.policies.trial import trial_config
+    from rl_runner.speed.runtime import compute_settings
 
     refuse_foreign_file(options.out)
     policy = load_policy(options.run, options.policy)

@@ -9,7 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser, positive_number, whole_number
+from rl_runner.arguments import Parser, positive_number, whole_number
 
 
 def _path(text: str) -> Path:

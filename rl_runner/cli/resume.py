@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser, positive_number
+from rl_runner.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 from rl_runner.stop import stop_on_signals
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser
+from rl_runner.arguments import Parser
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import print_table
 from rl_runner.runs.folder import RunFolder, require_runs

@@ -12,14 +12,16 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.config import schema
 from rl_runner.config.compatibility import check_combination
+from rl_runner.config.identity import differing_keys, experiment_settings, same_value
 from rl_runner.config.library import GROUPS, Layer, Library, is_complete
 from rl_runner.config.overrides import Override, is_for_hydra, parse
 from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, assign, flatten, lookup, merge, show
 from rl_runner.config.tuned import tuned_layers
+from rl_runner.config.upgrade import filled, later_keys
+from rl_runner.config.variants import lineage, options_to_watch
 from rl_runner.errors import BadInput
-from rl_runner.registry import PARTS, is_builtin
-from rl_runner.runs.identity import differing_keys, experiment_settings, same_value
+from rl_runner.registry import KINDS, SUPPORTING_KINDS, is_builtin
 
 _COMMAND_LINE = "the command line"
 _FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")
@@ -28,10 +30,11 @@ _FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")
 @dataclass
 class Composition:
     config: Config
-    parts: list[str] = field(default_factory=list)  # the algorithm, and any buffer or reward that is not its own
+    parts: list[str] = field(default_factory=list)  # the algorithm, and any other part that is not its own
     changes: Config = field(default_factory=dict)  # the user's departures from the files
     tuned: Config = field(default_factory=dict)  # by key: the value, the one it replaced, and its file
     notes: list[str] = field(default_factory=list)
+    watched: dict[str, list[str]] = field(default_factory=dict)  # see `options_to_watch`
 
 
 class Composer:
@@ -54,15 +57,17 @@ class Composer:
             schema.check_keys(layer, declared)
         files.insert(0, Layer("defaults", declared))
         untuned = self._resolve(files + mine, removed)
-        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned)
+        ancestry, differences = lineage(files, untuned)
+        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry)
         for layer in offered:
             schema.check_keys(layer, declared)
-        tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine)
+        tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine + differences)
         config = self._resolve(files + tuned + mine, removed) if tuned else untuned
 
         check_combination(config)
 
         result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine, config))
+        result.watched = options_to_watch(files, tuned, mine)
         flat, flat_untuned = flatten(config), flatten(untuned)
         for key in differing_keys(flat, flat_untuned):
             source = next((layer.source for layer in tuned[::-1] if key in flatten(layer.values)), tuned[-1].source)
@@ -114,13 +119,13 @@ class Composer:
     def _declared(self, files: list[Layer], chosen: Config) -> Config:
         """Every key that has an effect, with a default, so that files written for an older release still work."""
         declared = _merged([layer for layer in files if layer.packaged])
-        for part in PARTS:
+        for part in KINDS:
             name = str(lookup(chosen, f"{part}.class"))
             if not is_builtin(part, name):
                 declared[part] = _merged(files)[part]
             elif name != declared[part]["class"]:
                 declared[part] = self._shipped(part, name)
-        return declared
+        return filled(declared, later_keys(chosen))
 
     def _resolve(self, layers: list[Layer], removed: list[str]) -> Config:
         tree = _merged(layers)
@@ -164,11 +169,9 @@ class Composer:
 
         algo = choice(names, "algo")
         from_files = any(name.startswith("algo/") for name in names)
-        usual = self.selector.select([Override("algo", algo)]) if from_files else ["buffer/uniform", "reward/env"]
-        return [
-            algo,
-            *(choice(names, p) for p in ("buffer", "reward") if choice(names, p) != choice(usual, p)),
-        ]
+        firsts = [f"{part}/{next(iter(KINDS[part].classes))}" for part in SUPPORTING_KINDS]
+        usual = self.selector.select([Override("algo", algo)]) if from_files else firsts
+        return [algo, *(choice(names, p) for p in SUPPORTING_KINDS if choice(names, p) != choice(usual, p))]
 
 
 def compose_env(arguments: list[str]) -> Config:
@@ -190,7 +193,7 @@ def override_saved(config: Config, arguments: list[str]) -> Config:
 
 
 def _canonical_id(config: Config, file_names: list[str]) -> str:
-    from rl_runner.envs.lookup import canonical_id  # late, so that most mistakes do not wait for Gymnasium
+    from rl_runner.config.env_ids import canonical_id  # late, so that most mistakes do not wait for Gymnasium
 
     return canonical_id(config["env"]["id"], file_names)
 

@@ -16,11 +16,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.config.tree import Config, assign, lookup, merge
 from rl_runner.errors import BadInput
+from rl_runner.registry import KINDS, SUPPORTING_KINDS
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries conf/ inside the package; a checkout has it next door.
 PACKAGED_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-GROUPS = ("env", "buffer", "reward", "device", "algo")
+GROUPS = ("env", "device", *KINDS)
 TEXT_KEYS = ("name", "out", "demos.path", "env.id")
 _BEFORE_A_VALUE = re.compile(r"^[- \xa0]*(?:[\w/ ]+:[ \xa0]+)?", re.MULTILINE)
 _HINTS = {r"^ *\t": " Indent with spaces, not tabs.", r"^```": " Remove the ``` lines."}
@@ -65,8 +66,10 @@ class Library:
     def layers(self, name: str) -> list[Layer]:
         """The files of one name, packaged first: a user's file is laid over the one it shadows."""
         if not self.has(name):
-            is_env_id = name.startswith("env/")
-            return [Layer(name, {"env": {"id": name.removeprefix("env/")}})] if is_env_id else []
+            group, _, choice = name.partition("/")
+            if group in SUPPORTING_KINDS and ":" in choice:
+                return [Layer(name, {group: {"class": choice}})]
+            return [Layer(name, {"env": {"id": choice}})] if group == "env" and choice else []
         key = name.lower()
         if key not in self._layers:
             self._layers[key] = [_read_layer(key, folder, file) for folder, file in self._files[key]]
@@ -182,6 +185,8 @@ class LibrarySource(ConfigSource):
                 content = merge(content, {"hydra": layer.values["hydra"]})
             if layer.defaults is not None or is_complete(layer):
                 content["defaults"] = _with_self(layer.defaults or [])
+            if layer.defaults and config_path.removesuffix(".yaml") == "config":
+                content["defaults"] = _with_later_groups(content["defaults"])
         try:
             config = OmegaConf.create(content)
         except OmegaConfBaseException as error:
@@ -209,3 +214,9 @@ def _with_self(defaults: list[Any]) -> list[Any]:
 
     entries = [entry for entry in defaults if not is_override(entry)]
     return [*entries, *([] if "_self_" in entries else ["_self_"]), *filter(is_override, defaults)]
+
+
+def _with_later_groups(defaults: list[Any]) -> list[Any]:
+    """A copy of config.yaml from before there was a choice of network still offers it."""
+    listed = any(isinstance(entry, dict) and "network" in entry for entry in defaults)
+    return defaults if listed else [{"network": "auto"}, *defaults]

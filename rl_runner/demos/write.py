@@ -10,7 +10,7 @@ import numpy as np
 
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, join_path, stack_parts
 from rl_runner.errors import BadInput
-from rl_runner.runs.files import replacing
+from rl_runner.files import replacing
 
 
 class RawStep(NamedTuple):

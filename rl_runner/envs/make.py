@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import TimeLimit
 
+from rl_runner.config.env_ids import canonical_id, env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
-from rl_runner.envs.lookup import canonical_id, env_class
 from rl_runner.errors import BadInput, suggest
 from rl_runner.registry import import_object
 

@@ -7,27 +7,29 @@ import traceback
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from rl_runner.config.declarations import added_options
+from rl_runner.config.identity import differing_keys
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.display import Monitor
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import claim_folder
-from rl_runner.nn.native import missing_kernels
-from rl_runner.nn.runtime import compute_settings
+from rl_runner.options import Unread
 from rl_runner.registry import allow_local_imports
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.claim import set_aside
 from rl_runner.runs.code_hash import code_hashes
-from rl_runner.runs.identity import differing_keys
 from rl_runner.runs.lock import RunLock
 from rl_runner.runs.provenance import describe_platform, git_commit
 from rl_runner.runs.results import Results
 from rl_runner.seeds import preserved_globals
+from rl_runner.speed.native import missing_kernels
+from rl_runner.speed.runtime import compute_settings
 from rl_runner.stop import StopRequest
 from rl_runner.training.agent import Agent
 from rl_runner.training.loop import Loop
 from rl_runner.training.meter import Diverged
 from rl_runner.training.profile import Profile
-from rl_runner.training.vetted import source_is_edited
+from rl_runner.training.remarks import Remarks
 
 
 def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
@@ -59,6 +61,7 @@ class _Session:
         self.record = self.folder.read_record()
         self.results = Results(self.folder, self.config["log"]["tensorboard"])
         self.loop: Loop | None = None
+        self.remarks: Remarks | None = None
         self.started = False
         self.evaluations_shown = 0
 
@@ -108,15 +111,15 @@ class _Session:
         self.write_log(self.job.command)
         for note in self.job.notes:
             self.write_log(note)
-        agent = Agent(self.config)
+        # What an earlier part of the run has read stays read.
+        unread = Unread(self.record.get("unread_options", self.job.watched))
+        agent = Agent(self.config, unread)
         cleanup.callback(agent.close)
         checkpoints = Checkpoints(self.folder.checkpoint_folder)
         loop = self.loop = Loop(self.config, agent, self.results, checkpoints, self.stop, self.report)
         platform = describe_platform(agent.algorithm.device, self.config)
         if self.config["device"]["fast"] and agent.algorithm.device.type == "cpu" and (why := missing_kernels()):
             self.say(f"warning: {why}")
-        if source_is_edited():
-            self.write_log("rlrun's learning code has been edited, so device.graphs=auto records nothing.")
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
         self.begin_record(platform, resumed=state is not None)
         if state is not None:
@@ -136,8 +139,9 @@ class _Session:
         cleanup.callback(lambda: None if self.lock.lost else self.results.close())
         self.evaluations_shown = len(self.results.evaluations)
         profile = Profile(loop) if self.config["profile"] else None
+        self.remarks = Remarks(agent, unread)
         finished = loop.run()
-        self.report(loop.step)
+        self.report(loop.step, ended=finished)
         for line in profile.lines() if profile else []:
             self.say(line)
         return finished
@@ -158,6 +162,8 @@ class _Session:
             "git_commit": git_commit(),
             "code": code,
             **history,
+            "added_options": added_options(self.config),
+            "unread_options": before.get("unread_options", job.watched),
             "tuned": job.tuned or before.get("tuned", {}),
             "module_folder": job.module_folder,
             "launch_id": job.launch_id,
@@ -169,11 +175,14 @@ class _Session:
         self.record |= {"exact": False, "notes": [*self.record["notes"], cause]}
         self.say(f"warning: The numbers may differ from an unbroken run's: {cause}.")
 
-    def report(self, step: int) -> None:
+    def report(self, step: int, ended: bool = False) -> None:
         if self.lock.lost:
             raise RunFailed("another machine took over this run, because its heartbeat had stopped")
         self.lock.step = step
         self.results.flush()
+        if self.remarks is not None:
+            self.remarks.make(ended, self.say, self.write_log, self.note_inexact)
+            self.record |= self.remarks.facts()
         fresh = self.results.evaluations[self.evaluations_shown :]
         self.evaluations_shown += len(fresh)
         for row in fresh:

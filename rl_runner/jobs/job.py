@@ -24,6 +24,7 @@ class Job:
     tuned: Config = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     module_folder: str | None = None  # where the user's own modules are
+    watched: dict[str, list[str]] = field(default_factory=dict)  # options that the user set, which a part should read
     # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from rl_runner.config.compatibility import warnings_for
 from rl_runner.config.compose import Composition
+from rl_runner.config.declarations import added_options
 from rl_runner.config.overrides import is_for_hydra
 from rl_runner.config.tree import Config
+from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
 from rl_runner.jobs.job import Job
 from rl_runner.jobs.preflight import Preflight
-from rl_runner.registry import allow_local_imports
+from rl_runner.registry import KINDS, allow_local_imports
 from rl_runner.runs.claim import Placer, claim, readable_label
 from rl_runner.runs.code_hash import code_hashes
 from rl_runner.runs.folder import RunFolder
@@ -37,6 +39,7 @@ class Planner:
             composition.tuned,
             [*composition.notes, *notes, *(f"warning: {warning}" for warning in warnings_for(config))],
             str(Path.cwd()) if _names_a_module(config) else None,
+            watched=composition.watched,
         )
         job.action()  # refuses what cannot be extended or read
         return job
@@ -47,6 +50,7 @@ class Planner:
         config["resume"], config["out"] = True, str(run.path.absolute().parents[2])
         module_folder = record.get("module_folder")
         allow_local_imports(module_folder)
+        config = upgraded(config, of_users=True)
         replay_bytes, notes = self._preflight.check(config)
         command = record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)]))
         hashes, tuned = code_hashes(config), record.get("tuned", {})
@@ -60,12 +64,13 @@ class Planner:
             tuned,
             notes,
             module_folder,
+            watched=record.get("unread_options", {}),
         )
 
 
 def _names_a_module(config: Config) -> bool:
     env = config["env"]
-    names = [env["id"], *(config[part]["class"] for part in ("algo", "buffer", "reward"))]
+    names = [env["id"], *(config[part]["class"] for part in KINDS)]
     return any(":" in name for name in names) or bool(env["wrappers"] or env["train_wrappers"])
 
 
@@ -83,5 +88,6 @@ def refuse_duplicates(jobs: list[Job]) -> None:
 
 def claim_folder(job: Job) -> None:
     """From here on `rlrun status` and `rlrun resume` know the job, even if it never gets to start."""
-    origin = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder}
+    origin: Config = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder}
+    origin |= {"unread_options": job.watched, "added_options": added_options(job.config)}
     job.path = str(claim(job.run, job.config, job.label, {"status": "interrupted", "step": 0, **origin}).path)

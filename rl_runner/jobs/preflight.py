@@ -9,17 +9,13 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import rl_runner
 from rl_runner.buffers.rows import Layout
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.task import Task
 from rl_runner.errors import BadInput, format_bytes, missing_extra
 from rl_runner.machine import total_memory
-from rl_runner.registry import PARTS, is_builtin, part_class
-
-_BASE_CLASSES = {"algo": "Algorithm", "buffer": "ReplayBuffer", "reward": "RewardSource"}
+from rl_runner.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -41,7 +37,6 @@ class Preflight:
         if config["log"]["tensorboard"] and find_spec("tensorboard") is None:
             raise missing_extra("log.tensorboard=true", "tensorboard")
         _check_writable(Path(config["out"]).expanduser())
-        _check_user_classes(config)
         task = (
             [config[key] for key in ("env", "demos", "reward")],
             config["algo"]["actions"],
@@ -60,7 +55,7 @@ class Preflight:
                 f"{config['env']['id']}, and this machine has {format_bytes(total_memory())}. Lower buffer.capacity."
             )
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
-            from rl_runner.nn.runtime import pick_device  # imports torch
+            from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
         return min(capacity, config["total_steps"]) * findings.row_bytes, findings.notes
@@ -82,15 +77,6 @@ def _examine_task(config: Config) -> _Findings:
     if demos is None:
         return _Findings(row_bytes, {}, [])
     return _Findings(row_bytes, {"path": demos.location, "sha256": demos.sha256}, demos.summary())
-
-
-def _check_user_classes(config: Config) -> None:
-    for part in PARTS:
-        name, base = config[part]["class"], _BASE_CLASSES[part]
-        if not is_builtin(part, name):
-            found = part_class(part, name)
-            if not (isinstance(found, type) and issubclass(found, getattr(rl_runner, base))):
-                raise BadInput(f"{part}.class: {name} must be a subclass of rl_runner.{base}.")
 
 
 def _check_writable(out: Path) -> None:

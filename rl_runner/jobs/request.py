@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser, positive_number
+from rl_runner.arguments import Parser, positive_number
 
 
 @dataclass(frozen=True)

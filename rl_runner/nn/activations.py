@@ -1,4 +1,4 @@
-"""Each activation for torch and for NumPy. The compiled forms are in kernels/vectors.h."""
+"""Each activation for torch and for NumPy. The compiled forms are in speed/kernels/vectors.h."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from torch.nn import functional
 
 class Activation(NamedTuple):
     plain: Callable[[Tensor], Tensor]
-    numpy: Callable[[np.ndarray], np.ndarray]
+    numpy: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 _ZERO = np.zeros((), np.float32)
@@ -22,4 +22,7 @@ ACTIVATIONS = {
     "relu": Activation(torch.relu, lambda x: np.maximum(x, _ZERO)),
     "elu": Activation(functional.elu, lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO)))),
     "tanh": Activation(torch.tanh, np.tanh),
+    "silu": Activation(functional.silu),
+    "gelu": Activation(functional.gelu),
+    "mish": Activation(functional.mish),
 }

@@ -4,44 +4,65 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rl_runner.nn.graphs import side_by_side
-from rl_runner.nn.mlp import infer
+from rl_runner.nn.mlp import infer, shortcut_for
+from rl_runner.speed.graphs import side_by_side
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 
 
-class Actor(nn.Module):
-    """A deterministic action in [-1, 1]."""
-
-    def __init__(self, net: nn.Module, output: str = "tanh") -> None:
-        super().__init__()
-        self.net, self.clipped = net, output == "clip"
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        output = self.net(*inputs)
-        return output.clamp(-1, 1) if self.clipped else output.tanh()
-
-    def infer(self, obs: np.ndarray) -> np.ndarray:
-        output = infer(self.net, obs)
-        return output.clip(-1, 1) if self.clipped else np.tanh(output)
+def _tanh(x: Any) -> Any:
+    return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
 
 
-class GaussianActor(nn.Module):
-    """A tanh-squashed Gaussian. `net` gives the means, then the log standard deviations."""
+class Head(nn.Module):
+    """A network, and in `finish` what is made of its output."""
 
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
         self.net = net
 
-    def forward(self, obs: Tensor) -> Tensor:
-        output = self.net(obs)
-        return output[:, : output.shape[1] // 2].tanh()
+    def finish(self, output: Any) -> Any:
+        return output
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.finish(self.net(*inputs))
+
+    @shortcut_for(forward)
+    def infer(self, obs: np.ndarray) -> np.ndarray:
+        """This file's `finish` methods are given NumPy's rows, unless an edit has made them need torch's."""
+        output = infer(self.net, obs)[None]
+        if type(self).finish.__module__ == __name__:
+            try:
+                return self.finish(output)[0]
+            except (AttributeError, TypeError):
+                pass
+        device = next(self.parameters()).device
+        return self.finish(torch.from_numpy(output).to(device))[0].detach().cpu().numpy()
+
+
+class Actor(Head):
+    """A deterministic action in [-1, 1]."""
+
+    def __init__(self, net: nn.Module, output: str = "tanh") -> None:
+        super().__init__(net)
+        self.clipped = output == "clip"
+
+    def finish(self, output: Any) -> Any:
+        return output.clip(-1, 1) if self.clipped else _tanh(output)
+
+
+class GaussianActor(Head):
+    """A tanh-squashed Gaussian. `net` gives the means, then the log standard deviations."""
+
+    def finish(self, output: Any) -> Any:
+        return _tanh(output[:, : output.shape[1] // 2])
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and their log-probabilities, from standard normal `noise`."""
@@ -54,13 +75,22 @@ class GaussianActor(nn.Module):
         constant = noise.shape[1] * (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
         return raw.tanh(), -constant - surprise.sum(1, keepdim=True)
 
-    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        mean, log_std = infer(self.net, obs).reshape(2, -1)
-        return np.tanh(mean if noise is None else mean + np.exp(log_std.clip(*_LOG_STD_RANGE)) * noise)
+    def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """`sample`'s action for one observation."""
+        if type(self).sample is _SAMPLE:
+            mean, log_std = infer(self.net, obs).reshape(2, -1)
+            return np.tanh(mean + np.exp(log_std.clip(*_LOG_STD_RANGE)) * noise)
+        device = next(self.parameters()).device
+        with torch.no_grad():
+            action, _ = self.sample(*(torch.tensor(x[None], dtype=torch.float32, device=device) for x in (obs, noise)))
+        return action[0].cpu().numpy()
+
+
+_SAMPLE = GaussianActor.sample
 
 
 class Critics(nn.Module):
-    """Q(s, a) by each of several networks, a column each."""
+    """Q(s, a) by each of several networks, side by side: a column for each output of each."""
 
     def __init__(self, nets: Iterable[nn.Module]) -> None:
         super().__init__()
@@ -73,23 +103,18 @@ class Critics(nn.Module):
         return torch.cat(side_by_side(self.nets, pair), 1)
 
 
-class QNetwork(nn.Module):
+class QNetwork(Head):
     """A value for each action. If `dueling`, `net`'s first output is the state's value (Wang et al. 2016)."""
 
     def __init__(self, net: nn.Module, dueling: bool = False) -> None:
-        super().__init__()
-        self.net, self.dueling = net, dueling
+        super().__init__(net)
+        self.dueling = dueling
 
-    def forward(self, obs: Tensor) -> Tensor:
-        output = self.net(obs)
+    def finish(self, output: Any) -> Any:
         if not self.dueling:
             return output
         value, advantage = output[:, :1], output[:, 1:]
-        return value + advantage - advantage.mean(1, keepdim=True)
-
-    def infer(self, obs: np.ndarray) -> np.ndarray:
-        output = infer(self.net, obs)
-        return output[0] + output[1:] - output[1:].mean() if self.dueling else output
+        return value + advantage - advantage.mean(1)[:, None]
 
 
 class Greedy(nn.Module):
@@ -102,5 +127,6 @@ class Greedy(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         return self.q(obs).argmax(1)
 
+    @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
         return infer(self.q, obs).argmax()  # type: ignore[return-value]

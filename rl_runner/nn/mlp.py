@@ -2,17 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
-from rl_runner.nn import fused
+from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.native import Binder
+from rl_runner.speed import fused
+from rl_runner.speed.native import KernelCache
+
+_FORWARD_OF: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Marks an `infer` method as standing in for this very `forward`, and for no override or patch of it."""
+
+    def mark(shortcut: Any) -> Any:
+        _FORWARD_OF[shortcut] = forward
+        return shortcut
+
+    return mark
+
+
+def through_layers(x: Any, layers: Sequence[Callable[[Any], Any]], activation: Any, norms: Sequence[Any] = ()) -> Any:
+    """An MLP's forward pass, for tensors or arrays and any kind of layer."""
+    for index, layer in enumerate(layers):
+        if index:
+            x = activation(norms[index - 1](x) if norms else x)
+        x = layer(x)
+    return x
 
 
 class MLP(nn.Module):
@@ -32,55 +56,45 @@ class MLP(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
+        if activation not in ACTIVATIONS:
+            raise BadInput(f"An MLP's activation must be one of {', '.join(ACTIVATIONS)}, not '{activation}'.")
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs, *hidden, outputs]))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in hidden if layer_norm)
         self.activation = activation
         self.fast = fast and not layer_norm
-        self._binder = Binder()
-        self._views: tuple[list[int], list[np.ndarray]] = ([], [])
-
-    def _weights(self) -> list[Tensor]:
-        """Weight, bias, weight, ...: read afresh, but past `nn.Module`'s slow attribute lookup."""
-        stack: Any = self._modules["layers"]
-        return [layer._parameters[name] for layer in stack._modules.values() for name in ("weight", "bias")]
+        self._cache = KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:
         if self.fast:
-            weights = self._weights()
-            kernel = self._binder.kernel_for(x, weights, self.activation)
+            weights = fused.weights_of(self)
+            kernel = self._cache.kernel_for(x, weights, self.activation)
             if kernel is not None:
-                return fused.run(kernel, x, weights)
+                return fused.run(kernel, self._on_weights, x, weights)
         return self.plain(x)
 
     def plain(self, x: Tensor) -> Tensor:
         """The ordinary layers, which are the quicker way to a second derivative."""
-        activation = ACTIVATIONS[self.activation]
-        *hidden, last = self.layers
-        for index, layer in enumerate(hidden):
-            x = activation.plain(self.norms[index](layer(x)) if self.norms else layer(x))
-        return last(x)
+        return through_layers(x, list(self.layers), ACTIVATIONS[self.activation].plain, list(self.norms))
 
+    def _on_weights(self, x: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        layers = [partial(linear, weight=w, bias=b) for w, b in zip(weights[::2], weights[1::2], strict=True)]
+        return through_layers(x, layers, ACTIVATIONS[self.activation].plain)
+
+    @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
-        weights = self._weights()
-        if not (self.fast and weights[0].is_cpu):
+        weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
+        if not (self.fast and activation and weights[0].is_cpu):
             return through_torch(self, x)
-        addresses = [weight.data_ptr() for weight in weights]
-        if addresses != self._views[0]:
-            self._views = addresses, [weight.detach().numpy() for weight in weights]
-        views, activation = self._views[1], ACTIVATIONS[self.activation].numpy
-        for index in range(0, len(views), 2):
-            x = views[index].dot(activation(x) if index else x)
-            x += views[index + 1]
-        return x
+        return through_layers(x, self._cache.array_layers(weights), activation)
 
 
 def infer(module: nn.Module, x: np.ndarray) -> np.ndarray:
-    """A module's output for one input, through NumPy where its class offers that: calls into torch cost more.
-
-    An inherited `infer` is not used, since a subclass may have changed `forward`.
-    """
-    shortcut = type(module).__dict__.get("infer")
-    return shortcut(module, x) if shortcut else through_torch(module, x)
+    """A module's output for one input, through NumPy where its class offers that: calls into torch cost more."""
+    kind: Any = type(module)
+    shortcut = getattr(kind, "infer", None)
+    # An unmarked `infer` is a user's, and holds for the class that defines it.
+    holds = _FORWARD_OF[shortcut] is kind.forward if shortcut in _FORWARD_OF else "infer" in vars(kind)
+    return shortcut(module, x) if shortcut and holds and not fused.has_hooks(module) else through_torch(module, x)
 
 
 @torch.no_grad()

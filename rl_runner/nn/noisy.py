@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,11 +12,13 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, infer, through_torch
+from rl_runner.nn.mlp import MLP, infer, shortcut_for, through_layers, through_torch
 
 
 class NoisyMLP(nn.Module):
     """An MLP whose weights get fresh noise at every call in training mode, and none in evaluation mode."""
+
+    explores = True  # so it stays in training mode while acting
 
     def __init__(self, mean: MLP, sigma: float, normal: Callable[..., Tensor]) -> None:
         super().__init__()
@@ -30,15 +33,27 @@ class NoisyMLP(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return self.mean(x)
-        for index, (mean, scale) in enumerate(zip(self.mean.layers, self.scale, strict=True)):
-            if index:
-                x = self.mean.norms[index - 1](x) if self.mean.norms else x
-                x = ACTIVATIONS[self.mean.activation].plain(x)
-            noise = self._normal(scale.in_features + scale.out_features)
-            noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features])
-            # Equal to one layer of weight mean + scale * outer(noise_out, noise_in).
-            x = torch.addcmul(mean(x), linear(x * noise_in, scale.weight, scale.bias), noise_out)
-        return x
+        layers = [partial(self._layer, *pair) for pair in zip(self.mean.layers, self.scale, strict=True)]
+        return through_layers(x, layers, ACTIVATIONS[self.mean.activation].plain, list(self.mean.norms))
 
+    def _layer(self, mean: nn.Module, scale: nn.Linear, x: Tensor) -> Tensor:
+        noise = self._normal(scale.in_features + scale.out_features)
+        noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features])
+        # Equal to one layer of weight mean + scale * outer(noise_out, noise_in).
+        return torch.addcmul(mean(x), linear(x * noise_in, scale.weight, scale.bias), noise_out)
+
+    @shortcut_for(forward)
     def infer(self, x: Any) -> Any:
         return through_torch(self, x) if self.training else infer(self.mean, x)
+
+
+def with_noise(module: nn.Module, sigma: float, normal: Callable[..., Tensor]) -> nn.Module:
+    """The network with each of its MLPs and linear layers made noisy."""
+    if type(module) is nn.Linear:
+        layer, module = module, MLP(module.in_features, [], module.out_features, fast=False)
+        module.layers[0] = layer
+    if isinstance(module, MLP):
+        return NoisyMLP(module, sigma, normal)
+    for name, child in list(module.named_children()):
+        setattr(module, name, with_noise(child, sigma, normal))
+    return module

@@ -6,28 +6,26 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
+
+from rl_runner.speed.steps import move_toward
 
 
 class Target:
     def __init__(self, source: nn.Module) -> None:
         self.module: Any = copy.deepcopy(source).requires_grad_(False)
-        self._own: list[Tensor] = list(self.module.parameters())
-        self._followed = [parameter.detach() for parameter in source.parameters()]
-        self._buffers = list(zip(self.module.buffers(), source.buffers(), strict=True))
+        self._own, self._followed = tuple(self.module.parameters()), tuple(source.parameters())
+        self._source = source if list(source.buffers()) else None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
-    def follow(self, tau: float = 1.0) -> None:
-        """Move a share `tau` of the way to the source."""
-        if tau == 1:
-            torch._foreach_copy_(self._own, self._followed)
-        else:
-            torch._foreach_lerp_(self._own, self._followed, tau)
-        for own, followed in self._buffers:
-            own.copy_(followed)
+    def follow(self, tau: float | Tensor = 1.0) -> None:
+        """Move a share `tau` of the way to the source. Running statistics are copied whole."""
+        move_toward(self._own, self._followed, tau)
+        if self._source is not None:
+            for own, followed in zip(self.module.buffers(), self._source.buffers(), strict=True):
+                own.copy_(followed)
 
     def state_dict(self) -> dict[str, Any]:
         return self.module.state_dict()

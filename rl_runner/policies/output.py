@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rl_runner.errors import BadInput
-from rl_runner.runs.files import replacing
+from rl_runner.files import replacing
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

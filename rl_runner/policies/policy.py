@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from rl_runner.config.tree import Config
+from rl_runner.config.upgrade import upgraded
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.nn.mlp import infer
@@ -22,7 +23,6 @@ from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
 from rl_runner.registry import allow_local_imports, part_class
 from rl_runner.runs.folder import refuse_newer, single_run
-from rl_runner.runs.upgrade import upgraded
 
 POLICY_FORMAT = 1
 
@@ -80,7 +80,7 @@ def load_policy(run: str | os.PathLike[str], which: str = "last") -> Policy:
         file.seek(0)
         content = torch.load(file, map_location="cpu", weights_only=True)
         refuse_newer(content["format"], POLICY_FORMAT, path)
-        config, adapter = upgraded(content["config"]), Adapter.from_description(content["spaces"])
+        config, adapter = upgraded(content["config"], of_users=True), Adapter.from_description(content["spaces"])
     except BadInput:
         raise
     except Exception as error:

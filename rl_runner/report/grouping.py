@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
+from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import Config, flatten, lookup
 from rl_runner.errors import BadInput, suggest
 from rl_runner.report.labels import (
@@ -20,7 +21,6 @@ from rl_runner.report.labels import (
     varying_keys,
 )
 from rl_runner.report.model import Run, Series, tuned_values
-from rl_runner.runs.identity import experiment_settings
 
 T = TypeVar("T")
 # Settings that come with the environment, and so do not stop an experiment from matching across tasks.

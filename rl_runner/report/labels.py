@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from rl_runner.config.tree import Config, show
+from rl_runner.registry import SUPPORTING_KINDS
 
-_PARTS = ("buffer", "reward")
 _ABSENT = object()
 # Followers whose name does not end in their leader's.
 _LEADERS = {
@@ -58,8 +58,8 @@ def label_experiments(settings: Sequence[Config], folders: Sequence[set[str]], n
     values: list[Config] = [{} for _ in settings]
     for members in _groups(settings, ["algo.name"]):
         group = [settings[index] for index in members]
-        shared = [key for key in varying_keys(group) if key.partition(".")[0] not in _PARTS]
-        for part in _PARTS:
+        shared = [key for key in varying_keys(group) if key.partition(".")[0] not in SUPPORTING_KINDS]
+        for part in SUPPORTING_KINDS:
             key = f"{part}.name"
             differs = len({one.get(key) for one in group}) > 1
             # A folder is named after the algorithm and then the parts that are not its defaults.
@@ -72,7 +72,7 @@ def label_experiments(settings: Sequence[Config], folders: Sequence[set[str]], n
         for index in members:
             values[index] |= chosen_values(settings[index], shared)
     # A part's options are compared only among its users; the others come with the choice of part.
-    for part in _PARTS:
+    for part in SUPPORTING_KINDS:
         for members in _groups(settings, ["algo.name", f"{part}.name"]):
             keys = varying_keys([settings[index] for index in members])
             for index in members:

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from rl_runner.errors import BadInput
-from rl_runner.runs.files import write_atomically
+from rl_runner.files import write_atomically
 
 MANIFEST = ".rlrun-report.json"
 

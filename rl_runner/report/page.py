@@ -6,12 +6,12 @@ from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
+from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import show
 from rl_runner.report.drawing import Picture
 from rl_runner.report.labels import varying_keys
 from rl_runner.report.model import Run, Series
 from rl_runner.report.tables import ABSENT, Table
-from rl_runner.runs.identity import experiment_settings
 
 _CSS = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 68rem;

@@ -9,6 +9,7 @@ from torch.nn.functional import logsigmoid, softplus
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.rows import Layout
 from rl_runner.part import Setup
+from rl_runner.rewards import declared
 from rl_runner.rewards.base import RewardSource
 
 
@@ -24,7 +25,7 @@ def bernoulli_entropy(logits: Tensor) -> Tensor:
     return softplus(logits) - logits * logits.sigmoid()
 
 
-class Adversarial(RewardSource):
+class Adversarial(RewardSource, declared.Adversarial):
     """Sees raw observations: standardised ones would put the all-zero absorbing state at the expert's mean."""
 
     def __init__(self, setup: Setup) -> None:

@@ -12,14 +12,18 @@ from rl_runner.buffers.batch import Transitions
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Part, Setup
+from rl_runner.rewards import declared
 
 
-class RewardSource(Part):
+class RewardSource(Part, declared.RewardSource):
     """Computes rewards when a batch is sampled, so that none goes stale in replay. Evaluation never sees them."""
 
     section = "reward"
     update_rows = 0  # above 0, `update` gets this many uniform rows once per algorithm update
-    _recordable = True  # in a graph; asked only of built-in sources
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.changes_reward |= cls.rewards is not RewardSource.rewards
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -43,8 +47,10 @@ class RewardSource(Part):
         """Values to average into train.csv."""
         self._metrics.update(metrics)
 
-    def _take_metrics(self) -> dict[str, Any]:
-        metrics, self._metrics = self._metrics, {}
+    def take_metrics(self) -> dict[str, Any]:
+        """For the learner."""
+        metrics = dict(self._metrics)
+        self._metrics.clear()
         return metrics
 
     def _mlp(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> MLP:

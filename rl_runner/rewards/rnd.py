@@ -9,14 +9,13 @@ from torch import Tensor
 from rl_runner.buffers.batch import Transitions
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
+from rl_runner.rewards import declared
 from rl_runner.rewards.base import RewardSource
 
 _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
 
 
-class RND(RewardSource):
-    _recordable = False  # it counts batches on the host
-
+class RND(RewardSource, declared.RND):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         shape = self.obs_dim, self.options.hidden, self.options.features

@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
 from rl_runner.config.tree import Config, show
+from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput
-from rl_runner.runs.files import sync_folder
+from rl_runner.files import sync_folder
 from rl_runner.runs.folder import RunFolder
-from rl_runner.runs.identity import differing_keys, experiment_settings
 
 _LABEL_LENGTH = 60
 
@@ -25,8 +26,8 @@ def _safe(text: str) -> str:
     return re.sub(r"[^\w.=+-]+", "_", text).strip("_.") or "_"
 
 
-def _digest(settings: Config) -> str:
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()
+def _digest(config: Config) -> str:
+    return hashlib.sha256(json.dumps(lasting_settings(config), sort_keys=True, default=str).encode()).hexdigest()
 
 
 def readable_label(config: Config, parts: list[str], changes: Config) -> str:
@@ -38,7 +39,7 @@ def readable_label(config: Config, parts: list[str], changes: Config) -> str:
         short = re.sub(r"^(algo|buffer|env\.kwargs|env)\.", "", key)
         longer = f"{label}-{_safe(short)}={_safe(show(value))}"
         label = longer if len(longer) <= _LABEL_LENGTH else label
-    return f"{label}-{_digest(experiment_settings(config))[:6]}"
+    return f"{label}-{_digest(config)[:6]}"
 
 
 class Placer:
@@ -51,18 +52,18 @@ class Placer:
     def place(self, config: Config, label: str) -> RunFolder:
         """Where the run is, or would be. Writes nothing."""
         env_folder = Path(config["out"]).expanduser() / _safe(config["env"]["id"])
-        settings = experiment_settings(config)
+        settings, later = experiment_settings(config), later_keys(config)
         self._scan(env_folder)
         if config["name"] is not None:
             folder = env_folder / config["name"]
-            self._check_named(folder, settings)
+            self._check_named(folder, settings, later)
         else:
             known = (
                 path
                 for path, other in self._settings.items()
-                if path.parent == env_folder and not differing_keys(settings, other)
+                if path.parent == env_folder and not differing_keys(settings, later | other)
             )
-            free = (path for path in _candidates(env_folder, label, settings) if self._is_open_to(path, settings))
+            free = (path for path in _candidates(env_folder, label, config) if self._is_open_to(path, settings))
             folder = next(itertools.chain(known, free))
         self._settings[folder] = settings
         return RunFolder(folder / f"seed_{config['seed']}")
@@ -86,12 +87,13 @@ class Placer:
         stored = _stored_settings(folder)
         return stored is not None and not differing_keys(settings, stored)
 
-    def _check_named(self, folder: Path, settings: Config) -> None:
+    def _check_named(self, folder: Path, settings: Config, later: Config) -> None:
         if self._is_free(folder):
             return
         other = self._settings.get(folder) or _stored_settings(folder)
         if other is None:
             raise BadInput(f"{folder} already holds files that are not rlrun's runs. Choose another name.")
+        other = later | other
         if keys := _differences(settings, other):
             lines = [f"  {key}: {show(other.get(key))} there, {show(settings.get(key))} here" for key in keys]
             raise BadInput(
@@ -117,9 +119,9 @@ def _stored_settings(folder: Path) -> Config | None:
     return None
 
 
-def _candidates(env_folder: Path, label: str, settings: Config) -> Iterator[Path]:
+def _candidates(env_folder: Path, label: str, config: Config) -> Iterator[Path]:
     yield env_folder / label
-    digest = _digest(settings)[:6]
+    digest = _digest(config)[:6]
     stem = label if label.endswith(digest) else f"{label}-{digest}"
     yield env_folder / stem
     for number in itertools.count(2):
@@ -135,7 +137,7 @@ def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFold
             if _stored_settings(experiment) is None:
                 _rename_into_place(experiment, Path(run.path.name), config, record)
             stored = _stored_settings(experiment)
-            if stored is not None and not _differences(settings, stored):
+            if stored is not None and not _differences(settings, later_keys(config) | stored):
                 if not run.config_file.exists():
                     _rename_into_place(run.path, Path(), config, record)
                 return run

@@ -15,14 +15,13 @@ import gymnasium
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import wrapper_call
-from rl_runner.registry import allow_local_imports, target_of
+from rl_runner.registry import KINDS, allow_local_imports, target_of
 
 _ROOT = Path(__file__).resolve().parents[2]
 _LEARNING_CODE = (
-    "algorithms",
-    "buffers",
-    "rewards",
+    *(kind.package for kind in KINDS.values()),
     "nn",
+    "speed",
     "envs",
     "training",
     "policies.evaluate",
@@ -34,14 +33,14 @@ _VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}
 
 
 def code_hashes(config: Config) -> dict[str, str]:
-    def part(name: str, base: str) -> list[str]:
-        return [target_of(name, config[name]["class"]).partition(":")[0], f"rl_runner.{base}"]
-
     allow_local_imports()
     modules = {
-        "algorithm": part("algo", "algorithms.base"),
-        "buffer": part("buffer", "buffers.replay"),
-        "reward": part("reward", "rewards.base"),
+        **{
+            kind.noun: [
+                name.partition(":")[0] for name in (target_of(part, config[part]["class"]), kind.target(kind.base))
+            ]
+            for part, kind in KINDS.items()
+        },
         "environment": _environment_modules(config["env"]),
         "loop": ["rl_runner.training.loop"],
     }
@@ -76,13 +75,13 @@ def _hash_with_imports(starts: tuple[str, ...]) -> str:
         if file is not None:
             seen[module], imports = _read(module, file, file.stat().st_mtime_ns)
             waiting += imports
-    if "rl_runner.nn.native" in seen:
+    if "rl_runner.speed.native" in seen:
         seen["kernels"] = _kernel_source()
     return hashlib.sha256(repr(sorted(seen.items())).encode()).hexdigest()[:16]
 
 
 def _kernel_source() -> str:
-    text = "".join(file.read_text() for file in sorted((_ROOT / "rl_runner/nn/kernels").glob("*.[ch]")))
+    text = "".join(file.read_text() for file in sorted((_ROOT / "rl_runner/speed/kernels").glob("*.[ch]")))
     return "".join(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split())
 
 

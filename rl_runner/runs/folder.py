@@ -13,10 +13,10 @@ from typing import Any
 import yaml
 
 from rl_runner.config.tree import Config
+from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
-from rl_runner.runs.files import write_atomically
+from rl_runner.files import write_atomically
 from rl_runner.runs.heartbeat import is_beating
-from rl_runner.runs.upgrade import upgraded
 
 RUN_FORMAT = 1
 EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl_runner.runs.files import write_atomically
+from rl_runner.files import write_atomically
 from rl_runner.runs.folder import refuse_newer
 
 CHECKPOINT_FORMAT = 1

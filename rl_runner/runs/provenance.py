@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from rl_runner.nn.native import libraries
+from rl_runner.speed.native import libraries
 
 _PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "mujoco", "gymnasium-robotics", "hydra-core")
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rl_runner.runs.files import write_atomically
+from rl_runner.files import write_atomically
 from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
 from rl_runner.runs.tensorboard import EventWriter
 

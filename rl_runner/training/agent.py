@@ -12,26 +12,29 @@ from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import demonstration_rows
 from rl_runner.config.tree import Config
-from rl_runner.envs.task import Task, demos_seed_replay
 from rl_runner.nn.normalizer import make_normalizer
-from rl_runner.nn.runtime import pick_device
+from rl_runner.options import Unread
 from rl_runner.part import Setup
 from rl_runner.policies.policy import Policy
 from rl_runner.registry import part_class
 from rl_runner.rewards.base import RewardSource
 from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_globals
+from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
-from rl_runner.training.graphed import make_learner
+from rl_runner.training.learner import Learner
+from rl_runner.training.task import Task, demos_seed_replay
 
 
 class Agent(Stateful):
-    def __init__(self, config: Config) -> None:
+    added_state = ("network",)
+
+    def __init__(self, config: Config, unread: Unread | None = None) -> None:
         seed = config["seed"]
         seed_globals(derive_seed(seed, "environment"))
         torch.manual_seed(derive_seed(seed, "networks"))
         task = self._task = Task(config)
-        setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals)
+        setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
         if (demos := task.load_demonstrations()) is not None:
             rng = np.random.default_rng(derive_seed(seed, "demonstrations"))
@@ -39,14 +42,15 @@ class Agent(Stateful):
             if self.normalizer is not None:
                 self.normalizer.observe(demos.obs)
 
-        self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
+        self.network = part_class("network", config["network"]["class"])(setup)
+        self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(replace(setup, network=self.network))
         self.reward: RewardSource = part_class("reward", config["reward"]["class"])(setup)
         self.buffer: ReplayBuffer = part_class("buffer", config["buffer"]["class"])(
             setup if demos_seed_replay(config) else replace(setup, demos=None)
         )
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
         self.collector = Collector(setup, task.env, *parts)
-        self.learner = make_learner(setup, parts)
+        self.learner = Learner(setup, *parts)
         self._config = config
 
     def step(self) -> dict[str, float] | None:

@@ -38,7 +38,7 @@ class Collector(Stateful):
     ) -> None:
         self._env, self._adapter, self._normalizer = env, setup.adapter, normalizer
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
-        self._seed, self._warmup_steps = setup.config["seed"], setup.config["algo"]["warmup_steps"]
+        self._seed, self._warmup_steps = setup.config["seed"], algorithm.options.warmup_steps
         self._goals = goal_leaves(setup.adapter)
         self._obs = np.zeros(0, np.float32)
         self._actions = bytearray()
@@ -78,7 +78,7 @@ class Collector(Stateful):
             action = self.rng.integers(size) if adapter.discrete else self.rng.uniform(-1, 1, size)
         else:
             obs = self._obs if self._normalizer is None else self._normalizer.array(self._obs)
-            action = self._algorithm.act(obs, self.step)
+            action = self._algorithm.act_in_mode(obs, self.step)
         if adapter.discrete:
             return np.array(action, np.float32).reshape(())
         action = require_finite(np.asarray(action, np.float32).reshape(adapter.action_dim), "the policy's action")

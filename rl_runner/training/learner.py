@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
 
 import torch
+from torch import Tensor
 
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.buffers.batch import Batch, first_steps, fold
@@ -13,14 +14,19 @@ from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
+from rl_runner.speed.graphs import recorder_for
+from rl_runner.speed.recording import Recorded
 from rl_runner.state import Stateful
-from rl_runner.training.meter import Meter
+from rl_runner.training.meter import Meter, Sums, sums_of
 
 TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it
 
 
 class Learner(Stateful):
-    """Keeps count of the updates it owes, so that a run can stop and resume inside a long burst."""
+    """Keeps count of the updates it owes, so that a run can stop and resume inside a long burst.
+
+    It records the whole of an update if it can, and else the algorithm's share alone.
+    """
 
     def __init__(
         self,
@@ -31,13 +37,22 @@ class Learner(Stateful):
         normalizer: Normalizer | None,
     ) -> None:
         self._algorithm, self._buffer, self._reward, self._normalizer = algorithm, buffer, reward, normalizer
-        self._options, self._adapter = algorithm.options, setup.adapter
+        self._adapter, self._device = setup.adapter, setup.device
         self._target_range = buffer.target_range()
-        self._update: Callable[[Batch], Metrics] = algorithm.update
+        # A user's `sample` may ask for the step, which then keeps sampling out of the recording.
+        step = [*inspect.signature(buffer.sample).parameters.values()][1:2]
+        self._sample_takes_step = any(parameter.default is parameter.empty for parameter in step)
+        self._step = 0
+        options = setup.config["device"]
+        recorder = recorder_for(setup.device) if options["graphs"] and options["fast"] else None
+        self.whole = Recorded(self._learn, recorder)
+        self.update = Recorded(self._update_algorithm, recorder)
+        self.reward_update = Recorded(self._update_reward, recorder)
         self.meter = Meter()
         self.owed = 0
         self.owed_to_reward = 0
         self.owe(algorithm.schedule.before_start())
+        self._timed_update = self.update
 
     def owe(self, updates: int) -> None:
         self.owed += updates
@@ -45,36 +60,45 @@ class Learner(Stateful):
             self.owed_to_reward += updates
 
     def work(self, step: int) -> None:
-        """Pay off one update."""
+        """Pay off one update. What changes from one to the next is done here, outside the recordings."""
+        self._step = step
+        self._buffer.catch_up(step)
+        if self._normalizer is not None:
+            self._normalizer.send(self._device)
         if self.owed_to_reward:
             self.owed_to_reward -= 1
-            self._update_reward(step)
+            self.meter.add(step, self.reward_update())
         else:
             self.owed -= 1
-            self._update_algorithm(step)
-        if self._reward._metrics:
-            self.meter.add(step, self._reward._take_metrics())
+            self._algorithm.begin_update(step)
+            self.meter.add(step, self.whole())
+            self._buffer.count_update()
 
     def timed_calls(self) -> list[TimedCall]:
         sampling = [("sampling", self._buffer, name) for name in ("sample", "sample_uniformly", "update_priorities")]
         rewards = [("reward", self._reward, name) for name in ("rewards", "update")]
-        return [*sampling, *rewards, ("update", self, "_update")]
+        return [*sampling, *rewards, ("update", self, "_timed_update")]
 
-    def _update_reward(self, step: int) -> None:
+    def _update_reward(self) -> Sums:
         self._reward.update(self._buffer.sample_uniformly(self._reward.update_rows))
+        return sums_of(self._reward.take_metrics(), self._device)
 
-    def _update_algorithm(self, step: int) -> None:
-        self._algorithm._begin_update(step)
-        metrics = self._update(self.next_batch(step)) or {}
-        self.meter.add(step, metrics)
+    def _update_algorithm(self, batch: Batch) -> Metrics:
+        return self._algorithm.update(batch) or {}
+
+    def _learn(self) -> Sums:
+        batch = self.next_batch()
+        rows, metrics = len(batch.reward), self._timed_update(batch)
         if self._buffer.priorities is not None:
-            if not {"q", "target"} <= metrics.keys():
-                raise RunFailed("priorities need the algorithm's update to return 'q' and 'target'")
-            self._buffer.update_priorities(metrics["q"], metrics["target"])
+            self._buffer.update_priorities(*_errors(metrics, rows))
+        return sums_of(metrics | self._reward.take_metrics(), self._device)
 
-    def next_batch(self, step: int) -> Batch:
-        options = self._options
-        steps = self._buffer.sample(options.batch_size, step)
+    def next_batch(self) -> Batch:
+        options = self._algorithm.options
+        if self._sample_takes_step:
+            steps = self._buffer.sample(options.batch_size, self._step)
+        else:
+            steps = self._buffer.sample(options.batch_size)
         if options.terminal_reward is not None:
             steps.reward = torch.where(steps.terminated > 0, options.terminal_reward, steps.reward)
         steps.reward = self._reward.rewards(steps)
@@ -99,3 +123,13 @@ class Learner(Stateful):
                 self._normalizer.tensor(batch.next_obs),
             )
         return batch
+
+
+def _errors(metrics: Metrics, rows: int) -> tuple[Tensor, Tensor]:
+    """Two tensors whose distance is each row's priority."""
+    priority = metrics.get("priority")
+    if isinstance(priority, Tensor) and priority.shape[:1] == (rows,):
+        return priority, torch.zeros_like(priority)
+    if not {"q", "target"} <= metrics.keys():
+        raise RunFailed("priorities need the algorithm's update to return 'q' and 'target', or each row's 'priority'")
+    return metrics["q"], metrics["target"]

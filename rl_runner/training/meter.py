@@ -14,12 +14,15 @@ from rl_runner.state import Stateful
 
 _GPU_BACKLOG = 512  # updates
 
-Sums = tuple[dict[str, int], Tensor]  # how many values each name has, and their sums on the device
+Sums = tuple[dict[str, int], Tensor | None, dict[str, float]]  # each tensor's size, their sums, and Python's numbers
 
 
-def sums_of(metrics: dict[str, Tensor]) -> Sums:
-    sums = [value.detach().float().sum() if value.dim() else value.detach().float() for value in metrics.values()]
-    return {name: value.numel() for name, value in metrics.items()}, torch.stack(sums)
+def sums_of(metrics: dict[str, Any], device: torch.device) -> Sums:
+    """In a form that can be recorded, and read without waiting for the device."""
+    tensors = {name: value.detach() for name, value in metrics.items() if isinstance(value, Tensor)}
+    sums = [(value.float().sum() if value.dim() else value.float()).to(device) for value in tensors.values()]
+    numbers = {name: float(value) for name, value in metrics.items() if name not in tensors}
+    return {name: value.numel() for name, value in tensors.items()}, torch.stack(sums) if sums else None, numbers
 
 
 class Diverged(RunFailed):
@@ -31,32 +34,17 @@ class Meter(Stateful):
         self.totals: dict[str, list[float]] = {}  # sum and count
         self._unread: list[tuple[int, dict[str, int], Tensor]] = []
 
-    def add(self, step: int, metrics: dict[str, Any]) -> None:
-        on_device = {}
-        for name, value in metrics.items():
-            if not isinstance(value, Tensor):
-                self._count(step, name, float(value))
-            elif not value.is_cpu:
-                on_device[name] = value
-            elif value.dim():
-                self._count(step, name, value.detach().sum().item() / value.numel())
-            else:
-                self._count(step, name, value.item())
-        if on_device:
-            self._read_later(step, *sums_of(on_device))
-
-    def add_recorded(self, step: int, sums: Sums) -> None:
-        """For a graph's sums, which its next replay overwrites. Does not wait for a GPU."""
-        sizes, values = sums
-        if values.is_cpu:
+    def add(self, step: int, sums: Sums) -> None:
+        """The sums may be a recording's, which its next replay overwrites. Does not wait for a GPU."""
+        sizes, values, numbers = sums
+        if values is not None and values.is_cpu:
             self._count_sums(step, sizes, iter(values.tolist()))
-        else:
-            self._read_later(step, sizes, values.clone())
-
-    def _read_later(self, step: int, sizes: dict[str, int], values: Tensor) -> None:
-        self._unread.append((step, sizes, values))
-        if len(self._unread) > _GPU_BACKLOG:
-            self.settle()
+        elif values is not None:
+            self._unread.append((step, sizes, values.clone()))
+            if len(self._unread) > _GPU_BACKLOG:
+                self.settle()
+        for name, number in numbers.items():
+            self._count(step, name, number)
 
     def settle(self) -> None:
         """Wait for the device's values."""

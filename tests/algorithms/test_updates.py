@@ -44,7 +44,7 @@ def noise_of(algorithm):
 
 
 def update(algorithm, batch):
-    algorithm._begin_update(0)
+    algorithm.begin_update(0)
     return algorithm.update(batch)
 
 
@@ -207,8 +207,8 @@ def test_the_actor_has_its_own_start_width_and_decay():
     ours = build("algo", *overrides)
     assert ["actor_loss" in update(ours, random_batch(ours)) for _ in range(8)] == [False] * 5 + [True, False, True]
     assert (ours.policy.net.layers[0].out_features, ours.critics.nets[0].layers[0].out_features) == (3, 8)
-    ours._begin_update(step=25)
-    assert (ours.actor_optimizer._lr, ours.critic_optimizer._lr) == (3e-4 / 4, 3e-4)
+    ours.begin_update(step=25)
+    assert (ours.actor_optimizer.lr, ours.critic_optimizer.lr) == (3e-4 / 4, 3e-4)
 
 
 @pytest.mark.parametrize("name", ["ddpg", "td3", "sac"])

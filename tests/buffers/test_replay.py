@@ -108,6 +108,7 @@ def prioritise(buffer, errors):
     buffer.sample(1, 0)
     buffer._sampled = torch.arange(len(errors))
     buffer.update_priorities(torch.cat([column(*errors) / 2, column(*errors)], 1), torch.zeros(len(errors), 1))
+    buffer.count_update()
 
 
 def priorities(buffer):

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import rl_runner
-from rl_runner.envs import lookup
+from rl_runner.config import env_ids
 from rl_runner.jobs import preflight
 
 CASES = [
@@ -33,7 +33,7 @@ CASES = [
     ("seed=-1", "seed must be"),
     ("seed=true", "seed must be"),
     ("algo.hidden=64", r"such as \[256,256\]"),
-    ("algo.optimizer=sgd", "one of adam, rmsprop"),
+    ("algo.optimizer=sgd", "one of adam, adamw, rmsprop"),
     ("algo.class=td33", "Unknown algo.class 'td33'"),
     ("algo.class=toys:Walk", "must be a subclass of rl_runner.Algorithm"),
     ("name=../x", "name must be a folder name"),
@@ -69,7 +69,7 @@ def test_bad_input_is_named_before_anything_is_written(here, arguments, message)
     ("argument", "extra"), [("env=FetchNothing-v4", "robotics"), ("log.tensorboard=true", "tensorboard")]
 )
 def test_a_missing_extra_gives_the_install_command(here, monkeypatch, argument, extra):
-    for module in (lookup, preflight):
+    for module in (env_ids, preflight):
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     with pytest.raises(rl_runner.BadInput, match=rf'pip install "\.\[{extra}\]"'):
         rl_runner.train([argument])

@@ -179,7 +179,7 @@ def test_files_are_read_once_so_an_edit_cannot_split_a_sweep(tmp_path):
 
 def test_every_rule_has_a_key_and_every_tuned_file_applies():
     library, keys, used = composer().library, set(), set()
-    for group in ("algo", "buffer", "reward"):
+    for group in ("algo", "buffer", "reward", "network"):
         for name in library.options(group):
             keys |= flatten(compose(f"{group}={name}", "demos.path=x")).keys()
     assert keys == RULES.keys()

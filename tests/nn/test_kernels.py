@@ -10,8 +10,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from rl_runner import MLP
-from rl_runner.nn import native
 from rl_runner.nn.optimizer import Optimizer
+from rl_runner.speed import native
 
 LIBRARIES = native.libraries()
 ACTIVATIONS = ("relu", "elu", "tanh")

@@ -91,7 +91,7 @@ def test_the_whole_discriminator_loss_worked_by_hand(reduction, rows):
     source.update(steps_at(0, 0))
     entropy = (math.log(2) + bernoulli_entropy(column(3)).item()) / 2
     expected = math.log(2) + 0.5 * math.log(1 + math.e**-3) + 10 * (5 - 1) ** 2 - 0.1 * entropy
-    assert source._take_metrics()["discriminator_loss"].item() == pytest.approx(rows * expected)
+    assert source.take_metrics()["discriminator_loss"].item() == pytest.approx(rows * expected)
     # Only the penalty reaches the action's weight: 10 * 2 (5 - 1) * 4 / 5.
     assert source.discriminator.layers[0].weight.grad[0, 1].item() == pytest.approx(rows * 64)
 
@@ -115,11 +115,10 @@ def test_dac_is_unchanged_when_the_environments_reward_is_noise(tmp_path):
 
 def test_in_a_burst_the_discriminator_goes_first_and_sees_raw_rows_of_the_agents_own(tmp_path):
     overrides = [*WALK, "algo=dac", "algo.train_every=3", "env.normalize_obs=true", "reward.hidden=[8]"]
-    overrides.append("device.graphs=false")  # a replay would not call the spies
     agent = drive([*overrides, f"demos.path={walk_demonstrations(tmp_path, discrete=False)}"], 22)
     order, stored = [], {tuple(row) for row in agent.buffer._table[: len(agent.buffer), :4].tolist()}
     agent.reward.update = lambda steps: order.append({tuple(row) for row in steps.obs.tolist()} <= stored)
-    agent.learner._update = lambda batch: order.append("algorithm")
+    agent.algorithm.update = lambda batch: order.append("algorithm")
     agent.learner.owe(3)
     while agent.learner.owed:
         agent.learner.work(22)

@@ -10,6 +10,7 @@ CONFIG = {
     "algo": {"class": "td3"},
     "buffer": {"class": "uniform"},
     "reward": {"class": "env"},
+    "network": {"class": "auto"},
     "env": {"id": "hashed_task:Task", "wrappers": [], "train_wrappers": []},
 }
 

@@ -10,8 +10,9 @@ from torch.utils._pytree import tree_leaves
 
 import rl_runner
 from rl_runner.buffers import replay
-from rl_runner.nn import native
-from rl_runner.training import graphed
+from rl_runner.speed import native
+from rl_runner.speed.graphs import Recorder
+from rl_runner.speed.tape import Tape as Undoing
 
 CELLS = [cell for cell in pairwise_cells() if cell[1] != "her"]  # HER relabels on the host, through the environment
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -93,34 +94,29 @@ class Tape(TorchDispatchMode):
                 kept.copy_(new)
 
 
-class TapeRecorder:
+class FreezingRecorder(Recorder):
     captures = 0
 
-    def warm_up(self, work):
-        return work()
-
-    def capture(self, work):
-        TapeRecorder.captures += 1
-        with Tape() as tape:
+    def capture(self, work, generators):
+        FreezingRecorder.captures += 1
+        with Undoing(self.device) as undoing, Tape() as tape:  # a CUDA capture runs nothing
             result = work()
+        undoing.undo()
         return tape.replay, result
 
 
-def with_graphs(setup, parts):
-    return graphed.graphed_learner(setup, parts, TapeRecorder())
-
-
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
-def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, as_vetted, monkeypatch, index, cell):
+def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatch, index, cell):
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
     overrides = varied(tmp_path, cell, index)
     eager = drive([*overrides, "device.graphs=false"], 80)
-    monkeypatch.setattr("rl_runner.training.agent.make_learner", with_graphs)
-    monkeypatch.setattr(TapeRecorder, "captures", 0)
+    monkeypatch.setattr("rl_runner.training.learner.recorder_for", FreezingRecorder)
+    monkeypatch.setattr(FreezingRecorder, "captures", 0)
     recorded = drive(overrides, 80)
     whole = cell[1] != "her" and cell[2] != "rnd"
-    assert type(recorded.learner) is (graphed.GraphedLearning if whole else graphed.GraphedUpdates)
-    assert 1 <= TapeRecorder.captures <= 3 + (cell[2] == "adversarial")  # the discriminator has a graph of its own
+    assert (recorded.learner.whole if whole else recorded.learner.update).replays > 20
+    assert (recorded.learner.whole.refusal is None, recorded.learner.update.refusal) == (whole, None)
+    assert 1 <= FreezingRecorder.captures <= 3 + (cell[2] == "adversarial")  # the discriminator has a graph of its own
     assert recorded.learner.meter.take_means() == pytest.approx(eager.learner.meter.take_means(), rel=1e-5)
     assert plain(recorded.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
 

@@ -18,7 +18,7 @@ def test_each_cell_trains_or_is_refused_up_front(here, cell):
         agent = drive([*overrides, *extra], 45)
         trained = [optimizer for optimizer in vars(agent.algorithm).values() if hasattr(optimizer, "minimize")]
         assert trained
-        assert all(optimizer._flat_grad.abs().sum() > 0 for optimizer in trained)
+        assert all(optimizer._flat.grad.abs().sum() > 0 for optimizer in trained)
 
 
 @pytest.mark.parametrize("buffer", ["uniform", "her"])

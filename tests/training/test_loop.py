@@ -13,8 +13,8 @@ COUNTER = ["env=toys:Counter", *TINY, "algo.gamma=0.5"]
 
 def stored(agent):
     """By observation: the next observation, reward and discount that the algorithm would get."""
-    agent.learner._options.batch_size = 500
-    batch = agent.learner.next_batch(0)
+    agent.algorithm.options.batch_size = 500
+    batch = agent.learner.next_batch()
     rows = torch.cat([batch.obs, batch.next_obs, batch.reward, batch.discount], 1).unique(dim=0).tolist()
     return {row[0]: row[1:] for row in rows}
 

@@ -14,10 +14,12 @@ from statistics import fmean
 import yaml
 
 from rl_runner.config.compose import Composer, Composition
+from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
 from rl_runner.config.library import TEXT_KEYS
 from rl_runner.config.overrides import expand, key_of, parse_with_hydra
 from rl_runner.config.tree import Config, flatten
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.files import write_atomically
 from rl_runner.jobs import sweep
 from rl_runner.jobs.cluster.proposals import EndSearch, propose
 from rl_runner.jobs.cluster.runner import RunJobs
@@ -26,8 +28,6 @@ from rl_runner.jobs.display import print_line, print_table
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import Planner, refuse_duplicates
 from rl_runner.jobs.request import Request
-from rl_runner.runs.files import write_atomically
-from rl_runner.runs.identity import differing_keys, experiment_settings
 from rl_runner.stop import StopRequest
 
 
@@ -179,7 +179,7 @@ class Search:
     def _digest(self) -> str:
         """The same for a search that is repeated or given more trials."""
         first = self.jobs[0].config
-        identity = [self._space, self._options["sampler"], self._options["n_jobs"], experiment_settings(first)]
+        identity = [self._space, self._options["sampler"], self._options["n_jobs"], lasting_settings(first)]
         identity += [first["total_steps"], sorted({job.config["seed"] for job in self.jobs})]
         return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()[:6]
 

@@ -1,11 +1,8 @@
-/* One step of Adam with torch.optim's constants, on gradients and moments that each lie in one block. */
+/* One step of Adam or AdamW, on gradients and moments that each lie in one block. */
 
 #include <math.h>
 
 #include "vectors.h"
-
-#define BETA_1 0.9
-#define BETA_2 0.999
 
 typedef struct {
     long tensors;
@@ -25,27 +22,37 @@ static void clip(float *gradient, long size, double max_norm) {
     store_some(gradient + size / LANES * LANES, rest * scale, size % LANES);
 }
 
-INLINE void move(const Adam *adam, float *weight, long at, long count, float step_size, float root_correction) {
-    Vector gradient = load_some(adam->gradient + at, count);
+typedef struct {
+    float size, root_correction, mean_share, beta_2, square_share, eps, l2, kept;
+} Step;
+
+INLINE void move(const Adam *adam, float *weight, long at, long count, Step step) {
+    Vector gradient = load_some(adam->gradient + at, count), value = load_some(weight, count);
     Vector mean = load_some(adam->mean + at, count), square = load_some(adam->square + at, count);
-    mean += (float)(1 - BETA_1) * (gradient - mean);
-    square = (float)BETA_2 * square + (float)(1 - BETA_2) * gradient * gradient;
+    if (step.l2) gradient += step.l2 * value;
+    if (step.kept != 1) value *= step.kept;
+    mean += step.mean_share * (gradient - mean);
+    square = step.beta_2 * square + step.square_share * gradient * gradient;
     store_some(adam->mean + at, mean, count);
     store_some(adam->square + at, square, count);
-    store_some(weight, load_some(weight, count) - step_size * mean / (ROOT(square) * root_correction + 1e-8f), count);
+    store_some(weight, value - step.size * mean / (ROOT(square) * step.root_correction + step.eps), count);
 }
 
-/* A `max_norm` of infinity leaves the gradient as it is. */
-void adam_step(const Adam *adam, double lr, double max_norm) {
+/* A `max_norm` of infinity leaves the gradient as it is. `l2` is Adam's weight decay, and `shrink` is AdamW's. */
+void adam_step(const Adam *adam, double lr, double max_norm, double beta_1, double beta_2, double eps, double l2,
+               double shrink) {
     long total = 0;
     for (long tensor = 0; tensor < adam->tensors; tensor++) total += adam->sizes[tensor];
     if (!isinf(max_norm)) clip(adam->gradient, total, max_norm);
     double steps = ++*adam->steps;
-    float step_size = lr / (1 - pow(BETA_1, steps)), root_correction = 1 / sqrt(1 - pow(BETA_2, steps));
+    Step step = {
+        lr / (1 - pow(beta_1, steps)), 1 / sqrt(1 - pow(beta_2, steps)), 1 - beta_1, beta_2, 1 - beta_2, eps, l2,
+        1 - lr * shrink,
+    };
     for (long tensor = 0, start = 0; tensor < adam->tensors; start += adam->sizes[tensor++]) {
         float *weight = adam->weights[tensor];
         long size = adam->sizes[tensor], i = 0;
-        for (; i + LANES <= size; i += LANES) move(adam, weight + i, start + i, LANES, step_size, root_correction);
-        if (i < size) move(adam, weight + i, start + i, size - i, step_size, root_correction);
+        for (; i + LANES <= size; i += LANES) move(adam, weight + i, start + i, LANES, step);
+        if (i < size) move(adam, weight + i, start + i, size - i, step);
     }
 }

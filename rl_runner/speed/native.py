@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from rl_runner.nn.cpu_graphs import live
+from rl_runner.speed.passes import live
 
 _ACTIVATIONS = ("relu", "elu", "tanh")  # in the order of the kernels' enum
 _RUNNABLE = {"AVX512": ("avx512", "avx2"), "AVX2": ("avx2",)}
@@ -48,7 +48,7 @@ def libraries() -> dict[str, ctypes.CDLL]:
         library.tape_size.argtypes, library.tape_size.restype = (c_void_p, c_long), c_long
         library.forward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, c_void_p, c_long)
         library.backward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, *_MATRIX, c_void_p, c_void_p, c_long)
-        library.adam_step.argtypes = (c_void_p, c_double, c_double)
+        library.adam_step.argtypes = (c_void_p, *[c_double] * 7)
     return found
 
 
@@ -63,7 +63,6 @@ class Kernel:
     """The passes of the MLP whose weights lie at these addresses."""
 
     def __init__(self, library: ctypes.CDLL, weights: Sequence[Tensor], activation: str) -> None:
-        self.activation = activation
         self._library = library
         self._weights = [weight.detach() for weight in weights]  # keeps the addresses valid
         widths = [weights[0].shape[1], *(len(bias) for bias in weights[1::2])]
@@ -108,15 +107,25 @@ def _address(tensor: Tensor | None) -> int | None:
     return None if tensor is None else tensor.data_ptr()
 
 
-class Binder:
-    """Keeps one MLP's kernel up to date with its weights."""
+class KernelCache:
+    """Keeps one MLP's kernel and arrays up to date with its weights."""
 
     def __init__(self) -> None:
         self._key: Any = None
         self._kernel: Kernel | None = None
+        self._views: tuple[list[int], list[Any]] = ([], [])
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Binder, ()  # a copy's weights lie elsewhere
+        return KernelCache, ()  # a copy's weights lie elsewhere
+
+    def array_layers(self, weights: Sequence[Tensor]) -> list[Any]:
+        """Each linear layer as a function of one NumPy vector, on views of the weights."""
+        addresses = [weight.data_ptr() for weight in weights]
+        if addresses != self._views[0]:
+            views = [weight.detach().numpy() for weight in weights]
+            pairs = zip(views[::2], views[1::2], strict=True)
+            self._views = addresses, [lambda x, w=weight, b=bias: w.dot(x) + b for weight, bias in pairs]
+        return self._views[1]
 
     def kernel_for(self, x: Tensor, weights: Sequence[Tensor], activation: str) -> Kernel | None:
         """None where torch must do the work, or say what is wrong with the call."""
@@ -128,7 +137,8 @@ class Binder:
         key = activation, [(weight.data_ptr(), weight.shape, weight.is_contiguous()) for weight in weights]
         if key != self._key:
             library = next(iter(libraries().values()), None)
-            self._kernel = Kernel(library, weights, activation) if library and _form_an_mlp(weights) else None
+            fits = activation in _ACTIVATIONS and _form_an_mlp(weights)
+            self._kernel = Kernel(library, weights, activation) if library and fits else None
             self._key = key
         return self._kernel if self._kernel is not None and x.shape[1] == self._kernel.inputs else None
 
@@ -165,9 +175,10 @@ class AdamKernel:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return AdamKernel, (self._parameters, self._state)
 
-    def step(self, lr: float, max_grad_norm: float | None) -> bool:
-        """False, with nothing done, where torch must do the work."""
+    def step(self, lr: float, max_grad_norm: float | None, *constants: float) -> bool:
+        """`constants` are as in adam.c. False, with nothing done, where torch must do the work."""
         if self._library is None or self._addresses != [parameter.data_ptr() for parameter in self._parameters]:
             return False
-        self._library.adam_step(ctypes.addressof(self._adam), lr, math.inf if max_grad_norm is None else max_grad_norm)
+        max_norm = math.inf if max_grad_norm is None else max_grad_norm
+        self._library.adam_step(ctypes.addressof(self._adam), lr, max_norm, *constants)
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rl_runner.config.tree import Config, flatten
+from rl_runner.config.upgrade import later_keys
 
 # Keys and whole sections that cannot change what a learning curve means.
 _INCIDENTAL = ("seed", "total_steps", "out", "resume", "profile", "tuned", "device", "checkpoint", "log")
@@ -15,6 +16,13 @@ def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
     kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
     return {key: value for key, value in flatten(kept).items() if key not in _INCIDENTAL_KEYS}
+
+
+def lasting_settings(config: Config) -> Config:
+    """The same without later keys that keep the earlier behaviour, so that a digest outlives releases."""
+    later = later_keys(config)
+    settings = experiment_settings(config).items()
+    return {key: value for key, value in settings if key not in later or not same_value(value, later[key])}
 
 
 def same_value(first: Any, second: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from pathlib import Path
 
-from rl_runner.cli.parser import Parser, whole_number
+from rl_runner.arguments import Parser, whole_number
 
 
 class PolicyParser(Parser):

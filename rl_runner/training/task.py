@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.goals import Goals
 from rl_runner.envs.make import make_env, time_limit
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 
 def demos_seed_replay(config: Config) -> bool:
-    """Otherwise they are the discriminator's, which tells them from replay."""
-    return bool(config["reward"]["class"] != "adversarial")
+    """Otherwise they are the reward source's, which tells them from replay."""
+    return not declarations(config)["reward"].replaces_reward
 
 
 class Task:
@@ -29,7 +30,7 @@ class Task:
         self.adapter = Adapter.from_spaces(self.env.observation_space, self.env.action_space, absorbing)
         self._check_actions()
         self._check_bounds()
-        self.goals = Goals(self.env, self.adapter, env_id) if "strategy" in config["buffer"] else None
+        self.goals = Goals(self.env, self.adapter, env_id) if declarations(config)["buffer"].needs_goals else None
 
     def _check_actions(self) -> None:
         algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"

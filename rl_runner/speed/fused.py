@@ -7,15 +7,15 @@ can be differentiated twice.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.functional import linear
+from torch import Tensor, nn
 
-from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.native import Kernel
+from rl_runner.speed.native import Kernel
+
+Ordinary = Callable[[Tensor, Sequence[Tensor]], Tensor]  # the same layers in torch, on given weights
 
 _ENGINE = torch.autograd.Variable._execution_engine
 _AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
@@ -38,13 +38,26 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
         _destinations = None
 
 
-def run(kernel: Kernel, x: Tensor, weights: list[Tensor]) -> Tensor:
-    return _apply_node(kernel, x, *weights) if torch.is_grad_enabled() else kernel.forward(x, kernel.new_tape(x))
+def weights_of(mlp: nn.Module) -> list[Tensor]:
+    """Weight, bias, weight, ... of its `layers`: read afresh, but past `nn.Module`'s slow attribute lookup."""
+    stack: Any = mlp._modules["layers"]
+    return [layer._parameters[name] for layer in stack._modules.values() for name in ("weight", "bias")]
+
+
+def has_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def run(kernel: Kernel, ordinary: Ordinary, x: Tensor, weights: list[Tensor]) -> Tensor:
+    if torch.is_grad_enabled():
+        return _apply_node((kernel, ordinary), x, *weights)
+    return kernel.forward(x, kernel.new_tape(x))
 
 
 class _Node(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, kernel: Kernel, x: Tensor, *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, ways: tuple[Kernel, Ordinary], x: Tensor, *weights: Tensor) -> Tensor:
+        kernel, ctx.ordinary = ways
         ctx.kernel, ctx.tape = kernel, kernel.new_tape(x)
         ctx.save_for_backward(x, *weights)
         return kernel.forward(x, ctx.tape)
@@ -69,9 +82,7 @@ def _ordinary_gradients(ctx: Any, grad: Tensor, x: Tensor, weights: Sequence[Ten
     with torch.enable_grad():
         # Aliases keep these derivatives partial where `x` itself depends on the weights.
         aliases = [tensor.view_as(tensor) for tensor in (x, *weights)]
-        output = linear(*aliases[:3])
-        for index in range(3, len(aliases), 2):
-            output = linear(ACTIVATIONS[ctx.kernel.activation].plain(output), aliases[index], aliases[index + 1])
+        output = ctx.ordinary(aliases[0], aliases[1:])
     wanted = [alias for alias, is_needed in zip(aliases, needed, strict=True) if is_needed]
     gradients = iter(torch.autograd.grad(output, wanted, grad, create_graph=twice))
     return [next(gradients) if is_needed else None for is_needed in needed]

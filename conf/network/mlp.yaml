@@ -1,0 +1,2 @@
+# Linear layers with an activation between them.
+class: mlp

@@ -1,0 +1,43 @@
+"""What the actor-critics share. A variant overrides one of these steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.heads import Critics
+from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.target import Target
+
+
+class ActorCritic(Algorithm, declared.ActorCritic):
+    critics: Any
+    critics_target: Target
+    critic_optimizer: Optimizer
+
+    def make_critics(self) -> nn.Module:
+        # Subclasses from before `algo.critics` set the count on their class.
+        return Critics(self.make_critic() for _ in range(getattr(self, "_critic_count", 0) or self.options.critics))
+
+    def make_critic(self) -> nn.Module:
+        """One network from an observation and an action to their value."""
+        return self.network(self.obs_dim + self.action_dim, 1, self.options.critic_hidden)
+
+    def target_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        """What the critics bootstrap from. Several columns are several targets for each row."""
+        return self.critics_target(obs, action).amin(1, keepdim=True)
+
+    def critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
+        return {"critic_loss": self.value_loss(q, target, batch), "q": q, "target": target}
+
+    def fit_critics(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
+        metrics = self.critic_loss(q, target, batch)
+        self.critic_optimizer.minimize(metrics["critic_loss"])
+        return metrics
+
+    def actor_is_due(self) -> bool:
+        return self.due(self.options.actor_every, after=self.options.actor_starts)

@@ -1,0 +1,95 @@
+"""What a part declares about its options and needs. A subclass has its parents' declarations and its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from typing import Any, ClassVar
+
+from rl_runner.config.tree import Config, lookup
+from rl_runner.errors import BadInput
+from rl_runner.registry import KINDS, is_builtin, part_class
+from rl_runner.rules import TEXT, Rule, each
+from rl_runner.state import method_code
+
+
+class Declaration:
+    option_rules: ClassVar[dict[str, Rule]] = each(TEXT, "class name")  # by key within the part's section
+    added_options: ClassVar[Config] = {}  # keys that came later, with the values that give the earlier behaviour
+    needs_demonstrations = False
+    # Keys that a released part of a user's may already have with another meaning. They stay that part's own.
+    _yielding_options: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        """A sentence for each setting of the whole config that this part cannot work with."""
+        return ()
+
+
+def declaration(part: str, name: Any) -> Any:
+    """A user's class itself; for a built-in, its namesake that does not wait for torch."""
+    kind, name = KINDS[part], str(name)
+    if ":" in name and "${" not in name:
+        return part_class(part, name)
+    entry = kind.classes.get(name, kind.base)
+    return getattr(import_module(kind.target("declared")), entry.partition(":")[2])
+
+
+def declarations(config: Config) -> dict[str, Any]:
+    return {part: declaration(part, lookup(config, f"{part}.class")) for part in KINDS}
+
+
+def _inherited(declared: type, table: str) -> dict[str, Any]:
+    return {key: value for owner in declared.__mro__[::-1] for key, value in vars(owner).get(table, {}).items()}
+
+
+def option_rules(config: Config) -> dict[str, Rule]:
+    """The rules of the parts that `config` selects, by full key."""
+    rules = {}
+    for part, declared in declarations(config).items():
+        own = own_options(declared)
+        for owner in declared.__mro__[::-1]:
+            for key, rule in vars(owner).get("option_rules", {}).items():
+                if not isinstance(rule, Rule):
+                    raise BadInput(f"{owner.__name__}.option_rules['{key}'] must be one of rl_runner.rules.")
+                if key not in own or not _is_ours(owner):
+                    rules[f"{part}.{key}"] = rule
+    return rules
+
+
+def builtin_rules() -> dict[str, Rule]:
+    """The rules of every built-in part together."""
+    return {
+        f"{part}.{key}": rule
+        for part, kind in KINDS.items()
+        for name in kind.classes
+        for key, rule in _inherited(declaration(part, name), "option_rules").items()
+    }
+
+
+def added_options(config: Config, of_users: bool = True) -> Config:
+    """By full key. Without `of_users` no user's module is imported, and their parts count as the base class."""
+    added: Config = {}
+    for part in KINDS:
+        name = str(lookup(config, f"{part}.class"))
+        declared = declaration(part, name if of_users or is_builtin(part, name) else None)
+        added |= {f"{part}.{key}": value for key, value in _inherited(declared, "added_options").items()}
+    return added
+
+
+def part_problems(config: Config) -> Iterator[str]:
+    for declared in declarations(config).values():
+        for owner in declared.__mro__[::-1]:
+            if "config_problems" in vars(owner):
+                yield from vars(owner)["config_problems"].__get__(None, declared)(config) or ()
+
+
+def own_options(declared: Any) -> set[str]:
+    """The yielding options that a user's methods name themselves."""
+    theirs = [owner for owner in declared.__mro__ if not _is_ours(owner)]
+    names = {name for code in method_code(theirs) for name in (*code.co_names, *code.co_consts)}
+    return names.intersection(declared._yielding_options)
+
+
+def _is_ours(owner: type) -> bool:
+    return owner.__module__.startswith("rl_runner.")

@@ -1,0 +1,29 @@
+"""Reads configs that earlier releases saved."""
+
+from __future__ import annotations
+
+from rl_runner.config.declarations import added_options
+from rl_runner.config.tree import Config, assign, lookup
+
+# Each general key added since the first release, with the value that gives the behaviour from before it existed.
+# Without an entry, old runs would count as another experiment. Parts declare theirs in `added_options`.
+LATER_KEYS: Config = {"network.class": "auto", "network.name": "auto"}
+
+_ABSENT = object()
+
+
+def later_keys(config: Config, of_users: bool = True) -> Config:
+    return LATER_KEYS | added_options(config, of_users)
+
+
+def filled(config: Config, values: Config) -> Config:
+    """`config`, given those of the flat `values` that it lacks."""
+    for key, value in values.items():
+        if lookup(config, key, _ABSENT) is _ABSENT:
+            assign(config, key, value)
+    return config
+
+
+def upgraded(config: Config, of_users: bool = False) -> Config:
+    """With `of_users` the config's own classes are imported, for the keys that they have added."""
+    return filled(config, later_keys(config, of_users))

@@ -1,0 +1,1 @@
+"""The bodies that algorithms build their actors and critics from."""

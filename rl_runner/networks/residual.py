@@ -1,0 +1,31 @@
+"""Blocks with skip connections. With layer norm this is SimBa's body (Lee et al. 2025)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from rl_runner.networks import declared
+from rl_runner.networks.base import Network
+
+
+class Skip(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class Residual(Network, declared.Residual):
+    def build(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str, layer_norm: bool) -> nn.Module:
+        mlp = super().build
+
+        def norm(width: int) -> list[nn.Module]:
+            return [nn.LayerNorm(width)] if layer_norm else []
+
+        layers = []
+        for index, (below, width) in enumerate(pairwise([inputs, *hidden])):
+            if not index or below != width:
+                layers.append(mlp(below, [], width, activation, False))
+            layers.append(Skip(*norm(width), mlp(width, [width * self.options.expansion], width, activation, False)))
+        return nn.Sequential(*layers, *norm(hidden[-1]), mlp(hidden[-1], [], outputs, activation, False))

@@ -1,0 +1,1 @@
+"""Kernels and recording: the only code that uses torch's private names."""

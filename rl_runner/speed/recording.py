@@ -1,0 +1,208 @@
+"""Records anyone's update, if it is seen not to depend on what a recording freezes. See docs/recording.md."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.speed.graphs import Recorder
+from rl_runner.speed.guards import Guards, Read
+from rl_runner.speed.passes import Pass, Question, Scalar, current
+from rl_runner.speed.reach import Reach
+from rl_runner.speed.tape import Tape, detached, tensors_in
+from rl_runner.speed.watch import Watch
+
+_MOST_WAYS = 32  # through one update
+_MOST_SETBACKS = 5  # in a row
+_REPLAYS_THAT_PAY = 200  # for a recording, so that losing it is no setback
+_FIRST_CHECK = 16  # replays before the backstop's first comparison
+
+
+@dataclass
+class _Way:
+    """One way through the work: seen once, seen twice alike, or recorded."""
+
+    guards: Guards
+    sighting: Reach | None
+    recording: _Recording | None = None
+
+
+@dataclass
+class _Recording:
+    tape: Tape
+    replay: Callable[[], None]
+    result: Any
+    inputs: list[Tensor]
+    scalars: list[Scalar]
+    replays: int = 0
+    next_check: int = _FIRST_CHECK
+
+    def load(self, inputs: list[Tensor]) -> None:
+        for kept, given in zip(self.inputs, inputs, strict=True):
+            kept.copy_(given)
+        for read, tensor in self.scalars:
+            tensor.fill_(float(read()))
+
+
+class Recorded:
+    """Calls `work`, or replays it. A replay's result is overwritten by the next.
+
+    Inside other recorded work it only calls, so of nested ones the outermost that can be recorded is.
+    """
+
+    def __init__(self, work: Callable[..., Any], recorder: Recorder | None) -> None:
+        self.refusal: str | None = None  # why it is not recorded
+        self.went_wrong = False  # a replay was seen to differ, so earlier ones may have too
+        self.replays = 0
+        self._work, self._recorder = work, recorder
+        self._questions: dict[Question, None] = {}
+        self._ways: dict[Hashable, _Way] = {}
+        self._setbacks = 0
+
+    def __call__(self, *args: Any) -> Any:
+        if self._recorder is None or current.get() is not None:
+            return self._work(*args)
+        inputs: list[Tensor] = []
+        form = _form_of(args, inputs) if args else None
+        key = self._answers(), form
+        way = self._ways.get(key)
+        if way is not None and (changed := way.guards.changed()):
+            self._start_over(key, changed, "depends on {}, which keeps changing")
+            return self(*args)
+        if way is None or way.sighting is not None:
+            return self._watch(way, form, args)
+        if (recording := way.recording) is None:
+            return self._record(way, args, inputs)
+        recording.load(inputs)
+        recording.replays += 1
+        self.replays += 1
+        if recording.replays == recording.next_check:
+            recording.next_check *= 2
+            return self._compare(recording, args)
+        recording.replay()
+        return recording.result
+
+    def _answers(self) -> tuple[Question, ...]:
+        return tuple([question for question in self._questions if question[0](*question[1])])
+
+    def _refuse(self, reason: str) -> None:
+        self.refusal, self._recorder = reason, None
+        self._ways.clear()
+
+    def _start_over(self, key: Hashable, changed: Read, complaint: str) -> None:
+        recording = self._ways.pop(key).recording
+        self._setbacks = 0 if recording and recording.replays >= _REPLAYS_THAT_PAY else self._setbacks + 1
+        if self._setbacks > _MOST_SETBACKS + len(self._ways):
+            self._refuse(f"{changed.place} {complaint.format(changed.name)}")
+
+    def _run(self, one: Pass, args: tuple[Any, ...]) -> Any:
+        def work() -> Any:
+            with one.running():
+                result = self._work(*args)
+            return detached(result)
+
+        return work() if self._recorder is None else self._recorder.warm_up(work)
+
+    def _watch(self, way: _Way | None, form: Hashable, args: tuple[Any, ...]) -> Any:
+        watch = Watch()
+        result = self._run(Pass(self._questions, watch=watch), args)
+        key = self._answers(), form  # this run may have put new questions
+        reach = Reach([] if watch.refusal else watch.visits.values())
+        first = way.sighting if way else None
+        lasting = [why for address, (_, why) in reach.unknowable.items() if first and address in first.unknowable]
+        if watch.refusal or lasting:
+            self._refuse(watch.refusal or lasting[0])
+        elif way is None or first is None or key not in self._ways:
+            self._ways[key] = _Way(Guards(reach.reads.values()), reach)
+        elif changed := way.guards.changed():
+            self._start_over(key, changed, "changes {} in each update")
+        elif strays := reach.path ^ first.path:
+            code, line = min(strays, key=lambda stray: stray[1])
+            stray = way.guards.reads[0]._replace(place=f"{code.co_filename}, line {line}")
+            self._start_over(key, stray, "runs in some updates and not in others")
+        else:
+            way.guards, way.sighting = Guards(read for at, read in reach.reads.items() if at in first.reads), None
+        if len(self._ways) > _MOST_WAYS:
+            self._refuse(f"there are over {_MOST_WAYS} ways through it")
+        return result
+
+    def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
+        """Tapes a run and takes it back, so that only an ordinary run counts until a replay has matched one."""
+        assert self._recorder is not None
+        kept = [_room_for(tensor).copy_(tensor) for tensor in inputs]
+        tape, scalars = Tape(self._recorder.device), list[Scalar]()
+
+        def captured() -> Any:
+            with Pass(self._questions, scalars=scalars).running():
+                return detached(self._work(*_rebuilt(args, iter(kept))))
+
+        try:
+            result = self._run(Pass(self._questions, tape=tape, scalars=scalars), _rebuilt(args, iter(kept)))
+        except Exception as error:  # if the work itself is at fault, the ordinary run raises it again
+            tape.refusal = f"taping it raised {error!r}"
+        tape.undo()
+        if place := tape.place_of_write(kept):
+            tape.refusal = f"{place} changes the batch in place"
+        if not tape.refusal:
+            try:
+                replay, result = self._recorder.capture(captured, tape.generators) or (tape.replay, result)
+            except RuntimeError as error:
+                tape.refusal = f"CUDA cannot capture it: {str(error).splitlines()[0]}"
+        if tape.refusal:
+            self._refuse(tape.refusal)
+            return self._run(Pass(self._questions, scalars=scalars), args)
+        way.recording = _Recording(tape, replay, result, kept, scalars)
+        return self._compare(way.recording, args)
+
+    def _compare(self, recording: _Recording, args: tuple[Any, ...]) -> Any:
+        """The backstop for what no guard sees: replays, takes that back, and runs the work itself."""
+        tape = recording.tape
+        before = tape.effects()
+        try:
+            recording.replay()
+            replayed = tape.effects() + [tensor.clone() for tensor in tensors_in(recording.result)]
+        except RuntimeError:
+            replayed = None
+        tape.restore(before)
+        result = self._run(Pass(self._questions, scalars=list(recording.scalars)), args)
+        ordinary = tape.effects() + tensors_in(result)
+        if replayed is None or len(replayed) != len(ordinary) or not all(map(_agree, replayed, ordinary)):
+            self.went_wrong = self.replays > 0
+            self._refuse("a replay gave other numbers than the update itself")
+        return result
+
+
+def _agree(first: Tensor, second: Tensor) -> bool:
+    if first.shape != second.shape:
+        return False
+    if first.is_cpu or not first.is_floating_point():
+        return bool(((first == second) | (first.isnan() & second.isnan())).all())
+    # A GPU's sums need not repeat to the last bit. An infinity or NaN in both compares as false.
+    return not bool((first - second).norm() > 1e-3 * second.norm() + 1e-6)
+
+
+def _form_of(value: Any, tensors: list[Tensor]) -> Hashable:
+    """All but the tensors' contents; the tensors themselves are appended."""
+    if isinstance(value, Tensor):
+        tensors.append(value)
+        return value.shape, value.stride(), value.dtype
+    if hasattr(value, "__dataclass_fields__"):
+        value = tuple([getattr(value, name) for name in value.__dataclass_fields__])
+    return tuple([_form_of(item, tensors) for item in value]) if isinstance(value, tuple | list) else value
+
+
+def _rebuilt(value: Any, tensors: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{field.name: _rebuilt(getattr(value, field.name), tensors) for field in fields(value)})
+    if isinstance(value, tuple | list):
+        return type(value)(_rebuilt(item, tensors) for item in value)
+    return next(tensors) if isinstance(value, Tensor) else value
+
+
+def _room_for(tensor: Tensor) -> Tensor:
+    # The CPU rounds some operations differently on dense tensors, and a recording must not change a run's numbers.
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()) if tensor.is_cpu else torch.empty_like(tensor)

@@ -1,0 +1,186 @@
+"""The CPU's counterpart of a CUDA graph: work as a flat list of calls on fixed memory.
+
+A replay makes the same sums without the modules, autograd, views and allocations that led to them. Those cost far
+more than usual here, because every pass through a network pushes their code out of the cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from rl_runner.speed.watch import current_place
+
+_ATEN = torch.ops.aten
+_IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
+_RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
+_WRITTEN_UNDECLARED = ("running_mean", "running_var")
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def detached(tree: Any) -> Any:
+    return tree_map_only(Tensor, Tensor.detach, tree)
+
+
+def memory_of(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+class Tape(TorchDispatchMode):
+    """Also notes what the work writes that was there before it, so that it can be undone."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.refusal: str | None = None
+        self.taking_calls = True
+        self._device = device
+        self._calls: list[Callable[[], object]] = []
+        self._own: dict[int, Tensor] = {}  # by address; kept alive, since C functions hold nothing else
+        self._constants: dict[int, Tensor] = {}
+        self._written: dict[Any, tuple[Tensor, str]] = {}
+        self._before: list[Tensor] = []
+        self._drawn: dict[int, tuple[torch.Generator, Tensor]] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation imports torch's compiler, which takes seconds
+
+    def replay(self) -> None:
+        for call in self._calls:
+            call()
+
+    def add(self, call: Callable[[], object]) -> None:
+        self._calls.append(call)
+
+    @property
+    def generators(self) -> list[torch.Generator]:
+        return [generator for generator, _ in self._drawn.values()]
+
+    def place_of_write(self, tensors: Iterable[Tensor]) -> str | None:
+        memory = set(map(memory_of, tensors))
+        return next((place for tensor, place in self._written.values() if memory_of(tensor) in memory), None)
+
+    def effects(self) -> list[Tensor]:
+        """A copy of all that the work changes."""
+        return [tensor.clone() for tensor, _ in self._written.values()] + [g.get_state() for g in self.generators]
+
+    def restore(self, effects: list[Tensor]) -> None:
+        count = len(self._written)
+        # Backwards, so that where views overlap the earliest copy stands.
+        for (tensor, _), saved in reversed(list(zip(self._written.values(), effects[:count], strict=True))):
+            tensor.copy_(saved)
+        for generator, state in zip(self.generators, effects[count:], strict=True):
+            generator.set_state(state)
+
+    def undo(self) -> None:
+        """Take back the run that was taped."""
+        self.restore(self._before + [state for _, state in self._drawn.values()])
+        self._before = []
+
+    def note_write(self, tensor: Tensor) -> None:
+        memory = memory_of(tensor)
+        key = tensor.data_ptr(), tensor.shape, tensor.stride()
+        if memory in self._constants:
+            constant = self._own[memory] = self._constants.pop(memory)
+            self._calls.insert(0, partial(constant.copy_, constant.clone()))
+        elif memory not in self._own and key not in self._written:
+            self._written[key] = tensor.detach(), current_place()
+            self._before.append(tensor.detach().clone())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, reshapes = kwargs or {}, torch.Tag.inplace_view in func.tags
+        if not (func.is_view or reshapes):
+            self._note_effects(func, args, kwargs)
+        result = func(*args, **kwargs)
+        given = tensors_in((args, kwargs))
+        if problem := self._problem(func, given, result):
+            self.refusal = self.refusal or f"{current_place()} {problem}"
+        if func is _ATEN.lift_fresh.default:
+            self._constants[memory_of(result)] = result.detach()
+        if func.is_view or reshapes or self.refusal:
+            return result
+        # Aliases are free of autograd, and keep their shape whatever becomes of the originals.
+        args, kwargs, outputs = detached((args, kwargs, tree_leaves(result)))
+        known = set(map(memory_of, given))
+        fresh = {memory_of(output): output for output in tensors_in(outputs) if memory_of(output) not in known}
+        self._own |= fresh
+        if not self.taking_calls or func is _ATEN.empty.memory_format:
+            return result
+        if fresh:
+            self.add(_writing_to(outputs, func, args, kwargs))
+        elif func._schema.is_mutable:
+            self.add(partial(func._op, *args, **kwargs))
+        return result
+
+    def _note_effects(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        arguments = func._schema.arguments
+        named = dict(zip((argument.name for argument in arguments), args, strict=False)) | kwargs
+        for argument in arguments:
+            if (argument.alias_info and argument.alias_info.is_write) or argument.name in _WRITTEN_UNDECLARED:
+                for tensor in tensors_in(named.get(argument.name)):
+                    self.note_write(tensor)
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            on_gpu = self._device.type == "cuda"
+            usual = torch.cuda.default_generators[self._device.index or 0] if on_gpu else torch.default_generator
+            generator: Any = named.get("generator") or usual
+            self._drawn.setdefault(generator._cdata, (generator, generator.get_state()))
+
+    def _problem(self, func: Any, given: list[Tensor], result: Any) -> str | None:
+        if not self.taking_calls:
+            return None
+        shape_varies = torch.Tag.dynamic_output_shape in func.tags
+        if func is _ATEN.index.Tensor:
+            shape_varies = any(index.dtype in (torch.bool, torch.uint8) for index in given[1:])
+        if shape_varies:
+            return "makes a tensor whose shape depends on values"
+        if not all(isinstance(output, Tensor | None) for output in tree_leaves(result)):
+            return "reads a tensor's value"
+        if func.overloadpacket in (_ATEN.set_, _ATEN.resize_):
+            return "moves a tensor to other memory"
+        elsewhere = any(tensor.device.type != self._device.type for tensor in (*given, *tensors_in(result)))
+        if elsewhere or (func is _ATEN.lift_fresh.default and self._device.type != "cpu"):
+            return "works on the host"
+        return None
+
+
+def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
+    """A call that puts the operation's results into `outputs`: its `out=` form, if it has a sound one."""
+    has_all = all(output is not None for output in outputs)  # a backward pass leaves out unwanted gradients
+    sound = has_all and (outputs[0].dim() or func.overloadpacket not in _RESIZE_THEIR_OUTPUT)
+    if sound and (found := _out_form(func, len(outputs))):
+        form, names, out_names = found
+        options = {name: value for name, value in kwargs.items() if name in names}
+        return partial(form._op, *args, **options, **dict(zip(out_names, outputs, strict=True)))
+
+    def copy_results() -> None:
+        results = func(*args, **kwargs)
+        for output, result in zip(outputs, [results] if isinstance(results, Tensor) else results, strict=True):
+            if output is not None:
+                output.copy_(result)
+
+    return copy_results
+
+
+@cache
+def _out_form(func: Any, outputs: int) -> tuple[Any, set[str], list[str]] | None:
+    """The form, the names of its arguments, and those of its outputs."""
+    family = func.overloadpacket
+    for form in (getattr(family, name) for name in family.overloads()):
+        outs = [argument for argument in form._schema.arguments if argument.is_out]
+        if [str(out.type) for out in outs] == ["Tensor"] * outputs and _inputs(form) == _inputs(func):
+            return form, {argument.name for argument in form._schema.arguments}, [out.name for out in outs]
+    return None
+
+
+def _inputs(form: Any) -> list[tuple[str, str]]:
+    given = (argument for argument in form._schema.arguments if not argument.is_out)
+    return [(argument.name, str(argument.type)) for argument in given if argument.name not in _IMPLIED_BY_OUTPUT]
