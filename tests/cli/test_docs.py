@@ -1,5 +1,6 @@
 """The manual's commands, at small sizes, and its links."""
 
+import json
 import re
 import shlex
 import shutil
@@ -49,6 +50,19 @@ def test_a_pages_commands_run(here, run, name):
     for args in commands(page):
         run(args)
     assert any(here.glob("outputs/*/*/seed_*/eval.csv"))
+
+
+def test_the_variants_page_runs_and_its_examples_are_recorded(here, run, monkeypatch):
+    page = REPO / "docs" / "variants.md"
+    for block in blocks(page, "python") + blocks(page, "yaml"):
+        path = here / block.splitlines()[0].removeprefix("# ")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(block)
+    monkeypatch.syspath_prepend(here)
+    for args in commands(page):
+        run(args)
+    records = [json.loads(file.read_text()) for file in here.glob("outputs/*/*/seed_*/run.json")]
+    assert [(record["recorded"], record["unread_options"]) for record in records] == [(True, {})] * 5
 
 
 def test_the_yaml_examples_train(here, run):
