@@ -75,7 +75,7 @@ def first_steps(steps: Transitions, gamma: float) -> Batch:
         obs, action, reward, next_obs, terminated = (
             column[: steps.windows] for column in (obs, action, reward, next_obs, terminated)
         )
-    discount = torch.rsub(terminated, gamma, alpha=gamma)
+    discount = torch.empty_like(terminated).fill_(gamma).sub_(terminated, alpha=gamma)
     return Batch(obs, action, reward, next_obs, discount, steps.weights, steps.is_demo)
 
 

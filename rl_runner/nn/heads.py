@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rl_runner.nn.mlp import infer, shortcut_for
+from rl_runner.speed.fused import child
 from rl_runner.speed.graphs import side_by_side
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -37,8 +38,8 @@ class Head(nn.Module):
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
         """This file's `finish` methods are given NumPy's rows, unless an edit has made them need torch's."""
-        output = infer(self.net, obs)[None]
-        if type(self).finish.__module__ == __name__:
+        output = infer(child(self, "net"), obs)[None]
+        if self.finish.__module__ == __name__:
             try:
                 return self.finish(output)[0]
             except (AttributeError, TypeError):
@@ -129,4 +130,4 @@ class Greedy(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
-        return infer(self.q, obs).argmax()  # type: ignore[return-value]
+        return infer(child(self, "q"), obs).argmax()  # type: ignore[return-value]

@@ -74,7 +74,7 @@ class Optimizer:
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down `loss`. Only this optimiser's parameters get gradients."""
-        self._flat.backward(loss, self.parameters)
+        self._flat.fill_gradients(loss, self.parameters)
         if self._plain is None:
             self._flat.step(self._constants, self.max_grad_norm)
             return

@@ -38,10 +38,14 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
         _destinations = None
 
 
+def child(module: nn.Module, name: str) -> Any:
+    """Past `nn.Module`'s slow attribute lookup."""
+    return module._modules[name]
+
+
 def weights_of(mlp: nn.Module) -> list[Tensor]:
-    """Weight, bias, weight, ... of its `layers`: read afresh, but past `nn.Module`'s slow attribute lookup."""
-    stack: Any = mlp._modules["layers"]
-    return [layer._parameters[name] for layer in stack._modules.values() for name in ("weight", "bias")]
+    """Weight, bias, weight, ... of its `layers`, read afresh."""
+    return [layer._parameters[name] for layer in child(mlp, "layers")._modules.values() for name in ("weight", "bias")]
 
 
 def has_hooks(module: nn.Module) -> bool:

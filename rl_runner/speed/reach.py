@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.speed.guards import MISSING, Read, bytes_of, items_of, layout_of
+from rl_runner.speed.guards import MISSING, Read, bytes_of, items_of, layout_of, size_of
 from rl_runner.speed.watch import Visit, is_trusted
 
 _MOST_ITEMS = 10_000  # more would take longer to check than an update takes
@@ -173,7 +173,7 @@ class Reach:
         if isinstance(value, nn.Module):
             self._class_attribute(kind, "forward", place)
             is_layer = any(base.__module__.startswith("torch.") for base in kind.__mro__[:-2])
-            names = [name for name in names if is_layer and not name.startswith("_")]
+            names = [name for name in names if is_layer and not name.startswith("_") and not name.endswith("_features")]
             names += ["training", *_MODULE_TABLES, *_HOOKS]
         waiting = []
         for name in names:
@@ -206,14 +206,18 @@ class Reach:
         if any(isinstance(found, types.MemberDescriptorType) for found in inherited):
             return [self._read(getattr, value, name, name, place)]
         # An absent attribute is state only if the update asked for it and got by without.
-        if kind.__dictoffset__ and (name in attributes or inherited or name in self._asked):
-            return [self._read(dict.get, attributes, name, name, place), *inherited]
+        if name in attributes:
+            return [self._read(dict.get, attributes, name, name, place)]
+        if kind.__dictoffset__ and (inherited or name in self._asked):
+            self._read(size_of, attributes, None, "an object's attributes", place)
         return inherited
 
     def _class_attribute(self, kind: type, name: str, place: str) -> list[Any]:
         owners = [base for base in kind.__mro__ if name in vars(base)]
         if not owners or (_is_compiled(owners[0]) and owners[0].__module__ == "builtins"):
             return []
+        if isinstance(slot := vars(owners[0])[name], types.MemberDescriptorType):
+            return [slot]
         # Where one overrides another, `super()` may find either, or one that is patched in between.
         for base in kind.__mro__[: kind.__mro__.index(owners[-1]) + 1] if owners[1:] else [kind]:
             if not _is_compiled(base) and not is_trusted(base.__module__):

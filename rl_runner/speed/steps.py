@@ -45,7 +45,7 @@ class FlatParameters:
             self._device_lr.fill_(lr)
         self.lr = lr
 
-    def backward(self, loss: Tensor, parameters: tuple[Tensor, ...]) -> None:
+    def fill_gradients(self, loss: Tensor, parameters: tuple[Tensor, ...]) -> None:
         for parameter, grad in zip(self.parameters, self._grads, strict=True):
             if parameter.grad is not grad:
                 parameter.grad = grad

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
 import torch
@@ -18,8 +19,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from rl_runner.speed.watch import current_place
 
 _ATEN = torch.ops.aten
+_COMPILED = (BuiltinFunctionType, MethodDescriptorType)
 _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
+_ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
 
@@ -55,8 +58,9 @@ class Tape(TorchDispatchMode):
         return False  # or the first operation imports torch's compiler, which takes seconds
 
     def replay(self) -> None:
-        for call in self._calls:
-            call()
+        with torch._C._AutoDispatchBelowADInplaceOrView():  # autograd has nothing to do here
+            for call in self._calls:
+                call()
 
     def add(self, call: Callable[[], object]) -> None:
         self._calls.append(call)
@@ -113,12 +117,12 @@ class Tape(TorchDispatchMode):
         known = set(map(memory_of, given))
         fresh = {memory_of(output): output for output in tensors_in(outputs) if memory_of(output) not in known}
         self._own |= fresh
-        if not self.taking_calls or func is _ATEN.empty.memory_format:
+        if not self.taking_calls or func.overloadpacket in (_ATEN.empty, _ATEN.empty_like):
             return result
         if fresh:
             self.add(_writing_to(outputs, func, args, kwargs))
         elif func._schema.is_mutable:
-            self.add(partial(func._op, *args, **kwargs))
+            self.add(_quickest(partial(func._op, *args, **kwargs), func, (Tensor, torch), args, kwargs))
         return result
 
     def _note_effects(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -154,20 +158,61 @@ class Tape(TorchDispatchMode):
 
 def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
     """A call that puts the operation's results into `outputs`: its `out=` form, if it has a sound one."""
+    if func.overloadpacket in _ZEROS:
+        return outputs[0].zero_
+    if func.overloadpacket in (_ATEN._to_copy, _ATEN.clone):
+        return partial(outputs[0].copy_, args[0])
     has_all = all(output is not None for output in outputs)  # a backward pass leaves out unwanted gradients
     sound = has_all and (outputs[0].dim() or func.overloadpacket not in _RESIZE_THEIR_OUTPUT)
     if sound and (found := _out_form(func, len(outputs))):
         form, names, out_names = found
         options = {name: value for name, value in kwargs.items() if name in names}
-        return partial(form._op, *args, **options, **dict(zip(out_names, outputs, strict=True)))
+        boxed = partial(form._op, *args, **options, **dict(zip(out_names, outputs, strict=True)))
+        out = outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return _quickest(boxed, form, (torch, torch._C._nn), args, options | {"out": out})
+
+    compute: Any = _quickest(partial(func._op, *args, **kwargs), func, (torch, torch._C._nn), args, kwargs)
 
     def copy_results() -> None:
-        results = func(*args, **kwargs)
+        results = compute()
         for output, result in zip(outputs, [results] if isinstance(results, Tensor) else results, strict=True):
             if output is not None:
                 output.copy_(result)
 
     return copy_results
+
+
+class _Arrived(BaseException):
+    """Carries the call that reached the dispatcher."""
+
+
+class _Intercept(TorchDispatchMode):
+    _should_skip_dynamo = Tape._should_skip_dynamo
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        leaves = tree_leaves((args, kwargs))
+        raise _Arrived(func, [(x.data_ptr(), x.shape, x.stride()) if isinstance(x, Tensor) else repr(x) for x in leaves])
+
+
+def _arrival(call: Callable[[], object]) -> Any:
+    try:
+        with _Intercept():
+            call()
+    except _Arrived as arrived:
+        return arrived.args
+    except Exception:  # the binding has another signature
+        pass
+    return None
+
+
+def _quickest(boxed: Callable[[], object], func: Any, homes: Any, args: Any, kwargs: Any) -> Callable[[], object]:
+    """torch's Python binding costs a third as much, so it is used where it is seen to make the very same call."""
+    for home in homes:
+        if isinstance(binding := getattr(home, func.overloadpacket.__name__, None), _COMPILED):
+            call = partial(binding, *args, **kwargs)
+            if (arrival := _arrival(call)) and arrival == _arrival(boxed):
+                return call
+    return boxed
 
 
 @cache
