@@ -1,4 +1,4 @@
-"""Writes that survive a crash or a power cut: a reader sees the old file or the new one, whole."""
+"""Reading users' files and folders, and writes that survive a crash: a reader sees the old file or the new, whole."""
 
 from __future__ import annotations
 
@@ -7,6 +7,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from rl_runner.errors import BadInput
+
+
+def read_text(path: Path) -> str:
+    """A file as any editor or spreadsheet saved it."""
+    from bs4.dammit import UnicodeDammit  # late, so that --help does not wait
+
+    try:
+        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """`os.walk` in order, without hidden folders, and through links, except those that lead back or were followed."""
+    top, followed = root.resolve(), set[Path]()
+
+    def is_new(link: Path) -> bool:
+        target = link.resolve()
+        new = target not in followed and not any(p.is_relative_to(target) for p in (top, link.parent.resolve()))
+        followed.add(target)
+        return new
+
+    for name, children, files in os.walk(root, followlinks=True):
+        folder = Path(name)
+        visible = (child for child in sorted(children) if not child.startswith("."))
+        children[:] = [child for child in visible if not (folder / child).is_symlink() or is_new(folder / child)]
+        yield folder, children, sorted(files)
 
 
 @contextmanager

@@ -29,7 +29,7 @@ Train (repeat a command to resume it):
           --config-dir DIR    look for YAML in DIR first
           -j, --jobs N        run at most N jobs of a sweep at once
           --dry-run           show each job's folder and state; run nothing
-          --cfg               print the resolved config; run nothing
+          -c, --cfg           print the resolved config; run nothing
 
 Other commands (each takes --help):
   rlrun list                  algorithms, environments, buffers, rewards and networks

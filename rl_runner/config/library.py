@@ -1,21 +1,20 @@
-"""The YAML files: the packaged `conf/` and the user's folders, offered to Hydra as one source."""
+"""The YAML files: the packaged `conf/` and the user's folders."""
 
 from __future__ import annotations
 
-import codecs
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import yaml
-from hydra.core.object_type import ObjectType
-from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
-from rl_runner.config.tree import Config, assign, lookup, merge
+from rl_runner.config.strays import meant_names
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge
+from rl_runner.config.yaml_files import Document, read_document, read_saved
 from rl_runner.errors import BadInput
+from rl_runner.files import read_text, walk
 from rl_runner.registry import KINDS, SUPPORTING_KINDS
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -23,8 +22,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 PACKAGED_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 GROUPS = ("env", "device", *KINDS)
 TEXT_KEYS = ("name", "out", "demos.path", "env.id")
-_BEFORE_A_VALUE = re.compile(r"^[- \xa0]*(?:[\w/ ]+:[ \xa0]+)?", re.MULTILINE)
-_HINTS = {r"^ *\t": " Indent with spaces, not tabs.", r"^```": " Remove the ``` lines."}
+_DOTTED_THOUSAND = re.compile(r"[+-]?[1-9]\d{0,2}\.000")
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,16 @@ class Library:
                 raise BadInput(f"--config-dir {folder} is not a folder. `rlrun init DIR` makes one.")
         self.folders = [PACKAGED_CONF, *(f for f in user_folders if f.resolve() != PACKAGED_CONF)]
         self._files: dict[str, list[tuple[Path, Path]]] = {}
-        for folder in self.folders:
-            for file in sorted([*folder.rglob("*.yaml"), *folder.rglob("*.yml")]):
-                name = file.relative_to(folder).with_suffix("").as_posix()
-                if not any(part.startswith(".") for part in name.split("/")):
-                    self._files.setdefault(name.lower(), []).append((folder, file))
+        self._all = [
+            (folder, place / name)
+            for folder in self.folders
+            for place, _, names in walk(folder)
+            for name in names
+            if not name.startswith(".")
+        ]
+        for folder, file in self._all:
+            if file.suffix.lower() in (".yaml", ".yml"):
+                self._files.setdefault(_name_of(folder, file), []).append((folder, file))
         self._layers: dict[str, list[Layer]] = {}
 
     def has(self, name: str) -> bool:
@@ -72,92 +75,123 @@ class Library:
             return [Layer(name, {"env": {"id": choice}})] if group == "env" and choice else []
         key = name.lower()
         if key not in self._layers:
-            self._layers[key] = [_read_layer(key, folder, file) for folder, file in self._files[key]]
+            self._layers[key] = [self._read_layer(key, folder, file) for folder, file in self._files[key]]
         return self._layers[key]
 
     def summary(self, name: str) -> str:
         """The first sentence of a file's opening comment."""
-        lines = _read_text(self._files[name.lower()][-1][1]).splitlines()
+        lines = read_text(self._files[name.lower()][-1][1]).splitlines()
         opening = next((line for line in lines if line.strip() and "@package" not in line), "")
         return re.split(r"(?<=\.) (?=[A-Z])", opening.lstrip("# "))[0] if opening.startswith("#") else ""
 
+    def strays(self, wanted: list[str]) -> Iterator[tuple[str, bool]]:
+        """A sentence on each unread file that seems meant as a `wanted` one, and whether that is nearly certain."""
+        used = {*(name.lower() for name in wanted), "config", *(f"{group}/_common" for group in GROUPS)}
+        read = {file for name in self._files if name in used or name[:6] == "tuned/" for _, file in self._files[name]}
+        for folder, file, name, certain in self._meant:
+            if file not in read and (name in used or (name.startswith("tuned/") and certain)):
+                right = folder / f"{name}.yaml"
+                has_twin = any(place == folder for place, _ in self._files.get(name, ()))
+                yield f"{file} is not read. To use it, rename it to {right}.", certain and not has_twin
 
-def _read_text(file: Path) -> str:
-    try:
-        raw = file.read_bytes()
-    except OSError as error:
-        raise BadInput(f"Cannot read {file}: {error.strerror}.") from error
-    try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
-    return _BEFORE_A_VALUE.sub(lambda match: match[0].replace("\xa0", " "), text)
+    @cached_property
+    def _meant(self) -> list[tuple[Path, Path, str, bool]]:
+        groups = [*GROUPS, "tuned", "experiment", "hydra"]
+        return [(top, file, *meant) for top, file in self._all for meant in meant_names(file.relative_to(top), groups)]
+
+    def _read_layer(self, name: str, folder: Path, file: Path) -> Layer:
+        if file.name == "config.yaml" and file.with_name("run.json").is_file():
+            return Layer(str(file), _escaped(read_saved(file)), None, False)
+        document = read_document(file)
+        defaults = document.content.pop("defaults", None)
+        if defaults is not None and not isinstance(defaults, list):
+            raise BadInput(f"`defaults` in {file} must be a list, with a dash before each entry.")
+        values, prefix = _placed(name, document)
+        for relative, text in document.typed:
+            key = prefix + relative
+            if key in TEXT_KEYS and isinstance(lookup(values, key), int | float):
+                assign(values, key, dict(document.typed)[relative])  # the last, if `<<` brought another
+            elif not text and lookup(values, key, text) is None and self._is_section(name, key):
+                # A section whose lines are all commented out sets nothing.
+                parent, _, last = key.rpartition(".")
+                del (lookup(values, parent) if parent else values)[last]
+            elif _DOTTED_THOUSAND.fullmatch(text):
+                key = _untuned(name, key)
+                refuse_dotted_count(key, text, f" in {file}", self._examples.get(key))
+        packaged = folder == PACKAGED_CONF
+        source = f"conf/{file.relative_to(folder).as_posix()}" if packaged else str(file)
+        return Layer(source, values, defaults, packaged)
+
+    def _is_section(self, name: str, key: str) -> bool:
+        key = _untuned(name, key)
+        has_keys = any(other.startswith(f"{key}.") for other in self._examples) and not key.startswith("env.kwargs.")
+        return has_keys or key == "env.kwargs" or self._examples.get(key) == []
+
+    @cached_property
+    def _examples(self) -> Config:
+        """Each key's value in the first file that has it, which shows what kind of value it takes."""
+        examples: Config = {}
+        for name, files in self._files.items():
+            for _, file in files if name.partition("/")[0] in (*GROUPS, "config", "hydra") else ():
+                with suppress(BadInput):  # a broken file is reported when it is used
+                    examples = flatten(_placed(name, read_document(file))[0]) | examples
+        return examples
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads `1e-3` as a number and `007` and dates as text, and refuses a key given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-    def whole_number(self, node: yaml.ScalarNode) -> Any:
-        return node.value if re.fullmatch(r"0\d+|.*:.*", node.value) else self.construct_yaml_int(node)
+def _name_of(folder: Path, file: Path) -> str:
+    return file.relative_to(folder).with_suffix("").as_posix().lower()
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+def _untuned(name: str, key: str) -> str:
+    """A tuned file puts a part's settings under its name."""
+    part, *rest = key.split(".")
+    return ".".join([part, *rest[1:]]) if name.startswith("tuned/") and part in SUPPORTING_KINDS else key
 
 
-def _parse(text: str, file: Path) -> Config:
-    try:
-        content = yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        hints = "".join(hint for pattern, hint in _HINTS.items() if re.search(pattern, text, re.MULTILINE))
-        raise BadInput(f"Broken YAML in {file}{where}: {getattr(error, 'problem', error)}.{hints}") from error
-    if content is not None and not isinstance(content, dict):
-        raise BadInput(f"{file} must hold `key: value` lines, with a space after each colon.")
-    return content or {}
-
-
-def _read_layer(name: str, folder: Path, file: Path) -> Layer:
-    text = _read_text(file)
-    content = _parse(text, file)
-    defaults = content.pop("defaults", None)
-    if defaults is not None and not isinstance(defaults, list):
-        raise BadInput(f"`defaults` in {file} must be a list, with a dash before each entry.")
-    header = re.search(r"^\s*#\s*@package\s+(\S+)", text, re.MULTILINE)
+def _placed(name: str, document: Document) -> tuple[Config, str]:
+    """A file's values at the config's root, and the prefix that its keys got."""
     group = name.rpartition("/")[0]
     if group.startswith("hydra"):
         package = group.replace("/", ".")
     else:
         top = group.partition("/")[0]
-        package = top if top in GROUPS and top not in content else ""
-    if header and header[1] != "_group_":
-        package = header[1].removeprefix("_global_").strip(".")
+        package = top if top in GROUPS and top not in document.content else ""
+    if document.package not in (None, "_group_"):
+        package = str(document.package).removeprefix("_global_").strip(".")
     prefix = f"{package}." if package else ""
-
     values: Config = {}
-    for key, value in content.items():
+    # Empty ones first, so that `algo:` cannot undo an `algo.lr:` above it.
+    for key, value in sorted(document.content.items(), key=lambda item: not _is_undoing(item, document.content)):
         entry: Config = {}
         assign(entry, f"{prefix}{key}", value)  # also nests a dotted key such as `algo.lr: 0.001`
         values = merge(values, entry)
-    for key in TEXT_KEYS:
-        if key.startswith(prefix) and isinstance(lookup(values, key), int | float):
-            as_typed = yaml.load(text, yaml.BaseLoader)
-            assign(values, key, lookup(as_typed, key.removeprefix(prefix), str(lookup(values, key))))
-    packaged = folder == PACKAGED_CONF
-    return Layer(f"conf/{file.relative_to(folder).as_posix()}" if packaged else str(file), values, defaults, packaged)
+    return values, prefix
+
+
+def _is_undoing(item: tuple[Any, Any], content: Config) -> bool:
+    return item[1] is None and any(str(other).startswith(f"{item[0]}.") for other in content)
+
+
+def _escaped(value: Any) -> Any:
+    """A saved config is resolved already, so a `${` in it is text."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = None) -> None:
+    """Where a whole number is wanted, 100.000 is likelier to mean a hundred thousand than a hundred."""
+    from rl_runner.config.schema import RULES  # late, because it imports this module
+
+    for number in filter(_DOTTED_THOUSAND.fullmatch, re.findall(r"[\w.+-]+", text)):
+        for form in (float(number), [float(number)]):
+            with suppress(KeyError, TypeError, ValueError):
+                example = RULES[key].read(form)
+        if type(example[0] if isinstance(example, list) and example else example) is int:
+            small, large = number.removesuffix(".000"), number.replace(".", "_")
+            raise BadInput(f"{key}{where} has {number}, which could be {small} or {large}. Write one of those.")
 
 
 def is_complete(layer: Layer) -> bool:
@@ -165,58 +199,10 @@ def is_complete(layer: Layer) -> bool:
     return layer.defaults is None and all(lookup(layer.values, f"{part}.class") for part in ("algo", "buffer"))
 
 
-class LibrarySource(ConfigSource):
-    """Shows Hydra the defaults lists and the `hydra` settings; the composer merges the rest itself."""
+def __getattr__(name: str) -> Any:
+    """The earlier import path of LibrarySource."""
+    if name != "LibrarySource":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from rl_runner.config.hydra_source import LibrarySource
 
-    libraries: ClassVar[dict[str, Library]] = {}
-
-    def __init__(self, provider: str, path: str) -> None:
-        super().__init__(provider=provider, path=path)
-        self.library = self.libraries[self.path]
-
-    @staticmethod
-    def scheme() -> str:
-        return "rlrun"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        content: Config = {}
-        for layer in self.library.layers(config_path.removesuffix(".yaml")):
-            if "hydra" in layer.values:
-                content = merge(content, {"hydra": layer.values["hydra"]})
-            if layer.defaults is not None or is_complete(layer):
-                content["defaults"] = _with_self(layer.defaults or [])
-            if layer.defaults and config_path.removesuffix(".yaml") == "config":
-                content["defaults"] = _with_later_groups(content["defaults"])
-        try:
-            config = OmegaConf.create(content)
-        except OmegaConfBaseException as error:
-            raise BadInput(f"Cannot read {config_path}: {str(error).splitlines()[0]}") from error
-        return ConfigResult(self.provider, self.full_path(), config, {"package": "_global_"})
-
-    def is_group(self, config_path: str) -> bool:
-        return config_path in ("", "experiment") or bool(self.library.options(config_path))
-
-    def is_config(self, config_path: str) -> bool:
-        return bool(self.library.layers(config_path.removesuffix(".yaml")))
-
-    def available(self) -> bool:
-        return True
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        return self.library.options(config_path)
-
-
-def _with_self(defaults: list[Any]) -> list[Any]:
-    """Hydra wants overrides last and warns without `_self_`; neither should trouble the user."""
-
-    def is_override(entry: Any) -> bool:
-        return isinstance(entry, dict) and str(next(iter(entry), "")).startswith("override ")
-
-    entries = [entry for entry in defaults if not is_override(entry)]
-    return [*entries, *([] if "_self_" in entries else ["_self_"]), *filter(is_override, defaults)]
-
-
-def _with_later_groups(defaults: list[Any]) -> list[Any]:
-    """A copy of config.yaml from before there was a choice of network still offers it."""
-    listed = any(isinstance(entry, dict) and "network" in entry for entry in defaults)
-    return defaults if listed else [{"network": "auto"}, *defaults]
+    return LibrarySource

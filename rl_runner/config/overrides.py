@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
-from rl_runner.config.library import TEXT_KEYS
+from rl_runner.config.library import TEXT_KEYS, refuse_dotted_count
+from rl_runner.config.yaml_files import MOST_LEVELS, comma_problem
 from rl_runner.errors import BadInput
 
+MOST_JOBS = 10_000
 _TEXT_KEYS = (*TEXT_KEYS, "env")
 _TEXT_CHOICE = re.compile(r"""'[^']*'|"[^"]*"|(?:\$\{[^}]*\}|[^,])+""")
+_CALL = re.compile(r"(choice|range|glob|sort|shuffle)\(.*\)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ def _split(argument: str) -> tuple[str, str, str]:
     match = re.fullmatch(r"(\+{0,2}|~)([^=\s+~][^=\s]*)(?:=(.*))?", argument, re.DOTALL)
     if not match or (match[3] is None and match[1] != "~"):
         raise BadInput(f"Expected key=value, with no spaces around the =, but got '{argument}'. See rlrun --help.")
+    if match[2].count(".") >= MOST_LEVELS:
+        raise BadInput(f"{match[2][:40]}... nests more than {MOST_LEVELS} levels deep, which is the limit.")
     return match[1], match[2], match[3] or ""
 
 
@@ -44,6 +51,12 @@ def is_for_hydra(argument: str) -> bool:
 
 @cache
 def parse_with_hydra(argument: str) -> HydraOverride:
+    key, _, text = re.sub(r"""'[^']*'|"[^"]*\"""", "", argument).partition("=")
+    if max(itertools.accumulate((char in "[{(") - (char in "]})") for char in text), default=0) > MOST_LEVELS:
+        raise BadInput(f"{key} nests more than {MOST_LEVELS} levels deep, which is the limit.")
+    if problem := comma_problem(text, spaced=", " in text):
+        raise BadInput(f"In '{argument}', {problem}.")
+    refuse_dotted_count(key.lstrip("+"), text)
     try:
         return OverridesParser.create().parse_overrides([argument])[0]
     except HydraException as error:
@@ -57,6 +70,8 @@ def parse(argument: str) -> Override:
     prefix, key, text = _split(argument)
     if prefix == "~":
         return Override(key, None, delete=True)
+    if key in _TEXT_KEYS and _CALL.fullmatch(text):
+        raise BadInput(f"'{argument}' is a sweep. Add -m.")
     if key in _TEXT_KEYS and not (key == "env" and "," in text):
         quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
         return Override(key, None if text == "null" else text[1:-1] if quoted else text)
@@ -69,14 +84,29 @@ def _choices(argument: str) -> list[str]:
     prefix, key, text = _split(argument)
     if prefix == "~" or is_for_hydra(argument):
         return [argument]
-    if key in _TEXT_KEYS:
+    if key in _TEXT_KEYS and not _CALL.fullmatch(text):
         return [f"{prefix}{key}={choice}" for choice in _TEXT_CHOICE.findall(text) or [""]]
     override = parse_with_hydra(argument)
     if not override.is_sweep_override():
         return [argument]
+    sweep: Any = override.value()
+    if isinstance(sweep, Glob):
+        raise BadInput(f"'{argument}': glob works only on a group such as algo, on the command line. List the values.")
     if not (override.is_choice_sweep() or override.is_range_sweep()):
         raise BadInput(f"'{argument}' is not a list of values. Search a range with hydra/sweeper=optuna.")
+    if override.is_range_sweep():
+        if not sweep.step:
+            raise BadInput(f"'{argument}' has a step of 0, so it never ends.")
+        refuse_too_many((sweep.stop - sweep.start) / sweep.step, argument)
     return [f"{prefix}{key}={choice}" for choice in override.sweep_string_iterator()]
+
+
+def refuse_too_many(jobs: float, cause: str) -> None:
+    if not jobs <= MOST_JOBS:
+        raise BadInput(
+            f"{cause} makes {jobs:,.0f} jobs, and the limit is {MOST_JOBS:,}. "
+            "Split the sweep into several commands, or give fewer values."
+        )
 
 
 def expand(arguments: list[str]) -> list[list[str]]:
@@ -85,4 +115,6 @@ def expand(arguments: list[str]) -> list[list[str]]:
     for argument, values in zip(arguments, choices, strict=True):
         if not values:
             raise BadInput(f"'{argument}' gives no values to sweep over.")
+    sizes = " x ".join(f"{len(values):,} of {key_of(values[0])}" for values in choices if len(values) > 1)
+    refuse_too_many(math.prod(float(len(values)) for values in choices), f"This sweep ({sizes})")
     return [list(job) for job in itertools.product(*choices)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
@@ -14,15 +16,17 @@ from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
 from hydra.version import setbase
 
-from rl_runner.config.library import GROUPS, Library, LibrarySource
-from rl_runner.config.overrides import Override, parse_with_hydra
+from rl_runner.config.hydra_source import LibrarySource
+from rl_runner.config.library import GROUPS, Library
+from rl_runner.config.overrides import Override, key_of, parse_with_hydra
 from rl_runner.errors import BadInput, suggest
 
 
 class Selector:
     def __init__(self, library: Library, primary: str) -> None:
         if not library.has(primary):
-            raise BadInput(f"--config-name: there is no {primary}.yaml in the --config-dir folder.")
+            hint = "".join(f" {text}" for text, _ in library.strays([primary]))
+            raise BadInput(f"--config-name: there is no {primary}.yaml in the --config-dir folder.{hint}")
         self.library, self.primary = library, primary
         setbase("1.3")
         for source in (LibrarySource, ImportlibResourcesConfigSource, StructuredConfigSource):
@@ -36,9 +40,20 @@ class Selector:
         self.loader = ConfigLoaderImpl(search_path)
         self._repository = CachingConfigRepository(self.loader.repository)
         self._selections: dict[tuple[str, ...], list[str]] = {}
+        self.warnings: dict[str, None] = {}
 
     def is_group(self, key: str) -> bool:
         return key == "experiment" or (key != "tuned" and bool(self.library.options(key)))
+
+    def without_glob(self, argument: str) -> str:
+        """`algo=glob(td*)` as `algo=td3,td7`."""
+        start, _, text = argument.partition("=")
+        if not re.match(r"\s*glob\s*\(", text) or not self.is_group(group := key_of(argument)):
+            return argument
+        options = self.library.options(group)
+        if not (names := parse_with_hydra(argument).value().filter(options)):  # type: ignore[union-attr]
+            raise BadInput(f"'{argument}' matches nothing. Options: {', '.join(options) or 'none'}.")
+        return f"{start}={','.join(names)}"
 
     def group_arguments(self, overrides: list[Override]) -> list[str]:
         """The group choices among `overrides`, spelled as Hydra wants them."""
@@ -58,9 +73,19 @@ class Selector:
         arguments = tuple(self.group_arguments(overrides))
         if arguments not in self._selections:
             try:
-                self._selections[arguments] = self._defaults_list(arguments)
+                names = self._defaults_list(arguments)
             except (HydraException, ValueError) as error:
                 raise self.explain(error) from error
+            except RecursionError:
+                raise BadInput(
+                    f"With {' '.join(arguments) or self.primary}, files extend each other in a circle. "
+                    "Remove one of them from the other's `defaults`."
+                ) from None
+            for text, certain in self.library.strays(names):
+                if certain:
+                    raise BadInput(f"{text} Otherwise move it out of the folder.")
+                self.warnings[text] = None
+            self._selections[arguments] = names
         return self._selections[arguments]
 
     def _defaults_list(self, arguments: tuple[str, ...], with_plugins: bool = False) -> list[str]:
@@ -82,4 +107,5 @@ class Selector:
         group, _, name = error.missing_cfg_file.rpartition("/")
         options = self.library.options(group) or list(error.options or [])
         known = f"Options: {', '.join(options)}." if options else f"Put it in DIR/{group}/ and pass --config-dir DIR."
-        return BadInput(f"Unknown {group or 'config'} '{name}'.{suggest(name, options)} {known}")
+        hint = "".join(f" {text}" for text, _ in self.library.strays([error.missing_cfg_file]))
+        return BadInput(f"Unknown {group or 'config'} '{name}'.{hint or suggest(name, options)} {known}")

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import yaml
+from typing import TypeVar
 
 from rl_runner.config.compose import Composer
 from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
+from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.cluster.settings import Settings, read_settings
 from rl_runner.jobs.request import Request, parse_request
 from rl_runner.stop import stop_on_signals
+
+T = TypeVar("T")
+_MOST_FAILURES_SOUGHT, _MOST_SHOWN = 50, 4
+_HYDRAS_RESOLVERS = {
+    "now": "A run is found again by its settings, so a time in them would stop it from resuming. "
+    "For a dated folder let the shell write the date: out=outputs/$(date +%F).",
+    "hydra": "Refer to the config's own keys, such as ${algo.name}, ${env.id} or ${seed}; "
+    "the current folder is ${oc.env:PWD}.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,13 +51,27 @@ def train(overrides: Sequence[str] = ()) -> Path:
 
 
 def carry_out(request: Request) -> Ending:
+    try:
+        return _carry_out(request)
+    except BadInput as error:
+        for name, advice in _HYDRAS_RESOLVERS.items():
+            if f"Unsupported interpolation type {name}" in str(error):
+                raise BadInput(f"{error}\nrlrun does not have Hydra's ${{{name}:}}. {advice}") from error
+        raise
+
+
+def _carry_out(request: Request) -> Ending:
     composer = Composer(request.config_dirs, request.config_name)
+    if request.multirun:
+        request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
     settings = read_settings(composer.selector, request)
+    for warning in composer.selector.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     if settings.sweeper.name == "optuna":
         return _search(composer, request, settings)
     overrides = settings.arguments(request.overrides)
     grid = expand(overrides) if request.multirun else [overrides]
-    compositions = [composer.compose(arguments) for arguments in grid]
+    compositions = _for_each_job(grid, lambda index: composer.compose(grid[index]))
     if request.show_config:
         return _show_configs([composition.config for composition in compositions], settings)
 
@@ -56,8 +81,10 @@ def carry_out(request: Request) -> Ending:
     from rl_runner.jobs.plan import Planner, refuse_duplicates
 
     planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
-    jobs = [planner.plan(composition, arguments) for composition, arguments in zip(compositions, grid, strict=True)]
+    jobs = _for_each_job(grid, lambda index: planner.plan(compositions[index], grid[index]))
     refuse_duplicates(jobs)
+    for job in jobs:
+        job.run.refuse_other_seed(job.config)
     if request.dry_run:
         sweep.show_plan(jobs)
         return Ending(0, sweep.results_folder(jobs))
@@ -65,6 +92,31 @@ def carry_out(request: Request) -> Ending:
         outcomes = run_jobs(jobs)
     errors = [outcome.error for outcome in outcomes if outcome.error]
     return Ending(sweep.summarise(jobs, outcomes, stop), sweep.results_folder(jobs), errors)
+
+
+def _for_each_job(grid: list[list[str]], prepare: Callable[[int], T]) -> list[T]:
+    """An error names the jobs that it concerns, by the overrides in which the jobs differ."""
+    if len(grid) == 1:
+        return [prepare(0)]
+    prepared, concerned, failures = [], dict[str, list[str]](), 0
+    for index, arguments in enumerate(grid):
+        try:
+            prepared.append(prepare(index))
+        except BadInput as error:
+            own = [argument for place, argument in enumerate(arguments) if any(j[place] != argument for j in grid)]
+            concerned.setdefault(str(error), []).append(shlex.join(own or arguments))
+            if (failures := failures + 1) == _MOST_FAILURES_SOUGHT:
+                break
+    lines = []
+    for message, jobs in list(concerned.items())[:_MOST_SHOWN]:
+        count = f"{'at least ' * (index + 1 < len(grid))}{len(jobs)} of {len(grid):,} jobs"
+        lines += [
+            message,
+            f"  This concerns {count}: {'; '.join(jobs[:_MOST_SHOWN])}{'; ...' * bool(jobs[_MOST_SHOWN:])}",
+        ]
+    if lines:
+        raise BadInput("\n".join(lines + ["Further jobs have other errors."] * (len(concerned) > _MOST_SHOWN)))
+    return prepared
 
 
 def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
@@ -86,5 +138,5 @@ def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
 
 
 def _show_configs(configs: list[Config], settings: Settings) -> Ending:
-    print(yaml.safe_dump_all(configs + settings.shown(), sort_keys=False, allow_unicode=True), end="")
+    print(dump(*configs, *settings.shown()), end="")
     return Ending()

@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from rl_runner.arguments import Parser, positive_number
+from rl_runner.errors import BadInput
+
+_INSTEAD = {
+    "--info -i": "--cfg prints the config, --dry-run says which file set what, and `rlrun list` shows the groups",
+    "--package -p": "--cfg prints the whole config",
+    "--config-path -cp": "use --config-dir DIR",
+    "--hydra-help": "see rlrun --help",
+    "--experimental-rerun": "repeat a run with --config-dir RUN",
+}
 
 
 @dataclass(frozen=True)
@@ -25,16 +35,28 @@ class Request:
 
 
 def parse_request(args: list[str]) -> Request:
+    given = {argument.partition("=")[0] for argument in args}
+    for flags, advice in _INSTEAD.items():
+        for flag in given.intersection(flags.split()):
+            raise BadInput(f"rlrun does not have Hydra's {flag}: {advice}.")
+    # Hydra's habit is --cfg job, hydra or all; here one output holds whatever applies.
+    args = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--cfg=") else [arg])]
+    args = [
+        arg for before, arg in pairwise(["", *args]) if before not in ("-c", "--cfg") or arg not in ("hydra", "all")
+    ]
     parser = Parser("train", None)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("--dry-run", action="store_true")
-    parser.add_argument("--cfg", dest="show_config", action="store_true")
+    parser.add_argument("-c", "--cfg", dest="show_config", action="store_true")
+    parser.add_argument("--resolve", action="store_true")
     parser.add_argument("--config-dir", "-cd", dest="config_dirs", action="append", type=Path, default=[])
     parser.add_argument("--config-name", "-cn", default="config")
     parser.add_argument("-j", "--jobs", type=positive_number)
     options = vars(parser.parse_intermixed_args(args))
-    if options["show_config"] and "job" in options["overrides"]:  # Hydra's habit: --cfg job
+    if options["show_config"] and "job" in options["overrides"]:
         options["overrides"].remove("job")
+    if options.pop("resolve") and not options["show_config"]:
+        raise BadInput("--resolve goes with --cfg, which prints the config resolved and runs nothing.")
     options["config_name"] = options["config_name"].removesuffix(".yaml")
     return Request(**options)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import csv
+import math
 from pathlib import Path
 from typing import Any
 
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import counted
+from rl_runner.errors import BadInput
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.folder import single_run
 
@@ -30,9 +31,9 @@ def logged_score(run: Path, step: int) -> dict[str, Any] | None:
     if run.is_file():
         return None
     try:
-        rows = csv.DictReader(single_run(run).eval_file.read_text(encoding="utf-8-sig").splitlines())
-        row = next(row for row in rows if int(row["step"]) == step)
-        scores = {key: float(row[key]) for key in ("return_mean", "return_std", "length_mean")}
-        return scores | {"success_rate": float(row["success_rate"]) if row["success_rate"] else None}
-    except (OSError, StopIteration, KeyError, TypeError, ValueError, csv.Error):
+        columns = single_run(run).evaluations()
+        row = columns["step"].index(step)
+    except (BadInput, ValueError):
         return None
+    scores, success = ("return_mean", "return_std", "length_mean"), columns["success_rate"][row]
+    return {key: columns[key][row] for key in scores} | {"success_rate": None if math.isnan(success) else success}

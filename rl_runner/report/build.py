@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput
 from rl_runner.report.aggregate import Aggregate, aggregate
 from rl_runner.report.caveats import panel_caveats, timing_caveats
+from rl_runner.report.differences import (
+    Difference,
+    difference_notes,
+    differences_table,
+    find_differences,
+    footnote,
+    mark,
+)
 from rl_runner.report.drawing import assign_looks, report_style
 from rl_runner.report.figures import draw_aggregate, draw_curves
 from rl_runner.report.formats import as_csv, as_latex, as_markdown
@@ -32,6 +41,7 @@ class Report:
     tables: list[Table]
     across: Aggregate | None
     notes: list[str]
+    differences: list[Difference] = field(default_factory=list)
 
 
 def analyse(all_series: list[Series], reading_notes: list[str], options: Options) -> Report:
@@ -61,12 +71,20 @@ def analyse(all_series: list[Series], reading_notes: list[str], options: Options
         tables.append(other_steps_table(further, scoring))
     if options.reach is not None:
         tables.append(reach_table(panels, scoring, options.reach))
+    differences = find_differences([result.series for result in results])
+    notes += difference_notes(differences)
+    tables = [mark(table, differences) for table in tables]
     if across := aggregate(results, scoring):
-        tables += aggregate_tables(across, scoring)
+        tables += [mark(table, _differences_across(across, panels)) for table in aggregate_tables(across, scoring)]
         notes += across.notes
     elif len(panels) > 1:
         notes.append("There is no comparison across tasks: it needs two experiments that share two tasks.")
-    return Report(options, panels, tables, across, [printable(note) for note in notes])
+    return Report(options, panels, tables, across, [printable(note) for note in notes], differences)
+
+
+def _differences_across(across: Aggregate, panels: dict[str, list[Series]]) -> list[Difference]:
+    every = (series for panel in panels.values() for series in panel)
+    return find_differences([s for s in every if s.env in across.tasks and s.experiment in across.iqm])
 
 
 def _lacks_success(series: Series, scoring: Scoring) -> bool:
@@ -76,6 +94,10 @@ def _lacks_success(series: Series, scoring: Scoring) -> bool:
 
 def _require_data(all_series: list[Series], options: Options) -> None:
     runs = [run for series in all_series for run in series.runs]
+    if all(lookup(run.config, "eval.episodes") == 0 for run in runs):
+        raise BadInput(
+            "These runs have eval.episodes=0, and so no scores. Score one with rlrun eval, or see train.csv."
+        )
     if not any(run.has("return_mean") for run in runs):
         raise BadInput(f"None of the {len(runs)} run(s) has an evaluation yet. See rlrun status.")
     scored = [run for run in runs if run.has(options.scoring.column)]
@@ -90,13 +112,16 @@ def render(report: Report, command: str) -> dict[str, bytes]:
     options, tables, notes = report.options, report.tables, report.notes
     looks = assign_looks([series for panel in report.panels.values() for series in panel])
     with report_style(notes):
-        pictures = [draw_curves(report.panels, looks, options.scoring, options.by_time, options.smooth)]
+        remark = footnote(report.differences)
+        pictures = [draw_curves(report.panels, looks, options.scoring, options.by_time, options.smooth, remark)]
         if report.across:
-            pictures.append(draw_aggregate(report.across, looks, options.scoring))
+            remark = footnote(_differences_across(report.across, report.panels))
+            pictures.append(draw_aggregate(report.across, looks, options.scoring, remark))
+    listed = [differences_table(report.differences)] if report.differences else []
     texts = {
-        **{f"{table.name}.csv": as_csv(table) for table in tables},
+        **{f"{table.name}.csv": as_csv(table) for table in tables + listed},
         "summary.md": as_markdown(tables, notes),
-        "summary.tex": as_latex(tables, notes),
+        "summary.tex": as_latex(tables, notes, difference_notes(report.differences)),
         "index.html": as_html(tables, pictures, notes, report.panels, command),
     }
     files = {name: text.encode(errors="replace") for name, text in texts.items()}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from rl_runner.config.tree import lookup
 from rl_runner.report.labels import frozen, varying_keys
 from rl_runner.report.model import Run, Series
 from rl_runner.report.scores import Result, Scoring, common_step, is_near
@@ -24,10 +25,24 @@ def _grouped(facts: Iterable[tuple[Run, str]]) -> list[str]:
     return [f"{_seeds(runs)} {fact}" for fact, runs in runs_of.items() if fact]
 
 
-def repeated_seeds(series: Series) -> Iterator[str]:
+def run_caveats(series: Series) -> Iterator[str]:
+    """What holds of the runs however they are scored."""
     kept = {run.seed: run.path for run in series.runs}
     for run in series.repeats:
         yield f"{series.title}: left out {run.path}, the same experiment and seed as {kept[run.seed]}."
+    for run in series.runs:
+        if run.config and run.path.name != f"seed_{run.seed}":
+            yield f"{series.title}: {run.path} counts as seed {run.seed}, which its config gives."
+    unread = ((run, f"never read {key}, so setting it had no effect") for run in series.runs for key in _unread(run))
+    warned = ((run, f"warned: {text}") for run in series.runs for text in run.record.get("warnings") or ())
+    yield from (f"{series.title}: {phrase.rstrip('.')}." for phrase in _grouped([*unread, *warned]))
+
+
+def _unread(run: Run) -> Iterable[str]:
+    """Until a run has taken updates, most options are unread."""
+    step = run.record.get("step", run.last_step)
+    updated = "recorded" in run.record and step > (lookup(run.config, "algo.learning_starts") or 0)
+    return run.record.get("unread_options") or () if updated and run.status == "finished" else ()
 
 
 def panel_caveats(results: list[Result], scoring: Scoring) -> Iterator[str]:
@@ -45,7 +60,7 @@ def panel_caveats(results: list[Result], scoring: Scoring) -> Iterator[str]:
         if series.env != series.panel:
             phrases.append(f"shown beside {series.panel}, but scores may differ between versions of a task")
         yield from (f"{series.title}: {phrase}." for phrase in phrases)
-        yield from repeated_seeds(series)
+        yield from run_caveats(series)
 
 
 def _raggedness(result: Result, scoring: Scoring) -> Iterator[str]:

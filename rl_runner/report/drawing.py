@@ -108,7 +108,9 @@ class _Legend:
             text.set_text(label)
 
 
-def panel_grid(contents: list[dict[str, Look]], height: float = 3.1, left: float = 0.0) -> tuple[Figure, list[Axes]]:
+def panel_grid(
+    contents: list[dict[str, Look]], height: float = 3.1, left: float = 0.0, footnote: str = ""
+) -> tuple[Figure, list[Axes]]:
     """A panel for each set of experiments, with a legend each if they differ and one for all if not.
 
     Laid out in inches, because Matplotlib's layout engines are slow for many panels.
@@ -124,8 +126,12 @@ def panel_grid(contents: list[dict[str, Look]], height: float = 3.1, left: float
         height + (0 if shared else max(legend.height for legend in legends[first : first + columns]))
         for first in range(0, count, columns)
     ]
-    total = sum(row_heights) + (legends[0].height if shared else 0)
+    footnote = wrap(footnote, int((width - 0.3) / 0.064))
+    bottom = 0.15 * len(footnote.splitlines()) + 0.08 * bool(footnote)
+    total = sum(row_heights) + (legends[0].height if shared else 0) + bottom
     figure = Figure(figsize=(width, total))
+    if footnote:
+        figure.text(0.5, 0.06 / total, footnote, ha="center", va="bottom", fontsize=7.5, color="#555555")
     all_axes = []
     for index in range(count):
         row, column = divmod(index, columns)
@@ -135,7 +141,7 @@ def panel_grid(contents: list[dict[str, Look]], height: float = 3.1, left: float
         if not shared:
             legends[index].draw(figure, (x + cell / 2 + 0.15) / width, y / total)
     if shared:
-        legends[0].draw(figure, 0.5, legends[0].height / total)
+        legends[0].draw(figure, 0.5, (bottom + legends[0].height) / total)
     return figure, all_axes
 
 

@@ -14,7 +14,12 @@ from rl_runner.report.scores import Scoring, is_near
 
 
 def draw_curves(
-    panels: dict[str, list[Series]], looks: dict[str, Look], scoring: Scoring, by_time: bool, smooth: int
+    panels: dict[str, list[Series]],
+    looks: dict[str, Look],
+    scoring: Scoring,
+    by_time: bool,
+    smooth: int,
+    footnote: str = "",
 ) -> Picture:
     x_column = "wall_time" if by_time else "step"
     curves = {
@@ -23,7 +28,7 @@ def draw_curves(
     }
     curves = {name: drawn for name, drawn in curves.items() if drawn}
     contents = [{s.experiment: looks[s.experiment] for s in drawn} for drawn in curves.values()]
-    figure, all_axes = panel_grid(contents)
+    figure, all_axes = panel_grid(contents, footnote=footnote)
     cut = False
     for axes, (name, drawn) in zip(all_axes, curves.items(), strict=True):
         # A long baseline would squeeze our own curves into a corner.
@@ -89,7 +94,7 @@ def _label_x(axes: Axes, end: float, by_time: bool) -> None:
         axes.set_xlabel("Environment steps")
 
 
-def draw_aggregate(across: Aggregate, looks: dict[str, Look], scoring: Scoring) -> Picture:
+def draw_aggregate(across: Aggregate, looks: dict[str, Look], scoring: Scoring, footnote: str = "") -> Picture:
     labels = [wrap(name, 36) for name in across.iqm]
     longest = max(len(line) for label in labels for line in label.splitlines())
     row_inches = 0.06 + 0.14 * max(label.count("\n") + 1 for label in labels)
@@ -97,6 +102,7 @@ def draw_aggregate(across: Aggregate, looks: dict[str, Look], scoring: Scoring) 
         [{name: looks[name] for name in across.iqm}] * 2,
         height=max(3.1, 1.1 + row_inches * len(labels)),
         left=max(0.0, 0.078 * longest - 0.5),
+        footnote=footnote,
     )
     for row, (name, estimate) in enumerate(across.iqm.items()):
         look = looks[name]

@@ -7,6 +7,7 @@ import io
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
@@ -118,7 +119,8 @@ def _latex_number(text: str) -> str:
     return re.sub(r"-(?=\d)", "$-$", _latex(text))
 
 
-def as_latex(tables: list[Table], notes: list[str]) -> str:
+def as_latex(tables: list[Table], notes: list[str], printed: Sequence[str] = ()) -> str:
+    """Notes are comments, and those in `printed` are paragraphs too."""
     lines = [r"% Needs \usepackage{booktabs}.", *(f"% Note: {_latex(note)}" for note in notes)]
     for table in tables:
         split = table.text_columns
@@ -139,4 +141,6 @@ def as_latex(tables: list[Table], notes: list[str]) -> str:
                 # \midrule would read a leading parenthesis or bracket as its option.
                 lines.append("{}" * (not row[0][:1].isalnum()) + " & ".join(cells) + r" \\")
         lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
+    for note in printed:
+        lines += ["", rf"{{\footnotesize\raggedright\noindent{{}}{_latex(note)}\par}}"]
     return "\n".join(lines) + "\n"

@@ -9,15 +9,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
 
-from rl_runner.config.identity import experiment_settings
-from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.identity import experiment_settings, same_value
+from rl_runner.config.tree import Config, flatten, lookup, show
+from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput, suggest
 from rl_runner.report.labels import (
     chosen_values,
     describe,
     frozen,
-    label_experiments,
     make_unique,
+    telling_values,
     varying_keys,
 )
 from rl_runner.report.model import Run, Series, tuned_values
@@ -45,6 +46,11 @@ class _Seeds:
         kept = {key: value for key, value in untuned.items() if not key.startswith(_TASK_KEYS)}
         return kept | {"demos": bool(self.settings.get("demos.sha256"))}
 
+    def worth_naming(self, values: Config) -> Config:
+        """Without later keys at their old values, so that a new option leaves the labels of older runs alone."""
+        old = later_keys(self.runs[0].config, of_users=False) | self.runs[0].added_options
+        return {key: value for key, value in values.items() if key not in old or not same_value(value, old[key])}
+
 
 def _split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups: dict[Hashable, list[T]] = {}
@@ -64,11 +70,15 @@ def group_runs(runs: list[Run]) -> list[Series]:
     for label, (_, members) in zip(make_unique(label for label, _ in experiments), experiments, strict=True):
         for member in members:
             task = task_of[member[0]]
-            copies = [sorted(same, key=lambda run: -run.last_step) for same in _split(member, lambda run: run.seed)]
+            copies = [sorted(same, key=_best_copy_first) for same in _split(member, lambda run: run.seed)]
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
             repeats = [run for same in copies for run in same[1:]]
             all_series.append(Series(task, label, kept, _panel(task, own_tasks), repeats))
     return sorted(all_series, key=lambda s: (s.panel, s.env != s.panel, s.baseline, natural(s.experiment)))
+
+
+def _best_copy_first(run: Run) -> tuple[int, bool]:
+    return -run.last_step, run.path.name != f"seed_{run.seed}"
 
 
 def natural(label: str) -> list[str | float]:
@@ -104,11 +114,13 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
     ]
     families = _split(all_seeds, lambda seeds: frozen(seeds.settings.get("name") or seeds.portable))
     unnamed = [family for family in families if not family[0].settings.get("name")]
-    labels = label_experiments(
+    name_algo = len({seeds.settings["algo.name"] for seeds in all_seeds}) > 1
+    chosen = telling_values(
         [family[0].portable for family in unnamed],
         [{run.name for seeds in family for run in seeds.runs} for family in unnamed],
-        name_algo=len({seeds.settings["algo.name"] for seeds in all_seeds}) > 1,
+        name_algo,
     )
+    labels = [_label(family, values, name_algo) for family, values in zip(unnamed, chosen, strict=True)]
     named = [(str(name), family) for family in families if (name := family[0].settings.get("name"))]
     experiments = []
     for label, family in [*named, *zip(labels, unnamed, strict=True)]:
@@ -116,9 +128,19 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
             _set_variants(same_side)
             mark = "(baseline)" if same_side[0].runs[0].baseline else ""
             for members in _split(same_side, lambda seeds: frozen(seeds.variant)):
-                words = filter(None, (label, describe(members[0].variant), mark))
+                words = filter(None, (label, describe(members[0].worth_naming(members[0].variant)), mark))
                 experiments.append((" ".join(words), [seeds.runs for seeds in members]))
     return experiments
+
+
+def _label(family: list[_Seeds], portable: Config, name_algo: bool) -> str:
+    """With the values that were used, which tuned settings may have replaced, and differently on each task."""
+    values = {}
+    for key, value in portable.items():
+        used = [seeds.settings.get(key, value) for seeds in family]
+        values[key] = used[0] if len(set(map(frozen, used))) == 1 else "/".join(dict.fromkeys(map(show, used)))
+    values = family[0].worth_naming(values)
+    return f"{family[0].settings['algo.name'] if name_algo or not values else ''} {describe(values)}".strip()
 
 
 def _set_variants(family: list[_Seeds]) -> None:

@@ -39,22 +39,26 @@ def _leader(key: str) -> str:
     return _LEADERS.get(key, f"{section}.{name.partition('_')[2]}")
 
 
+def follows(settings: Config, key: str) -> bool:
+    return frozen(settings.get(_leader(key), _ABSENT)) == frozen(settings[key])
+
+
 def chosen_values(settings: Config, keys: Sequence[str]) -> Config:
     """The values of `keys`, without those that merely followed another of them."""
+    present = (key for key in keys if key in settings)
+    return {key: settings[key] for key in present if not (_leader(key) in keys and follows(settings, key))}
 
-    def followed(key: str) -> bool:
-        leader = _leader(key)
-        return leader in keys and frozen(settings.get(leader, _ABSENT)) == frozen(settings[key])
 
-    return {key: settings[key] for key in keys if key in settings and not followed(key)}
+def short_key(key: str) -> str:
+    return key.removeprefix("algo.").removesuffix(".name") if key != "algo.name" else "algo"
 
 
 def describe(values: Config) -> str:
-    return " ".join(f"{key.removeprefix('algo.').removesuffix('.name')}={show(value)}" for key, value in values.items())
+    return " ".join(f"{short_key(key)}={show(value)}" for key, value in values.items())
 
 
-def label_experiments(settings: Sequence[Config], folders: Sequence[set[str]], name_algo: bool) -> list[str]:
-    """A label for each of several distinct experiments, given the names of the folders that hold it."""
+def telling_values(settings: Sequence[Config], folders: Sequence[set[str]], name_algo: bool) -> list[Config]:
+    """What to put in the label of each of several distinct experiments, given the names of the folders that hold it."""
     values: list[Config] = [{} for _ in settings]
     for members in _groups(settings, ["algo.name"]):
         group = [settings[index] for index in members]
@@ -78,10 +82,7 @@ def label_experiments(settings: Sequence[Config], folders: Sequence[set[str]], n
             for index in members:
                 chosen = chosen_values(settings[index], keys)
                 values[index] |= {key: value for key, value in chosen.items() if key.startswith(f"{part}.")}
-    return [
-        f"{one['algo.name'] if name_algo or not chosen else ''} {describe(chosen)}".strip()
-        for one, chosen in zip(settings, values, strict=True)
-    ]
+    return values
 
 
 def _groups(settings: Sequence[Config], keys: list[str]) -> Iterable[list[int]]:

@@ -28,6 +28,7 @@ class Run:
     record: dict[str, Any] = field(default_factory=dict)
     baseline: bool = False
     origin: str = ""  # the file or folder named on the command line
+    added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
 
     @property
     def steps(self) -> Array:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
+import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from rl_runner.config.tree import lookup
+from rl_runner.config.tree import Config, lookup
+from rl_runner.config.upgrade import filled
 from rl_runner.errors import BadInput
 from rl_runner.report.model import Array, Run
-from rl_runner.report.spreadsheet import Sheet, read_csv, read_pairs, read_text
-from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder, find_runs
+from rl_runner.runs.evaluations import EVAL_COLUMNS, Columns
+from rl_runner.runs.folder import RunFolder, broken_links, find_runs, result_folders
+from rl_runner.runs.spreadsheet import read_csv, read_pairs
 
 BASELINE_COLUMNS = ("experiment", "env", "seed", "step", "return_mean")
 _CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
@@ -41,7 +42,22 @@ def read_sources(folders: Sequence[Path], baselines: Sequence[Path] = ()) -> tup
     for run in runs:
         if not run.config and _CURVE_NAME.fullmatch(run.path.name) and run.env not in ids.values():
             run.env = ids.get(run.env, run.env)
+    _fill_added_options([run for run in runs if run.config])
     return runs, notes
+
+
+def _fill_added_options(runs: list[Run]) -> None:
+    """Newer runs record what a class's later options count as in older ones, so no user's code is needed."""
+    added: dict[tuple[str, str], Config] = {}
+    for run in runs:
+        for key, value in (run.record.get("added_options") or {}).items():
+            owner = f"{key.partition('.')[0]}.class"
+            added.setdefault((owner, str(lookup(run.config, owner))), {})[key] = value
+    for run in runs:
+        for (owner, name), values in added.items():
+            if str(lookup(run.config, owner)) == name:
+                run.added_options |= values
+        filled(run.config, run.added_options)
 
 
 def holds_results(root: Path) -> bool:
@@ -66,78 +82,45 @@ def _read_folder(root: Path, seen: set[Path], notes: list[str]) -> list[Run]:
             "<env>/<experiment>/<seed>.txt files; train something first, or name another folder."
         )
     runs = []
+    notes += broken_links(root)
     for read, paths in ((_read_run, run_paths), (_read_bare_curve, curve_paths)):
         for path in paths:
             try:
                 if _is_new(path, seen):
-                    runs.append(read(path))
+                    # Links below the root go by their own names.
+                    named = root.resolve() / path.relative_to(root) if path.is_relative_to(root) else path
+                    runs.append(read(path, named.parent))
             except BadInput as error:
                 notes.append(f"Left out as unreadable: {' '.join(str(error).split())}")
     return runs
 
 
 def _find_bare_curves(root: Path) -> Iterator[Path]:
-    for folder, children, files in os.walk(root):
-        if {"config.yaml", "run.json"} <= set(files):
-            children.clear()
-            continue
-        children[:] = sorted(name for name in children if name[0] != "." and ".replaced-" not in name)
-        for name in sorted(files):
+    for folder, files in result_folders(root):
+        for name in [] if {"config.yaml", "run.json"} <= set(files) else files:
             match = _CURVE_NAME.fullmatch(name)
-            if match and not RunFolder(Path(folder, f"seed_{match[1]}")).config_file.exists():
-                yield Path(folder, name)
+            if match and not RunFolder(folder / f"seed_{match[1]}").config_file.exists():
+                yield folder / name
 
 
-def _read_run(path: Path) -> Run:
+def _read_run(path: Path, experiment: Path) -> Run:
     folder = RunFolder(path)
     config, record, status = folder.read_config(), folder.read_record(), folder.status()
-    for key in ("env.id", "algo.name"):
-        if not isinstance(lookup(config, key), str):
-            raise BadInput(f"{folder.config_file} has no {key}.")
-    columns = _read_evaluations(folder.eval_file, finished=status == "finished")
-    return Run(config["env"]["id"], path.resolve().parent.name, folder.seed, path, columns, status, config, record)
+    # The config knows the seed, whatever the folder was copied or renamed to.
+    seed = config["seed"] if isinstance(config.get("seed"), int) else folder.seed
+    return Run(config["env"]["id"], experiment.name, seed, path, _arrays(folder.evaluations()), status, config, record)
 
 
-def _read_evaluations(path: Path, finished: bool) -> dict[str, Array]:
-    text = read_text(path) if path.exists() else ""
-    if not finished:
-        text = text[: text.rfind("\n") + 1]  # the last line may be half written
-    header, *lines = text.splitlines() or [""]
-    if not lines:
-        return {name: np.empty(0) for name in EVAL_COLUMNS}
-    # The file as rlrun wrote it needs none of the slower reader's care.
-    if header == ",".join(EVAL_COLUMNS):
-        with suppress(ValueError):
-            table = np.array([[float(cell or "nan") for cell in line.split(",")] for line in lines])
-            table[np.isinf(table)] = np.nan
-            if np.isfinite(table[:, 0]).all() and (np.diff(table[:, 0]) > 0).all():
-                return dict(zip(EVAL_COLUMNS, table.T, strict=True))
-    return _whole_curve(read_csv(path, ("step", "return_mean"), text))
+def _read_bare_curve(path: Path, experiment: Path) -> Run:
+    sheet = read_pairs(path)
+    columns = _arrays(sheet.curve(sheet.numbers(EVAL_COLUMNS)))
+    return Run(experiment.parent.name, experiment.name, int(path.stem), path, columns)
 
 
-def _read_bare_curve(path: Path) -> Run:
-    experiment = path.parent.resolve()
-    return Run(experiment.parent.name, experiment.name, int(path.stem), path, _whole_curve(read_pairs(path)))
-
-
-def _whole_curve(sheet: Sheet) -> dict[str, Array]:
-    return _curve(sheet, sheet.numbers(EVAL_COLUMNS), list(range(len(sheet.lines))))
-
-
-def _curve(sheet: Sheet, numbers: dict[str, Array], rows: list[int]) -> dict[str, Array]:
-    """The given rows in order of step. A row may be repeated, but not contradicted."""
-    steps, returns = numbers["step"], numbers["return_mean"]
-    row_at: dict[float, int] = {}
-    for row in rows:
-        first = row_at.setdefault(steps[row], row)
-        if first != row and not np.array_equal(returns[first], returns[row], equal_nan=True):
-            raise sheet.problem(
-                row,
-                f"step {steps[row]:.0f} of this seed has another return on line {sheet.lines[first]}. "
-                "Keep one, or give each run its own seed.",
-            )
-    ordered = [row_at[step] for step in sorted(row_at)]
-    return {name: numbers[name][ordered] for name in EVAL_COLUMNS}
+def _arrays(columns: Columns) -> dict[str, Array]:
+    table = np.array([columns[name] for name in EVAL_COLUMNS], dtype=float)
+    table[np.isinf(table)] = np.nan
+    return dict(zip(EVAL_COLUMNS, table, strict=True))
 
 
 def _read_baseline(path: Path, notes: list[str]) -> list[Run]:
@@ -148,7 +131,7 @@ def _read_baseline(path: Path, notes: list[str]) -> list[Run]:
     for row, (env, name) in enumerate(zip(sheet.cells["env"], sheet.cells["experiment"], strict=True)):
         if not env or not name:
             raise sheet.problem(row, f"{'experiment' if env else 'env'} is empty. Fill it in, or delete the row.")
-        if np.isnan(numbers["return_mean"][row]):
+        if math.isnan(numbers["return_mean"][row]):
             blank.append(sheet.lines[row])
         else:
             rows_of.setdefault((env, name, int(numbers["seed"][row])), []).append(row)
@@ -156,4 +139,4 @@ def _read_baseline(path: Path, notes: list[str]) -> list[Run]:
         raise BadInput(f"{path} has a header but no returns. Add a row for each evaluation.")
     if blank:
         notes.append(f"{path}: left out {len(blank)} row(s) with no return, the first on line {blank[0]}.")
-    return [Run(*key, path, _curve(sheet, numbers, rows)) for key, rows in rows_of.items()]
+    return [Run(*key, path, _arrays(sheet.curve(numbers, rows))) for key, rows in rows_of.items()]

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import csv
 import json
-import os
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from rl_runner.config.tree import Config
+from rl_runner.config.declarations import option_rules
+from rl_runner.config.tree import Config, flatten, lookup
 from rl_runner.config.upgrade import upgraded
+from rl_runner.config.yaml_files import dump_saved, read_saved
 from rl_runner.errors import BadInput
-from rl_runner.files import write_atomically
+from rl_runner.files import walk, write_atomically
+from rl_runner.registry import KINDS, is_builtin
+from rl_runner.runs.evaluations import EVAL_COLUMNS as EVAL_COLUMNS
+from rl_runner.runs.evaluations import Columns, read_evaluations
 from rl_runner.runs.heartbeat import is_beating
 
 RUN_FORMAT = 1
-EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
 _RUN_NAME = re.compile(r"seed_(\d+)")
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_REMEDY = "Copy the file again from where it came, or redo the run with resume=false."
 
 
 def refuse_newer(found: int, known: int, path: Path) -> None:
@@ -76,15 +78,26 @@ class RunFolder:
 
     def read_config(self) -> Config:
         try:
-            config = yaml.load(self.config_file.read_bytes(), _Loader)
-        except (OSError, yaml.YAMLError) as error:
-            raise BadInput(f"Cannot read {self.config_file}: {error}") from error
-        if not isinstance(config, dict) or not {"algo", "env"} <= config.keys():
-            raise BadInput(f"{self.config_file} is not the config of a run.")
+            config = read_saved(self.config_file)
+        except BadInput as error:
+            raise BadInput(f"{error} {_REMEDY}") from error
+        if missing := _missing_key(config):
+            raise BadInput(f"{self.config_file} has no {missing}: it is cut short, or not a run's config. {_REMEDY}")
         return upgraded(config)
 
     def write_config(self, config: Config) -> None:
-        write_atomically(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        write_atomically(self.config_file, dump_saved(config))
+
+    def misnamed(self, config: Config) -> str | None:
+        """Says so if the folder was copied or renamed from another seed's."""
+        if config.get("seed", self.seed) == self.seed:
+            return None
+        return f"{self.path} holds a run of seed {config['seed']}, so it is not seed {self.seed}."
+
+    def refuse_other_seed(self, wanted: Config) -> None:
+        """A copy of another seed's run must not pass for the one that is `wanted`."""
+        if wanted["resume"] and self.config_file.exists() and (problem := self.misnamed(self.read_config())):
+            raise BadInput(f"{problem} Rename or remove it, or add resume=false to set it aside.")
 
     def read_record(self) -> dict[str, Any]:
         """The content of run.json; empty for a run that has not started."""
@@ -93,8 +106,10 @@ class RunFolder:
             found = int(record["format"])
         except FileNotFoundError:
             return {}
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise BadInput(f"Cannot read {self.record_file}: {error!r}") from error
+        except OSError as error:
+            raise BadInput(f"Cannot read {self.record_file}: {error.strerror}.") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise BadInput(f"{self.record_file} is cut short or damaged. {_REMEDY}") from error
         refuse_newer(found, RUN_FORMAT, self.record_file)
         return dict(record)
 
@@ -114,26 +129,75 @@ class RunFolder:
             return "pending"
         return "interrupted" if status == "running" else str(status)
 
+    def evaluations(self) -> Columns:
+        """Raises BadInput for a file that is damaged, or that ends before its finished run did."""
+        finished = self.status() == "finished"
+        end = self.read_record().get("step", -1) if finished else -1
+        columns = read_evaluations(self.eval_file, finished)
+        last = max(columns["step"], default=-1)
+        if last < end and lookup(self.read_config(), "eval.episodes") != 0:
+            found = f"its last whole row is at step {last:,.0f}" if last >= 0 else "it has no whole row"
+            raise BadInput(f"{self.eval_file} is cut short: {found}, but the run finished at {end:,}. {_REMEDY}")
+        return columns
+
     def last_evaluation(self) -> dict[str, float] | None:
+        """None if there is none, or none that can be believed."""
         try:
-            rows = list(csv.DictReader(self.eval_file.read_text(encoding="utf-8-sig").splitlines()))
-            return {key: float(value) for key, value in rows[-1].items() if value}
-        except (OSError, IndexError, TypeError, ValueError):
+            row = {name: column[-1] for name, column in self.evaluations().items()}
+        except (BadInput, IndexError):
             return None
+        return {name: value for name, value in row.items() if name == "return_mean" or not math.isnan(value)}
+
+
+def _missing_key(config: Config) -> str | None:
+    """Shows a cut in a config from before they marked their end."""
+    for key in ("env.id", "algo.name"):
+        if not isinstance(lookup(config, key), str):
+            return key
+    # A cut file keeps its opening sections; one without them was put together by hand.
+    if "checkpoint" not in config:
+        return None
+    flat = flatten(upgraded(config))
+    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}
+    return next((key for key in option_rules(ours) if key not in flat), None)
+
+
+def result_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """The folders at or below `root`, with their files: none inside a run, and none that was set aside."""
+    for folder, children, files in walk(root):
+        # A link of any name may lead to a run.
+        if "config.yaml" in files and not _RUN_NAME.fullmatch(folder.name) and _is_run(folder.resolve(), files):
+            folder = folder.resolve()
+        children[:] = [] if _is_run(folder, files) else [name for name in children if ".replaced-" not in name]
+        yield folder, files
+
+
+def _is_run(folder: Path, files: list[str]) -> bool:
+    return bool(_RUN_NAME.fullmatch(folder.name)) and "config.yaml" in files
 
 
 def find_runs(root: Path) -> list[RunFolder]:
-    """Every run at or below `root`, without those that `resume=false` moved aside."""
+    """Every run at or below `root` once, without those that `resume=false` moved aside."""
     if root.name in ("", ".."):
         root = root.resolve()
-    runs = []
-    for folder, children, files in os.walk(root):
-        if _RUN_NAME.fullmatch(Path(folder).name) and "config.yaml" in files:
-            runs.append(RunFolder(Path(folder)))
-            children.clear()
-        # Hidden folders hold launcher logs and claims in the making; `seed_0.replaced-1` is a run set aside.
-        children[:] = [name for name in children if not name.startswith(".") and ".replaced-" not in name]
-    return sorted(runs, key=lambda run: (run.path.parent, run.seed))
+    runs: dict[Path, RunFolder] = {}
+    for folder, files in result_folders(root):
+        if _is_run(folder, files):
+            real = folder.resolve()
+            if real not in runs or _links_on_the_way(folder) < _links_on_the_way(runs[real].path):
+                runs[real] = RunFolder(folder)
+    return sorted(runs.values(), key=lambda run: (run.path.parent, run.seed))
+
+
+def _links_on_the_way(path: Path) -> int:
+    return sum(step.is_symlink() for step in (path, *path.parents))
+
+
+def broken_links(root: Path) -> list[str]:
+    """A sentence for each, since runs may lie behind it on a disk that is not mounted."""
+    paths = (folder / name for folder, files in result_folders(root) if not _is_run(folder, files) for name in files)
+    broken = (path for path in paths if path.is_symlink() and not path.exists())
+    return [f"{path} links to {path.readlink()}, which is not there. Any runs in it are left out." for path in broken]
 
 
 def single_run(path: Path) -> RunFolder:

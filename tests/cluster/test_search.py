@@ -8,6 +8,9 @@ import yaml
 from cluster.helpers import TINY, alive, evaluations, record, started
 from support import REPO, rlrun, wait_for
 
+import rl_runner
+from rl_runner.config.compose import Composer
+
 pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
 
 OPTUNA = ["-m", "hydra/sweeper=optuna", "env=fated:Fated", *TINY]
@@ -51,6 +54,41 @@ def test_failed_and_invalid_trials_do_not_end_a_search_on_a_launcher(project):
     best = search["best"]
     assert best["overrides"] == ["env.kwargs.fate=calm", "algo.gamma=0.9"] and len(best["runs"]) == 2
     assert best["score"] == fmean(final_return(project / run) for run in best["runs"])
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("env=Pendulum-v1,Hopper-v4", "cannot compare tasks"),
+        ("+experiment=a,b", "cannot compare tasks"),
+        ("hydra.sweeper.n_trials=20000", "limit is 10,000"),
+    ],
+)
+def test_searches_that_are_refused(here, argument, message):
+    (here / "experiment").mkdir()
+    for name, env in (("a", "Pendulum-v1"), ("b", "MountainCarContinuous-v0")):
+        (here / f"experiment/{name}.yaml").write_text(f"env: {{id: {env}}}")
+    command = ["-m", "hydra/sweeper=optuna", "hydra.sweeper.n_jobs=8", "algo.tau=interval(0.1,0.2)", "--dry-run"]
+    with pytest.raises(rl_runner.BadInput, match=message):
+        rl_runner.train([*command, "--config-dir", ".", argument])
+
+
+def test_a_search_needs_evaluations(here, monkeypatch):
+    compose = Composer.compose
+
+    def without_evaluation(self, arguments):
+        result = compose(self, arguments)
+        result.config["eval"]["episodes"] = 0
+        return result
+
+    monkeypatch.setattr(Composer, "compose", without_evaluation)
+    with pytest.raises(rl_runner.BadInput, match="episodes=0 makes none"):
+        rl_runner.train(["-m", "hydra/sweeper=optuna", "algo.tau=0.1,0.2", "--dry-run"])
+
+
+def test_searching_the_tasks_own_settings_is_warned_of(here, capsys):
+    rl_runner.train(["-m", "hydra/sweeper=optuna", "env=Pendulum-v1", "env.kwargs.g=5,10", "--dry-run"])
+    assert "env.kwargs.g changes the task" in capsys.readouterr().err
 
 
 def test_ctrl_c_saves_the_trial_ends_the_search_and_leaves_no_process(project):

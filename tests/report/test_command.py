@@ -21,10 +21,10 @@ def test_default_report(results, tmp_path):
     assert re.search(r"A-v0 +td3 +3 +200 +3.00 ± 2.65", output)
     report = tmp_path / "report"
     header, sac, td3, *_ = (report / "summary.csv").read_text().splitlines()
-    assert header == "env,experiment,seeds,step,mean,std,median,iqm,ci_low,ci_high"
-    assert sac == "A-v0,sac,1,200,5,,5,5,,"
+    assert header == "env,experiment,seeds,step,mean,std,median,iqm,ci_low,ci_high,unlabelled_differences"
+    assert sac == "A-v0,sac,1,200,5,,5,5,,,1"
     margin = 4.302653 * (7 / 3) ** 0.5
-    assert [*map(float, td3.split(",")[2:])] == pytest.approx([3, 200, 3, 7**0.5, 2, 3, 3 - margin, 3 + margin])
+    assert [*map(float, td3.split(",")[2:])] == pytest.approx([3, 200, 3, 7**0.5, 2, 3, 3 - margin, 3 + margin, 1])
     for name in ("curves", "aggregate"):
         assert (report / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (report / f"{name}.pdf").read_bytes().startswith(b"%PDF")

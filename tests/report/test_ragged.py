@@ -67,7 +67,7 @@ def test_unfinished_seeds_do_not_shorten_the_rest(results):
 
 def test_tidy_results_have_no_notes(results):
     results.seeds("td3", [1, 2], code={"loop": "a"}, exact=True)
-    results.seeds("sac", [3, 4], code={"loop": "a"}, earlier_code=[])
+    results.seeds("sac", [3, 4], code={"loop": "a"}, earlier_code=[], settings={"algo.warmup_steps": 25_000})
     assert results.report().notes == []
 
 

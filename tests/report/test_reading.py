@@ -10,6 +10,7 @@ from rl_runner.report.sources import read_sources
 
 HEADER = "experiment,env,seed,step,return_mean\n"
 CLEAN = HEADER + "café,A-v0,0,0,-2.5\ncafé,A-v0,0,5000,1234.5\n"
+NOTED = HEADER.replace("\n", ",remark\n")
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -91,6 +92,8 @@ def test_bare_curves(tmp_path, monkeypatch, text):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN + CLEAN,
+        CLEAN.replace(",0,-2", ",0.000,-2").replace("5000", "5000.000"),
+        CLEAN.replace(HEADER, NOTED).replace("-2.5", '-2.5,"two, short\nlines"'),
         GERMAN.encode("cp1252"),
         "sep=;\r\n" + GERMAN.replace("5000", "5.000").replace("1234", "1.234"),
         CLEAN.replace("5000", '"5,000"').replace("1234.5", '"1,234.5"').replace("-2", "\u22122"),
@@ -117,6 +120,11 @@ def test_baselines_as_spreadsheets_save_them(tmp_path, content):
         (CLEAN.replace("5000", "0"), "line 3: step 0 .* another return on line 2"),
         (CLEAN.replace("café", "", 1), "line 2: experiment is empty"),
         (HEADER.replace(",", ";") + "a;A-v0;0;0;1.234\n", "could be 1.234 or 1234"),
+        (HEADER + "a,A-v0,0,20.000,7\n", "step '20.000' could be 20 or 20000"),
+        (HEADER + "a,A-v0,0,0,1\na,A-v0,0,20.000,7.5\n", "line 3: step '20.000' could be"),
+        (HEADER.replace(",", ";") + "a;A-v0;0;20,000;7,5\n", "step '20,000' could be"),
+        (NOTED + 'a,A-v0,0,0,1,"oh\na,A-v0,1,0,2,\n', "line 2: .*unclosed quote"),
+        (NOTED + 'a,A-v0,0,0,1,"oh\na,A-v0,1,0,2,ah"\na,A-v0,2,0,3,\n', "line 2: .*unclosed quote"),
         (HEADER + 'a,A-v0,0,0,"1,234"\n', "could be 1234 or 1.234"),
     ],
 )

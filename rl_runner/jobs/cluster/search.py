@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import json
 import math
 import shlex
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-import yaml
-
 from rl_runner.config.compose import Composer, Composition
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
 from rl_runner.config.library import TEXT_KEYS
-from rl_runner.config.overrides import expand, key_of, parse_with_hydra
+from rl_runner.config.overrides import expand, key_of, parse_with_hydra, refuse_too_many
 from rl_runner.config.tree import Config, flatten
+from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.files import write_atomically
 from rl_runner.jobs import sweep
@@ -29,6 +28,13 @@ from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import Planner, refuse_duplicates
 from rl_runner.jobs.request import Request
 from rl_runner.stop import StopRequest
+
+# These change what a return means, and not only how well it is learned.
+_SCORING_KEYS = ("env.kwargs", "env.wrappers", "env.max_episode_steps", "eval.")
+_ONE_TASK = (
+    "A search cannot compare tasks ({}): its best trial would only be the task with the larger returns. "
+    "Run one search for each env."
+)
 
 
 @dataclass
@@ -54,6 +60,17 @@ class Search:
                 "hydra/sweeper=optuna has nothing to search. Give a range, such as "
                 "'algo.lr=tag(log,interval(1e-4,1e-2))', on the command line or under hydra.sweeper.params."
             )
+        refuse_too_many(self._options["n_trials"] * len(self._per_seed), "hydra.sweeper.n_trials, with its seeds,")
+        for argument in self._space:
+            if key_of(argument) in ("env", "env.id"):
+                raise BadInput(_ONE_TASK.format(argument))
+            if key_of(argument).startswith(_SCORING_KEYS):
+                print(
+                    f"warning: {key_of(argument)} changes the task or its scoring, so the best trial may only be "
+                    "the one with the easiest task.",
+                    file=sys.stderr,
+                )
+        self._tasks: dict[str, None] = {}
         self._trials: list[Trial] = []
         self._named: dict[tuple[str, str], Config] = {}
         self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
@@ -120,13 +137,25 @@ class Search:
             compositions = [self._composer.compose(arguments) for arguments in grid]
         except BadInput as error:
             return Trial(number, overrides, error=str(error))
+        self._refuse_unfair(compositions[0].config)
         self._refuse_shared_folder(compositions[0])
         try:
             jobs = list(map(self._planner.plan, compositions, grid))
         except BadInput as error:
             return Trial(number, overrides, error=str(error))
         refuse_duplicates(jobs)
+        for job in jobs:
+            job.run.refuse_other_seed(job.config)
         return Trial(number, overrides, [self._jobs.setdefault(job.path, job) for job in jobs])
+
+    def _refuse_unfair(self, config: Config) -> None:
+        if config["eval"]["episodes"] == 0:
+            raise BadInput(
+                "A search scores each trial by its final evaluation, and eval.episodes=0 makes none. Raise it."
+            )
+        self._tasks[config["env"]["id"]] = None  # a searched file may choose the task
+        if len(self._tasks) > 1:
+            raise BadInput(_ONE_TASK.format(", ".join(self._tasks)))
 
     def _refuse_shared_folder(self, composition: Composition) -> None:
         config = composition.config
@@ -147,7 +176,11 @@ class Search:
             if outcome.status not in ("finished", "skipped"):
                 trial.error = outcome.error or "It was stopped."
         if trial.error is None:
-            score = fmean(map(final_score, trial.jobs))
+            try:
+                score = fmean(map(final_score, trial.jobs))
+            except BadInput as error:
+                trial.error = str(error)
+                return
             if math.isfinite(score):
                 trial.score = score
             else:
@@ -171,7 +204,7 @@ class Search:
         print_line(f"Best trial{so_far}: {best.number}, with score {best.score:.1f}: {shlex.join(best.overrides)}")
         print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
         try:
-            write_atomically(file, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+            write_atomically(file, dump(content))
         except OSError as error:
             raise RunFailed(f"Cannot write to {file}: {error.strerror}. Repeat the command to save it.") from error
         print_line(f"The search is saved in {file}")
@@ -197,8 +230,6 @@ def _varies(argument: str) -> bool:
 
 def final_score(job: Job) -> float:
     """The mean return of the last evaluation within `total_steps`: a run may have been extended since."""
-    try:
-        rows = csv.DictReader(job.run.eval_file.read_text(encoding="utf-8-sig").splitlines())
-        return [float(row["return_mean"]) for row in rows if int(row["step"]) <= job.config["total_steps"]][-1]
-    except (OSError, LookupError, TypeError, ValueError):
-        return math.nan
+    columns = job.run.evaluations()
+    scores = zip(columns["step"], columns["return_mean"], strict=True)
+    return [math.nan, *(score for step, score in scores if step <= job.config["total_steps"])][-1]

@@ -1,0 +1,113 @@
+"""Settings in which compared experiments differ although their labels do not say so."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+
+from rl_runner.config.identity import experiment_settings, same_value
+from rl_runner.config.tree import Config, lookup, show
+from rl_runner.registry import SUPPORTING_KINDS
+from rl_runner.report.labels import describe, follows, printable, short_key, varying_keys
+from rl_runner.report.model import Series, by_panel
+from rl_runner.report.tables import Table
+
+_MOST_IN_A_FOOTNOTE = 6
+
+
+@dataclass
+class Difference:
+    panel: str
+    key: str
+    values: dict[Series, str]  # of each experiment on the task that has the key
+
+
+def find_differences(all_series: list[Series]) -> list[Difference]:
+    found = []
+    for name, panel in by_panel(all_series).items():
+        settings = {s: experiment_settings(s.runs[0].config) for s in panel if s.runs[0].config}
+        for key in varying_keys(list(settings.values())):
+            having = {series: one for series, one in settings.items() if key in one}
+            sides = [(one, _label_shows(series, key, one)) for series, one in having.items()]
+            if key not in ("name", "env.id") and any(_is_hidden(key, *a, *b) for a, b in combinations(sides, 2)):
+                found.append(Difference(name, key, {s: _value(s, key, one) for s, one in having.items()}))
+    return found
+
+
+def _label_shows(series: Series, key: str, settings: Config) -> bool:
+    label = f" {series.experiment} "
+    if key == "algo.name":
+        return bool(re.search(rf"(?<!\w){re.escape(settings[key])}(?!\w)", label, re.IGNORECASE))
+    return " demos=" in label if key == "demos.sha256" else f" {describe({key: settings[key]})} " in label
+
+
+def _is_hidden(key: str, first: Config, first_shows: bool, second: Config, second_shows: bool) -> bool:
+    if same_value(first[key], second[key]) or (first_shows and second_shows):
+        return False
+    part, _, option = key.partition(".")
+    # A class goes with its name, and buffer=prioritized says what it switches on.
+    names = {first.get(f"{part}.name"), second.get(f"{part}.name")}
+    if (option == "class" and len(names) > 1) or (option == "prioritized" and names == {"uniform", "prioritized"}):
+        return False
+    if follows(first, key) and follows(second, key):
+        return False
+    # "td3" beside "td3 lr=0.1" says enough, but the label of one algorithm says nothing about another's settings.
+    one_is_enough = first["algo.name"] == second["algo.name"] or (part in SUPPORTING_KINDS and option == "name")
+    return not (one_is_enough and (first_shows or second_shows))
+
+
+def _value(series: Series, key: str, settings: Config) -> str:
+    if key == "demos.sha256" and settings[key]:
+        return f"{Path(str(lookup(series.runs[0].config, 'demos.path'))).name} {str(settings[key])[:8]}"
+    return printable(show(settings[key]))
+
+
+def difference_notes(differences: list[Difference]) -> list[str]:
+    """A note for each task, or one for all the tasks of which the same is true."""
+    phrases: dict[str, list[str]] = {}
+    for difference in differences:
+        sides: dict[str, list[str]] = {}
+        for series, value in difference.values.items():
+            sides.setdefault(value, []).append(series.experiment)
+        told = " against ".join(f"{value} ({', '.join(labels)})" for value, labels in sides.items())
+        phrases.setdefault(difference.panel, []).append(f"{short_key(difference.key)} {told}")
+    tasks: dict[str, list[str]] = {}
+    for task, listed in phrases.items():
+        tasks.setdefault("; ".join(listed), []).append(task)
+    opening = "the experiments differ in settings that their labels do not show"
+    return [printable(f"{', '.join(names)}: {opening}: {text}.") for text, names in tasks.items()]
+
+
+def footnote(differences: list[Difference]) -> str:
+    """Short enough for a caption or a figure, either of which may travel alone."""
+    keys = list(dict.fromkeys(short_key(difference.key) for difference in differences))
+    keys.sort(key=lambda key: "." in key)  # the parts and the algorithm's options first
+    named, more = ", ".join(keys[:_MOST_IN_A_FOOTNOTE]), len(keys[_MOST_IN_A_FOOTNOTE:])
+    return printable(f"Beyond their labels, experiments differ in {named}{f' and {more} more' * bool(more)}.") * bool(
+        keys
+    )
+
+
+def mark(table: Table, differences: list[Difference]) -> Table:
+    """Adds the footnote, and for the CSV a last column. It holds a count, so that sums and means still work."""
+    if not differences:
+        return table
+    keys: dict[tuple[str | None, str], set[str]] = {}
+    for difference in differences:
+        for series in difference.values:
+            for env in (series.env, None):
+                keys.setdefault((env, series.experiment), set()).add(difference.key)
+    rows = (dict(zip(table.columns, record, strict=True)) for record in table.records)
+    return replace(
+        table,
+        caption=f"{table.caption} {footnote(differences)}",
+        columns=[*table.columns, "unlabelled_differences"],
+        records=[(*row.values(), len(keys.get((row.get("env"), row["experiment"]), ()))) for row in rows],
+    )
+
+
+def differences_table(differences: list[Difference]) -> Table:
+    records = [(s.env, s.experiment, d.key, value) for d in differences for s, value in d.values.items()]
+    return Table("differences", "", "", [], [], ["env", "experiment", "setting", "value"], list(records))

@@ -1,0 +1,40 @@
+"""The one reader of eval.csv."""
+
+from __future__ import annotations
+
+import math
+import re
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from rl_runner.runs.spreadsheet import read_csv, read_text
+
+EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
+Columns = dict[str, list[float]]  # in order of step; NaN where unknown
+
+
+def read_evaluations(path: Path, finished: bool) -> Columns:
+    lines = _whole_lines(read_text(path) if path.exists() else "", finished)
+    if len(lines) < 2:
+        return {name: [] for name in EVAL_COLUMNS}
+    # The file as rlrun wrote it needs none of the slower reader's care.
+    if lines[0] == ",".join(EVAL_COLUMNS):
+        with suppress(ValueError):
+            rows = ([float(cell or "nan") for cell in line.split(",")] for line in lines[1:])
+            columns: Columns = dict(zip(EVAL_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
+            if all(first < second for first, second in pairwise([-1, *columns["step"], math.inf])):
+                return columns
+    sheet = read_csv(path, ("step", "return_mean"), "\n".join(lines))
+    return sheet.curve(sheet.numbers(EVAL_COLUMNS))
+
+
+def _whole_lines(text: str, finished: bool) -> list[str]:
+    """A last line without its end may be cut anywhere, so its last cell is never believed."""
+    lines = text.splitlines()
+    if lines and not text.endswith(("\n", "\r")):
+        last = lines.pop()
+        mark = re.search(r"[,;\t|]", lines[0]) if lines and finished else None
+        if mark and last.count(mark[0]) >= lines[0].count(mark[0]):
+            lines.append(last[: last.rfind(mark[0]) + 1])
+    return lines
