@@ -22,14 +22,15 @@ def read_text(path: Path) -> str:
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """`os.walk` in order, without hidden folders, and through links, except those that lead back or were followed."""
+    """`os.walk` in order, without hidden folders, and through links, but not round in circles."""
     top, followed = root.resolve(), set[Path]()
 
     def is_new(link: Path) -> bool:
-        target = link.resolve()
-        new = target not in followed and not any(p.is_relative_to(target) for p in (top, link.parent.resolve()))
+        target, place = link.resolve(), link.parent.resolve()
+        # Only links behind links can multiply.
+        again = target in followed and place != top / link.parent.relative_to(root)
         followed.add(target)
-        return new
+        return not (again or top.is_relative_to(target) or place.is_relative_to(target))
 
     for name, children, files in os.walk(root, followlinks=True):
         folder = Path(name)

@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rl_runner.config.saved import read_saved
 from rl_runner.config.strays import meant_names
 from rl_runner.config.tree import Config, assign, flatten, lookup, merge
-from rl_runner.config.yaml_files import Document, read_document, read_saved
+from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
 from rl_runner.files import read_text, walk
 from rl_runner.registry import KINDS, SUPPORTING_KINDS

@@ -63,8 +63,8 @@ def dump_saved(config: Config) -> str:
     return f"{_OPENING}{dump(config).rstrip()}{_CLOSING}\n"
 
 
-def read_saved(file: Path) -> Config:
-    """A run's own config. It is standard YAML, in which `1e3` is text."""
+def read_standard(file: Path) -> Config:
+    """What a program wrote. In standard YAML `1e3` is text."""
     return _parse(read_text(file), file, by_hand=False).content
 
 

@@ -14,7 +14,7 @@ from rl_runner.config.upgrade import filled
 from rl_runner.errors import BadInput
 from rl_runner.report.model import Array, Run
 from rl_runner.runs.evaluations import EVAL_COLUMNS, Columns
-from rl_runner.runs.folder import RunFolder, broken_links, find_runs, result_folders
+from rl_runner.runs.folder import RunFolder, broken_links, find_runs, links_on_the_way, result_folders
 from rl_runner.runs.spreadsheet import read_csv, read_pairs
 
 BASELINE_COLUMNS = ("experiment", "env", "seed", "step", "return_mean")
@@ -75,7 +75,8 @@ def _read_folder(root: Path, seen: set[Path], notes: list[str]) -> list[Run]:
         raise BadInput(f"{root} is a file. Name a results folder, or pass a CSV with --baseline.")
     if not root.is_dir():
         raise BadInput(f"There is no folder {root}. Name the folder that holds the results.")
-    run_paths, curve_paths = [folder.path for folder in find_runs(root)], list(_find_bare_curves(root))
+    run_paths = [folder.path for folder in find_runs(root)]
+    curve_paths = sorted(_find_bare_curves(root), key=links_on_the_way)  # a curve goes by its own name, not an alias
     if not run_paths and not curve_paths:
         raise BadInput(
             f"No runs in {root}. Expected <env>/<experiment>/seed_<n>/ folders or "

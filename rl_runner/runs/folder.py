@@ -10,20 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner.config.declarations import option_rules
-from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.saved import REMEDY, read_saved
+from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import upgraded
-from rl_runner.config.yaml_files import dump_saved, read_saved
+from rl_runner.config.yaml_files import dump_saved
 from rl_runner.errors import BadInput
 from rl_runner.files import walk, write_atomically
-from rl_runner.registry import KINDS, is_builtin
 from rl_runner.runs.evaluations import EVAL_COLUMNS as EVAL_COLUMNS
 from rl_runner.runs.evaluations import Columns, read_evaluations
 from rl_runner.runs.heartbeat import is_beating
 
 RUN_FORMAT = 1
 _RUN_NAME = re.compile(r"seed_(\d+)")
-_REMEDY = "Copy the file again from where it came, or redo the run with resume=false."
 
 
 def refuse_newer(found: int, known: int, path: Path) -> None:
@@ -77,13 +75,7 @@ class RunFolder:
         return self.path / f"policy_{which}.pt"
 
     def read_config(self) -> Config:
-        try:
-            config = read_saved(self.config_file)
-        except BadInput as error:
-            raise BadInput(f"{error} {_REMEDY}") from error
-        if missing := _missing_key(config):
-            raise BadInput(f"{self.config_file} has no {missing}: it is cut short, or not a run's config. {_REMEDY}")
-        return upgraded(config)
+        return upgraded(read_saved(self.config_file))
 
     def write_config(self, config: Config) -> None:
         write_atomically(self.config_file, dump_saved(config))
@@ -109,7 +101,7 @@ class RunFolder:
         except OSError as error:
             raise BadInput(f"Cannot read {self.record_file}: {error.strerror}.") from error
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise BadInput(f"{self.record_file} is cut short or damaged. {_REMEDY}") from error
+            raise BadInput(f"{self.record_file} is cut short or damaged. {REMEDY}") from error
         refuse_newer(found, RUN_FORMAT, self.record_file)
         return dict(record)
 
@@ -137,7 +129,7 @@ class RunFolder:
         last = max(columns["step"], default=-1)
         if last < end and lookup(self.read_config(), "eval.episodes") != 0:
             found = f"its last whole row is at step {last:,.0f}" if last >= 0 else "it has no whole row"
-            raise BadInput(f"{self.eval_file} is cut short: {found}, but the run finished at {end:,}. {_REMEDY}")
+            raise BadInput(f"{self.eval_file} is cut short: {found}, but the run finished at {end:,}. {REMEDY}")
         return columns
 
     def last_evaluation(self) -> dict[str, float] | None:
@@ -147,19 +139,6 @@ class RunFolder:
         except (BadInput, IndexError):
             return None
         return {name: value for name, value in row.items() if name == "return_mean" or not math.isnan(value)}
-
-
-def _missing_key(config: Config) -> str | None:
-    """Shows a cut in a config from before they marked their end."""
-    for key in ("env.id", "algo.name"):
-        if not isinstance(lookup(config, key), str):
-            return key
-    # A cut file keeps its opening sections; one without them was put together by hand.
-    if "checkpoint" not in config:
-        return None
-    flat = flatten(upgraded(config))
-    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}
-    return next((key for key in option_rules(ours) if key not in flat), None)
 
 
 def result_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -184,12 +163,12 @@ def find_runs(root: Path) -> list[RunFolder]:
     for folder, files in result_folders(root):
         if _is_run(folder, files):
             real = folder.resolve()
-            if real not in runs or _links_on_the_way(folder) < _links_on_the_way(runs[real].path):
+            if real not in runs or links_on_the_way(folder) < links_on_the_way(runs[real].path):
                 runs[real] = RunFolder(folder)
     return sorted(runs.values(), key=lambda run: (run.path.parent, run.seed))
 
 
-def _links_on_the_way(path: Path) -> int:
+def links_on_the_way(path: Path) -> int:
     return sum(step.is_symlink() for step in (path, *path.parents))
 
 

@@ -124,6 +124,8 @@ def test_a_cut_config_or_record_is_named(saved):
             run.config_file.write_text("".join(text.splitlines(keepends=True)[:lines]))
             with pytest.raises(BadInput, match=r"config\.yaml .*cut short.*resume=false"):
                 run.read_config()
+    with pytest.raises(BadInput, match="cut short"):
+        Composer([run.path]).compose([])
     run.record_file.write_text(run.record_file.read_text()[:20])
     with pytest.raises(BadInput, match=r"run\.json is cut short.*resume=false"):
         run.status()

@@ -1,0 +1,37 @@
+"""Reads the config that a run saved, and notices one that is cut short."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rl_runner.config.declarations import option_rules
+from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.upgrade import later_keys
+from rl_runner.config.yaml_files import read_standard
+from rl_runner.errors import BadInput
+from rl_runner.registry import KINDS, is_builtin
+
+REMEDY = "Copy the file again from where it came, or redo the run with resume=false."
+
+
+def read_saved(file: Path) -> Config:
+    try:
+        config = read_standard(file)
+    except BadInput as error:
+        raise BadInput(f"{error} {REMEDY}") from error
+    if missing := _missing_key(config):
+        raise BadInput(f"{file} has no {missing}: it is cut short, or not a run's config. {REMEDY}")
+    return config
+
+
+def _missing_key(config: Config) -> str | None:
+    """Shows a cut in a config from before they marked their end."""
+    for key in ("env.id", "algo.name"):
+        if not isinstance(lookup(config, key), str):
+            return key
+    # A cut file keeps its opening sections; one without them was put together by hand.
+    if "checkpoint" not in config:
+        return None
+    flat = later_keys(config, of_users=False) | flatten(config)
+    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}
+    return next((key for key in option_rules(ours) if key not in flat), None)
