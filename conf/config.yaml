@@ -18,8 +18,10 @@ profile: false            # true prints where the run's time went
 
 eval:
   every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
-  episodes: 10            # episodes in each evaluation
+  episodes: 10            # episodes in each evaluation; 0 for no evaluation
   max_steps: 10_000       # ends an evaluation episode of a task that has no time limit
+  "on": copy              # a copy of the environment; process makes it in another; training_env waits for an episode's end
+  success: last           # an episode succeeds if info says so at its last step, or at any
 
 checkpoint:
   every_seconds: 120      # time between checkpoints
@@ -33,5 +35,6 @@ demos:
   path: null              # a demonstration file, or a Minari dataset's id or folder
   episodes: null          # use only the first N episodes
   subsample: 1            # keep every k-th transition
+  rescale_actions: false  # true stretches actions stored in [-1, 1], as in SB3's buffers, to the task's bounds
   allow_pickle: false     # true reads pickled arrays, which can run code: only for files you trust
   sha256: null            # filled in from the file's content; when set, the file must match

@@ -11,7 +11,10 @@ from rl_runner.buffers import declared
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.infos import Infos
 from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.buffers.rows import lengthened
 from rl_runner.part import Setup
+
+_AUDIT_EVERY = 1000  # rows
 
 
 class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
@@ -31,6 +34,20 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         self._episode = np.zeros((len(self._table), 2), np.int64)
         self._open_from = 0  # the position at which the episode under way began
         self._index_episodes()
+        self._audited = 0
+
+    def _grow(self, rows: int) -> None:
+        super()._grow(rows)
+        self._infos.resize(len(self._table))
+        self._episode = lengthened(self._episode, len(self._table))
+
+    def catch_up(self, step: int | None = None) -> None:
+        super().catch_up(step)
+        if self.written > self._audited + min(self._audited // 2, _AUDIT_EVERY):
+            slots = self.slot(np.arange(max(self._audited, self.oldest, self.written - 2 * _AUDIT_EVERY), self.written))
+            rows, layout, self._audited = self._table[slots], self._layout, self.written
+            real = rows[:, layout.obs], rows[:, layout.reward], rows[:, layout.next_obs]
+            self.goals.audit.check(*real, self._infos.by_slot[slots])
 
     def add(
         self,

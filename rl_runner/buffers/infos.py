@@ -17,6 +17,9 @@ class Infos:
         self.by_slot = np.full(size, {}, object)
         self._shared: dict[Any, Any] = {}
 
+    def resize(self, size: int) -> None:
+        self.by_slot = np.append(self.by_slot, np.full(size - len(self.by_slot), {}, object))
+
     def put(self, slot: int, info: dict[str, Any]) -> None:
         # Most tasks repeat a few small infos; sharing them saves a dict a row.
         key: Any

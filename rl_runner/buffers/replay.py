@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor
 from rl_runner.buffers import declared
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.priorities import Priorities
-from rl_runner.buffers.rows import Layout, with_absorbing_states
+from rl_runner.buffers.rows import Layout, lengthened, planned_rows, with_absorbing_states
 from rl_runner.options import as_attributes
 from rl_runner.part import Part, Setup
 from rl_runner.speed.graphs import DeviceCount
@@ -21,7 +22,10 @@ from rl_runner.speed.passes import live, unwatched
 
 
 class ReplayBuffer(Part, declared.ReplayBuffer):
-    """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits."""
+    """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits.
+
+    The table is as long as the run needs, and grows if more comes. No number depends on its length.
+    """
 
     section = "buffer"
     _samples_on_host = False
@@ -30,11 +34,17 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         self._layout = Layout(setup.adapter)
         self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
         self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
-        self._table = np.zeros((self._demo_rows + self._capacity, self._layout.width), np.float32)
+        # A window looks ahead of the newest row, and one step may add two.
+        self._spare = setup.config["buffer"]["n_step"] + 2
+        self._table = np.zeros(
+            (self._length_for(planned_rows(setup.config, setup.adapter)), self._layout.width), np.float32
+        )
         if setup.demos is not None:
             self._table[: self._demo_rows] = setup.demos.table
         self._batch_device = setup.device
-        on_gpu = not self._samples_on_host and _fits_on_gpu(self._table.nbytes, setup.device)
+        # Judged when full, so that a longer run samples where a shorter one does.
+        full_bytes = 4 * self._layout.width * self._length_for(self._capacity)
+        on_gpu = not self._samples_on_host and _fits_on_gpu(full_bytes, setup.device)
         super().__init__(setup if on_gpu else replace(setup, device=torch.device("cpu")))
         self._mirrored = on_gpu
         self._rows = torch.from_numpy(self._table).to(self.device)
@@ -49,7 +59,23 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         self.priorities = None
         if self.options.prioritized:
             self.priorities = Priorities(self.options, len(self._table), self._demo_rows, self.device)
+            self.priorities.tree.resize(len(self._table), self._length_for(self._capacity))
             self.priorities.add(torch.arange(self._demo_rows, device=self.device))
+        self._room = self._room_in_table()
+
+    def _length_for(self, rows: int) -> int:
+        return int(self._demo_rows + min(rows + self._spare, self._capacity))
+
+    def _room_in_table(self) -> float:
+        rows = len(self._table) - self._demo_rows
+        return math.inf if rows == self._capacity else rows - self._spare
+
+    def _grow(self, rows: int) -> None:
+        """Makes room for twice as many of the agent's rows."""
+        self._table = lengthened(self._table, self._length_for(2 * rows))
+        self._rows, self._room = torch.from_numpy(self._table).to(self.device), self._room_in_table()
+        if self.priorities is not None:
+            self.priorities.tree.resize(len(self._table), self._length_for(self._capacity))
 
     def __len__(self) -> int:
         return self._demo_rows + min(self.written, self._capacity)
@@ -75,6 +101,8 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
             row[:], self._table[self.slot(self.written + 1)] = with_absorbing_states(row[None], layout)
             self.written += 1
         self.written += 1
+        if self.written > self._room:
+            self._grow(self.written)
 
     def choose(self, count: int) -> Tensor:
         """The slots, below `len(self)`, at which the sampled windows begin."""
@@ -191,6 +219,8 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
 
     def span_bytes(self, first: int, end: int) -> memoryview:
         """The rows' own memory, to write out or read into without a copy."""
+        if end > self._room:
+            self._grow(end)
         return self._table[self.slot(first) : self.slot(end - 1) + 1].data.cast("B")
 
     def span_extras(self, first: int, end: int) -> bytes:

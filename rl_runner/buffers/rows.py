@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
 
 if TYPE_CHECKING:
@@ -28,6 +29,11 @@ class Layout:
 
     def is_absorbing(self, table: np.ndarray) -> np.ndarray:
         return np.asarray(table[:, self.obs.stop - 1] == 1)
+
+
+def planned_rows(config: Config, adapter: Adapter) -> int:
+    """The most rows of its own that a run will hold. A step into an absorbing state adds two."""
+    return int(min(config["buffer"]["capacity"], config["total_steps"] * (1 + adapter.absorbing)))
 
 
 @dataclass(frozen=True)
@@ -76,3 +82,10 @@ def demonstration_rows(demos: Demonstrations, adapter: Adapter, subsample: int, 
     table = table[keep]
     table[:, layout.ended] = 1  # the rows left are no longer consecutive
     return Rows(table, np.where(loops[keep], 1 / subsample, 1).astype(np.float32))
+
+
+def lengthened(array: np.ndarray, rows: int) -> np.ndarray:
+    """With zeros after its rows, which take no memory until they are written."""
+    longer = np.zeros((rows, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

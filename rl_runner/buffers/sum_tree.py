@@ -16,11 +16,19 @@ class SumTree:
 
     def __init__(self, size: int, device: torch.device) -> None:
         self._levels: list[Tensor] = []
-        while not self._levels or size > 1:
-            size = -(-size // _FAN_OUT)
-            dtype = torch.float64 if self._levels else torch.float32
-            self._levels.append(torch.zeros(size, _FAN_OUT, dtype=dtype, device=device))
-        self.weights = self._levels[0].view(-1)
+        self.weights = torch.zeros(0, device=device)
+        self.resize(size, size)
+
+    def resize(self, size: int, eventual_size: int) -> None:
+        """Makes room for `size` weights. The depth decides the draws, so it is that of the eventual size."""
+        levels: list[Tensor] = []
+        while not levels or eventual_size > 1:
+            size, eventual_size = -(-size // _FAN_OUT), -(-eventual_size // _FAN_OUT)
+            dtype = torch.float64 if levels else torch.float32
+            levels.append(torch.zeros(size, _FAN_OUT, dtype=dtype, device=self.weights.device))
+        for level, old in zip(levels, self._levels, strict=False):
+            level[: len(old)] = old
+        self._levels, self.weights = levels, levels[0].view(-1)
 
     def set(self, slots: Tensor, weights: Tensor) -> None:
         """A slot named twice gets the larger weight."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-
 from rl_runner.arguments import Parser, positive_number
 
 
@@ -16,6 +14,9 @@ def run(args: list[str]) -> int:
     parser.add_argument("--env", metavar="ID", help="the environment to check it against and repair it for")
     parser.add_argument("--episodes", type=positive_number, metavar="N", help="take the first N episodes")
     parser.add_argument("--allow-pickle", action="store_true", help="read pickled arrays, which can run any code")
+    parser.add_argument(
+        "--rescale-actions", action="store_true", help="stretch actions stored in [-1, 1] to the environment's bounds"
+    )
     options = parser.parse_intermixed_args(args)
     for override in options.overrides:
         if "=" not in override or not override.lstrip("+").startswith(("env.", "env=")):
@@ -23,6 +24,8 @@ def run(args: list[str]) -> int:
     overrides = [*([f"env={options.env}"] if options.env else []), *options.overrides]
     if overrides and not any(override.startswith(("env=", "env.id=")) for override in overrides):
         parser.error(f"'{overrides[0]}' needs an environment: add --env ID")
+    if options.rescale_actions and not overrides:
+        parser.error("--rescale-actions needs an environment: add --env ID")
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.demos.load import describe_demonstrations, load_demonstrations
@@ -34,10 +37,12 @@ def run(args: list[str]) -> int:
         return 0
 
     from rl_runner.config.compose import compose_env
-    from rl_runner.envs.make import make_env, time_limit
+    from rl_runner.envs.make import opened_env, time_limit
     from rl_runner.envs.spaces import Adapter
 
-    with closing(make_env(compose_env(overrides), training=True)) as env:
-        adapter, limit = Adapter.from_spaces(env.observation_space, env.action_space), time_limit(env)
-    print(*load_demonstrations(options.file, adapter, limit, **selection).summary(), sep="\n")
+    config = compose_env(overrides)
+    with opened_env(config, training=True) as env:
+        adapter, limit = Adapter.of(env, config["id"]), time_limit(env)
+    demos = load_demonstrations(options.file, adapter, limit, rescale_actions=options.rescale_actions, **selection)
+    print(*demos.summary(), sep="\n")
     return 0

@@ -15,7 +15,7 @@ _DIFFERENT = (
 
 def run(args: list[str]) -> int:
     parser = PolicyParser("eval", __doc__, plays=True)
-    parser.add_argument("--episodes", type=positive_number, metavar="N", help="default: the run's eval.episodes")
+    parser.add_argument("--episodes", type=positive_number, metavar="N", help="default: the run's eval.episodes, or 10")
     parser.add_argument("--video", type=Path, metavar="FILE", help="film the episodes to an .mp4 or .gif file")
     options = parser.read(args)
 

@@ -28,8 +28,8 @@ def _unmet_needs(config: Config) -> Iterator[str]:
                 "learns from demonstrations: set demos.path=FILE. To make a file from a trained run, use "
                 "`rlrun record RUN --episodes 10 --out demos.npz`."
             )
-    if demos["episodes"] is not None or demos["subsample"] != 1:
-        yield "demos.episodes and demos.subsample have no effect without demos.path."
+    if demos["episodes"] is not None or demos["subsample"] != 1 or demos["rescale_actions"]:
+        yield "demos.episodes, demos.subsample and demos.rescale_actions have no effect without demos.path."
 
 
 def warnings_for(config: Config) -> Iterator[str]:

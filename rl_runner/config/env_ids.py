@@ -7,6 +7,8 @@ import io
 import re
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 
 import gymnasium
 
@@ -15,6 +17,7 @@ from rl_runner.registry import import_user_module
 
 _SHIPPED = {"BitFlip-v0": "rl_runner.envs.bit_flip:BitFlip", "Dash-v0": "rl_runner.envs.dash:Dash"}
 _ROBOTICS = re.compile(r"fetch|pointmaze|antmaze|hand|adroit|frankakitchen", re.IGNORECASE)
+_WORKING_FOLDERS: dict[str, Path] = {}  # of the modules that call os.chdir when they are imported
 
 
 def _register_shipped() -> None:
@@ -44,10 +47,29 @@ def _registered(name: str) -> str | None:
     return name if name in matches else next(iter(matches), None)
 
 
+def _import(module: str) -> ModuleType:
+    with contextlib.chdir(before := Path.cwd()):
+        try:
+            imported = import_user_module(module, "env")
+        except SystemExit as error:
+            raise BadInput(
+                f"env: importing '{module}' called sys.exit({error.code!r}). "
+                'Put its script under `if __name__ == "__main__":`.'
+            ) from error
+        if Path.cwd() != before:
+            _WORKING_FOLDERS[module] = Path.cwd()
+    return imported
+
+
+def working_folder(env_id: str) -> Path:
+    """The current folder that the environment's module expects."""
+    return _WORKING_FOLDERS.get(env_id.rpartition(":")[0], Path.cwd())
+
+
 def env_class(env_id: str) -> type[gymnasium.Env] | None:
     """The class that `my_module:MyEnv` names; None for a registered id."""
     module, _, name = env_id.rpartition(":")
-    found = getattr(import_user_module(module, "env"), name, None) if module else None
+    found = getattr(_import(module), name, None) if module else None
     return found if isinstance(found, type) and name not in gymnasium.registry else None
 
 

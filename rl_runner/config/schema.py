@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rl_runner.config.declarations import builtin_rules, option_rules
+from rl_runner.config.foreign_keys import our_key, pointer
 from rl_runner.config.library import Layer
 from rl_runner.config.tree import Config, assign, flatten, lookup, show
 from rl_runner.errors import BadInput, suggest
@@ -26,15 +27,18 @@ def _is_wrapper(value: Any) -> bool:
 _WRAPPERS = list_of("a list of wrappers, each a name or {class: name, ...}", that("", _is_wrapper))
 
 GENERAL_RULES = {
-    **each(COUNT, "eval.every eval.episodes eval.max_steps log.every demos.subsample device.threads"),
+    **each(COUNT, "eval.every eval.max_steps log.every demos.subsample device.threads"),
     **each(optional(COUNT), "demos.episodes env.max_episode_steps"),
-    **each(WHOLE, "seed total_steps"),
-    **each(SWITCH, "resume profile checkpoint.keep_buffer log.tensorboard demos.allow_pickle device.fast"),
+    **each(WHOLE, "seed total_steps eval.episodes"),
+    **each(SWITCH, "resume profile checkpoint.keep_buffer log.tensorboard device.fast"),
+    **each(SWITCH, "demos.allow_pickle demos.rescale_actions"),
     **each(TEXT, "out env.id"),
     **each(optional(TEXT), "demos.path demos.sha256"),
     **each(_WRAPPERS, "env.wrappers env.train_wrappers"),
     "name": optional(that("a folder name, without slashes or a leading dot", _is_folder_name)),
     "tuned": one_of("auto", "none"),
+    "eval.on": one_of("copy", "process", "training_env"),
+    "eval.success": one_of("last", "any"),
     "checkpoint.every_seconds": POSITIVE,
     "env.normalize_obs": that("true, false or bounds", lambda x: isinstance(x, bool) or x == "bounds"),
     "device.graphs": that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"),
@@ -63,7 +67,9 @@ def check_keys(layer: Layer, declared: Config) -> None:
         options = [option for option in known if option in RULES or is_users_part]
         same_ending = [option for option in options if option.endswith(f".{key.rpartition('.')[2]}")]
         hint = f" Did you mean {' or '.join(same_ending)}?" if same_ending else suggest(key, options)
-        if key in RULES:
+        if our_key(key) in (*known, "env.kwargs"):
+            hint = pointer(key)
+        elif key in RULES:
             hint = f" It is not an option of the {part} '{declared[part]['class']}'."
         elif key in known and part in KINDS:
             hint += f" A new option of a built-in needs a rule in rl_runner/{KINDS[part].package}/declared.py."
@@ -81,7 +87,8 @@ def check_values(config: Config, origins: dict[str, str]) -> Config:
     for key in sorted(flat, key=lambda key: key.count("_")):  # leaders such as lr before their followers
         value = flat[key]
         if value == "???":
-            raise BadInput(f"{key} has no value. Set it in the {key.partition('.')[0]}'s YAML file.")
+            hint = "".join(pointer(other) for other in flat if our_key(other) == key and ".kwargs." not in other)
+            raise BadInput(f"{key} has no value. Set it in the {key.partition('.')[0]}'s YAML file.{hint}")
         if key not in rules:
             # A user's key that shares a built-in's name gets its type where it fits (1e3 as a count), but no verdict.
             with suppress(KeyError, ValueError):

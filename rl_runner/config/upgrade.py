@@ -7,7 +7,13 @@ from rl_runner.config.tree import Config, assign, lookup
 
 # Each general key added since the first release, with the value that gives the behaviour from before it existed.
 # Without an entry, old runs would count as another experiment. Parts declare theirs in `added_options`.
-LATER_KEYS: Config = {"network.class": "auto", "network.name": "auto"}
+LATER_KEYS: Config = {
+    "network.class": "auto",
+    "network.name": "auto",
+    "eval.on": "copy",
+    "eval.success": "last",
+    "demos.rescale_actions": False,
+}
 
 _ABSENT = object()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from rl_runner.demos.recording import Parts, Recording, join_path
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.errors import BadInput
 
+_NEARLY_ONE = 0.9
 _OTHER_TASK = "It seems to be for another task: check the environment, its env.kwargs and its env.wrappers."
 
 
@@ -59,14 +61,21 @@ def observation_repairs(parts: Parts, adapter: Adapter) -> list[str]:
     return repairs
 
 
-def inner_actions(stored: np.ndarray, adapter: Adapter, lengths: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def inner_actions(
+    stored: np.ndarray, adapter: Adapter, lengths: np.ndarray, rescale: bool
+) -> tuple[np.ndarray, list[str]]:
     """The actions, and the repairs that they needed."""
     stored = stored[: lengths.sum()]
     require_finite(stored, lengths, "actions")
     rows = stored.reshape(len(stored), -1).astype(np.float64)
     low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
-    bounded = rows.clip(low, high)
     repairs = []
+    if rescale:
+        if adapter.discrete:
+            raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
+        rows = adapter.action_centre + adapter.action_radius * rows
+        repairs.append("rescaled the actions from [-1, 1] to the environment's bounds")
+    bounded = rows.clip(low, high)
     if adapter.discrete:
         odd = np.flatnonzero(rows != bounded.round())
         if len(odd):
@@ -81,6 +90,21 @@ def inner_actions(stored: np.ndarray, adapter: Adapter, lengths: np.ndarray) -> 
         furthest = rows.flat[np.abs(rows - bounded).argmax()]
         repairs.append(f"clipped {outside:,} of {len(rows):,} actions to the bounds (furthest out: {furthest:.3g})")
     return adapter.inner_actions(bounded), repairs
+
+
+def scale_warnings(stored: np.ndarray, adapter: Adapter) -> Iterator[str]:
+    """Actions that keep within [-1, 1] and come close to an end of it that is not the task's own bound."""
+    rows = stored.reshape(len(stored), -1)
+    least, most, low, high = rows.min(0), rows.max(0), np.array(adapter.actions.low), np.array(adapter.actions.high)
+    if adapter.discrete or least.min() < -1 - 1e-6 or most.max() > 1 + 1e-6:
+        return
+    fills = ((least < -_NEARLY_ONE) & ~np.isclose(low, -1)) | ((most > _NEARLY_ONE) & ~np.isclose(high, 1))
+    if fills.any():
+        yield (
+            f"The demonstrations' actions fill [-1, 1], where the task's bounds are [{low[fills][0]:g}, "
+            f"{high[fills][0]:g}]. If they were stored scaled, as in Stable-Baselines3's buffers, add "
+            "demos.rescale_actions=true (--rescale-actions)."
+        )
 
 
 def require_finite(values: np.ndarray, lengths: np.ndarray, name: str) -> None:

@@ -25,8 +25,10 @@ class Demonstrations:
     # What the file holds, counted before any repair.
     contents: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def summary(self) -> list[str]:
         """Lines that say what was understood of the file and what was changed."""
         repairs = [f"repair: {repair}" for repair in self.repairs] or ["no repairs"]
-        return [f"demonstrations: {self.location}", *(f"  {line}" for line in (*self.contents, *repairs))]
+        lines = *self.contents, *repairs, *(f"warning: {warning}" for warning in self.warnings)
+        return [f"demonstrations: {self.location}", *(f"  {line}" for line in lines)]

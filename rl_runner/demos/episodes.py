@@ -23,6 +23,7 @@ class Episodes:
     # In shuffled or thinned data, the rows that the following row does not carry on from.
     gaps: np.ndarray | None
     repairs: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass
@@ -45,6 +46,7 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
             f"It has {counted(available, 'episode')}, fewer than the {wanted:,} asked for. "
             f"Set demos.episodes (for rlrun demos: --episodes) to {available} or less."
         )
+    common, shared_by_all = _common_length(np.diff(last, prepend=-1), _ends_whole(recording, available))
     last = last[:wanted]
     lengths = np.diff(last, prepend=-1)
     repairs = boundaries.repairs
@@ -66,12 +68,38 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
         if terminated[-1] and len(last) == available and not _ends_whole(recording, available):
             terminated[-1] = False
             repairs.append("the last episode may be cut off by the file's end: read as truncated")
+        if shared_by_all and terminated.any():
+            episodes = counted(terminated.sum(), "episode")
+            repairs.append(f"{episodes} with no end flag, all {common:,} steps long: read as truncated")
+            terminated[:] = False
         if terminated.any():
             episodes = counted(terminated.sum(), "episode")
             cause = f"shorter than {_limit(time_limit)}" if time_limit else "in a task with no time limit"
             repairs.append(f"{episodes} with no end flag, {cause}: read as terminated")
     gaps = None if boundaries.gaps is None else boundaries.gaps[: last[-1] + 1]
-    return Episodes(lengths, terminated, available, boundaries.has_final_observations, gaps, tuple(repairs))
+    warnings = []
+    if time_limit and lengths.max() > time_limit:
+        warnings.append(
+            f"episodes last up to {lengths.max():,} steps, beyond the time limit of {time_limit:,}; "
+            "check env.max_episode_steps"
+        )
+    tells_ends_apart = recording.exact_flags or (recording.timeouts is not None and recording.timeouts.any())
+    if not (tells_ends_apart or recording.gymnasium_flags) and (terminated & (lengths == common)).any():
+        warnings.append(
+            f"Most demonstrations last {common:,} steps and none longer, yet they count as terminated. "
+            "If they were cut there, flag those ends in 'timeouts' alone."
+        )
+    has_final = boundaries.has_final_observations
+    return Episodes(lengths, terminated, available, has_final, gaps, tuple(repairs), tuple(warnings))
+
+
+def _common_length(lengths: np.ndarray, last_is_whole: bool) -> tuple[int, bool]:
+    """The length at which most episodes seem to have been cut, or 0; and whether all were."""
+    longest = int(lengths.max())
+    if not last_is_whole and lengths[-1] < longest:
+        lengths = lengths[:-1]
+    count = np.count_nonzero(lengths == longest)
+    return (longest, count == len(lengths)) if longest > 1 and count > max(1, len(lengths) / 2) else (0, False)
 
 
 def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundaries:

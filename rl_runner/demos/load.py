@@ -20,6 +20,7 @@ from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.layouts import read_layout
 from rl_runner.demos.memory import require_memory
 from rl_runner.demos.recording import Recording, counted, last_rows
+from rl_runner.demos.unwritten import without_unwritten_rows
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, suggest
 
@@ -41,6 +42,7 @@ def load_demonstrations(
     episodes: int | None = None,
     allow_pickle: bool = False,
     need_rewards: bool = False,
+    rescale_actions: bool = False,
 ) -> Demonstrations:
     """The first `episodes` episodes of a file, a Minari folder or a Minari id, or all of them."""
     with _naming(path):
@@ -57,8 +59,12 @@ def load_demonstrations(
         # The headers cannot show how wide discrete observations become as one-hot rows.
         require_memory(int(lengths.sum()) * sum(leaf.size for leaf in adapter.leaves if leaf.one_hot), 0)
         obs = convert.inner_observations(recording.observations, adapter, lengths, "observations")
-        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths)
-        contents = _contents(source, found) + _endings(found, time_limit)
+        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths, rescale_actions)
+        warnings = [*recording.warnings, *found.warnings]
+        if not (rescale_actions or recording.exact_flags):
+            warnings += convert.scale_warnings(recording.actions, adapter)
+        fell = int(found.terminated.sum())
+        contents = (*_contents(source, found), f"{fell:,} terminated, {len(lengths) - fell:,} truncated")
         reward = None if recording.rewards is None else recording.rewards[: len(obs)].astype(np.float32)
         ended = last_rows(lengths)
         terminated = ended & np.repeat(found.terminated, lengths)
@@ -83,6 +89,7 @@ def load_demonstrations(
             location=source.location,
             contents=contents,
             repairs=tuple(repairs),
+            warnings=tuple(warnings),
         )
 
 
@@ -91,7 +98,9 @@ def describe_demonstrations(path: str, *, episodes: int | None, allow_pickle: bo
     with _naming(path):
         source = _read(path, episodes, allow_pickle)
         contents = _contents(source, find_episodes(source.recording, None, episodes))
-    lines = (*contents, convert.describe_shapes(source.recording))
+    recording = source.recording
+    notes = [*(f"repair: {repair}" for repair in recording.repairs), *(f"warning: {w}" for w in recording.warnings)]
+    lines = (*contents, convert.describe_shapes(recording), *notes)
     return [f"demonstrations: {source.location}", *(f"  {line}" for line in lines)]
 
 
@@ -127,7 +136,7 @@ def _read(text: str, episodes: int | None, allow_pickle: bool) -> _Source:
             "Name an npz or HDF5 file, or such a folder."
         )
     with open_archive(path, allow_pickle) as archive:
-        return _Source(location, read_layout(archive), partial(_hash_file, path))
+        return _Source(location, without_unwritten_rows(read_layout(archive)), partial(_hash_file, path))
 
 
 def _hash_file(path: Path) -> str:
@@ -152,15 +161,3 @@ def _contents(source: _Source, found: Episodes) -> tuple[str, ...]:
         f"layout: {recording.layout}",
         f"{counted(taken, 'episode')}{share}, {counted(steps, 'step')}, {returns}",
     )
-
-
-def _endings(found: Episodes, time_limit: int | None) -> tuple[str, ...]:
-    terminated = int(found.terminated.sum())
-    line = f"{terminated:,} terminated, {len(found.lengths) - terminated:,} truncated"
-    if time_limit is None or found.lengths.max() <= time_limit:
-        return (line,)
-    warning = (
-        f"warning: episodes last up to {found.lengths.max():,} steps, beyond the time limit of "
-        f"{time_limit:,}; check env.max_episode_steps"
-    )
-    return line, warning

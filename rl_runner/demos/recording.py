@@ -40,6 +40,7 @@ class Recording:
     # True where no flag needs a second look.
     exact_flags: bool = False
     repairs: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def split_parts(value: Any, path: str = "") -> Parts:

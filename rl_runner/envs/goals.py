@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from rl_runner.envs.goal_audit import GoalAudit
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.state import Stateful
@@ -25,7 +27,7 @@ def goal_leaves(adapter: Adapter) -> tuple[Leaf, Leaf] | None:
 class GoalFunction(Stateful):
     """Calls `compute_reward` or `compute_terminated` on a whole batch only while checks show that it may.
 
-    Some take a batch without complaint and answer wrongly.
+    Some take a batch without complaint and answer wrongly, and some take nothing but batches.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -38,9 +40,20 @@ class GoalFunction(Stateful):
         batched = self._batched(achieved, desired, infos) if self.takes_batches else None
         if batched is not None and self.calls > _FIRST_CHECKS and self.calls % _CHECK_EVERY:
             return batched
-        answers = np.array([*map(self._function, achieved, desired, infos)], np.float32).reshape(len(achieved))
+        answers = self._row_by_row(achieved, desired, infos)
         self.takes_batches = batched is not None and np.allclose(batched, answers, rtol=1e-5, atol=1e-7)
         return answers
+
+    def _row_by_row(self, *columns: np.ndarray) -> np.ndarray:
+        def answers(*rows: np.ndarray) -> np.ndarray:
+            return np.array([*map(self._function, *rows)], np.float32).reshape(len(columns[0]))
+
+        try:
+            return answers(*columns)
+        except Exception:
+            with suppress(Exception):
+                return answers(*(column[:, None] for column in columns))  # as batches of one
+            raise
 
     def _batched(self, achieved: np.ndarray, desired: np.ndarray, infos: np.ndarray) -> np.ndarray | None:
         try:
@@ -65,6 +78,7 @@ class Goals(Stateful):
         self._achieved, self._desired = leaves
         self.achieved, self.desired = self._achieved.columns, self._desired.columns
         self.reward = GoalFunction(reward)
+        self.audit = GoalAudit(GoalFunction(reward), *leaves)
         terminated = _method(env, "compute_terminated")
         self.terminated = GoalFunction(terminated) if terminated else None
 

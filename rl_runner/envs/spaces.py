@@ -41,6 +41,10 @@ class Leaf:
     def columns(self) -> slice:
         return slice(self.offset, self.offset + self.size)
 
+    @cached_property
+    def dims(self) -> tuple[int, ...]:
+        return tuple(self.shape)
+
     def pick(self, observation: Any) -> Any:
         for key in self.path:
             observation = observation[key]
@@ -97,6 +101,12 @@ class Adapter:
         return cls(leaves, _describe_actions(actions), absorbing)
 
     @classmethod
+    def of(cls, env: Any, env_id: str, absorbing: bool = False) -> Adapter:
+        for name in ("observation_space", "action_space"):
+            _require_space(getattr(env, name, None), name, env_id)
+        return cls.from_spaces(env.observation_space, env.action_space, absorbing)
+
+    @classmethod
     def from_description(cls, description: dict[str, Any]) -> Adapter:
         leaves = [Leaf(**leaf) for leaf in description["leaves"]]
         return cls(leaves, Actions(**description["actions"]), description["absorbing"])
@@ -111,6 +121,9 @@ class Adapter:
         for leaf in self.leaves:
             value = leaf.pick(raw)
             if leaf.one_hot or getattr(value, "shape", None) != (leaf.size,):
+                value = np.asarray(value)
+                if value.shape != leaf.dims and not same_layout(value.shape, leaf.dims):
+                    raise ValueError(f"an observation has shape {value.shape}, not {leaf.dims}")
                 value = leaf.encode(value).reshape(leaf.size)
             flat[leaf.columns] = value
         return flat
@@ -145,6 +158,25 @@ class Adapter:
             return (rows - self._low).astype(np.float32)
         radius = np.where(self.action_radius > 0, self.action_radius, 1)
         return ((rows - self.action_centre) / radius).astype(np.float32)
+
+
+def same_layout(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Whether two shapes put values in the same columns: equal but for axes of length 1, or one flattened."""
+    axes = [[length for length in shape if length != 1] for shape in (first, second)]
+    return math.prod(first) == math.prod(second) and (axes[0] == axes[1] or min(map(len, axes)) == 1)
+
+
+def _require_space(space: Any, name: str, env_id: str) -> None:
+    if type(space).__module__.startswith("gym."):
+        raise BadInput(
+            f"The {name} of {env_id} is the old gym package's, not Gymnasium's. Write `import gymnasium as gym` "
+            "and `from gymnasium import spaces`, and follow Gymnasium's reset() and step()."
+        )
+    if not isinstance(space, Space):
+        found = f"has no {name}" if space is None else f"has {space!r} as its {name}, which is not a space"
+        raise BadInput(
+            f"{env_id} {found}. In __init__, set self.{name} to a gymnasium.spaces.Box, Discrete or the like."
+        )
 
 
 def _collect_leaves(space: Space[Any], path: list[str | int], leaves: list[Leaf]) -> None:

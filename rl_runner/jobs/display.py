@@ -86,6 +86,7 @@ class JobMonitor:
             success = evaluation["success_rate"]
             self._score = f"  return {evaluation['return_mean']:.1f}"
             self._score += "" if success is None else f"  success {success:.2f}"
+            self._score += "" if evaluation.get("step", step) == step else f" (at step {evaluation['step']:,})"
         text = f"step {step:,}/{self._total:,}{self._score}{self._pace()}"
         if self._display.bars is not None:
             self._display.bars.update(self._bar, completed=step, text=text)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, chdir, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rl_runner.config.declarations import added_options
@@ -19,6 +21,7 @@ from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.claim import set_aside
 from rl_runner.runs.code_hash import code_hashes
 from rl_runner.runs.lock import RunLock
+from rl_runner.runs.manifest import saved_step
 from rl_runner.runs.provenance import describe_platform, git_commit
 from rl_runner.runs.results import Results
 from rl_runner.seeds import preserved_globals
@@ -31,6 +34,8 @@ from rl_runner.training.meter import Diverged
 from rl_runner.training.profile import Profile
 from rl_runner.training.remarks import Remarks
 
+_DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
+
 
 def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
     """`job`'s folder must have been claimed. Raises BadInput if another process has the run."""
@@ -39,10 +44,11 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
     allow_local_imports(job.module_folder)
     try:
         if job.action() == "restart":
-            with RunLock(job.run):
-                monitor.say(f"The earlier run is now in {set_aside(job.run)}")
-            claim_folder(job)
-        with RunLock(job.run) as lock, preserved_globals(), compute_settings(job.config["device"]["threads"]):
+            _start_over(job, monitor)
+        # The environment may change the current folder.
+        job = replace(job, path=str(job.run.path.absolute()))
+        threads = job.config["device"]["threads"]
+        with chdir(Path.cwd()), RunLock(job.run) as lock, preserved_globals(), compute_settings(threads):
             if job.action() == "skip":  # another process finished it meanwhile
                 return Outcome("skipped")
             return _Session(job, monitor, stop, lock).run()
@@ -50,8 +56,20 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
         return Outcome("failed", _write_error(error, job))
 
 
+def _start_over(job: Job, monitor: Monitor) -> None:
+    with RunLock(job.run):
+        if job.action() != "restart":  # the process that had the run has saved it meanwhile
+            return
+        cause = "warning: There is no checkpoint to go on from, so this run starts over. " * job.config["resume"]
+        monitor.say(f"{cause}The earlier run is now in {set_aside(job.run)}")
+    claim_folder(job)
+
+
 def _write_error(error: OSError, job: Job) -> str:
-    return f"Cannot write to {job.path}: {error.strerror}. The last checkpoint is intact; repeat the command to go on."
+    outlook = "The last checkpoint is intact; repeat the command to go on."
+    if saved_step(job.run.checkpoint_folder) is None:
+        outlook = "There is no checkpoint yet, so repeating the command starts over."
+    return f"Cannot write to {job.path}: {error.strerror}. {outlook}"
 
 
 class _Session:
@@ -78,9 +96,9 @@ class _Session:
             with ExitStack() as cleanup:
                 finished = self.train(cleanup)
             outcome = Outcome("finished" if finished else "interrupted")
-        except BadInput:
-            raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if isinstance(error, BadInput) and not self.started:
+                raise
             outcome = Outcome("failed", self.describe(error))
             self.write_log(traceback.format_exc())
         # A finished run whose extension could not even begin is still a finished run.
@@ -94,18 +112,23 @@ class _Session:
             self.loop.checkpoints.discard()
         return outcome
 
-    def describe(self, error: Exception) -> str:
+    def describe(self, error: BaseException) -> str:
         if self.started and self.loop:
             self.lock.step = self.loop.step
         if isinstance(error, Diverged):
             return str(error)
+        if isinstance(error, BadInput):
+            return f"At step {self.lock.step}: {error}"
         if isinstance(error, RunFailed):
             return f"At step {self.lock.step}, {error}." if self.started else f"Cannot resume: {error}."
         frames = traceback.extract_tb(error.__traceback__)
         if isinstance(error, OSError) and any("rl_runner/runs/" in frame.filename for frame in frames):
             return f"At step {self.lock.step}: {_write_error(error, self.job)}"
         place = f"{frames[-1].filename}, line {frames[-1].lineno}"
-        return f"At step {self.lock.step}, {type(error).__name__}: {error} ({place}; traceback in log.txt)"
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, SystemExit):
+            cause = f"sys.exit({error.code!r}) was called"
+        return f"At step {self.lock.step}, {cause} ({place}; traceback in log.txt)"
 
     def train(self, cleanup: ExitStack) -> bool:
         self.write_log(self.job.command)
@@ -113,6 +136,7 @@ class _Session:
             self.write_log(note)
         # What an earlier part of the run has read stays read.
         unread = Unread(self.record.get("unread_options", self.job.watched))
+        source = {"git_commit": git_commit(), "code": code_hashes(self.config)}  # while the current folder is ours
         agent = Agent(self.config, unread)
         cleanup.callback(agent.close)
         checkpoints = Checkpoints(self.folder.checkpoint_folder)
@@ -121,7 +145,7 @@ class _Session:
         if self.config["device"]["fast"] and agent.algorithm.device.type == "cpu" and (why := missing_kernels()):
             self.say(f"warning: {why}")
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
-        self.begin_record(platform, resumed=state is not None)
+        self.begin_record(platform, source, resumed=state is not None)
         if state is not None:
             if not loop.restore(state):
                 self.note_inexact(
@@ -146,9 +170,9 @@ class _Session:
             self.say(line)
         return finished
 
-    def begin_record(self, platform: dict[str, Any], resumed: bool) -> None:
-        job, before, code = self.job, self.record, code_hashes(self.config)
-        history = {"exact": True, "notes": [], "earlier_code": []}
+    def begin_record(self, platform: dict[str, Any], source: dict[str, Any], resumed: bool) -> None:
+        job, before, code = self.job, self.record, source["code"]
+        history: dict[str, Any] = {"exact": True, "notes": [], "warnings": [], "earlier_code": []}
         if resumed:
             history = {key: before.get(key, default) for key, default in history.items()}
             if before.get("code", code) != code:
@@ -159,8 +183,7 @@ class _Session:
             "error": None,
             "command": job.command,
             **platform,
-            "git_commit": git_commit(),
-            "code": code,
+            **source,
             **history,
             "added_options": added_options(self.config),
             "unread_options": before.get("unread_options", job.watched),
@@ -168,6 +191,10 @@ class _Session:
             "module_folder": job.module_folder,
             "launch_id": job.launch_id,
         }
+        # These were printed when the job was planned.
+        self.record["warnings"] = list(dict.fromkeys([*history["warnings"], *job.warnings]))
+        if not job.repeats:
+            self.record |= {"exact": False, "notes": list(dict.fromkeys([*history["notes"], _DOES_NOT_REPEAT]))}
         if resumed and (changed := differing_keys(platform, {key: before.get(key) for key in platform})):
             self.note_inexact("; ".join(f"{key} changed from {before.get(key)} to {platform[key]}" for key in changed))
 
@@ -183,8 +210,14 @@ class _Session:
         if self.remarks is not None:
             self.remarks.make(ended, self.say, self.write_log, self.note_inexact)
             self.record |= self.remarks.facts()
+        for warning in self.loop.agent.warnings if self.loop else []:
+            if warning not in self.record["warnings"]:
+                self.record["warnings"].append(warning)
+                self.say(f"warning: {warning}")
+                # At once, so that a kill does not lose it.
+                self.folder.write_record(self.record | {"status": "running", "step": step, "error": None})
         fresh = self.results.evaluations[self.evaluations_shown :]
         self.evaluations_shown += len(fresh)
         for row in fresh:
-            self.monitor.advance(row["step"], row)
+            self.monitor.advance(step, row)
         self.monitor.advance(step, None)

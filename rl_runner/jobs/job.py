@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.runs.code_hash import changed_parts
 from rl_runner.runs.folder import RunFolder
-from rl_runner.runs.manifest import saved_step
+from rl_runner.runs.manifest import manifest_paths, saved_step
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Job:
     notes: list[str] = field(default_factory=list)
     module_folder: str | None = None  # where the user's own modules are
     watched: dict[str, list[str]] = field(default_factory=dict)  # options that the user set, which a part should read
+    warnings: list[str] = field(default_factory=list)  # those among the notes that bear on the numbers
+    repeats: bool = True  # false if the environment was seen not to repeat itself from a seed
     # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -50,10 +53,14 @@ class Job:
         record, saved = run.read_record(), saved_step(run.checkpoint_folder)
         if record.get("status") != "finished":
             reached = max(saved or 0, int((run.last_evaluation() or {}).get("step", 0)))
-            return "skip" if wanted <= reached and wanted < run.read_config()["total_steps"] else "resume"
+            if wanted <= reached and wanted < run.read_config()["total_steps"]:
+                return "skip"
+            # Without a checkpoint it would begin at step 0, over whatever results it has.
+            has_results = reached or record.get("step") or _has_rows(run.train_file)
+            return "restart" if has_results and not manifest_paths(run.checkpoint_folder) else "resume"
         if wanted <= record["step"]:
             return "skip"
-        if not any(run.checkpoint_folder.glob("*.json")):
+        if not manifest_paths(run.checkpoint_folder):
             raise BadInput(
                 f"{run.path} cannot be extended: its replay was not kept (checkpoint.keep_buffer=false, or the "
                 "checkpoint folder was removed). Add resume=false to run it again from the start."
@@ -81,6 +88,12 @@ class Job:
             f"The source of the {' and the '.join(parts)} has changed since {', '.join(stale)} of "
             f"{self.run.path.parent} ran, so those numbers may be stale. Redo them with resume=false."
         )
+
+
+def _has_rows(table: Path) -> bool:
+    with suppress(OSError), table.open("rb") as file:
+        return bool(file.readline() and file.readline())
+    return False
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,13 @@ from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
 from rl_runner.jobs.job import Job
+from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
 from rl_runner.registry import KINDS, allow_local_imports
 from rl_runner.runs.claim import Placer, claim, readable_label
 from rl_runner.runs.code_hash import code_hashes
 from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.relocate import module_folder
 
 
 class Planner:
@@ -27,7 +29,7 @@ class Planner:
 
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
         config = composition.config
-        replay_bytes, notes = self._preflight.check(config)
+        found = self._preflight.check(config)
         label = readable_label(config, composition.parts, composition.changes)
         job = Job(
             config,
@@ -35,11 +37,13 @@ class Planner:
             label,
             shlex.join(["rlrun", *self._flags, *(argument for argument in arguments if not is_for_hydra(argument))]),
             code_hashes(config),
-            replay_bytes,
+            replay_bytes(config, found.adapter),
             composition.tuned,
-            [*composition.notes, *notes, *(f"warning: {warning}" for warning in warnings_for(config))],
+            [*composition.notes, *found.notes, *(f"warning: {warning}" for warning in warnings_for(config))],
             str(Path.cwd()) if _names_a_module(config) else None,
             watched=composition.watched,
+            warnings=found.warnings,
+            repeats=found.repeats,
         )
         job.action()  # refuses what cannot be extended or read
         return job
@@ -48,10 +52,9 @@ class Planner:
         """A job from a run's own files, wherever its folder is now."""
         config, record = run.read_config(), run.read_record()
         config["resume"], config["out"] = True, str(run.path.absolute().parents[2])
-        module_folder = record.get("module_folder")
-        allow_local_imports(module_folder)
+        allow_local_imports(modules := module_folder(run))
         config = upgraded(config, of_users=True)
-        replay_bytes, notes = self._preflight.check(config)
+        found = self._preflight.check(config)
         command = record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)]))
         hashes, tuned = code_hashes(config), record.get("tuned", {})
         return Job(
@@ -60,11 +63,13 @@ class Planner:
             run.path.parent.name,
             command,
             hashes,
-            replay_bytes,
+            replay_bytes(config, found.adapter),
             tuned,
-            notes,
-            module_folder,
+            found.notes,
+            modules,
             watched=record.get("unread_options", {}),
+            warnings=found.warnings,
+            repeats=found.repeats,
         )
 
 

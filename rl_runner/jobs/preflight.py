@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from rl_runner.buffers.rows import Layout
 from rl_runner.config.tree import Config
-from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
-from rl_runner.errors import BadInput, format_bytes, missing_extra
-from rl_runner.machine import total_memory
-from rl_runner.training.task import Task
+from rl_runner.errors import BadInput, missing_extra
+from rl_runner.jobs.memory import require_memory
+from rl_runner.jobs.probe import probe
+from rl_runner.runs.relocate import relocated
+from rl_runner.training.task import demonstrations_of
+
+_DOES_NOT_REPEAT = (
+    "The environment does not repeat itself from a seed, so neither will this run. "
+    "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
+)
 
 
 @dataclass(frozen=True)
-class _Findings:
-    row_bytes: int
+class Findings:
+    adapter: Adapter
+    repeats: bool
     demos: Config  # the file's absolute path and its hash
-    notes: list[str]
+    notes: list[str]  # all that there is to say
+    warnings: list[str]  # what bears on the numbers
 
 
 class Preflight:
@@ -30,53 +36,48 @@ class Preflight:
 
     def __init__(self, local: bool = True) -> None:
         self._local = local
-        self._by_task: dict[str, _Findings] = {}
+        self._by_task: dict[str, Findings] = {}
 
-    def check(self, config: Config) -> tuple[int, list[str]]:
-        """Completes `config["demos"]`. Returns the replay's final size, and what there is to say."""
+    def check(self, config: Config) -> Findings:
+        """Completes `config["demos"]`."""
         if config["log"]["tensorboard"] and find_spec("tensorboard") is None:
             raise missing_extra("log.tensorboard=true", "tensorboard")
-        _check_writable(Path(config["out"]).expanduser())
+        out, demos = Path(config["out"]).expanduser(), config["demos"]
+        _check_writable(out)
+        # Only a saved config has the hash, which then shows whether the file found is the same.
+        if demos["sha256"] and demos["path"] and Path(demos["path"]).is_absolute():
+            demos["path"] = str(relocated(Path(demos["path"]), out))
         task = (
             [config[key] for key in ("env", "demos", "reward")],
             config["algo"]["actions"],
             config["buffer"]["class"],
+            config["eval"]["on"],
+            config["eval"]["episodes"] > 0,
         )
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config)
         findings = self._by_task[key]
-        config["demos"].update(findings.demos)
+        demos.update(findings.demos)
 
-        capacity = config["buffer"]["capacity"]
-        if self._local and capacity * findings.row_bytes > total_memory():
-            raise BadInput(
-                f"buffer.capacity={capacity} would need {format_bytes(capacity * findings.row_bytes)} for "
-                f"{config['env']['id']}, and this machine has {format_bytes(total_memory())}. Lower buffer.capacity."
-            )
+        if self._local:
+            require_memory(config, findings.adapter)
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
             from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
-        return min(capacity, config["total_steps"]) * findings.row_bytes, findings.notes
+        return findings
 
 
-def _examine_task(config: Config) -> _Findings:
-    task = Task(config)
-    with closing(task.env):
-        demos = task.load_demonstrations()
-    if config["env"]["train_wrappers"]:
-        with closing(make_env(config["env"], training=False)) as env:
-            adapter = Adapter.from_spaces(env.observation_space, env.action_space, task.adapter.absorbing)
-        if (adapter.obs_dim, adapter.actions) != (task.adapter.obs_dim, task.adapter.actions):
-            raise BadInput(
-                "env.train_wrappers changes the observation or action space, so the policy could not be "
-                "evaluated. Move that wrapper to env.wrappers."
-            )
-    row_bytes = 4 * Layout(task.adapter).width
+def _examine_task(config: Config) -> Findings:
+    trial = probe(config)
+    warnings = [*trial.warnings, *([] if trial.repeats else [_DOES_NOT_REPEAT])]
+    notes = [f"warning: {warning}" for warning in warnings]
+    demos = demonstrations_of(config, trial.adapter, trial.time_limit)
     if demos is None:
-        return _Findings(row_bytes, {}, [])
-    return _Findings(row_bytes, {"path": demos.location, "sha256": demos.sha256}, demos.summary())
+        return Findings(trial.adapter, trial.repeats, {}, notes, warnings)
+    found = {"path": demos.location, "sha256": demos.sha256}
+    return Findings(trial.adapter, trial.repeats, found, notes + demos.summary(), [*warnings, *demos.warnings])
 
 
 def _check_writable(out: Path) -> None:

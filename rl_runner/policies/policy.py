@@ -6,6 +6,7 @@ import copy
 import io
 import os
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
 from rl_runner.registry import allow_local_imports, part_class
 from rl_runner.runs.folder import refuse_newer, single_run
+from rl_runner.runs.relocate import module_folder
 
 POLICY_FORMAT = 1
 
@@ -68,12 +70,19 @@ def load_policy(run: str | os.PathLike[str], which: str = "last") -> Policy:
     path = Path(run)
     if not path.is_file():
         folder = single_run(path)
-        allow_local_imports(folder.read_record().get("module_folder"))
+        allow_local_imports(module_folder(folder))
         path = folder.policy_file(which)
     if not path.exists():
-        raise BadInput(f"{path} does not exist: a run saves its policies from its first evaluation on.")
+        raise BadInput(
+            f"{path} does not exist: a run saves its policies from its first evaluation on, "
+            "and with eval.episodes=0 only the last."
+        )
+    return read_policy(path.read_bytes, path)
+
+
+def read_policy(read: Callable[[], bytes], path: Path) -> Policy:
     try:
-        file = io.BytesIO(path.read_bytes())
+        file = io.BytesIO(read())
         # torch.load ignores the archive's checksums, so a flipped bit would pass as a weight.
         if zipfile.ZipFile(file).testzip():
             raise zipfile.BadZipFile

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import closing
-
 import numpy as np
 
 from rl_runner.config.compose import override_saved
 from rl_runner.config.tree import Config
-from rl_runner.envs.make import make_env
+from rl_runner.envs.child import call_in_child, wants_child
+from rl_runner.envs.make import read_spaces
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.policies.policy import Policy
 
+_EPISODES = 10  # for a run that had no evaluations
 _TRAINING_ONLY = {
     "normalize_obs": "the policy carries its own normalisation. Drop it",
     "train_wrappers": "those apply in training only. Use env.wrappers",
@@ -29,7 +29,7 @@ def trial_config(policy: Policy, overrides: list[str], seed: int | None, episode
     _check_spaces(policy, config["env"], overrides)
     return config | {
         "seed": saved["seed"] if seed is None else seed,
-        "eval": saved["eval"] | {"episodes": episodes or saved["eval"]["episodes"]},
+        "eval": saved["eval"] | {"episodes": episodes or saved["eval"]["episodes"] or _EPISODES},
     }
 
 
@@ -55,8 +55,9 @@ def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
 
 
 def _adapter(config: Config, policy: Policy) -> Adapter:
-    with closing(make_env(config, training=False)) as env:
-        return Adapter.from_spaces(env.observation_space, env.action_space, policy.adapter.absorbing)
+    arguments = config, policy.adapter.absorbing
+    alone = wants_child(policy.config | {"env": config})
+    return call_in_child(read_spaces, *arguments) if alone else read_spaces(*arguments)
 
 
 def _layout(adapter: Adapter) -> str:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from rl_runner.config.tree import Config
-from rl_runner.envs.make import make_env
+from rl_runner.envs.make import opened_env
+from rl_runner.envs.stepper import Step
 from rl_runner.errors import BadInput, import_extra
-from rl_runner.policies.evaluate import Step, play, score
+from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import require_suffix, require_writable, writing
 from rl_runner.policies.policy import Policy
 from rl_runner.policies.renderer import Renderer
@@ -31,11 +32,11 @@ class Camera:
             self._ffmpeg = import_extra("imageio_ffmpeg", "--video", "video").get_ffmpeg_exe()
         except RuntimeError as error:
             raise BadInput("--video found no ffmpeg. Install it, or point IMAGEIO_FFMPEG_EXE at it.") from error
-        self._path, self._renderer = path, Renderer()
+        self._path, self._renderer = path.absolute(), Renderer()  # an environment may change the current folder
 
     def film(self, policy: Policy, config: Config) -> dict[str, Any] | None:
         """Scores the policy as evaluation does, with a frame for every reset and step."""
-        with closing(make_env(config["env"], training=False)) as env:
+        with opened_env(config["env"], training=False) as env:
             self._renderer.check(env, config["env"]["id"])
         return score(self._filmed(play(policy, config, render_mode="rgb_array")))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import io
+import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,8 @@ from rl_runner.runs.manifest import Damaged, Manifest, manifest_paths, read_mani
 
 if TYPE_CHECKING:
     from rl_runner.buffers.replay import ReplayBuffer
+
+_OWN_FILE = re.compile(r"\.?\d{8}(\.json|-state\.pt|-replay-\d+\.bin)(\.tmp)?")
 
 
 class Checkpoints:
@@ -62,7 +65,7 @@ class Checkpoints:
         needed = {entry["file"] for m in manifests for entry in (m, m["state"], *m["segments"])}
         # Manifests first, so that none is ever left without its files.
         for path in sorted(self.folder.iterdir(), key=lambda path: path.suffix != ".json"):
-            if path.name not in needed:
+            if path.name not in needed and _OWN_FILE.fullmatch(path.name):
                 with suppress(OSError):
                     path.unlink()
 

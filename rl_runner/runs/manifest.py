@@ -20,8 +20,8 @@ class Damaged(Exception):
 
 
 def manifest_paths(folder: Path) -> list[Path]:
-    """Newest first."""
-    return sorted(folder.glob("[0-9]*.json"), reverse=True)
+    """Newest first. Other files, such as a sync tool's copies, are not ours."""
+    return sorted(folder.glob(f"{'[0-9]' * 8}.json"), reverse=True)
 
 
 def _checksum(manifest: Manifest) -> str:

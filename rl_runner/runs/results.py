@@ -15,6 +15,11 @@ from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
 from rl_runner.runs.tensorboard import EventWriter
 
 
+def as_tensor(content: bytes) -> torch.Tensor:
+    """The form in which a checkpoint holds a file."""
+    return torch.from_numpy(np.frombuffer(content, np.uint8).copy())
+
+
 class Results:
     def __init__(self, folder: RunFolder, tensorboard: bool) -> None:
         self.folder = folder
@@ -45,16 +50,16 @@ class Results:
         if self._events is not None:
             self._events.training(step, values)
 
+    def add_policy(self, step: int, policy: bytes, which: str = "last") -> None:
+        self.evaluated_step, self._policies[which] = step, policy
+        write_atomically(self.folder.policy_file(which), policy)
+
     def add_evaluation(self, row: dict[str, Any], policy: bytes, may_be_best: bool) -> None:
         self.evaluations.append(row)
-        self.evaluated_step = row["step"]
-        kinds = ["last"]
+        self.add_policy(row["step"], policy)
         if may_be_best and row["return_mean"] >= self._best_return:
             self._best_return = row["return_mean"]
-            kinds.append("best")
-        for which in kinds:
-            self._policies[which] = policy
-            write_atomically(self.folder.policy_file(which), policy)
+            self.add_policy(row["step"], policy, "best")
         self._write_evaluations()
         if self._events is not None:
             self._events.evaluation(row)
@@ -86,13 +91,14 @@ class Results:
         self.flush(durably=True)
         return {
             "evaluations": self.evaluations,
+            "evaluated_step": self.evaluated_step,
             "best_return": self._best_return,
-            "policies": {k: torch.from_numpy(np.frombuffer(v, np.uint8).copy()) for k, v in self._policies.items()},
+            "policies": {which: as_tensor(policy) for which, policy in self._policies.items()},
             "train_bytes": self._train_bytes,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.evaluations, self._best_return = state["evaluations"], state["best_return"]
-        self.evaluated_step = self.evaluations[-1]["step"] if self.evaluations else -1
+        self.evaluated_step = state.get("evaluated_step", self.evaluations[-1]["step"] if self.evaluations else -1)
         self._policies = {which: policy.numpy().tobytes() for which, policy in state["policies"].items()}
         self._train_bytes = state["train_bytes"]

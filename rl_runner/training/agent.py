@@ -22,6 +22,7 @@ from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_gl
 from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
+from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.learner import Learner
 from rl_runner.training.task import Task, demos_seed_replay
 
@@ -49,9 +50,14 @@ class Agent(Stateful):
             setup if demos_seed_replay(config) else replace(setup, demos=None)
         )
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
-        self.collector = Collector(setup, task.env, *parts)
+        self.collector = Collector(setup, task.stepper, *parts)
         self.learner = Learner(setup, *parts)
+        self.evaluator = Evaluator(config, task)
         self._config = config
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._task.warnings
 
     def step(self) -> dict[str, float] | None:
         """One environment step, after which the learner owes what the schedule says. Returns an episode's log."""
@@ -76,4 +82,4 @@ class Agent(Stateful):
         return exact
 
     def close(self) -> None:
-        self._task.env.close()
+        self._task.close()

@@ -6,18 +6,18 @@ import struct
 import zlib
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
-from rl_runner.envs.checks import require_finite, success_of
+from rl_runner.envs.checks import require_finite
 from rl_runner.envs.goals import goal_leaves
+from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
-from rl_runner.seeds import derive_seed, seed_globals
+from rl_runner.seeds import derive_seed
 from rl_runner.state import Stateful
 
 _ONE = np.ones((), np.float32)
@@ -30,13 +30,13 @@ class Collector(Stateful):
     def __init__(
         self,
         setup: Setup,
-        env: gymnasium.Env,
+        stepper: Stepper,
         algorithm: Algorithm,
         buffer: ReplayBuffer,
         reward: RewardSource,
         normalizer: Normalizer | None,
     ) -> None:
-        self._env, self._adapter, self._normalizer = env, setup.adapter, normalizer
+        self._stepper, self._adapter, self._normalizer = stepper, setup.adapter, normalizer
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
         self._seed, self._warmup_steps = setup.config["seed"], algorithm.options.warmup_steps
         self._goals = goal_leaves(setup.adapter)
@@ -68,7 +68,7 @@ class Collector(Stateful):
         if self._goals:
             gap = self._obs[self._goals[0].columns] - self._obs[self._goals[1].columns]
             self.closest_to_goal = min(self.closest_to_goal, float(gap.dot(gap)) ** 0.5)
-        return self._end_episode(info) if terminated or truncated else None
+        return self._end_episode() if terminated or truncated else None
 
     def _choose_action(self) -> np.ndarray:
         adapter = self._adapter
@@ -85,18 +85,13 @@ class Collector(Stateful):
         return np.minimum(np.maximum(action, _MINUS_ONE), _ONE)
 
     def _reset(self) -> None:
-        seed = derive_seed(self._seed, "training", self.episodes)
-        seed_globals(seed)
-        raw, _ = self._env.reset(seed=seed)
-        self._obs = require_finite(self._adapter.observation(raw), "the environment's observation")
+        _, self._obs = self._stepper.reset(derive_seed(self._seed, "training", self.episodes))
         self.checksum = zlib.crc32(self._obs.data)
 
     def _advance(self, action: np.ndarray) -> tuple[float, bool, bool, dict[str, Any]]:
-        raw, reward, terminated, truncated, info = self._env.step(self._adapter.env_action(action))
-        number = require_finite(float(np.asarray(reward).item()), "the environment's reward")
-        self._obs = require_finite(self._adapter.observation(raw), "the environment's observation")
-        self.checksum = zlib.crc32(self._obs.tobytes() + struct.pack("d", number), self.checksum)
-        return number, bool(terminated), bool(truncated), info
+        _, self._obs, reward, terminated, truncated, info = self._stepper.step(self._adapter.env_action(action))
+        self.checksum = zlib.crc32(self._obs.tobytes() + struct.pack("d", reward), self.checksum)
+        return reward, terminated, truncated, info
 
     def _begin_episode(self) -> None:
         self.episodes += 1
@@ -107,11 +102,11 @@ class Collector(Stateful):
         if self._normalizer is not None:
             self._normalizer.observe(self._obs)
 
-    def _end_episode(self, info: dict[str, Any]) -> dict[str, float]:
+    def _end_episode(self) -> dict[str, float]:
         self.episode_over = True
         self._algorithm.end_episode()
         log = {"episode_return": self.episode_return, "episode_length": self.episode_length}
-        if (success := success_of(info)) is not None:
+        if (success := self._stepper.success) is not None:
             log["episode_success"] = success
         if self._goals:
             log["episode_goal_distance"] = self.closest_to_goal
@@ -141,5 +136,5 @@ class Collector(Stateful):
             return True
         if not self.episode_over:
             self._buffer.abandon_episode()
-            self._end_episode({})
+            self._end_episode()
         return False

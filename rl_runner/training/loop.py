@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_runner.config.tree import Config
-from rl_runner.policies.evaluate import play, score
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.results import Results
 from rl_runner.stop import StopRequest
@@ -37,13 +36,22 @@ class Loop:
     def step(self) -> int:
         return self.agent.collector.step
 
+    @property
+    def _policy_taken(self) -> bool:
+        """Whether this step's policy has been evaluated, or waits to be."""
+        waiting = self.agent.evaluator.waiting
+        return (waiting[-1].step if waiting else self.results.evaluated_step) == self.step
+
     def run(self) -> bool:
         """Train to `total_steps` and return True, or save and return False when asked to stop."""
         self._train()
         self.save()
-        # After the last save, so that extending the run drops this evaluation.
-        if not self.stop.signal and self.results.evaluated_step != self.step:
-            self.evaluate(on_schedule=False)
+        # After the last save, so that extending the run drops an evaluation that is off the schedule, and
+        # re-enters an episode that one on the training environment cuts short.
+        if not self.stop.signal and not self._policy_taken:
+            self._take_policy()
+        while self.agent.evaluator.waiting and not self.stop.signal:
+            self.evaluate()
         done = self.step >= self.config["total_steps"] and not self.agent.learner.owed
         return done and self.results.evaluated_step == self.step
 
@@ -51,6 +59,7 @@ class Loop:
         config, agent, collector, learner = self.config, self.agent, self.agent.collector, self.agent.learner
         log_every, eval_every = config["log"]["every"], config["eval"]["every"]
         save_every = config["checkpoint"]["every_seconds"]
+        waiting, waits_for_episode = agent.evaluator.waiting, agent.evaluator.interrupts
         next_report, next_save = 0.0, time.monotonic() + save_every
         while not self.stop.signal:
             step = collector.step
@@ -59,8 +68,10 @@ class Loop:
             elif step % log_every == 0 and step != self.logged_step:
                 self.results.log(step, learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
                 self.logged_step = step
-            elif step % eval_every == 0 and step != self.results.evaluated_step:
-                self.evaluate(on_schedule=True)
+            elif step % eval_every == 0 and not self._policy_taken:
+                self._take_policy()
+            elif waiting and (collector.episode_over or not waits_for_episode):
+                self.evaluate()
             elif step >= config["total_steps"]:
                 return
             elif episode := agent.step():
@@ -74,14 +85,23 @@ class Loop:
                 self.save()
                 next_save = time.monotonic() + save_every
 
-    def evaluate(self, on_schedule: bool) -> None:
+    def _take_policy(self) -> None:
         self.agent.learner.meter.settle()
-        policy = self.agent.policy()
-        scores = score(play(policy, self.config), lambda: self.stop.signal)
+        self.agent.evaluator.waiting.append(self.agent.policy())
+
+    def evaluate(self) -> None:
+        """The policy that has waited longest."""
+        evaluator, options = self.agent.evaluator, self.config["eval"]
+        policy = evaluator.waiting[0]
+        if not options["episodes"]:
+            self.results.add_policy(evaluator.waiting.pop(0).step, policy.to_bytes())
+            return
+        scores = evaluator.score(policy, lambda: self.stop.signal)
         self.report(self.step)
         if scores is not None:
-            row = {"step": self.step, **scores, "wall_time": round(time.monotonic() - self.clock_zero, 3)}
-            self.results.add_evaluation(row, policy.to_bytes(), may_be_best=on_schedule)
+            row = {"step": policy.step, **scores, "wall_time": round(time.monotonic() - self.clock_zero, 3)}
+            self.results.add_evaluation(row, policy.to_bytes(), may_be_best=policy.step % options["every"] == 0)
+            evaluator.waiting.pop(0)
             self.report(self.step)
 
     def save(self) -> None:
@@ -89,6 +109,7 @@ class Loop:
         state = {
             "agent": self.agent.state_dict(),
             "results": self.results.state_dict(),
+            "waiting": self.agent.evaluator.state(self.step),
             "logged_step": self.logged_step,
             "wall_time": time.monotonic() - self.clock_zero,
         }
@@ -98,6 +119,7 @@ class Loop:
         """False if the episode under way could not be re-entered."""
         exact = self.agent.restore(state["agent"])
         self.results.load_state_dict(state["results"])
+        self.agent.evaluator.restore(state.get("waiting", []))
         self.logged_step = state["logged_step"]
         self.clock_zero = time.monotonic() - state["wall_time"]
         return exact

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import chdir
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,8 +11,9 @@ import numpy as np
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.make import make_env, time_limit
+from rl_runner.envs.make import close_env, make_env, time_limit, wrapped, wrapper_warnings
 from rl_runner.envs.spaces import Adapter
+from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -25,12 +28,34 @@ def demos_seed_replay(config: Config) -> bool:
 class Task:
     def __init__(self, config: Config) -> None:
         self._config, env_id = config, config["env"]["id"]
-        self.env = make_env(config["env"], training=True)
-        absorbing = config["reward"].get("absorbing") is True
-        self.adapter = Adapter.from_spaces(self.env.observation_space, self.env.action_space, absorbing)
-        self._check_actions()
-        self._check_bounds()
-        self.goals = Goals(self.env, self.adapter, env_id) if declarations(config)["buffer"].needs_goals else None
+        self.made_in = Path.cwd()  # which the environment may change
+        self.env = self.scored_env = make_env(config["env"], training=False)
+        try:
+            self.env = wrapped(self.scored_env, config["env"], "train_wrappers")
+            self.adapter = Adapter.of(self.env, env_id, config["reward"].get("absorbing") is True)
+            self._check_actions()
+            self._check_bounds()
+            self._check_train_wrappers()
+            needs_goals = declarations(config)["buffer"].needs_goals
+            self.goals = Goals(self.env, self.adapter, env_id) if needs_goals else None
+        except BadInput:
+            self.close()
+            raise
+        self.stepper = Stepper(self.env, self.adapter, config["eval"]["success"])
+        self._warnings = list(wrapper_warnings(self.scored_env, self.env))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What has been seen so far that bears on the run's numbers."""
+        about_goals = self.goals.audit.warning if self.goals else None
+        return [*self._warnings, about_goals] if about_goals else self._warnings
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.append(text)
+
+    def close(self) -> None:
+        close_env(self.env)
 
     def _check_actions(self) -> None:
         algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"
@@ -49,23 +74,37 @@ class Task:
                 "Use env.normalize_obs=true."
             )
 
-    def load_demonstrations(self) -> Demonstrations | None:
-        options = self._config["demos"]
-        if options["path"] is None:
-            return None
-        from rl_runner.demos.load import load_demonstrations  # most runs need not wait for h5py
-
-        demos = load_demonstrations(
-            options["path"],
-            self.adapter,
-            time_limit(self.env),
-            episodes=options["episodes"],
-            allow_pickle=options["allow_pickle"],
-            need_rewards=demos_seed_replay(self._config),
-        )
-        if options["sha256"] not in (None, demos.sha256):
+    def _check_train_wrappers(self) -> None:
+        scored = Adapter.of(self.scored_env, self._config["env"]["id"], self.adapter.absorbing)
+        if (scored.obs_dim, scored.actions) != (self.adapter.obs_dim, self.adapter.actions):
             raise BadInput(
-                f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "
-                "Restore the file, or start a new run with it."
+                "env.train_wrappers changes the observation or action space, so the policy could not be "
+                "evaluated. Move that wrapper to env.wrappers."
             )
-        return demos
+
+    def load_demonstrations(self) -> Demonstrations | None:
+        with chdir(self.made_in):
+            return demonstrations_of(self._config, self.adapter, time_limit(self.env))
+
+
+def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:
+    options = config["demos"]
+    if options["path"] is None:
+        return None
+    from rl_runner.demos.load import load_demonstrations  # most runs need not wait for h5py
+
+    demos = load_demonstrations(
+        options["path"],
+        adapter,
+        limit,
+        episodes=options["episodes"],
+        allow_pickle=options["allow_pickle"],
+        need_rewards=demos_seed_replay(config),
+        rescale_actions=options["rescale_actions"],
+    )
+    if options["sha256"] not in (None, demos.sha256):
+        raise BadInput(
+            f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "
+            "Restore the file, or start a new run with it."
+        )
+    return demos

@@ -1,0 +1,105 @@
+"""Holds an object in a new process, for simulators that allow one instance to a process."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, TypeVar, cast
+
+from rl_runner.config.tree import Config
+from rl_runner.errors import BadInput, RunFailed
+
+Held = TypeVar("Held")
+
+_SECONDS_TO_CLOSE = 30
+
+
+def makes_copies(config: Config) -> bool:
+    return bool(config["eval"]["on"] == "copy" and config["eval"]["episodes"])
+
+
+def wants_child(config: Config) -> bool:
+    """Whether to look at the environment elsewhere. If its run makes no copy, a process may get only one, ever."""
+    return not makes_copies(config) and config["env"]["id"].rpartition(":")[0] not in ("", "__main__")
+
+
+def call_in_child(function: Callable[..., Held], *args: Any) -> Held:
+    with in_child(nullcontext, function) as held:
+        return held.__call__(*args)  # type: ignore[operator]
+
+
+@contextmanager
+def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) -> Iterator[Held]:
+    """Like `with opener(*args)`, but only the object's methods can be used, and all values are pickled."""
+    ours, theirs = Pipe()
+    with theirs:
+        # Not forked, which would share the parent's simulator. In a session of its own, Ctrl-C is left to the parent.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    try:
+        with ours:
+            proxy = _Proxy(ours)
+            proxy.ask(opener, *args)
+            yield cast(Held, proxy)
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_SECONDS_TO_CLOSE)
+        process.kill()
+        process.wait()
+
+
+class _Proxy:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def ask(self, *request: Any) -> Any:
+        try:
+            self._connection.send(request)
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            raise RunFailed("the environment's own process ended without an answer") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return partial(self.ask, method)
+
+
+def _serve(connection: Connection) -> None:
+    """Until the parent closes the pipe, or dies."""
+    try:
+        opener, *args = connection.recv()
+        with opener(*args) as held:
+            connection.send(None)
+            while (request := _next_request(connection)) is not None:
+                connection.send(getattr(held, request[0])(*request[1:]))
+    except (BadInput, RunFailed) as error:
+        connection.send(error)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
+        connection.send(RunFailed(f"the environment's own process raised {cause}"))
+
+
+def _next_request(connection: Connection) -> Any:
+    try:
+        return connection.recv()
+    except EOFError:
+        return None
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        _serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,61 @@
+"""Refuses a run that cannot fit in this machine's memory, from its config alone."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from rl_runner.buffers.rows import Layout, planned_rows
+from rl_runner.config.declarations import option_rules
+from rl_runner.config.tree import Config, lookup, show
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput, format_bytes
+from rl_runner.machine import total_memory
+from rl_runner.rules import WIDTHS
+
+_WEIGHT_BYTES = 24  # six float32: the weight, its gradient, the optimiser's state, and a checkpoint's copies
+_LAYER_BYTES = 4000  # Python's objects
+# Options that give a network its outputs, or multiply it.
+_OUTPUTS = {"algo.encoder_hidden": "algo.embedding", "reward.hidden": "reward.features"}
+_COPIES = {"algo.critic_hidden": "algo.critics"}
+
+
+def replay_bytes(config: Config, adapter: Adapter) -> int:
+    return planned_rows(config, adapter) * 4 * Layout(adapter).width
+
+
+def require_memory(config: Config, adapter: Adapter) -> None:
+    replay, networks, total = replay_bytes(config, adapter), _network_bytes(config, adapter), total_memory()
+    if replay + sum(networks.values()) <= total:
+        return
+    limit = f"for {config['env']['id']}, and this machine has {format_bytes(total)}"
+    if replay >= sum(networks.values()):
+        raise BadInput(
+            f"With total_steps={config['total_steps']}, buffer.capacity={config['buffer']['capacity']} would need "
+            f"{format_bytes(replay)} {limit}. Lower buffer.capacity."
+        )
+    raise BadInput(
+        f"The networks would need at least {format_bytes(sum(networks.values()))} {limit}. "
+        f"Lower one of {max(networks, key=networks.__getitem__)}."
+    )
+
+
+def _network_bytes(config: Config, adapter: Adapter) -> dict[str, int]:
+    """A lower bound for each option that lists widths, by the settings that decide it."""
+    rules = option_rules(config)
+    keys = [key for key, rule in rules.items() if rule is WIDTHS and lookup(config, key)]
+    if "algo.critic_hidden" in keys:
+        keys.remove("algo.hidden")  # it only gives the others their default
+    needs: dict[str, int] = {}
+    for key in keys:
+        in_algo = key.startswith("algo.")
+        factors = [_OUTPUTS.get(key, ""), _COPIES.get(key, ""), "network.expansion" * in_algo, "algo.batch_size"]
+        found = {name: lookup(config, name) for name in factors if name in rules and lookup(config, name)}
+        outputs, copies, expansion, rows = (found.get(name, 0) for name in factors)
+        widths = [adapter.obs_dim, *lookup(config, key), outputs or 1]
+        weights = sum((below + 1) * width for below, width in pairwise(widths))
+        weights += sum(2 * expansion * width**2 for width in widths[1:-1])
+        each = weights * _WEIGHT_BYTES + len(widths) * _LAYER_BYTES + 4 * rows * sum(widths)
+        leader = "algo.hidden" if in_algo and lookup(config, key) == config["algo"]["hidden"] else key
+        settings = ", ".join(f"{name}={show(lookup(config, name))}" for name in (leader, *found))
+        needs[settings] = needs.get(settings, 0) + each * (copies or 1)
+    return needs

@@ -1,0 +1,199 @@
+"""Tries an environment for a few steps before a run: its interface, whether it repeats, whether a copy disturbs it."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import random
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import chdir, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rl_runner.config.env_ids import env_class
+from rl_runner.config.tree import Config
+from rl_runner.envs.checks import EnvFault, success_of
+from rl_runner.envs.child import call_in_child, makes_copies, wants_child
+from rl_runner.envs.make import layers, time_limit
+from rl_runner.envs.spaces import Adapter
+from rl_runner.envs.stepper import Stepper, new_player, seed_host
+from rl_runner.errors import BadInput
+from rl_runner.training.task import Task
+
+# Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.
+_FEWEST_STEPS, _MOST_STEPS, _SECONDS = 20, 200, 1.0
+# Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
+_FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
+
+_OTHER_PLACES = (
+    "Add eval.on=process to evaluate in another process, eval.on=training_env to evaluate between training "
+    "episodes, or eval.episodes=0 for no evaluation."
+)
+
+
+@dataclass
+class Trial:
+    adapter: Adapter
+    time_limit: int | None
+    warnings: list[str]
+    rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
+    error: str | None  # what the environment raised
+    repeats: bool = True
+
+
+def probe(config: Config) -> Trial:
+    first = _trial(config)
+    if first.error:  # the run will meet it too, and keep the traceback
+        return first
+    steps, copies = len(first.rows), makes_copies(config)
+    copy_after = int(np.append(first.rows[:-1, -1], 1).argmax()) // 2 + 1 if copies else None  # in mid-episode
+    plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
+    while len(beside) < _FEWEST_PAIRS or (len(beside) < _MOST_PAIRS and time.monotonic() < deadline):
+        other = _again(config, steps, copy_after)
+        if other.error and copies:
+            raise _disturbed(config, f"training's instance raised {other.error}")
+        if not beside and np.array_equal(other.rows, first.rows):
+            return first
+        alone = _again(config, steps, None) if copies else other
+        plain.append(alone.rows)
+        beside.append(other.rows)
+        if alone.error or not copies or not _set_apart(plain, beside):
+            first.repeats = False
+            return first
+    raise _disturbed(config, "training's episode went on differently, as if the two shared one simulator")
+
+
+def _again(config: Config, steps: int, copy_after: int | None) -> Trial:
+    try:
+        return _trial(config, steps, copy_after)
+    except BadInput as error:
+        if isinstance(error.__cause__, EnvFault):
+            raise
+        advice = _OTHER_PLACES if makes_copies(config) else "Let its close() release what it holds."
+        raise BadInput(f"A second instance of the environment failed. {error}\n{advice}") from error
+
+
+def _disturbed(config: Config, effect: str) -> BadInput:
+    return BadInput(
+        f"Evaluating on a copy of {config['env']['id']} would disturb training: after a copy was used and closed, "
+        f"{effect}.\n{_OTHER_PLACES}"
+    )
+
+
+def _set_apart(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+    """Whether some value differs between two groups of trials by much more than within them."""
+    a, b = np.array(first), np.array(second)
+    gap = np.maximum(a.min(0) - b.max(0), b.min(0) - a.max(0))
+    return bool((gap > 2 * (np.ptp(a, axis=0) + np.ptp(b, axis=0))).any())
+
+
+def _trial(config: Config, steps: int | None = None, copy_after: int | None = None) -> Trial:
+    arguments = config, steps, copy_after
+    return call_in_child(_play, *arguments) if wants_child(config) else _play(*arguments)
+
+
+def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
+    env_class(config["env"]["id"])  # which may import torch
+    with chdir(Path.cwd()), _seeded_globals(), closing(Task(config)) as task:
+        rows, error = [], None
+        try:
+            for row in itertools.islice(_rows(task.stepper, task.adapter, to_the_end=steps is None), steps):
+                rows.append(row)
+                if len(rows) == copy_after:
+                    _use_a_copy(config, task)
+            task.stepper.reset(0)  # a lost connection may show only here
+        except BadInput:
+            raise
+        except (Exception, SystemExit) as raised:
+            error = f"{type(raised).__name__}: {raised}"
+            # Once a copy has been at work, the fault may be its doing.
+            disturbed = copy_after is not None and len(rows) >= copy_after
+            if not disturbed and (fault := raised if isinstance(raised, EnvFault) else _fault_within(task.env)):
+                raise _unusable(config, fault) from fault
+        return Trial(task.adapter, time_limit(task.env), task.warnings, np.array(rows), error)
+
+
+def _unusable(config: Config, fault: EnvFault) -> BadInput:
+    return BadInput(f"Cannot train on {config['env']['id']}: {fault}.")
+
+
+def _use_a_copy(config: Config, task: Task) -> None:
+    """As an evaluation would."""
+    with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
+        try:
+            with new_player(config, task.adapter, 0) as player:
+                player.begin(1000)
+                player.act(_action(task.adapter, np.random.default_rng(1)))
+                player.begin(1001)
+        except EnvFault as fault:
+            raise _unusable(config, fault) from fault
+        except BadInput:
+            raise
+        except Exception as error:
+            raise BadInput(f"Beside the first, it raised {type(error).__name__}: {error}.") from error
+
+
+def _rows(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Iterator[np.ndarray]:
+    """Random steps, the same each time. With `to_the_end` it stops by itself."""
+    rng, deadline, ended = np.random.default_rng(0), time.monotonic() + _SECONDS, True
+    for step in range(1, _MOST_STEPS + 1):
+        if ended:
+            _, obs = stepper.reset(step)
+        _, next_obs, reward, terminated, truncated, info = stepper.step(_action(adapter, rng))
+        success_of(info)
+        ended = terminated or truncated
+        yield np.concatenate([obs, next_obs, [reward, ended]])
+        obs = next_obs
+        if to_the_end and ((ended and step >= _FEWEST_STEPS) or (step > 2 and time.monotonic() > deadline)):
+            return
+
+
+def _action(adapter: Adapter, rng: np.random.Generator) -> Any:
+    size = adapter.action_dim
+    return adapter.env_action(rng.integers(size) if adapter.discrete else rng.uniform(-1, 1, size))
+
+
+def _fault_within(env: gymnasium.Env) -> EnvFault | None:
+    """An exception may come from a wrapper that chokes on what the layer inside it returns."""
+    for layer in layers(env):
+        try:
+            inspect.signature(layer.reset).bind(seed=0, **({} if layer is env else {"options": None}))
+        except (AttributeError, TypeError):
+            return EnvFault(
+                f"{type(layer).__name__}.reset() is not Gymnasium's, but perhaps the old gym API's. Define "
+                "reset(self, *, seed=None, options=None), and return (observation, info)"
+            )
+        if getattr(type(layer), "step", gymnasium.Env.step) is gymnasium.Env.step:
+            return EnvFault(f"{type(layer).__name__} has no step(self, action) method. Define one")
+        try:
+            adapter = Adapter.from_spaces(layer.observation_space, layer.action_space)
+            for _ in _rows(Stepper(layer, adapter, "last"), adapter, to_the_end=True):
+                pass
+        except EnvFault as fault:
+            return fault
+        except (Exception, SystemExit):
+            continue
+        break
+    return None
+
+
+@contextmanager
+def _seeded_globals() -> Iterator[None]:
+    """Leaves them as they were. Torch's counts only where something has imported it."""
+    python, numpy = random.getstate(), np.random.get_state()
+    torch: Any = sys.modules.get("torch")
+    with torch.random.fork_rng(devices=[]) if torch else nullcontext():
+        seed_host(0)
+        if torch:
+            torch.default_generator.manual_seed(0)
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)

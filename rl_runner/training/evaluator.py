@@ -1,0 +1,57 @@
+"""Policies that wait to be evaluated during a run, and the place where that happens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, chdir, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rl_runner.config.tree import Config
+from rl_runner.envs.child import in_child
+from rl_runner.envs.stepper import Player, new_player
+from rl_runner.errors import RunFailed
+from rl_runner.policies.evaluate import episodes, score
+from rl_runner.policies.policy import Policy, read_policy
+from rl_runner.runs.results import as_tensor
+from rl_runner.seeds import derive_seed, preserved_globals
+from rl_runner.training.task import Task
+
+
+class Evaluator:
+    """A policy is taken at its step. On the training environment it then waits for the episode's end."""
+
+    def __init__(self, config: Config, task: Task) -> None:
+        self._config, self._task = config, task
+        self.interrupts = config["eval"]["on"] == "training_env" and config["eval"]["episodes"] > 0
+        self.waiting: list[Policy] = []
+
+    def score(self, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
+        """None if stopped."""
+        task = self._task
+        folder = nullcontext() if self.interrupts else chdir(task.made_in)
+        try:
+            with preserved_globals(), task.stepper.spaces_left_alone(), folder, self._player(policy) as player:
+                return score(episodes(player, policy, self._config, task.warn), should_stop)
+        except RunFailed:
+            if should_stop():  # a scheduler signals every process of a job
+                return None
+            raise
+
+    def _player(self, policy: Policy) -> AbstractContextManager[Player]:
+        config, seed = self._config, derive_seed(self._config["seed"], "environment")
+        if self.interrupts:
+            return nullcontext(Player(self._task.scored_env, policy.adapter, config))
+        if config["eval"]["on"] == "process":
+            return in_child(new_player, config, policy.adapter, seed, None, False)
+        return new_player(config, policy.adapter, seed)
+
+    def state(self, step: int) -> list[Any]:
+        """Without this step's policy, which can be taken again."""
+        return [as_tensor(policy.to_bytes()) for policy in self.waiting if policy.step < step]
+
+    def restore(self, state: list[Any]) -> None:
+        with preserved_globals():
+            policies = [read_policy(saved.numpy().tobytes, Path("checkpoint")) for saved in state]
+        self.waiting[:] = [replace(policy, config=self._config) for policy in policies]
