@@ -14,7 +14,7 @@ def without_unwritten_rows(recording: Recording) -> Recording:
     if recording.exact_flags:
         return recording
     blank = _blank_rows(recording)
-    if blank.all():
+    if len(blank) > 1 and blank.all():
         raise BadInput("It holds only zeros, like a buffer that was never written to. Record at least one episode.")
     end = len(blank) - int(blank[::-1].argmin())
     if recording.whole_episodes and recording.ends is not None:

@@ -1,10 +1,13 @@
+import json
+
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from parts import compose, drive
+from parts import WALK, compose, drive
 
+import rl_runner
 from rl_runner.buffers.batch import fold
 from rl_runner.buffers.hindsight import HindsightBuffer
 from rl_runner.buffers.infos import Infos
@@ -129,3 +132,41 @@ def test_robotics_tasks_are_relabelled_row_by_row(env, radius, terminates):
         assert 0 < near.sum() < 64
         assert steps.reward.flatten().tolist() == (near.float() - float(not terminates)).tolist()
         assert steps.terminated.flatten().tolist() == (near & terminates).tolist()
+    assert agent.warnings == []
+
+
+def test_a_reward_written_for_batches_alone_is_given_batches():
+    function = GoalFunction(lambda achieved, desired, infos: (achieved - desired)[:, 0] + [i["k"] for i in infos])
+    goals = np.arange(6.0).reshape(3, 2)
+    assert function(goals, 0 * goals, np.full(3, {"k": 1})).tolist() == [1, 3, 5]
+    assert function.takes_batches
+
+
+def near(achieved, desired, info):
+    return 1.0 * (np.abs(achieved - desired)[..., 0] < 0.3)
+
+
+@pytest.mark.parametrize(
+    ("reward", "steps", "said"),
+    [
+        (near, [(0, 5, 0), (5, 5, 1)], None),
+        (near, [(5, 5, 1)], None),  # at its goal throughout
+        (near, [(0.29999999999, 0, 1)], None),  # across the threshold in float32
+        (near, [(0, 5, 0), (5, 5, 10)], "paid 10 where compute_reward gives 1"),
+        (lambda achieved, desired, info: near(achieved, 5, info), [(0, 5, 0), (5, 5, 1)], "whatever goal"),
+    ],
+)
+def test_real_steps_are_held_against_compute_reward(reward, steps, said):
+    env = Numbered()
+    env.compute_reward = reward
+    audit = Goals(env, Adapter.from_spaces(env.observation_space, env.action_space), "Numbered").audit
+    table = np.float32(steps)
+    audit.check(table[:, :2], table[:, 2], table[:, :2], np.full(len(steps), {}))
+    assert said in audit.warning if said else audit.warning is None
+
+
+@pytest.mark.parametrize(("wrappers", "count"), [("[]", 0), ("[toys:PayDouble]", 1)])
+def test_a_reward_wrapper_is_reported_once_and_kept(here, capsys, wrappers, count):
+    run = rl_runner.train([*WALK, "buffer=her", f"env.train_wrappers={wrappers}"])
+    kept = json.loads((run / "run.json").read_text())["warnings"]
+    assert capsys.readouterr().out.count("HER mixes") == len(kept) == count

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from support import rlrun
 
 import rl_runner
 from rl_runner.config import env_ids
@@ -37,7 +38,19 @@ CASES = [
     ("algo.class=td33", "Unknown algo.class 'td33'"),
     ("algo.class=toys:Walk", "must be a subclass of rl_runner.Algorithm"),
     ("name=../x", "name must be a folder name"),
-    ("buffer.capacity=1e12", "would need 112.0 TB"),
+    ("buffer.capacity=1e12 total_steps=1e13", "would need 112.0 TB"),
+    ("algo.hidden=[1e6,1e6]", r"networks would need at least 72.0 TB.*algo.hidden=\[1000000,1000000\]"),
+    ("algo.critics=1e9", "networks would need.*algo.critics=1000000000"),
+    ("algo=td7 algo.embedding=1e11", "networks would need.*algo.embedding"),
+    ("network=residual network.expansion=1e9", "networks would need.*network.expansion"),
+    ("reward=rnd reward.hidden=[1e12]", "networks would need.*reward.hidden"),
+    ("algo.learning_rate=1", "rlrun has algo.lr"),
+    ("+buffer_size=9", "rlrun has buffer.capacity"),
+    ("algo.policy_kwargs.net_arch=[8]", "rlrun has algo.hidden"),
+    ("+algo._target_=a.B", "rlrun has algo.class, written my_module:MyClass"),
+    ("+env._target_=a.B", "rlrun has env.id"),
+    ("eval.on=both", "one of copy, process, training_env"),
+    ("demos.rescale_actions=true", "no effect without demos.path"),
     ("algo=dac", "rlrun record"),
     ("algo=dqfd env=CartPole-v1", "rlrun record"),
     ("algo=dac demos.path=missing.npz", "missing.npz"),
@@ -73,3 +86,11 @@ def test_a_missing_extra_gives_the_install_command(here, monkeypatch, argument, 
         monkeypatch.setattr(module, "find_spec", lambda name: None)
     with pytest.raises(rl_runner.BadInput, match=rf'pip install "\.\[{extra}\]"'):
         rl_runner.train([argument])
+
+
+def test_a_network_too_large_is_refused_without_waiting_for_torch(here):
+    printed = rlrun(
+        "env=Pendulum-v1", "algo.hidden=[1e6,1e6]", cwd=here, status=2, env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    imported = {line.split("|")[-1].strip() for line in printed.splitlines()}
+    assert "networks would need" in printed and "gymnasium" in imported and "torch" not in imported

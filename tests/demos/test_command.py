@@ -1,5 +1,12 @@
+import json
+
+import numpy as np
 import pytest
+from parts import TINY
 from support import rlrun
+
+import rl_runner
+from rl_runner.cli import demos
 
 # Lists every module that the process imports.
 SHOW_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -50,3 +57,15 @@ def test_help_imports_nothing_heavy(tmp_path):
 )
 def test_bad_input(toy, tmp_path, args, cause):
     assert cause in rlrun("demos", toy.save(toy.flat(3)), *args, cwd=tmp_path, status=2)
+
+
+def test_a_run_keeps_the_warning_about_scaled_actions_until_they_are_rescaled(toy, here, capsys):
+    path = toy.save({"obs": np.ones((3, 3)), "actions": [-1, 0, 1.0], "rewards": np.ones(3), "dones": [0, 0, 1]})
+    for rescale in (False, True):
+        run = rl_runner.train(
+            [*TINY, "env=Pendulum-v1", "total_steps=0", f"demos.path={path}", f"demos.rescale_actions={rescale}"]
+        )
+        assert len(json.loads((run / "run.json").read_text())["warnings"]) == (not rescale)
+    capsys.readouterr()
+    demos.run([str(path), "--env", "Pendulum-v1", "--rescale-actions"])
+    assert "repair: rescaled the actions" in capsys.readouterr().out

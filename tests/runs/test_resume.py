@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 from grid import overrides_for, pairwise_cells
-from parts import TINY, WALK, evaluations, fingerprint, returns
+from parts import TINY, WALK, drive, evaluations, fingerprint, plain, returns, walk_demonstrations
+from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput, RunFailed
@@ -176,7 +177,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_usable(twice_stopped, monkey
         sync(descriptor)
 
     before = files_of(twice_stopped / "checkpoint")
-    with monkeypatch.context() as patch, pytest.raises(RunFailed, match="No space left on device"):
+    with monkeypatch.context() as patch, pytest.raises(RunFailed, match=r"No space left on device.*is intact"):
         patch.setattr(os, "fsync", full)
         rl_runner.train([*WALK, "name=x"])
     assert files_of(twice_stopped / "checkpoint") == before
@@ -190,3 +191,57 @@ def test_a_saved_config_is_enough_to_repeat_the_run(here):
     again = rl_runner.train(["--config-dir", "elsewhere", "out=again"])
     assert fingerprint(again) == fingerprint(run)
     assert RunFolder(again).read_config() == RunFolder(run).read_config() | {"out": "again"}
+
+
+@pytest.mark.parametrize("parts", ["buffer=prioritized", "buffer=her buffer.prioritized=true buffer.n_step=3"])
+def test_replay_is_sized_for_the_run_and_no_number_depends_on_that(here, parts):
+    overrides = [*WALK, *parts.split(), "buffer.capacity=1e12"]
+    rl_runner.train([*overrides, "total_steps=25"])
+    assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=longer"]))
+
+
+@pytest.mark.parametrize("parts", ["buffer=uniform", "buffer=prioritized", "buffer=her buffer.n_step=3"])
+def test_replay_grows_when_it_gets_more_rows_than_planned(parts):
+    overrides = [*WALK, *parts.split(), "buffer.capacity=90"]
+    grown, whole = (drive([*overrides, f"total_steps={planned}"], 110) for planned in (2, 110))
+    assert plain(grown.state_dict()["parts"]) == plain(whole.state_dict()["parts"])
+
+
+@pytest.mark.parametrize("lost", ["the folder", "its files"])
+def test_a_run_without_its_checkpoint_is_set_aside(twice_stopped, capsys, lost):
+    shutil.rmtree(twice_stopped / "checkpoint")
+    if lost == "its files":
+        (twice_stopped / "checkpoint").mkdir()
+    before = {name: (twice_stopped / name).read_bytes() for name in ("eval.csv", "policy_best.pt")}
+    assert list(returns(rl_runner.train([*WALK, "name=x"]))) == [0, 40, 80, 100]
+    assert "no checkpoint to go on from" in capsys.readouterr().out
+    assert before == {name: (twice_stopped.with_name("seed_0.replaced-1") / name).read_bytes() for name in before}
+
+
+def test_stray_files_among_the_checkpoints_are_left_alone(twice_stopped, capsys):
+    strays = [twice_stopped / "checkpoint" / name for name in ("00000002 (copy).json", "7.json", "notes.txt")]
+    for stray in strays:
+        stray.write_text("{}")
+    rl_runner.train([*WALK, "name=x"])
+    assert "Resuming from step 90" in capsys.readouterr().out
+    assert all(stray.exists() for stray in strays)
+
+
+def test_a_project_resumes_after_moving_with_its_demonstrations_and_modules(here, stop_at, monkeypatch):
+    (here / "old/data").mkdir(parents=True)
+    (here / "old/moving_wrapper.py").write_text("from toys import PayDouble")
+    monkeypatch.chdir(here / "old")
+    demos = walk_demonstrations(here / "old/data", discrete=False)
+    stop_at([*WALK, f"demos.path=data/{demos.name}", "env.train_wrappers=[moving_wrapper:PayDouble]"], 30)
+    monkeypatch.chdir(here)
+    (here / "old").rename(here / "new")
+    assert "Resuming from step 30" in rlrun("resume", "new/outputs", cwd=here)
+
+
+def test_a_full_disk_promises_no_checkpoint_that_is_not_there(here, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("rl_runner.runs.checkpoint.write_manifest", full)
+    with pytest.raises(RunFailed, match=r"No space left on device\. There is no checkpoint yet"):
+        rl_runner.train([*WALK, "total_steps=1"])

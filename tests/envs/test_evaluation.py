@@ -1,0 +1,107 @@
+import json
+
+import pytest
+from parts import TINY, WALK, evaluations, fingerprint, logged, returns
+from support import rlrun
+
+import rl_runner
+from rl_runner import BadInput
+from rl_runner.cli import eval as eval_command
+
+
+def record(run):
+    return json.loads((run / "run.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ("Shared", "went on differently"),
+        ("Shared env.kwargs.noise=0.001", "went on differently"),
+        ("Disconnecting", "raised ConnectionError"),
+    ],
+)
+def test_a_copy_that_would_disturb_training_is_refused(here, env, cause):
+    with pytest.raises(BadInput, match=rf"(?s){cause}.*eval.on=process.*eval.on=training_env.*eval.episodes=0"):
+        rl_runner.train([*TINY, *f"env=envs.awkward:{env}".split()])
+    assert not list(here.iterdir())
+
+
+def test_a_simulator_that_starts_once_is_refused_with_a_fix_that_works(here):
+    overrides = [*TINY, "env=envs.awkward:Once", "name=x", "total_steps=45"]
+    assert "already started.\nAdd eval.on=process" in rlrun(*overrides, cwd=here, status=2)
+    rlrun(*overrides, "eval.on=process", cwd=here)
+    run = here / "outputs/envs.awkward_Once/x/seed_0"
+    assert {length for _, length in logged(run, "episode_length")} == {7}
+    assert returns(run) == {0: 7, 40: 7, 45: 7}
+
+
+@pytest.mark.parametrize("place", ["process", "training_env"])
+def test_the_place_of_evaluation_changes_no_number(here, place):
+    overrides = [*WALK, "env.normalize_obs=true", "env.train_wrappers=[toys:PayDouble]", "total_steps=50"]
+    assert fingerprint(rl_runner.train([*overrides, f"eval.on={place}"])) == fingerprint(rl_runner.train(overrides))
+
+
+def test_policies_that_wait_for_the_episodes_end_survive_a_stop_and_an_extension(here, interrupt):
+    overrides = [*TINY, "env=Pendulum-v1", "env.max_episode_steps=45", "eval.every=10"]
+    waiting = [*overrides, "eval.on=training_env"]
+    interrupt(lambda loop: len(loop.agent.evaluator.waiting) == 3 and loop.step % 10)
+    with pytest.raises(SystemExit):
+        rl_runner.train(waiting)
+    assert list(returns(rl_runner.train([*waiting, "total_steps=73"]))) == [*range(0, 71, 10), 73]
+    assert fingerprint(rl_runner.train(waiting)) == fingerprint(rl_runner.train(overrides))
+
+
+def test_without_evaluations_the_last_policy_is_still_saved(here, capsys):
+    overrides = [*TINY, "env=Pendulum-v1", "env.max_episode_steps=9"]
+    run, evaluated = rl_runner.train([*overrides, "eval.episodes=0"]), rl_runner.train(overrides)
+    assert (evaluations(run), record(run)["status"], rl_runner.load_policy(run).step) == ([], "finished", 100)
+    assert (run / "train.csv").read_text() == (evaluated / "train.csv").read_text()
+    eval_command.run([str(run)])
+    assert "(10 episodes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("most", "warnings"), [(6, 1), (7, 0)])
+def test_an_episode_that_is_cut_is_reported_once(here, capsys, most, warnings):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", f"eval.max_steps={most}"])
+    assert capsys.readouterr().out.count("cut episodes short") == len(record(run)["warnings"]) == warnings
+    eval_command.run([str(run)])
+    assert capsys.readouterr().out.count("cut episodes short") == warnings
+
+
+@pytest.mark.parametrize(("rule", "rate"), [("last", 0), ("any", 1)])
+def test_success_counts_at_the_last_step_or_at_any(here, rule, rate):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Brief", f"eval.success={rule}", "total_steps=7"])
+    assert (evaluations(run)[0], logged(run, "episode_success")) == (f"0,7.0,0.0,7.0,{rate}.0", [(7, rate)])
+
+
+@pytest.mark.parametrize(
+    ("setting", "fixes"),
+    [
+        ("wrappers=[NormalizeReward]", ["env.train_wrappers"]),
+        ("train_wrappers=[NormalizeReward]", []),
+        ("wrappers=[NormalizeObservation]", ["env.normalize_obs=true"]),
+        ("train_wrappers=[NormalizeObservation]", ["env.normalize_obs=true"]),
+    ],
+)
+def test_normalising_wrappers_are_warned_about(here, capsys, setting, fixes):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", f"env.{setting}", "total_steps=1"])
+    printed = capsys.readouterr().out
+    for fix, warning in zip(fixes, record(run)["warnings"], strict=True):
+        assert fix in warning and printed.count(warning) == 1
+
+
+def test_draws_from_spaces_repeat_whatever_the_evaluations(here):
+    overrides = [*TINY, "env=envs.awkward:Sampling", "total_steps=50"]
+    rare, frequent = (rl_runner.train([*overrides, f"eval.every={every}"]) for every in (50, 10))
+    assert fingerprint(rare)["algorithm"] == fingerprint(frequent)["algorithm"]
+    assert record(rare)["exact"] is True
+    other_seed = rl_runner.train([*overrides, "eval.every=50", "seed=1"])
+    rows = [next((run / "checkpoint").glob("*.bin")).read_bytes()[:8] for run in (rare, other_seed)]
+    assert rows[0] != rows[1]
+
+
+def test_an_environment_that_does_not_repeat_is_not_exact(here):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Unseeded", "total_steps=1"])
+    assert record(run)["exact"] is False
+    assert "does not repeat" in record(run)["warnings"][0]
