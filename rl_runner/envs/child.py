@@ -20,13 +20,10 @@ Held = TypeVar("Held")
 _SECONDS_TO_CLOSE = 30
 
 
-def makes_copies(config: Config) -> bool:
-    return bool(config["eval"]["on"] == "copy" and config["eval"]["episodes"])
-
-
 def wants_child(config: Config) -> bool:
-    """Whether to look at the environment elsewhere. If its run makes no copy, a process may get only one, ever."""
-    return not makes_copies(config) and config["env"]["id"].rpartition(":")[0] not in ("", "__main__")
+    """Whether to look at the environment elsewhere. If its run makes no copy here, a process may get one, ever."""
+    copies_here = config["eval"]["on"] == "copy" and config["eval"]["episodes"]
+    return not copies_here and config["env"]["id"].rpartition(":")[0] not in ("", "__main__")
 
 
 def call_in_child(function: Callable[..., Held], *args: Any) -> Held:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import EnvFault, fault_in, require_finite, success_of
+from rl_runner.envs.child import in_child
 from rl_runner.envs.make import layers, opened_env, time_limit
 from rl_runner.envs.spaces import Adapter
 
@@ -143,3 +144,9 @@ def new_player(
     seed_host(seed)
     with opened_env(config["env"], training=False, render_mode=render_mode) as env:
         yield Player(env, adapter, config, raw)
+
+
+def copy_for_evaluation(config: Config, adapter: Adapter, seed: int) -> AbstractContextManager[Player]:
+    if config["eval"]["on"] == "process":
+        return in_child(new_player, config, adapter, seed, None, False)
+    return new_player(config, adapter, seed)

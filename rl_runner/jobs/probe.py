@@ -19,10 +19,10 @@ import numpy as np
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import EnvFault, success_of
-from rl_runner.envs.child import call_in_child, makes_copies, wants_child
+from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import Stepper, new_player, seed_host
+from rl_runner.envs.stepper import Stepper, copy_for_evaluation, seed_host
 from rl_runner.errors import BadInput
 from rl_runner.training.task import Task
 
@@ -30,11 +30,6 @@ from rl_runner.training.task import Task
 _FEWEST_STEPS, _MOST_STEPS, _SECONDS = 20, 200, 1.0
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
-
-_OTHER_PLACES = (
-    "Add eval.on=process to evaluate in another process, eval.on=training_env to evaluate between training "
-    "episodes, or eval.episodes=0 for no evaluation."
-)
 
 
 @dataclass
@@ -51,7 +46,7 @@ def probe(config: Config) -> Trial:
     first = _trial(config)
     if first.error:  # the run will meet it too, and keep the traceback
         return first
-    steps, copies = len(first.rows), makes_copies(config)
+    steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
     copy_after = int(np.append(first.rows[:-1, -1], 1).argmax()) // 2 + 1 if copies else None  # in mid-episode
     plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
     while len(beside) < _FEWEST_PAIRS or (len(beside) < _MOST_PAIRS and time.monotonic() < deadline):
@@ -75,15 +70,20 @@ def _again(config: Config, steps: int, copy_after: int | None) -> Trial:
     except BadInput as error:
         if isinstance(error.__cause__, EnvFault):
             raise
-        advice = _OTHER_PLACES if makes_copies(config) else "Let its close() release what it holds."
+        advice = _other_places(config) if copy_after else "Let its close() release what it holds."
         raise BadInput(f"A second instance of the environment failed. {error}\n{advice}") from error
 
 
 def _disturbed(config: Config, effect: str) -> BadInput:
     return BadInput(
         f"Evaluating on a copy of {config['env']['id']} would disturb training: after a copy was used and closed, "
-        f"{effect}.\n{_OTHER_PLACES}"
+        f"{effect}.\n{_other_places(config)}"
     )
+
+
+def _other_places(config: Config) -> str:
+    process = "eval.on=process to evaluate in another process, " * (config["eval"]["on"] == "copy")
+    return f"Set {process}eval.on=training_env to evaluate between training episodes, or eval.episodes=0 for none."
 
 
 def _set_apart(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
@@ -127,7 +127,7 @@ def _use_a_copy(config: Config, task: Task) -> None:
     """As an evaluation would."""
     with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
-            with new_player(config, task.adapter, 0) as player:
+            with copy_for_evaluation(config, task.adapter, 0) as player:
                 player.begin(1000)
                 player.act(_action(task.adapter, np.random.default_rng(1)))
                 player.begin(1001)

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.config.tree import Config
-from rl_runner.envs.child import in_child
-from rl_runner.envs.stepper import Player, new_player
+from rl_runner.envs.stepper import Player, copy_for_evaluation
 from rl_runner.errors import RunFailed
 from rl_runner.policies.evaluate import episodes, score
 from rl_runner.policies.policy import Policy, read_policy
@@ -40,12 +39,9 @@ class Evaluator:
             raise
 
     def _player(self, policy: Policy) -> AbstractContextManager[Player]:
-        config, seed = self._config, derive_seed(self._config["seed"], "environment")
         if self.interrupts:
-            return nullcontext(Player(self._task.scored_env, policy.adapter, config))
-        if config["eval"]["on"] == "process":
-            return in_child(new_player, config, policy.adapter, seed, None, False)
-        return new_player(config, policy.adapter, seed)
+            return nullcontext(Player(self._task.scored_env, policy.adapter, self._config))
+        return copy_for_evaluation(self._config, policy.adapter, derive_seed(self._config["seed"], "environment"))
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""

@@ -94,3 +94,10 @@ def test_a_network_too_large_is_refused_without_waiting_for_torch(here):
     )
     imported = {line.split("|")[-1].strip() for line in printed.splitlines()}
     assert "networks would need" in printed and "gymnasium" in imported and "torch" not in imported
+
+
+def test_an_algorithm_file_in_hydras_style_is_pointed_to_our_key(here):
+    (here / "conf/algo").mkdir(parents=True)
+    (here / "conf/algo/mine.yaml").write_text("_target_: mine.Agent\n")
+    with pytest.raises(rl_runner.BadInput, match=r"In place of algo._target_, rlrun has algo.class"):
+        rl_runner.train(["--config-dir", "conf", "algo=mine"])

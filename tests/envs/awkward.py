@@ -148,6 +148,21 @@ class Disconnecting(Plain):
         self.line.clear()
 
 
+class Served(Plain):
+    """Its connection is a file, which every process sees."""
+
+    def __init__(self):
+        Path("line").touch()
+
+    def step(self, action):
+        if not Path("line").exists():
+            raise ConnectionError("the line is closed")
+        return super().step(action)
+
+    def close(self):
+        Path("line").unlink(missing_ok=True)
+
+
 class Once(Shared):
     """A process can make one, ever."""
 

@@ -27,9 +27,14 @@ def test_a_copy_that_would_disturb_training_is_refused(here, env, cause):
     assert not list(here.iterdir())
 
 
+def test_another_process_is_no_help_where_the_simulator_is_outside_both(here):
+    with pytest.raises(BadInput, match=r"(?s)the line is closed.*Set eval.on=training_env"):
+        rl_runner.train([*TINY, "env=envs.awkward:Served", "eval.on=process"])
+
+
 def test_a_simulator_that_starts_once_is_refused_with_a_fix_that_works(here):
     overrides = [*TINY, "env=envs.awkward:Once", "name=x", "total_steps=45"]
-    assert "already started.\nAdd eval.on=process" in rlrun(*overrides, cwd=here, status=2)
+    assert "already started.\nSet eval.on=process" in rlrun(*overrides, cwd=here, status=2)
     rlrun(*overrides, "eval.on=process", cwd=here)
     run = here / "outputs/envs.awkward_Once/x/seed_0"
     assert {length for _, length in logged(run, "episode_length")} == {7}
