@@ -52,6 +52,8 @@ def check_keys(layer: Layer, declared: Config) -> None:
     known = flatten(declared)
     for key, value in flatten(layer.values).items():
         part = key.partition(".")[0]
+        if key == f"{part}._target_" and known.get(f"{part}.class") == "???":
+            raise BadInput(f"{layer.source} names no class.{pointer(key)}")
         is_users_part = part in KINDS and not is_builtin(part, str(declared[part]["class"]))
         if key.startswith("env.kwargs.") or (key in known and (key in RULES or is_users_part)):
             continue

@@ -92,6 +92,8 @@ class Adapter:
         self.action_dim = int(actions.high[0] - actions.low[0]) + 1 if self.discrete else len(actions.low)
         self._low, self._high = np.array(actions.low), np.array(actions.high)
         self.action_centre, self.action_radius = (self._high + self._low) / 2, (self._high - self._low) / 2
+        already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or absorbing)
+        self._flat_shape = (self.obs_dim,) if already_flat else None
         self._whole_actions = np.dtype(actions.dtype).kind in "iu"
 
     @classmethod
@@ -117,6 +119,8 @@ class Adapter:
 
     def observation(self, raw: Any) -> np.ndarray:
         """A new flat vector: environments may reuse their own array."""
+        if type(raw) is np.ndarray and raw.shape == self._flat_shape:
+            return raw.astype(np.float32)
         flat = np.zeros(self.obs_dim, np.float32)
         for leaf in self.leaves:
             value = leaf.pick(raw)

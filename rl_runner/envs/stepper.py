@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -29,7 +30,6 @@ def seed_host(seed: int) -> None:
 class Stepper:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, success: str, name: str = "the environment") -> None:
         self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
-        self._its_observation, self._its_reward = f"{name}'s observation", f"{name}'s reward"
         self.success: float | None = None  # of the episode, once it has ended
         # Space.seed makes a generator for each array, which would slow short episodes. These share one.
         self._spaces, self._bits = _sampling_spaces(env), np.random.PCG64(0)
@@ -46,7 +46,7 @@ class Stepper:
         result = self.env.reset(seed=seed)
         try:
             raw, _ = result if isinstance(result, tuple | list) else ()
-            return raw, require_finite(self._adapter.observation(raw), self._its_observation)
+            return raw, require_finite(self._adapter.observation(raw), f"{self._name}'s observation")
         except Exception:
             self._refuse(result, "reset")
             raise
@@ -56,10 +56,11 @@ class Stepper:
         result: Any = self.env.step(action)
         try:
             raw, reward, terminated, truncated, info = result
-            reward = require_finite(
-                float(reward if isinstance(reward, float) else np.asarray(reward).item()), self._its_reward
-            )
-            obs = require_finite(self._adapter.observation(raw), self._its_observation)
+            reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+            obs = self._adapter.observation(raw)
+            if not math.isfinite(sum(obs.tolist(), reward)):  # one quick test for both
+                require_finite(reward, f"{self._name}'s reward")
+                require_finite(obs, f"{self._name}'s observation")
             terminated, truncated, _ = bool(terminated), bool(truncated), info.get
         except Exception:
             self._refuse(result, "step")

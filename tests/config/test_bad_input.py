@@ -101,3 +101,9 @@ def test_an_algorithm_file_in_hydras_style_is_pointed_to_our_key(here):
     (here / "conf/algo/mine.yaml").write_text("_target_: mine.Agent\n")
     with pytest.raises(rl_runner.BadInput, match=r"In place of algo._target_, rlrun has algo.class"):
         rl_runner.train(["--config-dir", "conf", "algo=mine"])
+    (here / "conf/algo/mine.yaml").write_text(
+        "{class: 'rl_runner:Algorithm', learning_rate: 0.1, actions: discrete, gamma: 0.9, batch_size: 8, "
+        "hidden: [8], warmup_steps: 1}"
+    )
+    with pytest.raises(rl_runner.BadInput, match=r"algo.lr has no value.*In place of algo.learning_rate"):
+        rl_runner.train(["--config-dir", "conf", "algo=mine"])
