@@ -7,9 +7,9 @@ more than it really read, which can cost speed but never a number.
 from __future__ import annotations
 
 import types
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,6 @@ _CONSTANTS = (
     *(type(Read.key), types.MemberDescriptorType, types.GetSetDescriptorType, types.UnionType, types.GenericAlias),
 )
 _CONTAINERS = (dict, list, set, deque)
-_WITHOUT_ATTRIBUTES = (Tensor, types.BuiltinFunctionType)
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     partial: ("func", "args", "keywords"),
@@ -45,12 +44,6 @@ _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-@cache
-def _is_constant(kind: type) -> bool:
-    return kind is object or issubclass(kind, _CONSTANTS)
-
-
-@cache
 def _is_compiled(kind: type) -> bool:
     return not kind.__flags__ & _HEAP_TYPE or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
 
@@ -72,7 +65,7 @@ def _own_attributes(instance: Any) -> dict[str, Any]:
 class Reach:
     """Objects that the update made itself are in here too. Only those that two updates share are state."""
 
-    def __init__(self, work: Callable[..., Any], visits: Iterable[Visit]) -> None:
+    def __init__(self, visits: Iterable[Visit]) -> None:
         self.reads: dict[tuple[Any, int, Any], Read] = {}
         self.unknowable: dict[
             int, tuple[Any, str]
@@ -83,7 +76,6 @@ class Reach:
         self.path = {(visit.code, line) for visit in self._visits for line in visit.lines}
         self._asked = {name for visit in self._visits for name in visit.computed_names}
         self._uses_grads = any({"grad", "backward", "zero_grad"} & v.names(False).keys() for v in self._visits)
-        self._inside(work, "", "")
         for visit in self._visits:
             self._follow(visit)
         self._follow_closures()
@@ -92,18 +84,16 @@ class Reach:
 
     def _read(self, reader: Callable[..., Any], owner: Any, key: Any, name: str, place: str) -> Any:
         identity = reader, id(owner), key
-        if identity not in self.reads or (name and not self.reads[identity].name):  # a name makes a better reason
+        if identity not in self.reads:
             self.reads[identity] = Read(reader, owner, key, reader(owner, key, MISSING), name, place)
         return self.reads[identity].value
 
     def _refuse(self, value: Any, name: str, place: str) -> None:
-        if name or id(value) not in self.unknowable:
-            what = name or f"a {type(value).__name__}"
-            self.unknowable[id(value)] = value, f"{place} uses {what}, which a replay cannot repeat"
+        self.unknowable.setdefault(id(value), (value, f"{place} uses {name}, which a replay cannot repeat"))
 
     def _follow(self, visit: Visit) -> None:
         attributes, start = visit.names(of_globals=False), visit.place(visit.code.co_firstlineno)
-        waiting = [(value, "", start) for value in visit.objects.values()]
+        waiting = [(value, f"a {type(value).__name__}", start) for value in visit.objects.values()]
         for name, line in visit.names(of_globals=True).items():
             value = self._read(dict.get, visit.namespace, name, name, visit.place(line))
             if value is MISSING and name in _IMPURE:
@@ -112,29 +102,24 @@ class Reach:
         seen: dict[int, Any] = {}
         while waiting:
             value, name, place = waiting.pop()
-            if id(value) in seen or _is_constant(type(value)):
+            if id(value) in seen or isinstance(value, _CONSTANTS) or type(value) is object:
                 continue
             seen[id(value)] = value
-            if len(seen) > _MOST_ITEMS:
-                self._refuse(visit.code, "too many objects to check", start)
-                return
             waiting += ((inner, name, place) for inner in self._inside(value, name, place))
-            for attribute, line in () if isinstance(value, _WITHOUT_ATTRIBUTES) else attributes.items():
+            for attribute, line in attributes.items():
                 found = self._attribute(value, attribute, visit.place(line))
                 waiting += ((inner, attribute, visit.place(line)) for inner in found)
 
     def _inside(self, value: Any, name: str, place: str) -> Iterable[Any]:
         """Notes the state that an object has apart from its attributes, and returns the objects in it."""
         kind = type(value)
-        if kind in (dict, OrderedDict) and not value:  # most are modules' empty tables
-            self._read(items_of, value, None, name, place)
-        elif isinstance(value, Tensor):
+        if isinstance(value, Tensor):
             self._read(layout_of, value, None, name, place)
             if self._uses_grads and value.is_leaf and value.requires_grad:
                 self._read(getattr, value, "grad", "a parameter's grad", place)
         elif isinstance(value, (*_CONTAINERS, tuple, frozenset, np.ndarray)):
             if (value.size if isinstance(value, np.ndarray) else len(value)) > _MOST_ITEMS:
-                self._refuse(value, f"{name or 'a collection'}, too large to check", place)
+                self._refuse(value, f"{name}, too large to check", place)
             elif isinstance(value, np.ndarray):
                 self._read(bytes_of, value, None, name, place)
             else:
@@ -184,7 +169,7 @@ class Reach:
             )
         while waiting:
             inner, label = waiting.pop()
-            if not _is_constant(type(inner)) and (items_of, id(inner), None) not in self.reads:
+            if not isinstance(inner, _CONSTANTS) and (items_of, id(inner), None) not in self.reads:
                 waiting += ((item, label) for item in self._inside(inner, label, place))
 
     def _attribute(self, value: Any, name: str, place: str) -> Iterable[Any]:
@@ -193,11 +178,11 @@ class Reach:
             self._refuse(value, f"a generator's {name}", place)
         if isinstance(value, type):
             return self._class_attribute(value, name, place)
-        if kind.__module__.startswith("rl_runner.speed."):
+        if isinstance(value, Tensor) or kind.__module__.startswith("rl_runner.speed."):
             return ()
         attributes = _own_attributes(value)
         if name == "__dict__":
-            return [attributes] if kind.__dictoffset__ else ()
+            return [attributes]
         if isinstance(value, nn.Module):
             for table in _MODULE_TABLES:
                 if name in attributes[table]:

@@ -97,7 +97,7 @@ class Recorded:
         recording = self._ways.pop(key).recording
         self._setbacks = 0 if recording and recording.replays >= _REPLAYS_THAT_PAY else self._setbacks + 1
         if self._setbacks > _MOST_SETBACKS + len(self._ways):
-            self._refuse(f"{changed.place} {complaint.format(changed.name or 'an object')}")
+            self._refuse(f"{changed.place} {complaint.format(changed.name)}")
 
     def _run(self, one: Pass, args: tuple[Any, ...]) -> Any:
         def work() -> Any:
@@ -111,7 +111,7 @@ class Recorded:
         watch = Watch()
         result = self._run(Pass(self._questions, watch=watch), args)
         key = self._answers(), form  # this run may have put new questions
-        reach = Reach(self._work, [] if watch.refusal else watch.visits.values())
+        reach = Reach([] if watch.refusal else watch.visits.values())
         first = way.sighting if way else None
         lasting = [why for address, (_, why) in reach.unknowable.items() if first and address in first.unknowable]
         if watch.refusal or lasting:

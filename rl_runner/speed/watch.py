@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import dis
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +26,6 @@ _BUILD_FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _BY_NAME = {name: getattr(builtins, name) for name in ("getattr", "hasattr", "setattr", "delattr")}
 
 
-@cache
 def is_trusted(module: object) -> bool:
     return f"{module}.".startswith(_TRUSTED)
 
@@ -89,8 +87,7 @@ class Watch(TorchFunctionMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        before, collecting = sys.gettrace(), gc.isenabled()
-        gc.disable()  # or other objects' finalisers would pass for a part of the update
+        before = sys.gettrace()
         vars(builtins).update({name: self._noting_names(function) for name, function in _BY_NAME.items()})
         try:
             with self:
@@ -102,15 +99,11 @@ class Watch(TorchFunctionMode):
             else:
                 self.refusal = self.refusal or "a debugger is stepping through it"
             vars(builtins).update(_BY_NAME)
-            if collecting:
-                gc.enable()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = _BY_NAME["getattr"](func, "__name__", "")
-        reads = name in _READ_A_VALUE
-        if name in _BUILD_FROM_LISTS:
-            listed = [arg for arg in args if isinstance(arg, list | tuple)]
-            reads = any(isinstance(leaf, Tensor) for leaf in tree_leaves(listed))
+        listed = [arg for arg in args if isinstance(arg, list | tuple)] if name in _BUILD_FROM_LISTS else []
+        reads = name in _READ_A_VALUE or any(isinstance(leaf, Tensor) for leaf in tree_leaves(listed))
         if reads and self.follows_tensors and not self.refusal:
             self.refusal = f"{current_place()} reads a tensor's value"
         return func(*args, **(kwargs or {}))
