@@ -16,15 +16,17 @@ in the order of multiply_tiles, so the choice between the two changes no result.
 
 typedef Vector Block[TERMS * STRIP_VECTORS];
 
-static bool block_fits_cache;
+static bool strips_pay;
 
-/* Every term is read from the first cache, so a block that overflows it makes strips the slower way. */
+/* Every term is read from the first cache, so a block that overflows it makes strips the slower way,
+   except where the second cache keeps up, as Zen 4's does. */
 __attribute__((constructor)) static void measure_cache(void) {
     long bytes = 32 << 10;
 #ifdef _SC_LEVEL1_DCACHE_SIZE
     if (sysconf(_SC_LEVEL1_DCACHE_SIZE) > 0) bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
 #endif
-    block_fits_cache = (long)sizeof(Block) <= bytes * 3 / 4;
+    __builtin_cpu_init();
+    strips_pay = (long)sizeof(Block) <= bytes * 3 / 4 || __builtin_cpu_is("amd");
 }
 
 /* Sets a bit for each term of a block that may be nonzero, NaN included, in a mask for each row. */
@@ -92,7 +94,7 @@ OUT_OF_LINE void sum_any_strips(const Product *p, const Vector *b, long column, 
 /* False, with nothing done, where tiles are faster. */
 OUT_OF_LINE bool multiply_strips(const Product *p) {
     long left = parts(p->columns, LANES), blocks = parts(p->depth, TERMS), terms = 0;
-    if (!block_fits_cache || left < FEWEST_VECTORS || blocks > MOST_BLOCKS) return false;
+    if (!strips_pay || left < FEWEST_VECTORS || blocks > MOST_BLOCKS) return false;
     if (p->depth > SHALLOW && !p->a_has_zeros) return false;
     uint64_t masks[MOST_BLOCKS][ROW_BLOCK];
     for (long block = 0; block < blocks; block++) {
