@@ -76,6 +76,10 @@ class GaussianActor(Head):
         constant = noise.shape[1] * (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
         return raw.tanh(), -constant - surprise.sum(1, keepdim=True)
 
+    @shortcut_for(Head.forward)
+    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        return super().infer(obs) if noise is None else self.explore(obs, noise)
+
     def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """`sample`'s action for one observation."""
         if type(self).sample is _SAMPLE:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import dropout, linear
 
 from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
@@ -60,13 +60,16 @@ class MLP(nn.Module):
             raise BadInput(f"An MLP's activation must be one of {', '.join(ACTIVATIONS)}, not '{activation}'.")
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs, *hidden, outputs]))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in hidden if layer_norm)
-        self.activation = activation
+        self.activation, self.dropout = activation, 0.0
         self.fast = fast and not layer_norm
         self._cache = KernelCache()
 
+    @property
+    def has_modes(self) -> bool:
+        return bool(self.dropout)
+
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast:
-            weights = fused.weights_of(self)
+        if self.fast and not (self.dropout and self.training) and (weights := fused.weights_of(self)):
             kernel = self._cache.kernel_for(x, weights, self.activation)
             if kernel is not None:
                 return fused.run(kernel, self._on_weights, x, weights)
@@ -74,7 +77,13 @@ class MLP(nn.Module):
 
     def plain(self, x: Tensor) -> Tensor:
         """The ordinary layers, which are the quicker way to a second derivative."""
-        return through_layers(x, list(self.layers), ACTIVATIONS[self.activation].plain, list(self.norms))
+        layers: list[Any] = list(self.layers)
+        if self.dropout and self.training:
+            layers[:-1] = [partial(self._dropping, layer) for layer in layers[:-1]]
+        return through_layers(x, layers, ACTIVATIONS[self.activation].plain, list(self.norms))
+
+    def _dropping(self, layer: nn.Module, x: Tensor) -> Tensor:
+        return dropout(layer(x), self.dropout)
 
     def _on_weights(self, x: Tensor, weights: Sequence[Tensor]) -> Tensor:
         layers = [partial(linear, weight=w, bias=b) for w, b in zip(weights[::2], weights[1::2], strict=True)]
@@ -83,7 +92,7 @@ class MLP(nn.Module):
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
         weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
-        if not (self.fast and activation and weights[0].is_cpu):
+        if not (self.fast and activation and weights and weights[0].is_cpu) or self.dropout:
             return through_torch(self, x)
         return through_layers(x, self._cache.array_layers(weights), activation)
 

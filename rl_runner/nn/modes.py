@@ -26,16 +26,17 @@ def inference(*modules: nn.Module) -> Iterator[None]:
 
 def set_training(modules: Iterable[nn.Module], training: bool) -> None:
     for module in modules:
-        vars(module)["training"] = training  # past nn.Module's slow __setattr__
+        object.__setattr__(module, "training", training)  # past nn.Module's slow one
 
 
 def switched_for_acting(values: Iterable[Any]) -> list[nn.Module]:
-    """The modules among these values whose mode may matter. The built-in networks have none, so they pay nothing."""
+    """The modules among these values whose mode may matter. Most built-in networks have none, so they pay nothing."""
     found: dict[nn.Module, None] = {}
     for value in values:
         value = value.module if isinstance(value, Target) else value
         if isinstance(value, nn.Module) and not getattr(value, "explores", False):
-            if type(value) not in _SAME_IN_BOTH_MODES and not type(value).__module__.startswith("rl_runner."):
+            known = type(value) in _SAME_IN_BOTH_MODES or type(value).__module__.startswith("rl_runner.")
+            if getattr(value, "has_modes", not known):
                 found[value] = None
             found |= dict.fromkeys(switched_for_acting(value.children()))
         elif isinstance(value, list | tuple | dict):

@@ -49,14 +49,21 @@ class Optimizer:
         self.parameters = tuple(parameter for parameter in parameters if parameter.requires_grad)
         self.kind, self.max_grad_norm = kind, max_grad_norm
         self.first_lr, self.decay, self.decay_every = lr, decay, decay_every
-        settings = _USUAL | settings
+        self._lr, settings = lr, _USUAL | settings
         self._constants = Constants(kind, tuple(settings["betas"]), settings["eps"], settings["weight_decay"])
         self._flat = FlatParameters(self.parameters, len(_MOMENTS.get(kind, ())), lr)
         self._plain = None if fast and kind in _MOMENTS else self._plain_optimizer()
 
     @property
     def lr(self) -> float:
-        return self._flat.lr
+        return self._lr  # not the copy in `_flat`, which recordings do not watch
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._lr = lr
+        self._flat.set_lr(lr)
+        for group in self._plain.param_groups if self._plain else ():
+            group["lr"] = lr
 
     def _plain_optimizer(self) -> torch.optim.Optimizer:
         settings = {name: getattr(self._constants, name) for name in settings_of(self.kind)}
@@ -66,11 +73,9 @@ class Optimizer:
             optimizer.state[parameter] = {"step": self._flat.steps.cpu().clone(), **moments}
         return optimizer
 
-    def decay_to(self, step: int) -> None:
-        """Set the learning rate for an environment step."""
-        self._flat.set_lr(self.first_lr * self.decay ** (step // self.decay_every))
-        for group in self._plain.param_groups if self._plain else ():
-            group["lr"] = self.lr
+    def decay_to(self, step: int, share: float = 1.0) -> None:
+        """Set the learning rate to a share of what it is at an environment step."""
+        self.lr = share * self.first_lr * self.decay ** (step // self.decay_every)
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down `loss`. Only this optimiser's parameters get gradients."""

@@ -43,9 +43,17 @@ def child(module: nn.Module, name: str) -> Any:
     return module._modules[name]
 
 
-def weights_of(mlp: nn.Module) -> list[Tensor]:
-    """Weight, bias, weight, ... of its `layers`, read afresh."""
-    return [layer._parameters[name] for layer in child(mlp, "layers")._modules.values() for name in ("weight", "bias")]
+def weights_of(mlp: nn.Module) -> list[Tensor] | None:
+    """Weight, bias, weight, ... of its `layers`, read afresh. None if a layer does more than multiply and add."""
+    weights: list[Tensor] = []
+    for layer in child(mlp, "layers")._modules.values():
+        weight, bias = layer._parameters.get("weight"), layer._parameters.get("bias")
+        if type(layer) is not nn.Linear or has_hooks(layer) or weight is None or bias is None:
+            return None
+        if weight._backward_hooks or bias._backward_hooks or layer._backward_hooks:
+            return None
+        weights += weight, bias
+    return weights
 
 
 def has_hooks(module: nn.Module) -> bool:

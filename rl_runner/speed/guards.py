@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain, repeat
 from operator import attrgetter, call, is_, itemgetter
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,13 @@ def layout_of(tensor: Tensor, _key: None = None, _default: Any = None) -> tuple[
 
 def bytes_of(array: np.ndarray, _key: None = None, _default: Any = None) -> bytes:
     return array.tobytes()
+
+
+def cell_content(cell: CellType, _key: None = None, default: Any = MISSING) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return default
 
 
 class Read(NamedTuple):
@@ -87,7 +94,11 @@ class Guards:
         for read in self.reads:
             # Where equal is as good as identical, one getter and one comparison serve all of an owner's values.
             kind: Any = type(read.value)
-            if read.reader in _GETTERS and read.value is not MISSING and (kind in _PLAIN or kind.__eq__ is object.__eq__):
+            if (
+                read.reader in _GETTERS
+                and read.value is not MISSING
+                and (kind in _PLAIN or kind.__eq__ is object.__eq__)
+            ):
                 by_owner.setdefault((read.reader, id(read.owner)), []).append(read)
             else:
                 by_reader.setdefault(read.reader, []).append(read)

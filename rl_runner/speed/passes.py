@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from types import CellType, CodeType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rl_runner.speed.guards import cell_content
 from rl_runner.speed.tape import Tape
 from rl_runner.speed.watch import Watch
 
@@ -26,6 +28,14 @@ class Pass:
     tape: Tape | None = None
     scalars: list[Scalar] = field(default_factory=list)  # given, where this update has already read them
     scalars_used: int = 0
+    variables: list[tuple[CellType, Any, CodeType]] = field(default_factory=list)  # of the scalars' functions, when called
+
+    def stale_scalar(self) -> str | None:
+        """A replay calls each function with its variables as the whole update left them."""
+        for cell, value, code in self.variables:
+            if cell_content(cell) is not value:
+                return f"{code.co_filename}, line {code.co_firstlineno} uses a variable that changes afterwards"
+        return None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -92,5 +102,7 @@ def scalar(read: Callable[[], float], device: torch.device) -> Tensor:
         return as_tensor()
     if now.scalars_used == len(now.scalars):
         now.scalars.append((read, now.aside(as_tensor, may_read_tensors=False)))
+        cells = getattr(read, "__closure__", None) or ()
+        now.variables += ((cell, cell_content(cell), read.__code__) for cell in cells)
     now.scalars_used += 1
-    return now.scalars[now.scalars_used - 1][1]
+    return now.scalars[now.scalars_used - 1][1].clone()

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.speed.guards import MISSING, Read, bytes_of, items_of, layout_of, size_of
+from rl_runner.speed.guards import MISSING, Read, bytes_of, cell_content, items_of, layout_of, size_of
 from rl_runner.speed.watch import Visit, is_trusted
 
 _MOST_ITEMS = 10_000  # more would take longer to check than an update takes
@@ -46,12 +46,12 @@ _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_
 
 
 @cache
-def _is_constant(kind: type) -> bool:
+def _is_constant(kind: Any) -> bool:
     return kind is object or issubclass(kind, _CONSTANTS)
 
 
 @cache
-def _is_compiled(kind: type) -> bool:
+def _is_compiled(kind: Any) -> bool:
     return not kind.__flags__ & _HEAP_TYPE or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
 
 
@@ -214,6 +214,8 @@ class Reach:
 
     def _class_attribute(self, kind: type, name: str, place: str) -> list[Any]:
         owners = [base for base in kind.__mro__ if name in vars(base)]
+        if not owners and name in self._asked and not _is_compiled(kind):
+            self._read(getattr, kind, name, name, place)
         if not owners or (_is_compiled(owners[0]) and owners[0].__module__ == "builtins"):
             return []
         if isinstance(slot := vars(owners[0])[name], types.MemberDescriptorType):
@@ -236,7 +238,7 @@ class Reach:
                 self._read(getattr, function, "__code__", code.co_name, place)
                 for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
                     if name != "__class__":
-                        self._read(_cell_content, cell, None, name, place)
+                        self._read(cell_content, cell, None, name, place)
             if set(code.co_freevars) - {"__class__"} and code not in self._functions and code not in made_here:
                 self._refuse(code, "a closure", place)
 
@@ -244,10 +246,3 @@ class Reach:
 def _class_entry(kind: type, name: str, default: Any) -> Any:
     """Without binding it, which makes a new object each time."""
     return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), default)
-
-
-def _cell_content(cell: types.CellType, _key: None, default: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return default

@@ -8,12 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves as leaves
 
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.guards import Guards, Read
 from rl_runner.speed.passes import Pass, Question, Scalar, current
 from rl_runner.speed.reach import Reach
-from rl_runner.speed.tape import Tape, detached, tensors_in
+from rl_runner.speed.tape import Tape, detached
 from rl_runner.speed.watch import Watch
 
 _MOST_WAYS = 32  # through one update
@@ -109,7 +110,8 @@ class Recorded:
 
     def _watch(self, way: _Way | None, form: Hashable, args: tuple[Any, ...]) -> Any:
         watch = Watch()
-        result = self._run(Pass(self._questions, watch=watch), args)
+        result = self._run(watched := Pass(self._questions, watch=watch), args)
+        watch.refusal = watch.refusal or watched.stale_scalar()
         key = self._answers(), form  # this run may have put new questions
         reach = Reach(self._work, [] if watch.refusal else watch.visits.values())
         first = way.sighting if way else None
@@ -164,25 +166,28 @@ class Recorded:
         before = tape.effects()
         try:
             recording.replay()
-            replayed = tape.effects() + [tensor.clone() for tensor in tensors_in(recording.result)]
+            replayed = tape.effects() + [x.clone() if isinstance(x, Tensor) else x for x in leaves(recording.result)]
         except RuntimeError:
             replayed = None
         tape.restore(before)
         result = self._run(Pass(self._questions, scalars=list(recording.scalars)), args)
-        ordinary = tape.effects() + tensors_in(result)
+        ordinary = tape.effects() + leaves(result)
         if replayed is None or len(replayed) != len(ordinary) or not all(map(_agree, replayed, ordinary)):
             self.went_wrong = self.replays > 0
             self._refuse("a replay gave other numbers than the update itself")
         return result
 
 
-def _agree(first: Tensor, second: Tensor) -> bool:
+def _agree(first: Any, second: Any) -> bool:
+    if not (isinstance(first, Tensor) and isinstance(second, Tensor)):
+        return repr(first) == repr(second)
     if first.shape != second.shape:
         return False
+    same = (first == second) | (first.isnan() & second.isnan())
     if first.is_cpu or not first.is_floating_point():
-        return bool(((first == second) | (first.isnan() & second.isnan())).all())
-    # A GPU's sums need not repeat to the last bit. An infinity or NaN in both compares as false.
-    return not bool((first - second).norm() > 1e-3 * second.norm() + 1e-6)
+        return bool(same.all())
+    # A GPU's sums need not repeat to the last bit.
+    return bool((first - second).masked_fill(same, 0).norm() <= 1e-3 * second.nan_to_num(0, 0, 0).norm() + 1e-6)
 
 
 def _form_of(value: Any, tensors: list[Tensor]) -> Hashable:

@@ -22,6 +22,7 @@ _ATEN = torch.ops.aten
 _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
 _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
+_DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
@@ -148,6 +149,10 @@ class Tape(TorchDispatchMode):
             return "makes a tensor whose shape depends on values"
         if not all(isinstance(output, Tensor | None) for output in tree_leaves(result)):
             return "reads a tensor's value"
+        # torch picks other formulas for these while anything is taped, and those round differently.
+        name = func.overloadpacket.__name__
+        if name.startswith(_DECOMPOSITIONS) or (name in ("prod", "cumprod") and given[0].requires_grad):
+            return f"uses {name.strip('_')}, which torch computes in another way when it is recorded"
         if func.overloadpacket in (_ATEN.set_, _ATEN.resize_):
             return "moves a tensor to other memory"
         elsewhere = any(tensor.device.type != self._device.type for tensor in (*given, *tensors_in(result)))
@@ -191,7 +196,9 @@ class _Intercept(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         leaves = tree_leaves((args, kwargs))
-        raise _Arrived(func, [(x.data_ptr(), x.shape, x.stride()) if isinstance(x, Tensor) else repr(x) for x in leaves])
+        raise _Arrived(
+            func, [(x.data_ptr(), x.shape, x.stride()) if isinstance(x, Tensor) else repr(x) for x in leaves]
+        )
 
 
 def _arrival(call: Callable[[], object]) -> Any:

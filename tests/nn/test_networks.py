@@ -132,3 +132,19 @@ def test_acting_follows_a_patched_head_and_an_empty_one_acts_like_its_parent(mon
     assert GaussianActor(net).explore(obs, np.ones(1)) == 2
     monkeypatch.setattr(MLP, "forward", lambda self, x: x * 3)
     assert infer(net, obs).tolist() == [3, 3, 3]
+
+
+def test_a_parametrised_layer_and_a_hook_on_a_weight_take_effect():
+    net, x = MLP(3, [8], 2), torch.randn(4, 3)
+    net.layers[1].bias.register_hook(torch.zeros_like)
+    Optimizer(net.parameters(), 0.1).minimize(net(x).sum())
+    assert not net.layers[1].bias.grad.any()
+    net = MLP(3, [8], 2)
+    nn.utils.parametrizations.weight_norm(net.layers[0])
+    assert_close(net(x), net.layers[1](net.layers[0](x).relu()))
+
+
+def test_a_gaussian_actor_still_infers_with_noise():
+    actor, obs, noise = GaussianActor(MLP(3, [8], 2)), np.ones(3, np.float32), np.ones(1, np.float32)
+    expected = actor.sample(torch.ones(1, 3), torch.ones(1, 1))[0].item()
+    assert actor.infer(obs, noise)[0] == pytest.approx(expected, abs=1e-6)

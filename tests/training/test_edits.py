@@ -113,7 +113,7 @@ def decays_a_tensor(self, batch):
 def own_gradients(self, batch):
     with torch.enable_grad():
         action = batch.action.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(self.critics(batch.obs, action).prod(1).sum(), action)
+        (slope,) = torch.autograd.grad(self.critics(batch.obs, action).square().sum(), action)
     return slope.cos()
 
 
@@ -124,7 +124,27 @@ def optional_attribute(self, batch):
         return 1.0
 
 
+def scalars_in_a_loop(self, batch):
+    factor = 1.0
+    for ramp in (100, 1000):
+        factor = factor - self.scalar(lambda: self.updates / ramp)  # noqa: B023
+    return factor
+
+
+def product(self, batch):
+    with torch.enable_grad():
+        obs = batch.obs.clone().requires_grad_()
+        return torch.autograd.grad(obs.prod(1).sum(), obs)[0][:, :1]
+
+
+def in_inference_mode(self, batch):
+    with rl_runner.inference(self.drop):
+        return self.drop(batch.discount)
+
+
 NOT_RECORDED = {
+    "scalars in a loop": (scalars_in_a_loop, "changes afterwards"),
+    "a product's gradient": (product, "prod"),
     "its own counter": (counter, "count"),
     "the loop's counter": (rare_branch, "updates"),
     "a computed name": (by_computed_name, "updates"),
@@ -152,6 +172,8 @@ RECORDED = {
     "due": lambda self, batch: 0.5 if self.due(3) else 1.0,
     "a scalar": lambda self, batch: self.scalar(lambda: 1 / self.updates),
     "a random scalar": lambda self, batch: self.scalar(lambda: self.rng.random()),
+    "a scalar changed in place": lambda self, batch: self.scalar(lambda: 1 / self.updates).mul_(0.5),
+    "inference": in_inference_mode,
     "a sum into a constant": sums_into_a_constant,
     "a reshape in place": reshapes_in_place,
     "a tensor's decay": decays_a_tensor,
@@ -161,6 +183,10 @@ RECORDED = {
 
 def assign(name, value):
     return lambda algorithm, patch: setattr(algorithm, name, value)
+
+
+def zero(module, inputs, output):
+    return output * 0
 
 
 def hook(algorithm, patch):
@@ -191,6 +217,12 @@ CHANGED_ONCE = {
     "a weight's memory": (Base.factor, new_weights),
     "an attribute": (lambda self, batch: self.scale, assign("scale", 0.5)),
     "a new attribute": (optional_attribute, assign("later", 0.5)),
+    "a new class attribute": (optional_attribute, lambda _, patch: patch.setattr(Base, "later", 0.5, raising=False)),
+    "a rate": (lambda self, batch: 1 - self.actor_optimizer.lr, lambda a, patch: setattr(a.actor_optimizer, "lr", 0.1)),
+    "a hook on a layer": (
+        Base.factor,
+        lambda algorithm, patch: algorithm.policy.net.layers[0].register_forward_hook(zero),
+    ),
     "a tensor": (lambda self, batch: self.weight, assign("weight", torch.tensor(0.5))),
     "a class attribute": (lambda self, batch: self.shared, lambda _, patch: patch.setattr(Base, "shared", 0.5)),
     "a global": (lambda self, batch: SCALE, lambda _, patch: patch.setitem(globals(), "SCALE", 0.5)),
