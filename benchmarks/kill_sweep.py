@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 
 import rl_runner
+from rl_runner.runs.folder import find_runs
 from rl_runner.runs.manifest import saved_step
 
 _SWEEP = "-m algo=td3,sac buffer=prioritized env=Hopper-v4 algo.hidden=[32,32] algo.batch_size=32 algo.warmup_steps=100"
@@ -30,7 +31,7 @@ def command(out: Path, steps: int) -> list[str]:
 
 
 def furthest_step(out: Path) -> int:
-    return max((saved_step(folder) or 0 for folder in out.glob("*/*/seed_*/checkpoint")), default=0)
+    return max((saved_step(folder) or 0 for folder in (run.checkpoint_folder for run in find_runs(out))), default=0)
 
 
 def kill_once(out: Path, steps: int, at_step: float, rng: random.Random) -> bool:
@@ -50,7 +51,7 @@ def kill_once(out: Path, steps: int, at_step: float, rng: random.Random) -> bool
 def numbers(out: Path) -> dict[Path, object]:
     """Each run's evaluations without their wall times, its training log and its last weights."""
     found: dict[Path, object] = {}
-    for run in out.glob("*/*/seed_*"):
+    for run in (folder.path for folder in find_runs(out)):
         evaluations = [line.rpartition(",")[0] for line in (run / "eval.csv").read_text().splitlines()]
         weights = torch.nn.utils.parameters_to_vector(rl_runner.load_policy(run).module.parameters()).tolist()
         found[run.relative_to(out)] = evaluations, (run / "train.csv").read_text(), weights

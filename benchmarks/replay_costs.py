@@ -22,7 +22,7 @@ _MILLION = 1_000_000
 
 def loop_with_rows(rows: int, *overrides: str) -> Any:
     """A run past its warm-up, whose replay has been filled with copies of its first rows."""
-    loop = rlrun_loop([f"algo.warmup_steps={WARMUP}", f"buffer.capacity={rows}", *overrides])
+    loop = rlrun_loop([f"algo.warmup_steps={WARMUP}", f"buffer.capacity={rows}", f"total_steps={rows}", *overrides])
     advance_loop(loop, WARMUP)
     table = loop.agent.buffer._table
     table.reshape(-1, WARMUP, table.shape[1])[1:] = table[:WARMUP].copy()

@@ -21,6 +21,7 @@ _NOW_AT = {
         "nn.native": "speed.native",
         "nn.runtime": "speed.runtime",
         "policies.arguments": "cli.policy_arguments",
+        "report.spreadsheet": "runs.spreadsheet",
         "runs.files": "files",
         "runs.identity": "config.identity",
         "runs.upgrade": "config.upgrade",

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 
 
 def derive_seed(seed: int, *purpose: object) -> int:
@@ -24,6 +23,8 @@ def seed_globals(seed: int) -> None:
 
 
 def global_states() -> dict[str, Any]:
+    import torch  # late, so that trying an environment does not wait for it
+
     numpy_state: Any = np.random.get_state()
     kind, key, *rest = numpy_state
     states = {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest), "torch": torch.get_rng_state()}
@@ -31,6 +32,8 @@ def global_states() -> dict[str, Any]:
 
 
 def restore_globals(states: dict[str, Any]) -> None:
+    import torch
+
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])

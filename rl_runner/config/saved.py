@@ -30,7 +30,8 @@ def _missing_key(config: Config) -> str | None:
         if not isinstance(lookup(config, key), str):
             return key
     # A cut file keeps its opening sections; one without them was put together by hand.
-    if "checkpoint" not in config:
+    # One that has a network is recent enough to mark its end.
+    if "checkpoint" not in config or "network" in config:
         return None
     flat = later_keys(config, of_users=False) | flatten(config)
     ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
@@ -17,14 +16,9 @@ from rl_runner.envs.checks import EnvFault, fault_in, require_finite, success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.make import layers, opened_env, time_limit
 from rl_runner.envs.spaces import Adapter
+from rl_runner.seeds import seed_globals
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
-
-
-def seed_host(seed: int) -> None:
-    """Python's and NumPy's global generators, without waiting for torch."""
-    random.seed(seed)
-    np.random.seed(seed)
 
 
 class Stepper:
@@ -37,7 +31,7 @@ class Stepper:
 
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
         """The observation, raw and flat."""
-        seed_host(seed)
+        seed_globals(seed)
         self._bits.state = self._origin
         self._bits.advance(seed * _STRIDE % 2**128)
         for space in self._spaces:
@@ -142,7 +136,7 @@ def new_player(
     config: Config, adapter: Adapter, seed: int, render_mode: str | None = None, raw: bool = True
 ) -> Iterator[Player]:
     """On an environment of its own. `seed` is for what its constructor draws."""
-    seed_host(seed)
+    seed_globals(seed)
     with opened_env(config["env"], training=False, render_mode=render_mode) as env:
         yield Player(env, adapter, config, raw)
 

@@ -22,8 +22,9 @@ from rl_runner.envs.checks import EnvFault, success_of
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import Stepper, copy_for_evaluation, seed_host
+from rl_runner.envs.stepper import Stepper, copy_for_evaluation
 from rl_runner.errors import BadInput
+from rl_runner.seeds import seed_globals
 from rl_runner.training.task import Task
 
 # Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.
@@ -189,7 +190,7 @@ def _seeded_globals() -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state()
     torch: Any = sys.modules.get("torch")
     with torch.random.fork_rng(devices=[]) if torch else nullcontext():
-        seed_host(0)
+        seed_globals(0)
         if torch:
             torch.default_generator.manual_seed(0)
         try:

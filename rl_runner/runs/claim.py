@@ -65,6 +65,8 @@ class Placer:
             )
             free = (path for path in _candidates(env_folder, label, config) if self._is_open_to(path, settings))
             folder = next(itertools.chain(known, free))
+            if folder not in self._settings and config["resume"]:
+                _refuse_unreadable(env_folder / label)
         self._settings[folder] = settings
         return RunFolder(folder / f"seed_{config['seed']}")
 
@@ -117,6 +119,13 @@ def _stored_settings(folder: Path) -> Config | None:
         with suppress(BadInput):
             return experiment_settings(RunFolder(file.parent).read_config())
     return None
+
+
+def _refuse_unreadable(folder: Path) -> None:
+    """A run whose config is damaged may be the very one that was asked for, so no other starts beside it unsaid."""
+    if _stored_settings(folder) is None:
+        for file in folder.glob("seed_*/config.yaml"):
+            RunFolder(file.parent).read_config()
 
 
 def _candidates(env_folder: Path, label: str, config: Config) -> Iterator[Path]:

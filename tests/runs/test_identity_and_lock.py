@@ -49,6 +49,14 @@ def test_the_folder_is_found_by_its_stored_config_not_its_name(here):
     assert folder("seed=1") == renamed
 
 
+def test_a_run_whose_config_is_cut_is_not_passed_over_in_silence(here):
+    file = folder() / "seed_0" / "config.yaml"
+    file.write_text(file.read_text()[:200])
+    with pytest.raises(BadInput, match=r"config.yaml is cut short"):
+        folder()
+    assert len(list(file.parents[2].iterdir())) == 1
+
+
 def test_values_compare_by_type():
     assert same_value([1, {"a": 2.0}], [1.0, {"a": 2}])
     assert not any(same_value(*pair) for pair in [(1, True), (1, "1"), ([1], [1, 1]), (None, 0), ([0], [False])])
