@@ -25,6 +25,7 @@ class Case:
     batch: int = 256
     her: bool = False
     steps: int = 100  # in one timed turn
+    critic_width: int = 256  # CrossQ's
 
 
 CASES = {
@@ -32,6 +33,10 @@ CASES = {
     "sac": Case("sac", "Hopper-v4"),
     "ddpg": Case("ddpg", "Hopper-v4"),
     "dqn": Case("dqn", "CartPole-v1", width=64, batch=64, steps=500),
+    "tqc": Case("tqc", "Hopper-v4"),
+    "droq": Case("droq", "Hopper-v4", steps=5),
+    "crossq": Case("crossq", "Hopper-v4", steps=60),
+    "crossq-1024": Case("crossq", "Hopper-v4", steps=6, critic_width=1024),
     "sac-her": Case("sac", "FetchReach-v4", her=True, steps=50),
     "td3-humanoid": Case("td3", "Humanoid-v4", steps=50),
     "sac-humanoid": Case("sac", "Humanoid-v4", steps=50),
@@ -41,6 +46,8 @@ CASES = {
 def rlrun_overrides(case: Case) -> list[str]:
     overrides = [f"algo={case.algo}", f"env={case.env}", "tuned=none", "algo.lr=3e-4", f"algo.warmup_steps={WARMUP}"]
     overrides += [f"algo.hidden=[{case.width},{case.width}]", f"algo.batch_size={case.batch}"]
+    if case.algo == "crossq":
+        overrides += [f"algo.critic_hidden=[{case.critic_width},{case.critic_width}]"]
     if case.algo == "dqn":  # as Stable-Baselines3's, which has no double Q and always clips
         overrides += ["algo.double=false", "algo.max_grad_norm=10", "algo.exploration.schedule=constant"]
         overrides += ["algo.exploration.start=0.05"]
@@ -91,9 +98,9 @@ def floor(case: Case, threads: int, extra: list[str]) -> Advance:
     loop = rlrun_loop([*rlrun_overrides(case), *extra, "device=cpu", "device.fast=false"], threads)
     advance_loop(loop, WARMUP)
     with FlopCounterMode(display=False) as counter:
-        advance_loop(loop, 2)  # a whole period of TD3's delayed actor
+        advance_loop(loop, 6)  # whole periods of TD3's and CrossQ's delayed actors
     size, depth = 256, 4
-    rounds_per_step = counter.get_total_flops() / 2 / (2 * size**3 * depth)
+    rounds_per_step = counter.get_total_flops() / 6 / (2 * size**3 * depth)
     torch.set_grad_enabled(False)
     a, b, out = torch.randn(3, size, size)
     net = MLP(size, [size] * (depth - 1), size)
@@ -128,7 +135,17 @@ def _peer(library: str, case: Case, threads: int, device: str) -> Advance:
         options |= {"target_update_interval": 500, "exploration_initial_eps": 0.05, "exploration_final_eps": 0.05}
     if case.her:
         options["replay_buffer_class"] = HerReplayBuffer
-    algorithm = getattr(importlib.import_module(library), case.algo.upper())
+    if case.algo == "crossq":
+        options["policy_kwargs"] = {"net_arch": {"pi": [case.width] * 2, "qf": [case.critic_width] * 2}}
+    if case.algo == "droq":  # SBX's is a setting of its SAC. SB3 has none, so its SAC stands in, with as many updates
+        options["gradient_steps"] = 20
+        if library == "sbx":
+            options["policy_delay"] = 20
+            options["policy_kwargs"] |= {"dropout_rate": 0.01, "layer_norm": True}
+    if case.algo in ("tqc", "crossq") and library == "stable_baselines3":
+        library = "sb3_contrib"
+    name = {"crossq": "CrossQ", "droq": "SAC"}.get(case.algo, case.algo.upper())
+    algorithm = getattr(importlib.import_module(library), name)
     model = algorithm("MultiInputPolicy" if case.her else "MlpPolicy", env, **options)
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 

@@ -58,6 +58,10 @@ TABLES = {
         f"-m {_DAC_CHEETAH} name=dac {_SEEDS}",
         "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
     ],
+    "time-to-score": [
+        f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
+        f"-m algo=td7_small env=Hopper-v4 total_steps=120_000 {_SEEDS}",
+    ],
 }
 
 

@@ -10,12 +10,17 @@ from rl_runner.moved import MovedModules
 
 if TYPE_CHECKING:
     from rl_runner.algorithms.base import Algorithm
+    from rl_runner.algorithms.crossq import CrossQ
     from rl_runner.algorithms.ddpg import DDPG
     from rl_runner.algorithms.dqfd import DQfD
     from rl_runner.algorithms.dqn import DQN
+    from rl_runner.algorithms.flashsac import FlashSAC
+    from rl_runner.algorithms.redq import REDQ
     from rl_runner.algorithms.sac import SAC
+    from rl_runner.algorithms.simba_v2 import SimbaV2
     from rl_runner.algorithms.td3 import TD3
     from rl_runner.algorithms.td7 import TD7
+    from rl_runner.algorithms.tqc import TQC
     from rl_runner.buffers.batch import Batch, Transitions
     from rl_runner.buffers.hindsight import HindsightBuffer
     from rl_runner.buffers.replay import ReplayBuffer
@@ -41,6 +46,11 @@ _NAMES_IN = {
     "algorithms.sac": "SAC",
     "algorithms.td3": "TD3",
     "algorithms.td7": "TD7",
+    "algorithms.tqc": "TQC",
+    "algorithms.redq": "REDQ",
+    "algorithms.crossq": "CrossQ",
+    "algorithms.flashsac": "FlashSAC",
+    "algorithms.simba_v2": "SimbaV2",
     "buffers.batch": "Batch Transitions",
     "buffers.hindsight": "HindsightBuffer",
     "buffers.replay": "ReplayBuffer",
@@ -63,17 +73,21 @@ __all__ = [
     "DDPG",
     "DQN",
     "MLP",
+    "REDQ",
     "RND",
     "SAC",
     "TD3",
     "TD7",
+    "TQC",
     "Actor",
     "Adversarial",
     "Algorithm",
     "BadInput",
     "Batch",
     "Critics",
+    "CrossQ",
     "DQfD",
+    "FlashSAC",
     "GaussianActor",
     "Greedy",
     "HindsightBuffer",
@@ -83,6 +97,7 @@ __all__ = [
     "Residual",
     "RewardSource",
     "RunFailed",
+    "SimbaV2",
     "Transitions",
     "inference",
     "load_policy",

@@ -53,10 +53,15 @@ KINDS = {
             "sac": "sac:SAC",
             "ddpg": "ddpg:DDPG",
             "td7": "td7:TD7",
+            "tqc": "tqc:TQC",
+            "redq": "redq:REDQ",
+            "crossq": "crossq:CrossQ",
+            "flashsac": "flashsac:FlashSAC",
+            "simba_v2": "simba_v2:SimbaV2",
             "dqn": "dqn:DQN",
             "dqfd": "dqfd:DQfD",
         },
-        presets=("dac",),
+        presets=("dac", "droq", "td7_small", "tqc_large"),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

@@ -6,11 +6,15 @@ from parts import WALK, composer, walk_demonstrations
 
 from rl_runner.registry import PARTS
 
-OPTIONS = [sorted({*composer().library.options(part), *PARTS[part]}) for part in ("algo", "buffer", "reward")]
+RESIZED = {"tqc_large", "td7_small"}  # at the grid's sizes they are their parents
+OPTIONS = [sorted({*composer().library.options(part), *PARTS[part]} - RESIZED) for part in ("algo", "buffer", "reward")]
+OWN_NETWORKS = ("crossq", "flashsac", "simba_v2")
 CELLS = list(itertools.product(*OPTIONS))
 
 
 def refusal(algo, buffer, reward):
+    if algo in ("flashsac", "simba_v2") and reward != "env":
+        return "environment's own returns|buffer=her relabels"
     if reward != "adversarial":
         return None
     return "buffer=her relabels" if buffer == "her" else "algo=dqfd keeps" if algo == "dqfd" else None
@@ -34,7 +38,11 @@ def overrides_for(folder, algo, buffer, reward):
     declared = composer().compose([f"algo={algo}", "demos.path=x", "tuned=none"]).config["algo"]
     discrete = declared["actions"] == "discrete"
     overrides = [*WALK, f"algo={algo}", f"buffer={buffer}", f"reward={reward}", f"env.kwargs.discrete={discrete}"]
-    small = {"pretrain_updates": 10, "embedding": 8, "actor_starts": 3, "target_every": 4}
+    small = {"pretrain_updates": 10, "embedding": 8, "actor_starts": 3, "target_every": 4, "renorm_warmup": 30}
+    if algo in ("redq", "droq"):
+        small |= {"updates_per_step": 2, "critics": 3}
+    if algo in OWN_NETWORKS:
+        small["actor_hidden"] = "[8]"
     overrides += [f"algo.{key}={value}" for key, value in small.items() if key in declared]
     if reward != "env":
         overrides.append("reward.hidden=[8]")
@@ -51,5 +59,6 @@ def varied(folder, cell, index):
     if index % 2:
         overrides += ["buffer.n_step=3", "buffer.capacity=50", "buffer.refresh_every=7", "buffer.beta_steps=60"]
         overrides += ["env.normalize_obs=true", "algo.max_grad_norm=1"]
-        overrides += ["algo.noisy=true", "algo.optimizer=rmsprop"] if cell[0] == "dqn" else ["algo.layer_norm=true"]
+        if cell[0] not in OWN_NETWORKS:
+            overrides += ["algo.noisy=true", "algo.optimizer=rmsprop"] if cell[0] == "dqn" else ["algo.layer_norm=true"]
     return overrides

@@ -22,4 +22,5 @@ actor_max_grad_norm: ${.max_grad_norm}  # max_grad_norm for the actor alone
 temperature: 1.0          # weight of the entropy; its first value if it is learned
 learn_temperature: true   # false keeps it fixed
 temperature_lr: ${.lr}    # its learning rate
+temperature_loss: log     # its loss is in proportion to its logarithm (log) or to itself (linear)
 target_entropy: null      # the entropy it steers toward; null is minus the number of action dimensions

@@ -27,7 +27,7 @@ class CategoricalDQN(DQN):
         return CategoricalQ(self.make_body(self.action_dim * len(atoms)), atoms)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        online, trailing = self.q_network, self.q_target.module
+        online, trailing = self.policy.q, self.q_target.module
         atoms = online.atoms
         with torch.no_grad():
             best = (online if self.options.double else trailing)(batch.next_obs).argmax(1, keepdim=True)

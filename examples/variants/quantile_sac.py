@@ -23,7 +23,7 @@ class QuantileSAC(SAC):
         kept = self.options.critics * (self.options.quantiles - self.options.dropped)
         return self.critics_target(obs, action).sort(1).values[:, :kept]
 
-    def critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> dict[str, Tensor]:
+    def compute_critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> dict[str, Tensor]:
         count = self.options.quantiles
         levels = ((torch.arange(count, device=self.device) + 0.5) / count).repeat(self.options.critics)
         pairs, targets = torch.broadcast_tensors(q[:, :, None], target[:, None, :])

@@ -31,11 +31,11 @@ class ActorCritic(Algorithm, declared.ActorCritic):
         """What the critics bootstrap from. Several columns are several targets for each row."""
         return self.critics_target(obs, action).amin(1, keepdim=True)
 
-    def critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
+    def compute_critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
         return {"critic_loss": self.value_loss(q, target, batch), "q": q, "target": target}
 
     def fit_critics(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
-        metrics = self.critic_loss(q, target, batch)
+        metrics = self.compute_critic_loss(q, target, batch)
         self.critic_optimizer.minimize(metrics["critic_loss"])
         return metrics
 

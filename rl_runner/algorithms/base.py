@@ -49,6 +49,9 @@ class Algorithm(Part, declared.Algorithm):
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {}
 
+    def observe_reward(self, reward: float, ended: bool) -> None:
+        """Called after each training step, those of the warm-up included."""
+
     def end_episode(self) -> None:
         """Called after each training episode."""
 
@@ -63,14 +66,22 @@ class Algorithm(Part, declared.Algorithm):
     def _is_due(self, every: int, after: int) -> bool:
         return self.updates % every == 0 and self.updates > after
 
-    def network(self, inputs: int, outputs: int, hidden: Sequence[int] | None = None, activation: str = "") -> Any:
+    def network(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: Sequence[int] | None = None,
+        activation: str = "",
+        layer_norm: bool | None = None,
+    ) -> Any:
         """A new body of the configured kind, widths and activation. With `hidden=[]`, one linear layer."""
         hidden = self.options.hidden if hidden is None else hidden
+        layer_norm = self.options.layer_norm if layer_norm is None else layer_norm
         if not hidden:
-            return MLP(inputs, [], outputs, fast=self._fast and not self.options.layer_norm).to(self.device)
+            return MLP(inputs, [], outputs, fast=self._fast and not layer_norm).to(self.device)
         activation, part = activation or getattr(self.options, "activation", "relu"), self._network_part
         getattr(part.options, "class")  # counts as a use of the user's choice
-        return part.build(inputs, hidden, outputs, activation, self.options.layer_norm).to(self.device)
+        return part.build(inputs, hidden, outputs, activation, layer_norm).to(self.device)
 
     mlp = network
 

@@ -19,6 +19,7 @@ from rl_runner.rules import (
     Rule,
     each,
     list_of,
+    number,
     one_of,
     optional,
 )
@@ -32,6 +33,9 @@ _SCHEDULE = {
     "exploration.schedule": one_of("constant", "linear", "exponential"),
     "exploration.decay_steps": COUNT,
 }
+_BELOW_ONE = number("a number from 0 to below 1", lambda x: 0 <= x < 1)
+_BETAS = list_of("two numbers from 0 to below 1, such as [0.9,0.999]", _BELOW_ONE, lambda x: len(x) == 2)
+_SEVERAL = number("a whole number of at least 2", lambda x: x >= 2, whole=True)
 _SMOOTHING = each(NOT_NEGATIVE, "target_noise target_noise_clip")
 
 
@@ -45,9 +49,7 @@ class Algorithm(Declaration):
         "hidden": WIDTHS,
         "layer_norm": SWITCH,
         "optimizer": _OPTIMIZER,
-        "betas": list_of(
-            "two numbers from 0 to below 1, such as [0.9,0.999]", SHARE, lambda x: len(x) == 2 and 1 not in x
-        ),
+        "betas": _BETAS,
         "weight_decay": NOT_NEGATIVE,
         "max_grad_norm": optional(POSITIVE),
         "lr_decay": FACTOR,
@@ -114,13 +116,91 @@ class SAC(ActorCritic):
         "temperature": NOT_NEGATIVE,
         "learn_temperature": SWITCH,
         "temperature_lr": POSITIVE,
+        "temperature_loss": one_of("log", "linear"),
         "target_entropy": optional(NUMBER),
     }
+    added_options = {"temperature_loss": "log"}
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["algo"]["learn_temperature"] and config["algo"]["temperature"] == 0:
             yield "A learned algo.temperature must start above 0. To keep it at 0, add algo.learn_temperature=false."
+
+
+class TQC(SAC):
+    option_rules = {"quantiles": COUNT, "dropped": WHOLE}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["dropped"] >= config["algo"]["quantiles"]:
+            yield "algo.dropped must be below algo.quantiles, or the target has none left."
+
+
+class REDQ(SAC):
+    option_rules = {"subset": COUNT, "critic_layer_norm": SWITCH, "critic_dropout": _BELOW_ONE}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["subset"] > config["algo"]["critics"]:
+            yield "algo.subset is drawn from algo.critics, so it cannot be larger."
+
+
+class OwnNetworks(SAC):
+    """For methods that consist in their architecture."""
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["network"]["class"] != "auto" or config["algo"]["layer_norm"]:
+            yield (
+                f"algo={config['algo']['name']} has networks and norms of its own, which are its method. Leave "
+                "network=auto and algo.layer_norm=false, and size them with algo.actor_hidden and algo.critic_hidden."
+            )
+
+
+class CrossQ(OwnNetworks):
+    option_rules = {
+        "renorm_momentum": FACTOR,
+        "renorm_warmup": WHOLE,
+        "temperature_betas": _BETAS,
+        "batch_size": _SEVERAL,
+    }
+
+
+class CategoricalSAC(OwnNetworks):
+    option_rules = {
+        **each(
+            list_of("a width for each block, all equal, such as [256,256]", COUNT, lambda x: len(set(x)) == 1),
+            "actor_hidden critic_hidden",
+        ),
+        "atoms": _SEVERAL,
+        "value_limit": POSITIVE,
+        "lr_schedule": one_of("cosine", "linear"),
+        "lr_horizon": COUNT,
+        "lr_end_share": SHARE,
+    }
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        algo, parts = config["algo"], declarations(config)
+        clipped = parts["buffer"].needs_goals and config["buffer"].get("clip_targets")
+        if (
+            parts["reward"].changes_reward
+            or algo["terminal_reward"] is not None
+            or algo["reward_scale"] != 1
+            or clipped
+        ):
+            yield (
+                f"algo={algo['name']} fits its critics' range to the environment's own returns. Use reward=env, "
+                "without algo.terminal_reward, algo.reward_scale or buffer.clip_targets."
+            )
+
+
+class FlashSAC(CategoricalSAC):
+    option_rules = {"longest_hold": COUNT}
+
+
+class SimbaV2(CategoricalSAC):
+    pass
 
 
 class DQN(Algorithm):

@@ -25,11 +25,6 @@ class DQN(Algorithm, declared.DQN):
         self.q_target = self.target(self._q)
         self.q_optimizer = self.optimizer(self._q)
 
-    @property
-    def q_network(self) -> Any:
-        """It is saved as a part of `policy`."""
-        return self._q
-
     def make_q(self) -> nn.Module:
         """A module from observations to a value for each action."""
         return QNetwork(self.make_body(self.action_dim + self.options.dueling), self.options.dueling)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -21,50 +23,73 @@ class SAC(ActorCritic, declared.SAC):
         super().__init__(setup)
         options = self.options
         self.policy, self.critics = self.make_actor(), self.make_critics()
-        self.critics_target = self.target(self.critics)
+        self.critics_target = self.make_targets()
         self.log_temperature = nn.Parameter(torch.tensor(options.temperature, device=self.device).log())
         self.actor_optimizer = self.optimizer(self.policy, "actor")
         self.critic_optimizer = self.optimizer(self.critics, "critic")
         temperature = nn.ParameterList([self.log_temperature])
         self.temperature_optimizer = self.optimizer(temperature, "temperature", weight_decay=0.0)
-        self._target_entropy = -self.action_dim if options.target_entropy is None else options.target_entropy
+        self._target_entropy = self.usual_entropy() if options.target_entropy is None else options.target_entropy
 
     def make_actor(self) -> GaussianActor:
         return GaussianActor(self.network(self.obs_dim, 2 * self.action_dim, self.options.actor_hidden))
+
+    def make_targets(self) -> Any:
+        return self.target(self.critics)
+
+    def usual_entropy(self) -> float:
+        return -self.action_dim
 
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
         return self.policy.explore(obs, self.rng.standard_normal(self.action_dim))
 
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()
-        metrics = self.update_critics(batch, temperature)
-        if self.actor_is_due():
-            metrics |= self.update_actor(batch, temperature)
-            if self.options.learn_temperature:
-                self.update_temperature(metrics["entropy"])
-        if self.due(self.options.target_every):
-            self.critics_target.follow(self.options.tau)
+        metrics = self.update_critics(batch, temperature) | self.update_policy(batch, temperature)
+        self.move_targets()
         return metrics | {"temperature": temperature}
 
+    def move_targets(self) -> None:
+        if self.due(self.options.target_every):
+            self.critics_target.follow(self.options.tau)
+
+    @torch.no_grad()
+    def next_action(self, batch: Batch, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        """The action to bootstrap from, and its bonus for entropy."""
+        action, log_prob = self.policy.sample(batch.next_obs, self.normal(*batch.action.shape))
+        return batch.unless_absorbed(action), -temperature * batch.unless_absorbed(log_prob)
+
     def update_critics(self, batch: Batch, temperature: Tensor) -> Metrics:
+        action, bonus = self.next_action(batch, temperature)
         with torch.no_grad():
-            action, log_prob = self.policy.sample(batch.next_obs, self.normal(*batch.action.shape))
-            next_q = self.target_value(batch.next_obs, batch.unless_absorbed(action))
-            target = batch.target(next_q - temperature * batch.unless_absorbed(log_prob))
+            target = batch.target(self.target_value(batch.next_obs, action) + bonus)
         return self.fit_critics(self.critics(batch.obs, batch.action), target, batch)
+
+    def update_policy(self, batch: Batch, temperature: Tensor) -> Metrics:
+        if not self.actor_is_due():
+            return {}
+        metrics = self.update_actor(batch, temperature)
+        if self.options.learn_temperature:
+            self.update_temperature(metrics["entropy"])
+        return metrics
+
+    def own_action(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The actor's choice at the batch's observations, and its log-probability."""
+        return self.policy.sample(batch.obs, self.normal(*batch.action.shape))
 
     def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
         """What the actor maximises, besides its entropy."""
         return self.critics(obs, action).min(1, keepdim=True).values
 
     def update_actor(self, batch: Batch, temperature: Tensor) -> Metrics:
-        action, log_prob = self.policy.sample(batch.obs, self.normal(*batch.action.shape))
+        action, log_prob = self.own_action(batch)
         q = self.actor_value(batch.obs, action)
         loss = batch.actor_mean(temperature * log_prob - q)
         self.actor_optimizer.minimize(loss)
         return {"actor_loss": loss, "entropy": -batch.actor_mean(log_prob.detach())}
 
     def update_temperature(self, entropy: Tensor) -> None:
-        # Eq. 18 has the temperature where this has its logarithm, as the authors' first code and SB3 do:
-        # the fixed point is the same, and the step does not shrink with the temperature.
-        self.temperature_optimizer.minimize(self.log_temperature * (entropy - self._target_entropy))
+        # Eq. 18 has the temperature, and the authors' first code and SB3 its logarithm. The fixed point is the same,
+        # but with the logarithm the step does not shrink with the temperature.
+        weight = self.log_temperature if self.options.temperature_loss == "log" else self.log_temperature.exp()
+        self.temperature_optimizer.minimize(weight * (entropy - self._target_entropy))

@@ -40,7 +40,9 @@ GENERAL_RULES = {
     "eval.on": one_of("copy", "process", "training_env"),
     "eval.success": one_of("last", "any"),
     "checkpoint.every_seconds": POSITIVE,
-    "env.normalize_obs": that("true, false or bounds", lambda x: isinstance(x, bool) or x == "bounds"),
+    "env.normalize_obs": that(
+        "true, false, unclipped or bounds", lambda x: isinstance(x, bool) or x in ("unclipped", "bounds")
+    ),
     "device.graphs": that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"),
     "device.name": that("auto, cpu, cuda, cuda:N or mps", lambda x: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(x))),
 }

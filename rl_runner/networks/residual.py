@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch import Tensor, nn
+from torch import nn
 
 from rl_runner.networks import declared
 from rl_runner.networks.base import Network
-
-
-class Skip(nn.Sequential):
-    def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)
+from rl_runner.nn.layers import Skip
 
 
 class Residual(Network, declared.Residual):

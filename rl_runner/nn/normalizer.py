@@ -80,4 +80,5 @@ def make_normalizer(mode: bool | str, adapter: Adapter) -> Normalizer | None:
     """For `env.normalize_obs`. The absorbing indicator is left as it is."""
     if mode == "bounds":
         return BoundsNormalizer(adapter)
-    return Normalizer(adapter.obs_dim, raw_columns=adapter.absorbing) if mode else None
+    limit = float(np.finfo(np.float32).max) if mode == "unclipped" else 10.0
+    return Normalizer(adapter.obs_dim, limit, raw_columns=adapter.absorbing) if mode else None

@@ -20,10 +20,10 @@ class Target:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
-    def follow(self, tau: float | Tensor = 1.0) -> None:
-        """Move a share `tau` of the way to the source. Running statistics are copied whole."""
+    def follow(self, tau: float | Tensor = 1.0, statistics: bool = True) -> None:
+        """Move a share `tau` of the way to the source. Running statistics are copied whole, or not at all."""
         move_toward(self._own, self._followed, tau)
-        if self._source is not None:
+        if statistics and self._source is not None:
             for own, followed in zip(self.module.buffers(), self._source.buffers(), strict=True):
                 own.copy_(followed)
 

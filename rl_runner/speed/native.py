@@ -48,6 +48,7 @@ def libraries() -> dict[str, ctypes.CDLL]:
         library.tape_size.argtypes, library.tape_size.restype = (c_void_p, c_long), c_long
         library.forward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, c_void_p, c_long)
         library.backward.argtypes = (c_void_p, c_long, *_MATRIX, c_void_p, *_MATRIX, c_void_p, c_void_p, c_long)
+        library.quantile_loss.argtypes = (*[c_long] * 4, c_void_p, c_void_p, c_long, c_void_p, c_void_p)
         library.adam_step.argtypes = (c_void_p, *[c_double] * 7)
     return found
 

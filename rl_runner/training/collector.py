@@ -61,6 +61,7 @@ class Collector(Stateful):
         self._actions += action.tobytes()
         self._buffer.add(obs, action, reward, self._obs, terminated, truncated, info)
         self._reward.observe(self._obs)
+        self._algorithm.observe_reward(reward, terminated or truncated)
         if self._normalizer is not None:
             self._normalizer.observe(self._obs)
         self.episode_return += reward

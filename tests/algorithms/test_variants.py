@@ -231,7 +231,9 @@ def example(here, name, *overrides):
 
 def test_the_quantile_examples_loss_worked_by_hand(here, examples):
     ours = example(here, "quantile_sac", "algo.critics=1", "algo.quantiles=2", "algo.dropped=0")
-    metrics = ours.critic_loss(torch.tensor([[0.0, 1.0]]), torch.tensor([[0.5, 3.0]]), random_batch(ours, rows=1))
+    metrics = ours.compute_critic_loss(
+        torch.tensor([[0.0, 1.0]]), torch.tensor([[0.5, 3.0]]), random_batch(ours, rows=1)
+    )
     assert metrics["critic_loss"] == (0.25 * 0.125 + 0.25 * 2.5 + 0.25 * 0.125 + 0.75 * 1.5) / 4
 
 
@@ -240,7 +242,7 @@ def test_the_categorical_examples_loss_worked_by_hand(here, examples):
     chances = torch.tensor([0.5, 0.25, 0.25])
     for parameter in ours.policy.parameters():
         parameter.data.zero_()
-    ours.q_network.net.layers[-1].bias.data[:] = chances.log().repeat(2)
+    ours.policy.q.net.layers[-1].bias.data[:] = chances.log().repeat(2)
     ours.q_target.follow()
     batch = random_batch(ours, rows=1)
     batch.reward, batch.discount = column(1), column(0.5)  # the atoms move to 1, 1.5 and 2

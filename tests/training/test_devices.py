@@ -108,7 +108,8 @@ class FreezingRecorder(Recorder):
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
 def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatch, index, cell):
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
-    overrides = varied(tmp_path, cell, index)
+    # Only a real GPU keeps the learning rate in a tensor, so here it must stay the same.
+    overrides = varied(tmp_path, cell, index) + ["algo.lr_end_share=1"] * (cell[0] in ("flashsac", "simba_v2"))
     eager = drive([*overrides, "device.graphs=false"], 80)
     monkeypatch.setattr("rl_runner.training.learner.recorder_for", FreezingRecorder)
     monkeypatch.setattr(FreezingRecorder, "captures", 0)

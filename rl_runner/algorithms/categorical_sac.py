@@ -1,0 +1,106 @@
+"""What FlashSAC and SimbaV2 share: categorical critics, scaled rewards, weights of unit length and falling rates."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.losses import project
+from rl_runner.algorithms.sac import SAC
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.layers import rescale_weights
+from rl_runner.part import Setup
+from rl_runner.speed.passes import branch
+from rl_runner.state import Stateful
+
+
+class ReturnScale(Stateful):
+    """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
+
+    def __init__(self, gamma: float, limit: float) -> None:
+        self._gamma, self._limit = gamma, limit
+        self.running = self.mean = self.squares = self.largest = 0.0
+        self.count = 0
+
+    def observe(self, reward: float, ended: bool) -> None:
+        # As in the authors' code, an episode's last reward opens the next sum.
+        self.running = reward + (0 if ended else self._gamma * self.running)
+        self.count += 1
+        gap = self.running - self.mean
+        self.mean += gap / self.count
+        self.squares += gap * (self.running - self.mean)
+        self.largest = max(self.largest, abs(self.running))
+
+    def divisor(self) -> float:
+        return max(math.sqrt(self.squares / max(self.count, 1) + 1e-8), self.largest / self._limit)
+
+
+class CategoricalSAC(SAC, declared.CategoricalSAC):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        limit = self.options.value_limit
+        self._atoms = torch.linspace(-limit, limit, self.options.atoms, device=self.device)
+        self.returns = ReturnScale(self.options.gamma, limit)
+
+    def observe_reward(self, reward: float, ended: bool) -> None:
+        self.returns.observe(reward, ended)
+
+    def begin_update(self, step: int) -> None:
+        critic_steps, actor_steps = self.updates, -(-self.updates // self.options.actor_every)
+        super().begin_update(step)
+        self.critic_optimizer.decay_to(step, self.rate_share(critic_steps))
+        for optimizer in (self.actor_optimizer, self.temperature_optimizer):
+            optimizer.decay_to(step, self.rate_share(actor_steps))
+
+    def rate_share(self, own_steps: int) -> float:
+        """Of an optimiser's first rate, after that many steps of its own."""
+        progress = min(own_steps / self.options.lr_horizon, 1)
+        left = (1 + math.cos(math.pi * progress)) / 2 if self.options.lr_schedule == "cosine" else 1 - progress
+        return float(self.options.lr_end_share + (1 - self.options.lr_end_share) * left)
+
+    def actor_is_due(self) -> bool:
+        return branch(self._is_actors_turn, self.options.actor_every)
+
+    def _is_actors_turn(self, every: int) -> bool:
+        return (self.updates - 1) % every == 0
+
+    def update(self, batch: Batch) -> Metrics:
+        metrics = self.update_policy(batch, self.log_temperature.detach().exp())
+        if metrics:
+            rescale_weights(self.policy)
+        temperature = self.log_temperature.detach().exp()
+        metrics |= self.update_critics(batch, temperature)
+        rescale_weights(self.critics)
+        self.move_targets()
+        return metrics | {"temperature": temperature}
+
+    def move_targets(self) -> None:
+        if self.due(self.options.target_every):
+            self.critics_target.follow(self.options.tau, statistics=False)
+
+    def logits(self, batch: Batch, next_action: Tensor) -> tuple[Tensor, Tensor]:
+        """The critics' at the batch's steps, and their targets' at the next."""
+        return self.critics(batch.obs, batch.action), self.critics_target(batch.next_obs, next_action)
+
+    def distribution(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-probabilities (rows, critics, atoms) and their means (rows, critics)."""
+        log_chances = logits.unflatten(1, (-1, len(self._atoms))).log_softmax(2)
+        return log_chances, (log_chances.exp() * self._atoms).sum(2)
+
+    def update_critics(self, batch: Batch, temperature: Tensor) -> Metrics:
+        action, bonus = self.next_action(batch, temperature)
+        (log_chances, q), (next_log_chances, next_q) = map(self.distribution, self.logits(batch, action))
+        smallest = next_log_chances.take_along_dim(next_q.argmin(1)[:, None, None], 1)[:, 0]
+        reward = batch.reward / self.scalar(lambda: self.returns.divisor())
+        target = project(torch.addcmul(reward, batch.discount, self._atoms + bonus), smallest.exp(), self._atoms)
+        per_row = -(target[:, None] * log_chances).sum(2).mean(1, keepdim=True)
+        loss = batch.mean(per_row)
+        self.critic_optimizer.minimize(loss)
+        return {"critic_loss": loss, "q": q, "priority": per_row}
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.distribution(self.critics(obs, action))[1].min(1, keepdim=True).values

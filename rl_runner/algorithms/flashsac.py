@@ -1,0 +1,73 @@
+"""FlashSAC (Kim et al. 2026): large batch-normalised networks, and exploration noise that is held for a while."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.categorical_sac import CategoricalSAC
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.heads import GaussianActor
+from rl_runner.nn.layers import BoundedLogStd, Skip, UnitBatchNorm, UnitLinear, UnitRMSNorm
+from rl_runner.nn.modes import inference
+from rl_runner.part import Setup
+
+_ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
+
+
+def body(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+    def layer(below: int, width: int) -> list[nn.Module]:
+        return [UnitLinear(below, width), UnitBatchNorm(width), nn.ReLU()]
+
+    width = hidden[0]
+    blocks = [Skip(*layer(width, 4 * width), *layer(4 * width, width)) for _ in hidden]
+    head = UnitLinear(width, outputs, bias=True)
+    return nn.Sequential(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head)
+
+
+class FlashSAC(CategoricalSAC, declared.FlashSAC):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.held_noise, self.steps_to_hold = np.zeros(self.action_dim), 0
+
+    def make_actor(self) -> GaussianActor:
+        net = body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim)
+        return GaussianActor(net.append(BoundedLogStd())).to(self.device)
+
+    def make_critic(self) -> nn.Module:
+        return body(self.obs_dim + self.action_dim, self.options.critic_hidden, self.options.atoms).to(self.device)
+
+    def usual_entropy(self) -> float:
+        return self.action_dim * _ENTROPY_OF_A_DIMENSION
+
+    def act(self, obs: np.ndarray, step: int) -> np.ndarray:
+        if not self.steps_to_hold:
+            odds = np.arange(1.0, self.options.longest_hold + 1) ** -2
+            self.steps_to_hold = 1 + int(self.rng.choice(len(odds), p=odds / odds.sum()))
+            self.held_noise = self.rng.standard_normal(self.action_dim)
+        self.steps_to_hold -= 1
+        return self.policy.explore(obs, self.held_noise)
+
+    # Each pass in training mode has the steps and the next steps together, so that it sees one set of statistics.
+
+    def own_action(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        rows, both = len(batch.obs), torch.cat([batch.obs, batch.next_obs])
+        action, log_prob = self.policy.sample(both, self.normal(2 * rows, self.action_dim))
+        return action[:rows], log_prob[:rows]
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        with inference(self.critics):
+            return super().actor_value(obs, action)
+
+    def next_action(self, batch: Batch, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        with inference(self.policy):
+            return super().next_action(batch, temperature)
+
+    def logits(self, batch: Batch, next_action: Tensor) -> tuple[Tensor, Tensor]:
+        both = torch.cat([batch.obs, batch.next_obs]), torch.cat([batch.action, next_action])
+        return self.critics(*both).chunk(2)[0], self.critics_target(*both).chunk(2)[1]

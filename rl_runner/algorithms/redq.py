@@ -1,0 +1,35 @@
+"""Randomised ensembled double Q-learning (Chen et al. 2021). DroQ is a setting of it.
+
+The many critic updates to each of the actor's are `updates_per_step` and `actor_every` in its YAML.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.sac import SAC
+from rl_runner.nn.layers import initialised, with_dropout
+
+
+class REDQ(SAC, declared.REDQ):
+    def make_actor(self) -> Any:
+        return initialised(super().make_actor(), nn.init.xavier_uniform_)
+
+    def make_critic(self) -> nn.Module:
+        options = self.options
+        net = self.network(
+            self.obs_dim + self.action_dim, 1, options.critic_hidden, layer_norm=options.critic_layer_norm
+        )
+        return initialised(with_dropout(net, options.critic_dropout), nn.init.xavier_uniform_)
+
+    def target_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        values = self.critics_target(obs, action)
+        if self.options.subset < self.options.critics:  # one draw for the whole batch
+            values = values.index_select(1, self.normal(self.options.critics).topk(self.options.subset).indices)
+        return values.amin(1, keepdim=True)
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.critics(obs, action).mean(1, keepdim=True)

@@ -1,0 +1,27 @@
+"""Truncated quantile critics (Kuznetsov et al. 2020): SAC whose target drops the largest of the critics' quantiles."""
+
+from __future__ import annotations
+
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.losses import quantile_loss
+from rl_runner.algorithms.sac import SAC
+from rl_runner.buffers.batch import Batch
+
+
+class TQC(SAC, declared.TQC):
+    def make_critic(self) -> nn.Module:
+        return self.network(self.obs_dim + self.action_dim, self.options.quantiles, self.options.critic_hidden)
+
+    def target_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        kept = self.options.critics * (self.options.quantiles - self.options.dropped)
+        return self.critics_target(obs, action).sort(1).values[:, :kept]
+
+    def compute_critic_loss(self, q: Tensor, target: Tensor, batch: Batch) -> Metrics:
+        per_row = quantile_loss(q, target, self.options.quantiles, self._fast)
+        return {"critic_loss": batch.mean(per_row), "q": q, "target": target, "priority": per_row}
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.critics(obs, action).mean(1, keepdim=True)

@@ -1,0 +1,131 @@
+"""Layers and initialisations that torch lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rl_runner.errors import BadInput
+from rl_runner.nn.mlp import MLP
+
+_TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at 2
+
+
+def initialised(module: nn.Module, fill_weight: Callable[[Tensor], object]) -> Any:
+    """`module`, with new weights and zero biases in its linear layers."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            fill_weight(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return module
+
+
+def lecun_normal_(weight: Tensor) -> None:
+    """Truncated normal with a variance of 1 / fan-in."""
+    deviation = weight.shape[1] ** -0.5 / _TRUNCATED_DEVIATION
+    nn.init.trunc_normal_(weight, 0, deviation, -2 * deviation, 2 * deviation)
+
+
+def with_dropout(module: nn.Module, rate: float) -> nn.Module:
+    """`module`, with dropout after each hidden linear layer of its MLPs."""
+    stacks = [inner for inner in module.modules() if isinstance(inner, MLP) and len(inner.layers) > 1]
+    if rate and not stacks:
+        raise BadInput("This network has no MLP to put dropout into. Set the rate to 0, and add dropout in `build`.")
+    for stack in stacks:
+        stack.dropout = rate
+    return module
+
+
+class Skip(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+class BoundedLogStd(nn.Module):
+    """Maps the second half of a Gaussian actor's outputs smoothly into [-10, 2]."""
+
+    def forward(self, output: Tensor) -> Tensor:
+        mean, raw = output.chunk(2, 1)
+        return torch.cat([mean, 6 * raw.tanh() - 4], 1)
+
+
+class BatchRenorm(nn.Module):
+    """Batch renormalisation as CrossQ's authors compute it. For its first `warmup` passes it is plain batch norm."""
+
+    has_modes = True
+
+    def __init__(self, width: int, momentum: float = 0.01, warmup: int = 100_000, eps: float = 1e-3) -> None:
+        super().__init__()
+        self.momentum, self.warmup, self.eps = momentum, warmup, eps
+        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.running_mean, self.running_var = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
+        self.passes = nn.Buffer(torch.zeros((), dtype=torch.long))
+
+    def forward(self, x: Tensor) -> Tensor:
+        running_scale = (self.running_var + self.eps).rsqrt()
+        if not self.training:
+            return torch.addcmul(self.bias, x - self.running_mean, self.weight * running_scale)
+        mean = x.mean(0)
+        centred = x - mean
+        var = (centred * centred).mean(0)
+        with torch.no_grad():
+            warm = self.passes >= self.warmup
+            r = torch.where(warm, ((var + self.eps).sqrt() * running_scale).clamp(1 / 3, 3), 1.0)
+            d = ((mean - self.running_mean) * running_scale).clamp(-5, 5) * warm
+            self.running_mean.lerp_(mean, self.momentum)
+            self.running_var.lerp_(var, self.momentum)
+            self.passes.add_(1)
+        scale = self.weight * (var + r * r * self.eps).rsqrt()
+        # A dead unit has no variance, and there the root's slope is infinite.
+        return torch.addcmul(self.bias + scale * d * var.clamp(min=1e-12).sqrt(), centred, scale * r)
+
+
+@torch.no_grad()
+def rescale_weights(module: nn.Module) -> None:
+    """Bring the layers below back to their fixed length, after an optimiser's step."""
+    for layer in module.modules():
+        if isinstance(layer, UnitLinear | UnitBatchNorm | UnitRMSNorm):
+            layer.rescale()
+
+
+class UnitLinear(nn.Linear):
+    """Each output's incoming weights have length 1."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__(inputs, outputs, bias)
+        rescale_weights(initialised(self, nn.init.orthogonal_))
+
+    def rescale(self) -> None:
+        self.weight.div_(self.weight.norm(dim=1, keepdim=True).clamp_(min=1e-8))
+
+
+class UnitBatchNorm(nn.BatchNorm1d):
+    """The squares of its gain and bias sum to its width."""
+
+    has_modes = True
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, momentum=0.01)
+
+    def rescale(self) -> None:
+        factor = (self.weight.square() + self.bias.square()).mean().add_(1e-8).rsqrt_()
+        self.weight.mul_(factor)
+        self.bias.mul_(factor)
+
+
+class UnitRMSNorm(nn.Module):
+    """The squares of its gain sum to its width."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * ((x * x).mean(1, keepdim=True) + 1e-6).rsqrt() * self.weight
+
+    def rescale(self) -> None:
+        self.weight.mul_(self.weight.square().mean().add_(1e-8).rsqrt_())
