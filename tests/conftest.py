@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -6,6 +7,10 @@ import torch
 from rl_runner.training.loop import Loop
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks every imported library
 
 
 @pytest.fixture

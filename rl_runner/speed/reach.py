@@ -9,7 +9,7 @@ from __future__ import annotations
 import types
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,13 +45,11 @@ _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
-@cache
-def _is_constant(kind: Any) -> bool:
+def _is_constant(kind: type) -> bool:
     return kind is object or issubclass(kind, _CONSTANTS)
 
 
-@cache
-def _is_compiled(kind: Any) -> bool:
+def _is_compiled(kind: type) -> bool:
     return not kind.__flags__ & _HEAP_TYPE or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
 
 
