@@ -63,9 +63,10 @@ def dump_saved(config: Config) -> str:
     return f"{_OPENING}{dump(config).rstrip()}{_CLOSING}\n"
 
 
-def read_standard(file: Path) -> Config:
-    """What a program wrote. In standard YAML `1e3` is text."""
-    return _parse(read_text(file), file, by_hand=False).content
+def read_standard(file: Path) -> tuple[Config, bool]:
+    """What a program wrote, and whether it marks its own end. In standard YAML `1e3` is text."""
+    text = read_text(file)
+    return _parse(text, file, by_hand=False).content, text.startswith(_OPENING.rstrip())
 
 
 def read_document(file: Path) -> Document:

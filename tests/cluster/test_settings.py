@@ -92,7 +92,7 @@ def test_a_file_can_hold_a_grid(command):
 
 
 def test_a_dry_run_for_a_cluster_ignores_the_memory_of_this_machine(command):
-    huge = ["-m", "buffer.capacity=1e12", "--dry-run"]
+    huge = ["-m", "buffer.capacity=1e12", "total_steps=1e12", "--dry-run"]
     with pytest.raises(BadInput, match="this machine has"):
         command(*huge)
     assert "1 jobs" in command(*huge, SLURM)
