@@ -66,7 +66,7 @@ class Algorithm(Part, declared.Algorithm):
     def _is_due(self, every: int, after: int) -> bool:
         return self.updates % every == 0 and self.updates > after
 
-    def network(
+    def mlp(
         self,
         inputs: int,
         outputs: int,
@@ -83,7 +83,9 @@ class Algorithm(Part, declared.Algorithm):
         getattr(part.options, "class")  # counts as a use of the user's choice
         return part.build(inputs, hidden, outputs, activation, layer_norm).to(self.device)
 
-    mlp = network
+    def network(self, *args: Any, **kwargs: Any) -> Any:
+        """`mlp`, by a name that fits any body. Released subclasses override that one."""
+        return self.mlp(*args, **kwargs)
 
     def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
         """Trains `module`. With a role such as "actor", `actor_lr` and the like are used where declared."""
@@ -92,6 +94,8 @@ class Algorithm(Part, declared.Algorithm):
             return getattr(self.options, f"{role}_{name}" if hasattr(self.options, f"{role}_{name}") else name)
 
         kind, own = self.options.optimizer, own_options(type(self))
+        if role == "temperature":  # its logarithm has no reason to shrink
+            settings.setdefault("weight_decay", 0.0)
         names = ["lr", "max_grad_norm", *(name for name in settings_of(kind) if name not in own)]
         optimizer = Optimizer(
             module.to(self.device).parameters(),

@@ -27,8 +27,7 @@ class SAC(ActorCritic, declared.SAC):
         self.log_temperature = nn.Parameter(torch.tensor(options.temperature, device=self.device).log())
         self.actor_optimizer = self.optimizer(self.policy, "actor")
         self.critic_optimizer = self.optimizer(self.critics, "critic")
-        temperature = nn.ParameterList([self.log_temperature])
-        self.temperature_optimizer = self.optimizer(temperature, "temperature", weight_decay=0.0)
+        self.temperature_optimizer = self.optimizer(nn.ParameterList([self.log_temperature]), "temperature")
         self._target_entropy = self.usual_entropy() if options.target_entropy is None else options.target_entropy
 
     def make_actor(self) -> GaussianActor:
@@ -41,7 +40,7 @@ class SAC(ActorCritic, declared.SAC):
         return -self.action_dim
 
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        return self.policy.explore(obs, self.rng.standard_normal(self.action_dim))
+        return self.policy.infer(obs, self.rng.standard_normal(self.action_dim))
 
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()

@@ -28,9 +28,8 @@ class Pass:
     tape: Tape | None = None
     scalars: list[Scalar] = field(default_factory=list)  # given, where this update has already read them
     scalars_used: int = 0
-    variables: list[tuple[CellType, Any, CodeType]] = field(
-        default_factory=list
-    )  # of the scalars' functions, when called
+    # What each scalar's function had in its variables when it was called.
+    variables: list[tuple[CellType, Any, CodeType]] = field(default_factory=list)
 
     def stale_scalar(self) -> str | None:
         """A replay calls each function with its variables as the whole update left them."""

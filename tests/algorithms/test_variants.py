@@ -165,6 +165,14 @@ def test_a_users_own_eps_does_not_become_the_optimisers(write):
     assert ours == theirs
 
 
+def test_helpers_that_a_released_subclass_overrides_are_still_called(write):
+    body = """def mlp(self, inputs, outputs, hidden=None, activation=""): return super().mlp(inputs, outputs, [5])
+    def optimizer(self, module, role=""): return super().optimizer(module, "actor")"""
+    write({"mine.py": subclass("SAC", body)})
+    run = train(*WALK, "algo=sac", "algo.class=mine:Mine", "total_steps=30")
+    assert rl_runner.load_policy(run).module.net.layers[0].out_features == 5
+
+
 def with_state(*lines):
     return subclass("TD3", "\n        ".join(["def __init__(self, setup):", "super().__init__(setup)", *lines]))
 
