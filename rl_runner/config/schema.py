@@ -43,6 +43,7 @@ GENERAL_RULES = {
     "env.normalize_obs": that(
         "true, false, unclipped or bounds", lambda x: isinstance(x, bool) or x in ("unclipped", "bounds")
     ),
+    "device.precision": one_of("float32", "bfloat16"),
     "device.graphs": that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"),
     "device.name": that("auto, cpu, cuda, cuda:N or mps", lambda x: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(x))),
 }

@@ -12,6 +12,7 @@ LATER_KEYS: Config = {
     "network.name": "auto",
     "eval.on": "copy",
     "eval.success": "last",
+    "device.precision": "float32",
     "demos.rescale_actions": False,
 }
 
