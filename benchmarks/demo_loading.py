@@ -1,18 +1,21 @@
-"""Times the loading of a million Hopper-sized transitions in each layout. The target is a few seconds.
+"""Measures the time and peak memory of loading a million Hopper-sized transitions in each layout.
 
-Run: python benchmarks/demo_loading.py [--episodes 1000] [--length 1000]
+The target, for D4RL-style files and Minari datasets, is under 10 s and twice the size of their arrays. Linux only.
+
+Run: python benchmarks/demo_loading.py [--episodes 1000] [--length 1000] [--dtype float32]
 """
 
 from __future__ import annotations
 
 import argparse
 import os
-import statistics
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -27,38 +30,39 @@ OBSERVATIONS = spaces.Box(-np.inf, np.inf, (11,), np.float64)
 ACTIONS = spaces.Box(-1, 1, (3,), np.float32)
 
 
-def write_files(folder: Path, episodes: int, length: int) -> Iterator[tuple[str, Path]]:
+def write_files(folder: Path, episodes: int, length: int, dtype: str) -> Iterator[tuple[str, Path, int]]:
+    """Each layout's name, its file, and the bytes of its arrays."""
     random = np.random.default_rng(0)
-    obs = random.normal(size=(episodes, length + 1, 11))
+    obs = random.normal(size=(episodes, length + 1, 11)).astype(dtype)
     actions = random.normal(size=(episodes, length, 3)).astype(np.float32)
-    rewards = random.normal(size=(episodes, length))
-    step = np.tile(np.arange(length), episodes)
-    flat = {"observations": obs[:, :-1].reshape(-1, 11), "actions": actions.reshape(-1, 3)}
-    flat["rewards"] = rewards.ravel()
-    d4rl = flat | {"next_observations": obs[:, 1:].reshape(-1, 11), "terminals": step == length - 1}
+    rewards = random.normal(size=(episodes, length)).astype(dtype)
+    last = np.tile(np.arange(length), episodes) == length - 1
+    flat = {"observations": obs[:, :-1].reshape(-1, 11), "actions": actions.reshape(-1, 3), "rewards": rewards.ravel()}
+    older = flat | {"terminals": np.zeros_like(last), "timeouts": last}
+    d4rl = older | {"next_observations": obs[:, 1:].reshape(-1, 11)}
     splits = {"indices": np.arange(1, episodes) * length, "terminal": np.ones(episodes, bool)}
-    path = folder / "demos"
-
-    npz_layouts: list[tuple[str, Any, dict[str, Any]]] = [
-        ("D4RL npz", np.savez, d4rl),
-        ("D4RL npz, compressed", np.savez_compressed, d4rl),
-        ("Stable-Baselines npz", np.savez, flat | {"episode_starts": step == 0}),
-        ("imitation npz", np.savez, flat | splits | {"observations": obs.reshape(-1, 11)}),
-        ("Baselines GAIL npz", np.savez, {"obs": obs[:, :-1], "acs": actions, "rews": rewards}),
-    ]
-    for name, save, arrays in npz_layouts:
-        with path.open("wb") as file:
-            save(file, **arrays)
-        yield name, path
-
-    gail = {"obs_B_T_Do": obs[:, :-1], "a_B_T_Da": actions, "r_B_T": rewards, "len_B": [length] * episodes}
-    for name, arrays in (("D4RL HDF5", d4rl), ("GAIL HDF5", gail)):
-        with h5py.File(path, "w") as file:
-            file.update(arrays)
-        yield name, path
-
+    robomimic = {"obs/flat": obs[:, :-1], "next_obs/flat": obs[:, 1:], "actions": actions, "rewards": rewards}
+    d3rlpy = {"observations": obs[:, :-1], "actions": actions, "rewards": rewards, "terminated": last[-episodes:]}
+    layouts: dict[str, dict[str, Any]] = {
+        "D4RL HDF5": d4rl,
+        "D4RL HDF5, no next obs": older,
+        "D4RL npz": d4rl,
+        "imitation npz": flat | splits | {"observations": obs.reshape(-1, 11)},
+        "Baselines GAIL npz": {"obs": obs[:, :-1], "acs": actions, "rews": rewards},
+        "robomimic HDF5": {f"data/demo_{n}/{key}": a[n] for key, a in robomimic.items() for n in range(episodes)},
+        "d3rlpy HDF5": {f"{key}_{n}": array[n] for key, array in d3rlpy.items() for n in range(episodes)},
+    }
+    path = folder / "demos.npz"
+    for name, arrays in layouts.items():
+        if "npz" in name:
+            np.savez(path, **arrays)
+        else:
+            with h5py.File(path, "w") as file:
+                file.update(arrays)
+        yield name, path, sum(array.nbytes for array in arrays.values())
     if find_spec("minari"):
-        yield "Minari", write_minari(folder, obs, actions, rewards)
+        size = obs.nbytes + actions.nbytes + rewards.nbytes + 2 * last.nbytes
+        yield "Minari", write_minari(folder, obs, actions, rewards), size
 
 
 def write_minari(folder: Path, obs: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> Path:
@@ -79,22 +83,32 @@ def write_minari(folder: Path, obs: np.ndarray, actions: np.ndarray, rewards: np
     return folder / "benchmark-v0"
 
 
+def measure(path: Path, episodes: int, length: int) -> tuple[float, int]:
+    """Seconds, and the bytes by which the resident memory rose at its peak. Imports are left out of both."""
+
+    def resident(key: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().partition(key)[2].split()[0])
+
+    if path.is_dir():
+        import_module("minari")
+    adapter = Adapter.from_spaces(OBSERVATIONS, ACTIONS)
+    before, start = resident("VmRSS:"), time.perf_counter()
+    demos = load_demonstrations(str(path), adapter, length)
+    assert demos.ended.sum() == episodes
+    return time.perf_counter() - start, resident("VmHWM:") - before
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--length", type=int, default=1000)
+    parser.add_argument("--dtype", choices=("float32", "float64"), default="float32")
     options = parser.parse_args()
-    adapter = Adapter.from_spaces(OBSERVATIONS, ACTIONS)
-    print(f"{options.episodes * options.length:,} transitions, median of three loads")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, path in write_files(Path(folder), options.episodes, options.length):
-            seconds = []
-            for _ in range(3):
-                start = time.perf_counter()
-                demos = load_demonstrations(str(path), adapter, options.length)
-                seconds.append(time.perf_counter() - start)
-                assert demos.ended.sum() == options.episodes
-            print(f"{name:<24}{statistics.median(seconds):5.1f} s", flush=True)
+    print(f"{options.episodes * options.length:,} transitions, each layout loaded once in a new process")
+    with tempfile.TemporaryDirectory() as folder, get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        for name, path, size in write_files(Path(folder), options.episodes, options.length, options.dtype):
+            seconds, peak = pool.apply(measure, (path, options.episodes, options.length))
+            print(f"{name:<24}{seconds:5.1f} s {size / 1e6:5.0f} MB, peak {peak / size:.2f} times that", flush=True)
 
 
 if __name__ == "__main__":

@@ -88,11 +88,31 @@ def refusing_damage(kind: str) -> Iterator[None]:
 def open_archive(path: Path, allow_pickle: bool) -> Iterator[Archive]:
     kind = _recognise(path)
     with refusing_damage(kind):
-        file = zipfile.ZipFile(path) if kind == "npz" else h5py.File(path, "r")
+        file = zipfile.ZipFile(path) if kind == "npz" else open_hdf5(path)
     with file:
         with refusing_damage(kind):
             entries = _npz_entries(file, allow_pickle) if kind == "npz" else _hdf5_entries(file)
         yield Archive(kind, entries, allow_pickle)
+
+
+def open_hdf5(path: Path) -> h5py.File:
+    """With a small cache of headers: in a file of many arrays it would come to outweigh them."""
+    file = h5py.File(path, "r")
+    cache_settings = file.id.get_mdc_config()
+    cache_settings.set_initial_size = True
+    cache_settings.initial_size = cache_settings.min_size = cache_settings.max_size = 2**19
+    file.id.set_mdc_config(cache_settings)
+    return file
+
+
+def read_hdf5(file: h5py.File, name: str) -> np.ndarray:
+    """`file[name][...]`, several times as fast for a small array of numbers."""
+    stored = h5py.h5d.open(file.id, name.encode())
+    if stored.dtype.kind not in "biuf":
+        return np.asarray(file[name][...])
+    rows = np.empty(stored.shape, stored.dtype)
+    stored.read(h5py.h5s.ALL, h5py.h5s.ALL, rows)
+    return rows
 
 
 def _recognise(path: Path) -> str:
@@ -127,7 +147,9 @@ def _npz_entries(file: zipfile.ZipFile, allow_pickle: bool) -> dict[str, Entry]:
             read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
             shape, _, dtype = read_header(stream)
         size = member.file_size if dtype.hasobject else math.prod(shape) * dtype.itemsize
-        entry = Entry(shape, size, dtype.hasobject, cache(partial(read, member)))
+        reader = partial(read, member)
+        # Pickles are looked into before they are read. Other arrays must not be held once they are converted.
+        entry = Entry(shape, size, dtype.hasobject, cache(reader) if dtype.hasobject else reader)
         entries[member.filename.removesuffix(".npy")] = entry
     return entries
 
@@ -138,7 +160,7 @@ def _hdf5_entries(file: h5py.File) -> dict[str, Entry]:
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
             size = math.prod(node.shape) * node.dtype.itemsize
-            entries[name] = Entry(node.shape, size, node.dtype.hasobject, lambda: node[...])
+            entries[name] = Entry(node.shape, size, node.dtype.hasobject, partial(read_hdf5, file, name))
 
     file.visititems(visit)
     return entries

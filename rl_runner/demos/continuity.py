@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, counted
+from rl_runner.demos.recording import Parts, blocks, counted
 from rl_runner.errors import BadInput
 
 
@@ -14,13 +14,14 @@ def differing_rows(first: Parts, second: Parts) -> np.ndarray:
         raise BadInput("Its observations and next observations differ in shape. Store them alike.")
     differing = np.zeros(len(next(iter(first.values()))), bool)
     for path, array in first.items():
-        other, axes = second[path], tuple(range(1, array.ndim))
-        # The exact test is fast, and usually leaves few rows for the forgiving one.
-        rows = np.flatnonzero((array != other).any(axis=axes))
-        left, right = array[rows], other[rows]
-        # A NaN or the like is refused later, and must not pass for an episode's end on the way.
-        sound = np.maximum(np.abs(left), np.abs(right)) <= np.finfo(np.float32).max
-        differing[rows] |= (sound & ~np.isclose(left, right, rtol=1e-6)).any(axis=axes)
+        axes = tuple(range(1, array.ndim))
+        for block in blocks(array):
+            # The exact test is fast, and usually leaves few rows for the forgiving one.
+            rows = block.start + np.flatnonzero((array[block] != second[path][block]).any(axis=axes))
+            left, right = array[rows], second[path][rows]
+            # A NaN or the like is refused later, and must not pass for an episode's end on the way.
+            sound = np.maximum(np.abs(left), np.abs(right)) <= np.finfo(np.float32).max
+            differing[rows] |= (sound & ~np.isclose(left, right, rtol=1e-6)).any(axis=axes)
     return differing
 
 
@@ -38,6 +39,43 @@ def do_without_final_observations(
         episodes = counted(dropped.sum(), "truncated episode")
         repairs.append(f"no final observation: dropped the last step of {episodes}")
     if terminated.any():
-        episodes = counted(terminated.sum(), "terminated episode")
-        repairs.append(f"no final observation: paired the last step of {episodes} with its own observation")
+        repairs.append(f"no final observation: {_paired(terminated)}")
     return next_obs, ~dropped, ended | np.roll(dropped, -1)
+
+
+def _paired(terminated: np.ndarray) -> str:
+    return f"paired the last step of {counted(terminated.sum(), 'terminated episode')} with its own observation"
+
+
+def replace_reset_states(obs: np.ndarray, next_obs: np.ndarray, ended: np.ndarray, terminated: np.ndarray) -> list[str]:
+    """In D4RL's training form, what follows a termination is the start of an episode, in this file or not."""
+
+    def distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(np.subtract(first, second, dtype=float).reshape(len(first), -1), axis=1)
+
+    if not terminated.any() or ended.all():
+        return []
+    last, starts, inside = (_sample(rows) for rows in (terminated, np.roll(ended, 1), ~ended))
+    leap = distance(next_obs[last], obs[last])
+    runs_on = distance(next_obs[last], obs[(last + 1) % len(obs)]) == 0
+    at_start = 10 * distance(next_obs[last], np.median(obs[starts], axis=0)) < leap
+    too_far = leap > 2 * np.median(distance(next_obs[inside], obs[inside]))
+    if np.mean((runs_on & (leap > 0)) | (at_start & too_far)) <= 0.5:
+        return []
+    next_obs[terminated] = obs[terminated]
+    return [f"terminations lead to reset states: {_paired(terminated)}"]
+
+
+def _sample(mask: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(mask)
+    return rows[:: len(rows) // 200 + 1].copy()
+
+
+def keep_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`array[kept]`, in the array's own memory."""
+    filled = 0
+    for block in blocks(array):
+        rows = array[block][kept[block]]
+        array[filled : filled + len(rows)] = rows
+        filled += len(rows)
+    return array[:filled]

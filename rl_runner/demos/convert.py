@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, Recording, join_path
+from rl_runner.demos.recording import Parts, Recording, blocks, join_path
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.errors import BadInput
 
@@ -67,29 +67,33 @@ def inner_actions(
     """The actions, and the repairs that they needed."""
     stored = stored[: lengths.sum()]
     require_finite(stored, lengths, "actions")
-    rows = stored.reshape(len(stored), -1).astype(np.float64)
     low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
     repairs = []
     if rescale:
         if adapter.discrete:
             raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
-        rows = adapter.action_centre + adapter.action_radius * rows
         repairs.append("rescaled the actions from [-1, 1] to the environment's bounds")
-    bounded = rows.clip(low, high)
-    if adapter.discrete:
-        odd = np.flatnonzero(rows != bounded.round())
-        if len(odd):
+    inner, outside, furthest = np.empty((len(stored), len(low)), np.float32), 0, (0.0, 0.0)
+    for block in blocks(stored):
+        rows = stored[block].reshape(-1, len(low)).astype(np.float64)
+        if rescale:
+            rows = adapter.action_centre + adapter.action_radius * rows
+        bounded = rows.clip(low, high)
+        if adapter.discrete and len(odd := np.flatnonzero(rows != bounded.round())):
             raise BadInput(
-                f"It has the action {rows[odd[0], 0]:g} at {_place(odd[0], lengths)}, but the environment "
-                f"takes whole numbers from {low[0]:g} to {high[0]:g}. {_OTHER_TASK}"
+                f"It has the action {rows[odd[0], 0]:g} at {_place(block.start + odd[0], lengths)}, but the "
+                f"environment takes whole numbers from {low[0]:g} to {high[0]:g}. {_OTHER_TASK}"
             )
-        if stored.ndim > 1 or stored.dtype.kind == "f":
-            repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
-    # A bound written in float64 may lie a rounding error outside the same bound in float32.
-    elif outside := np.count_nonzero((np.abs(rows - bounded) > 1e-6 * (high - low)).any(axis=1)):
-        furthest = rows.flat[np.abs(rows - bounded).argmax()]
-        repairs.append(f"clipped {outside:,} of {len(rows):,} actions to the bounds (furthest out: {furthest:.3g})")
-    return adapter.inner_actions(bounded), repairs
+        excess = np.abs(rows - bounded)
+        # A bound written in float64 may lie a rounding error outside the same bound in float32.
+        outside += np.count_nonzero((excess > 1e-6 * (high - low)).any(axis=1))
+        furthest = max(furthest, (excess.max(), rows.flat[excess.argmax()]))
+        inner[block] = adapter.inner_actions(bounded)
+    if adapter.discrete and (stored.ndim > 1 or stored.dtype.kind == "f"):
+        repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
+    if outside:
+        repairs.append(f"clipped {outside:,} of {len(inner):,} actions to the bounds (furthest out: {furthest[1]:.3g})")
+    return inner, repairs
 
 
 def scale_warnings(stored: np.ndarray, adapter: Adapter) -> Iterator[str]:
@@ -135,6 +139,8 @@ def _arranged(parts: Parts, adapter: Adapter) -> Parts:
     paths = [_path(leaf) for leaf in adapter.leaves]
     if set(parts) == {""} and paths == _members(paths) and parts[""].shape[1:2] == (len(paths),):
         return {path: parts[""][:, int(path)] for path in paths}
+    if paths == [""] and len(parts) == 1:  # robomimic keeps even a plain array under a key
+        return {"": next(iter(parts.values()))}
     members = _members(list(parts))
     if paths == [""] and set(parts) == set(members) and all(array.ndim == 1 for array in parts.values()):
         return {"": np.stack([parts[path] for path in members], axis=1)}

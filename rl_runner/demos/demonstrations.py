@@ -26,6 +26,8 @@ class Demonstrations:
     contents: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # Of each episode, fragments apart, before any step was dropped. None without rewards, or if rows are shuffled.
+    returns: np.ndarray | None = None
 
     def summary(self) -> list[str]:
         """Lines that say what was understood of the file and what was changed."""

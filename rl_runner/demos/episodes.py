@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from rl_runner.demos.continuity import differing_rows
 from rl_runner.demos.recording import Recording, counted, take_rows
 from rl_runner.errors import BadInput
 
+_FRAGMENTS_TO_AN_EPISODE = 20
+
 
 @dataclass(frozen=True)
 class Episodes:
-    """The episodes taken, which are the recording's first."""
+    """The episodes taken, which are the recording's first, and any fragments among them."""
 
     lengths: np.ndarray
     terminated: np.ndarray
+    fragment: np.ndarray
     # How many the recording has, taken or not.
     available: int
     has_final_observations: bool
@@ -40,18 +44,24 @@ class _Boundaries:
 def find_episodes(recording: Recording, time_limit: int | None, wanted: int | None) -> Episodes:
     boundaries = _find_boundaries(recording, time_limit)
     last = np.flatnonzero(boundaries.ends | boundaries.unmarked)
-    available = len(last)
+    pieces, fragment = len(last), _fragments(recording, boundaries, last)
+    available = np.count_nonzero(~fragment)
     if wanted is not None and wanted > available:
         raise BadInput(
             f"It has {counted(available, 'episode')}, fewer than the {wanted:,} asked for. "
             f"Set demos.episodes (for rlrun demos: --episodes) to {available} or less."
         )
-    common, shared_by_all = _common_length(np.diff(last, prepend=-1), _ends_whole(recording, available))
-    last = last[:wanted]
+    common, shared_by_all = _common_length(np.diff(last, prepend=-1), _ends_whole(recording, pieces))
+    if wanted is not None and wanted < available:
+        taken = np.flatnonzero(~fragment)[wanted - 1] + 1
+        last, fragment = last[:taken], fragment[:taken]
     lengths = np.diff(last, prepend=-1)
     repairs = boundaries.repairs
     if found := np.count_nonzero(~boundaries.ends[last]):
         repairs.append(f"found {counted(found, 'unflagged episode end')} {boundaries.evidence}")
+    if fragment.any():
+        steps = counted(lengths[fragment].sum(), "step")
+        repairs.append(f"kept the {steps} of {counted(fragment.sum(), 'fragment')} too short to count as episodes")
     timed_out = np.zeros(len(last), bool) if recording.timeouts is None else recording.timeouts[last]
     if recording.terminals is not None:
         terminated = recording.terminals[last]
@@ -65,7 +75,7 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
     else:
         # Thinned episodes are short however they ended.
         terminated = ~timed_out & (lengths < (time_limit or np.inf)) & (boundaries.gaps is None)
-        if terminated[-1] and len(last) == available and not _ends_whole(recording, available):
+        if terminated[-1] and len(last) == pieces and not _ends_whole(recording, pieces):
             terminated[-1] = False
             repairs.append("the last episode may be cut off by the file's end: read as truncated")
         if shared_by_all and terminated.any():
@@ -90,7 +100,16 @@ def find_episodes(recording: Recording, time_limit: int | None, wanted: int | No
             "If they were cut there, flag those ends in 'timeouts' alone."
         )
     has_final = boundaries.has_final_observations
-    return Episodes(lengths, terminated, available, has_final, gaps, tuple(repairs), tuple(warnings))
+    return Episodes(lengths, terminated, fragment, int(available), has_final, gaps, tuple(repairs), tuple(warnings))
+
+
+def _fragments(recording: Recording, boundaries: _Boundaries, last: np.ndarray) -> np.ndarray:
+    """Pieces that break off with no flag, in a file that flags terminations, long before any time limit."""
+    if recording.terminals is None or recording.whole_episodes or boundaries.gaps is not None:
+        return np.zeros(len(last), bool)
+    lengths = np.diff(last, prepend=-1)
+    flags = [marks[last] for marks in (recording.terminals, recording.timeouts, recording.ends) if marks is not None]
+    return ~np.any(flags, axis=0) & (lengths * _FRAGMENTS_TO_AN_EPISODE <= lengths.max())
 
 
 def _common_length(lengths: np.ndarray, last_is_whole: bool) -> tuple[int, bool]:
@@ -108,14 +127,14 @@ def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundarie
         if flags is not None:
             ends |= flags
     ends[-1] = True
-    found = _Boundaries(ends, recording.next_observations is not None, np.zeros_like(ends))
+    found = _Boundaries(ends, bool(recording.next_observations or recording.final_observations), np.zeros_like(ends))
     if recording.exact_flags or recording.whole_episodes:
         return found
     if recording.ends is None and recording.timeouts is None and time_limit:
         # Older D4RL files flag terminations alone.
-        rows = np.arange(len(ends))
-        starts = np.maximum.accumulate(np.where(np.roll(ends, 1), rows, 0))
-        found.unmarked, found.evidence = (rows - starts + 1) % time_limit == 0, f"at {_limit(time_limit)}"
+        for before, last in pairwise([-1, *np.flatnonzero(ends)]):
+            found.unmarked[before + time_limit : last + 1 : time_limit] = True
+        found.evidence = f"at {_limit(time_limit)}"
     if recording.next_observations is None:
         return found
 

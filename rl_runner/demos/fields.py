@@ -21,6 +21,7 @@ SPELLINGS = {
     "terminals": ("terminals", "terminal", "terminations", "terminated", *DONE_SPELLINGS),
     "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
     "episode_starts": ("episode_starts", "episode_start"),
+    "episode_ends": ("episode_terminals",),
     "episode_returns": ("episode_returns", "ep_rets", "rets"),
     "lengths": ("len_B", "lens", "lengths", "episode_lengths"),
     "indices": ("indices",),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rl_runner.demos.archive import Archive
+from rl_runner.demos.by_episode import joined_episodes
 from rl_runner.demos.fields import DONE_SPELLINGS, Fields
 from rl_runner.demos.recording import (
     OWN_FORMAT,
@@ -12,19 +13,25 @@ from rl_runner.demos.recording import (
     Parts,
     Recording,
     concatenate_parts,
+    keep_end_flags_at,
     last_rows,
     pair_observations,
     require_rows,
 )
+from rl_runner.demos.unwritten import without_unwritten_rows
 from rl_runner.errors import BadInput
 
 _PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
-_EPISODE_MARKS = ("terminals", "timeouts", "episode_starts", "lengths", "next_observations")
+_EPISODE_MARKS = ("terminals", "timeouts", "episode_starts", "lengths", "next_observations", "episode_ends")
 
 
 def read_layout(archive: Archive) -> Recording:
-    fields = Fields(archive)
-    if "indices" in fields and not _observes_once_a_step(fields):
+    joined = joined_episodes(archive)
+    fields = Fields(joined[1] if joined else archive)
+    if joined:
+        recording = _assemble(fields, joined[0], _step_rows(fields))
+        keep_end_flags_at(last_rows(joined[2]), recording)
+    elif "indices" in fields and not _observes_once_a_step(fields):
         recording = _read_imitation(fields)
     elif _has_a_row_per_episode(fields):
         recording = _read_episode_rows(fields)
@@ -36,8 +43,8 @@ def read_layout(archive: Archive) -> Recording:
     if dones and recording.terminals is not None and recording.timeouts is not None:
         recording.terminals = recording.terminals & ~recording.timeouts
     recording.layout += f" {archive.kind} ({', '.join(fields.keys.values())})"
-    recording.repairs = tuple(fields.repairs)
-    return recording
+    recording.repairs += tuple(fields.repairs)
+    return recording if joined else without_unwritten_rows(recording)
 
 
 def _observes_once_a_step(fields: Fields) -> bool:
@@ -79,17 +86,23 @@ def _assemble(fields: Fields, layout: str, rows: dict[str, Parts]) -> Recording:
     )
 
 
+def _step_rows(fields: Fields) -> dict[str, Parts]:
+    return {field: fields.parts(field) for field in _PER_STEP if field in fields}
+
+
 def _read_step_rows(fields: Fields) -> Recording:
     """D4RL, Stable-Baselines and our own: one stream of steps."""
     if not any(mark in fields for mark in _EPISODE_MARKS):
         raise fields.missing("key that shows where episodes end", _EPISODE_MARKS)
-    rows = {field: fields.parts(field) for field in _PER_STEP if field in fields}
-    recording = _assemble(fields, "D4RL-style", rows)
+    recording = _assemble(fields, "D4RL-style", _step_rows(fields))
     steps = len(recording.actions)
     if "episode_starts" in fields:
         starts = fields.flags("episode_starts")
         require_rows(fields.keys["episode_starts"], {"": starts}, steps)
         recording.layout, recording.ends = "Stable-Baselines", np.append(starts[1:], True)
+    elif "episode_ends" in fields:
+        recording.layout, recording.ends = "d3rlpy 1", fields.flags("episode_ends")
+        require_rows(fields.keys["episode_ends"], {"": recording.ends}, steps)
     elif "lengths" in fields:
         lengths = fields.whole_numbers("lengths")
         if lengths.sum() != steps:

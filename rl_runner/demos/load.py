@@ -14,13 +14,12 @@ import numpy as np
 
 from rl_runner.demos import convert, minari_datasets
 from rl_runner.demos.archive import open_archive
-from rl_runner.demos.continuity import do_without_final_observations
+from rl_runner.demos.continuity import do_without_final_observations, keep_rows, replace_reset_states
 from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.layouts import read_layout
 from rl_runner.demos.memory import require_memory
 from rl_runner.demos.recording import Recording, counted, last_rows
-from rl_runner.demos.unwritten import without_unwritten_rows
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, suggest
 
@@ -58,38 +57,51 @@ def load_demonstrations(
         lengths = found.lengths
         # The headers cannot show how wide discrete observations become as one-hot rows.
         require_memory(int(lengths.sum()) * sum(leaf.size for leaf in adapter.leaves if leaf.one_hot), 0)
-        obs = convert.inner_observations(recording.observations, adapter, lengths, "observations")
-        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths, rescale_actions)
+        fell, counting = int(found.terminated.sum()), np.count_nonzero(~found.fragment)
+        returns = _returns(recording, found)
+        contents = (*_contents(source, found, returns), f"{fell:,} terminated, {counting - fell:,} truncated")
         warnings = [*recording.warnings, *found.warnings]
+        later_repairs = [*convert.observation_repairs(recording.observations, adapter), *recording.repairs]
+        # Each stored array is let go once it is converted, so that a file is never held twice.
+        obs = convert.inner_observations(recording.observations, adapter, lengths, "observations")
+        recording.observations = {}
+        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths, rescale_actions)
         if not (rescale_actions or recording.exact_flags):
             warnings += convert.scale_warnings(recording.actions, adapter)
-        fell = int(found.terminated.sum())
-        contents = (*_contents(source, found), f"{fell:,} terminated, {len(lengths) - fell:,} truncated")
         reward = None if recording.rewards is None else recording.rewards[: len(obs)].astype(np.float32)
+        recording.actions, recording.rewards = action, reward
         ended = last_rows(lengths)
         terminated = ended & np.repeat(found.terminated, lengths)
         repairs = [*found.repairs, *action_repairs]
-        kept: np.ndarray | slice = slice(None)
         if found.gaps is not None:
             ended |= found.gaps
-        if recording.next_observations is not None and found.has_final_observations:
-            next_parts = recording.next_observations
-            next_obs = convert.inner_observations(next_parts, adapter, lengths, "next observations")
+        if recording.final_observations is not None:
+            next_obs = np.roll(obs, -1, axis=0)
+            finals, ones = recording.final_observations, np.ones_like(lengths)
+            next_obs[ended] = convert.inner_observations(finals, adapter, ones, "final observations")
+        elif recording.next_observations is not None and found.has_final_observations:
+            next_obs = convert.inner_observations(recording.next_observations, adapter, lengths, "next observations")
+            if not (recording.exact_flags or recording.whole_episodes):
+                repairs += replace_reset_states(obs, next_obs, ended, terminated)
         else:
             next_obs, kept, ended = do_without_final_observations(obs, ended, terminated, repairs)
-        repairs += [*convert.observation_repairs(recording.observations, adapter), *recording.repairs]
+            obs, action, next_obs, terminated, ended = (
+                keep_rows(array, kept) for array in (obs, action, next_obs, terminated, ended)
+            )
+            reward = None if reward is None else keep_rows(reward, kept)
         return Demonstrations(
-            obs=obs[kept],
-            action=action[kept],
-            reward=None if reward is None else reward[kept],
-            next_obs=next_obs[kept],
-            terminated=terminated[kept],
-            ended=ended[kept],
+            obs=obs,
+            action=action,
+            reward=reward,
+            next_obs=next_obs,
+            terminated=terminated,
+            ended=ended,
             sha256=source.sha256(),
             location=source.location,
             contents=contents,
-            repairs=tuple(repairs),
+            repairs=(*repairs, *later_repairs),
             warnings=tuple(warnings),
+            returns=returns if found.gaps is None else None,
         )
 
 
@@ -97,7 +109,8 @@ def describe_demonstrations(path: str, *, episodes: int | None, allow_pickle: bo
     """As much of the summary as can be known without an environment."""
     with _naming(path):
         source = _read(path, episodes, allow_pickle)
-        contents = _contents(source, find_episodes(source.recording, None, episodes))
+        found = find_episodes(source.recording, None, episodes)
+        contents = _contents(source, found, _returns(source.recording, found))
     recording = source.recording
     notes = [*(f"repair: {repair}" for repair in recording.repairs), *(f"warning: {w}" for w in recording.warnings)]
     lines = (*contents, convert.describe_shapes(recording), *notes)
@@ -136,7 +149,7 @@ def _read(text: str, episodes: int | None, allow_pickle: bool) -> _Source:
             "Name an npz or HDF5 file, or such a folder."
         )
     with open_archive(path, allow_pickle) as archive:
-        return _Source(location, without_unwritten_rows(read_layout(archive)), partial(_hash_file, path))
+        return _Source(location, read_layout(archive), partial(_hash_file, path))
 
 
 def _hash_file(path: Path) -> str:
@@ -144,13 +157,19 @@ def _hash_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _contents(source: _Source, found: Episodes) -> tuple[str, ...]:
-    recording, lengths = source.recording, found.lengths
-    taken, steps = len(lengths), int(lengths.sum())
-    if recording.rewards is not None:
-        rewards = recording.rewards[:steps]
-        convert.require_finite(rewards, lengths, "rewards")
-        returns = f"mean return {rewards.sum(dtype=np.float64) / taken:.1f}"
+def _returns(recording: Recording, found: Episodes) -> np.ndarray | None:
+    if recording.rewards is None:
+        return None
+    rewards = recording.rewards[: found.lengths.sum()]
+    convert.require_finite(rewards, found.lengths, "rewards")
+    return np.add.reduceat(rewards, np.cumsum(found.lengths) - found.lengths, dtype=np.float64)[~found.fragment]
+
+
+def _contents(source: _Source, found: Episodes, summed: np.ndarray | None) -> tuple[str, ...]:
+    recording = source.recording
+    taken, steps = np.count_nonzero(~found.fragment), int(found.lengths.sum())
+    if summed is not None:
+        returns = f"mean return {summed.mean():.1f}"
     elif recording.returns is not None and len(recording.returns) >= taken:
         returns = f"mean return {recording.returns[:taken].mean():.1f} (as stored; no rewards)"
     else:

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import h5py
 import numpy as np
 from gymnasium import spaces
 
-from rl_runner.demos.archive import TRUST_ADVICE, refusing_damage
+from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, read_hdf5, refusing_damage
 from rl_runner.demos.memory import require_memory
-from rl_runner.demos.recording import (
-    Recording,
-    concatenate_parts,
-    counted,
-    last_rows,
-    pair_observations,
-    require_rows,
-    split_parts,
-)
+from rl_runner.demos.recording import Parts, Recording, Stack, keep_end_flags_at, last_rows, require_rows, split_parts
 from rl_runner.errors import BadInput, import_extra
 
-_METADATA = "metadata.json"
+_METADATA, _HDF5 = "metadata.json", "main_data.hdf5"
+_COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
 
 
 def is_dataset_id(text: str) -> bool:
@@ -42,7 +39,7 @@ def folder_of_id(dataset_id: str) -> Path:
 
 def data_folder(path: Path) -> Path | None:
     """The folder with a dataset's data, given that folder, the one above it or the HDF5 file inside it."""
-    candidates = [path.parent] if path.is_file() and path.name == "main_data.hdf5" else [path / "data", path]
+    candidates = [path.parent] if path.is_file() and path.name == _HDF5 else [path / "data", path]
     return next((folder for folder in candidates if (folder / _METADATA).is_file()), None)
 
 
@@ -80,37 +77,60 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
         if len(indices) < total:
             steps = sum(int(info["total_steps"]) for info in dataset.storage.get_episode_metadata(indices))
         numbers = steps * (spaces.flatdim(dataset.observation_space) + spaces.flatdim(dataset.action_space))
-        # Up to 8 bytes a number, held by episode and again end to end.
-        require_memory(numbers, numbers * 16)
-        stored = list(dataset.iterate_episodes(indices))
-        lengths = np.array([len(episode.rewards) for episode in stored])
-        observations = concatenate_parts([split_parts(episode.observations) for episode in stored])
-        actions = concatenate_parts([split_parts(episode.actions) for episode in stored])
-        if set(actions) != {""}:
-            raise BadInput(f"Its actions are {dataset.action_space}. Use a task with Box or Discrete actions.")
-        require_rows("observations", observations, len(actions[""]) + len(lengths))
-        observations, next_observations = pair_observations(observations, lengths)
-        rewards, terminals, timeouts = (
-            np.concatenate([getattr(episode, name) for episode in stored]).reshape(len(actions[""]))
-            for name in ("rewards", "terminations", "truncations")
-        )
-    ends = last_rows(lengths)
-    # Datasets of continuing tasks flag each success, though the episode goes on.
-    early = np.count_nonzero(np.logical_or(terminals, timeouts) & ~ends)
+        require_memory(numbers, numbers * 8)
+        stacks: dict[str, Stack] = defaultdict(Stack)
+        lengths = []
+        for episode in _episodes(dataset, folder, indices):
+            if "actions" not in episode:
+                raise BadInput(f"Its actions are {dataset.action_space}. Use a task with Box or Discrete actions.")
+            lengths.append(len(episode["actions"]))
+            for path, rows in episode.items():
+                observed = path.startswith("observations")
+                require_rows(path, {"": rows}, lengths[-1] + observed)
+                stacks[path].add(rows[: lengths[-1]])
+                if observed:
+                    stacks[path.replace("observations", "final", 1)].add(rows[-1:])
+        fields: dict[str, Parts] = defaultdict(dict)
+        for path, stack in stacks.items():
+            fields[path.partition("/")[0]][path.partition("/")[2]] = stack.array()
+        rewards, terminals, timeouts = (fields[name][""].reshape(sum(lengths)) for name in _COLUMNS[2:])
     recording = Recording(
         "Minari",
-        observations,
-        actions[""],
+        fields["observations"],
+        fields["actions"][""],
         rewards,
-        next_observations,
-        terminals=terminals.astype(bool) & ends,
-        timeouts=timeouts.astype(bool) & ends,
-        ends=ends,
-        whole_episodes=True,
+        final_observations=fields["final"],
+        terminals=terminals.astype(bool),
+        timeouts=timeouts.astype(bool),
         gymnasium_flags=True,
-        repairs=(f"ignored {counted(early, 'end flag')} inside episodes",) if early else (),
     )
+    keep_end_flags_at(last_rows(np.array(lengths)), recording)
     return recording, total
+
+
+def _episodes(dataset: Any, folder: Path, indices: range) -> Iterator[Parts]:
+    """Plain HDF5 is read directly: Minari also decodes the infos, and takes milliseconds an episode."""
+
+    def through_minari(chosen: range) -> Iterator[Parts]:
+        for episode in dataset.iterate_episodes(chosen):
+            yield split_parts({name: getattr(episode, name) for name in _COLUMNS})
+
+    first = next(through_minari(indices[:1]))
+    if not (folder / _HDF5).is_file() or any(rows.dtype == np.uint8 and rows.ndim > 2 for rows in first.values()):
+        yield from through_minari(indices)  # images may be stored as JPEG
+        return
+    with open_hdf5(folder / _HDF5) as file:
+        names = {path: _as_stored(file["episode_0"], path) for path in first}
+        for index in indices:
+            yield {path: read_hdf5(file, f"episode_{index}/{name}") for path, name in names.items()}
+
+
+def _as_stored(episode: h5py.Group, path: str) -> str:
+    """A tuple's members are called _index_0, _index_1 and so on."""
+    name = "."
+    for key in path.split("/"):
+        name += f"/{key}" if f"{name}/{key}" in episode else f"/_index_{key}"
+    return name
 
 
 def _import(module: str) -> ModuleType:

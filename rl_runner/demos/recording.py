@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Recording:
     actions: np.ndarray
     rewards: np.ndarray | None = None
     next_observations: Parts | None = None
+    # In their place, one row an episode.
+    final_observations: Parts | None = None
     terminals: np.ndarray | None = None
     timeouts: np.ndarray | None = None
     # Each episode's last row, where the layout marks episodes apart from the two flags.
@@ -41,6 +43,45 @@ class Recording:
     exact_flags: bool = False
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+class Stack:
+    """Arrays laid end to end as they come, so that they are never held twice."""
+
+    def __init__(self) -> None:
+        self._bytes, self._rows = bytearray(), 0
+        self._like: np.ndarray | None = None
+
+    def add(self, rows: np.ndarray) -> None:
+        if rows.dtype.kind not in "biuf":
+            raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
+        like = rows[:0].copy() if self._like is None else np.concatenate([self._like, rows[:0]])
+        if self._like is not None and like.dtype != self._like.dtype:
+            self._bytes = bytearray(self.array().astype(like.dtype))
+        self._bytes += rows.astype(like.dtype, copy=False).tobytes()
+        self._like, self._rows = like, self._rows + len(rows)
+
+    def array(self) -> np.ndarray:
+        assert self._like is not None
+        return np.frombuffer(self._bytes, self._like.dtype).reshape(self._rows, *self._like.shape[1:])
+
+
+def blocks(array: np.ndarray) -> Iterator[slice]:
+    """Rows of about half a megabyte at a time, so that what is worked out from them stays small."""
+    rows = max(1, 2**19 // max(1, array[:1].nbytes))
+    return (slice(start, start + rows) for start in range(0, len(array), rows))
+
+
+def keep_end_flags_at(ends: np.ndarray, recording: Recording) -> None:
+    """Datasets of continuing tasks flag each success, though the episode goes on."""
+    early = np.zeros_like(ends)
+    for flags in (recording.terminals, recording.timeouts):
+        if flags is not None:
+            early |= flags & ~ends
+            flags &= ends
+    recording.ends, recording.whole_episodes = ends, True
+    if early.any():
+        recording.repairs += (f"ignored {counted(early.sum(), 'end flag')} inside episodes",)
 
 
 def split_parts(value: Any, path: str = "") -> Parts:

@@ -42,11 +42,9 @@ def without_unwritten_rows(recording: Recording) -> Recording:
 
 def _blank_rows(recording: Recording) -> np.ndarray:
     observed = [*recording.observations.values(), *(recording.next_observations or {}).values()]
-    rows = np.arange(len(recording.actions))
-    # The narrow arrays first, which usually leave few rows to look up in the wide ones.
+    blank = np.ones(len(recording.actions), bool)
+    # The narrow arrays first, which usually leave no need to look at the wide ones.
     for array in (recording.rewards, recording.terminals, recording.timeouts, recording.actions, *observed):
-        if array is not None:
-            rows = rows[~array[rows].any(axis=tuple(range(1, array.ndim)))]
-    blank = np.zeros(len(recording.actions), bool)
-    blank[rows] = True
+        if array is not None and blank.any():
+            blank &= ~array.any(axis=tuple(range(1, array.ndim)))
     return blank
