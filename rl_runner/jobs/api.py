@@ -5,17 +5,20 @@ from __future__ import annotations
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
 
+from rl_runner.config import definitions
 from rl_runner.config.compose import Composer
 from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.cluster.settings import Settings, read_settings
+from rl_runner.jobs.from_python import Translator
 from rl_runner.jobs.request import Request, parse_request
 from rl_runner.stop import stop_on_signals
 
@@ -36,11 +39,33 @@ class Ending:
     errors: list[str] = field(default_factory=list)
 
 
-def train(overrides: Sequence[str] = ()) -> Path:
-    """Do what `rlrun` does with these arguments. Returns the run's folder, or the one that holds a sweep's runs."""
+def train(
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    env: Any = None,
+    algo: Any = None,
+    callbacks: Sequence[Any] | None = None,
+    sweep: Mapping[str, Iterable[Any]] | None = None,
+) -> Path:
+    """Do what `rlrun` does with these arguments, or these settings by key. `sweep` gives keys several values each.
+
+    `env` may be a class or a function that makes one, and `algo` a class, defined anywhere.
+    Returns the run's folder, or the one that holds a sweep's runs.
+    """
     if isinstance(overrides, str):
-        raise BadInput(f"Give the overrides as a list, such as {overrides.split()}.")
-    ending = carry_out(parse_request([str(override) for override in overrides]))
+        raise BadInput(f"Give the overrides as a list, such as {overrides.split()}, or as a dict.")
+    named = {
+        key: value for key, value in {"env": env, "algo": algo, "callbacks": callbacks}.items() if value is not None
+    }
+    with TemporaryDirectory(prefix="rlrun-") as folder, definitions.from_python():
+        translator = Translator(Path(folder))
+        given = list(translator.settings(overrides) if isinstance(overrides, Mapping) else map(str, overrides))
+        further = [*translator.settings(named), *translator.sweep(sweep or {})]
+        keys = [argument.partition("=")[0] for argument in given + further]
+        if twice := [key for key in keys[len(given) :] if keys.count(key) > 1]:
+            raise BadInput(f"{twice[0]} is given twice. Keep one.")
+        request = parse_request([*given, *further, *["-m"] * bool(sweep)])
+        ending = carry_out(replace(request, made_dirs=[Path(folder)] * any(Path(folder).iterdir())))
     if ending.status == 128 + signal.SIGINT:
         raise KeyboardInterrupt
     if ending.status > 128:
@@ -61,12 +86,16 @@ def carry_out(request: Request) -> Ending:
 
 
 def _carry_out(request: Request) -> Ending:
-    composer = Composer(request.config_dirs, request.config_name)
+    for folder in request.config_dirs:  # a run's own folder, to repeat it
+        definitions.restore(folder)
+    composer = Composer([*request.config_dirs, *request.made_dirs], request.config_name)
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
     settings = read_settings(composer.selector, request)
     for warning in composer.selector.warnings:
         print(f"warning: {warning}", file=sys.stderr)
+    if request.multirun:
+        definitions.require_travel()
     if settings.sweeper.name == "optuna":
         return _search(composer, request, settings)
     overrides = settings.arguments(request.overrides)

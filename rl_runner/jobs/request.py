@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
@@ -27,6 +27,7 @@ class Request:
     config_dirs: list[Path]
     config_name: str
     jobs: int | None
+    made_dirs: list[Path] = field(default_factory=list)  # with files written for classes that came from Python
 
     @property
     def config_flags(self) -> list[str]:

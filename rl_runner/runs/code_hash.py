@@ -13,6 +13,8 @@ from pathlib import Path
 
 import gymnasium
 
+from rl_runner.config.definitions import fingerprints
+from rl_runner.config.fingerprint import Fingerprint
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import wrapper_call
 from rl_runner.registry import KINDS, allow_local_imports, target_of
@@ -44,7 +46,8 @@ def code_hashes(config: Config) -> dict[str, str]:
         "environment": _environment_modules(config["env"]),
         "loop": ["rl_runner.training.loop"],
     }
-    return {name: _hash_with_imports(tuple(starts)) for name, starts in modules.items()}
+    sections = {kind.noun: config[part] for part, kind in KINDS.items()} | {"environment": config["env"]}
+    return {name: _hash_with_imports(starts, fingerprints(sections.get(name))) for name, starts in modules.items()}
 
 
 def changed_parts(before: dict[str, str], now: dict[str, str]) -> list[str]:
@@ -65,10 +68,11 @@ def _environment_modules(env: Config) -> list[str]:
     return [module for module in modules if module and not module.startswith("gymnasium")]
 
 
-def _hash_with_imports(starts: tuple[str, ...]) -> str:
+def _hash_with_imports(starts: list[str], defined: list[Fingerprint]) -> str:
+    """`defined` are the classes and functions of a script or notebook."""
     packages = {start.partition(".")[0] for start in starts}
-    seen: dict[str, str] = {}
-    waiting = list(starts)
+    seen = {found.digest: "" for found in defined}
+    waiting = [*starts, *(module for found in defined for module in found.modules)]
     while waiting:
         module = waiting.pop()
         file = None if module in seen else _source_file(module, packages)
@@ -90,7 +94,7 @@ def _source_file(module: str, packages: set[str]) -> Path | None:
     top, *rest = module.split(".")
     if top == "rl_runner":
         roots = [_ROOT / top] if ".".join(rest).startswith(_LEARNING_CODE) else []
-    elif top in sys.stdlib_module_names or top in _VERSIONED:
+    elif top in sys.stdlib_module_names or top in (*_VERSIONED, "__main__"):
         roots = []
     else:
         spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)

@@ -1,0 +1,99 @@
+"""A digest of what a class or function does, for those that have no file: its code, and the values that it uses."""
+
+from __future__ import annotations
+
+import dis
+import hashlib
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+# What Python, pickle and dataclasses note on a class, and prose.
+_BOOKKEEPING = {"_abc_impl"} | {
+    f"__{name}__"
+    for name in (
+        *("dict", "weakref", "doc", "module", "firstlineno", "static_attributes", "slotnames", "annotations"),
+        *("annotate_func", "annotations_cache", "orig_bases", "parameters", "dataclass_fields", "dataclass_params"),
+    )
+}
+# Their state differs in each session unless it is seeded, and decides only the noise.
+_GENERATORS = {"Generator", "RandomState", "Random"}
+
+
+class Fingerprint(NamedTuple):
+    digest: str
+    modules: tuple[str, ...]  # those that it uses, whose source is not in the digest
+
+
+def importable_name(value: Any) -> str | None:
+    """`module:name`, if another process can find it there."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
+    home = sys.modules.get(str(module))
+    found = module != "__main__" and getattr(home, "__spec__", None) and getattr(home, name, None) is value
+    return f"{module}:{name}" if found else None
+
+
+def fingerprint(value: Any) -> Fingerprint:
+    digest, modules, waiting = hashlib.sha256(), set[str](), [value]
+    seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not used again
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str | int | float | complex | None):
+            digest.update(f"{value!r},".encode(errors="replace"))
+        elif isinstance(value, bytes):
+            digest.update(value)
+        elif isinstance(value, ModuleType) or importable_name(value):
+            name = importable_name(value) or value.__name__
+            modules.add(name.partition(":")[0])
+            waiting.append(name)
+        elif id(value) in seen and not isinstance(value, tuple | frozenset):
+            waiting.append(seen[id(value)][0])
+        else:
+            seen[id(value)] = len(seen), value
+            parts = list(_parts(value))
+            waiting += [*parts, len(parts), type(value).__name__]
+    return Fingerprint(digest.hexdigest()[:16], tuple(sorted(modules)))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if type(value) in (list, tuple):
+        yield from value
+    elif type(value) is dict:
+        yield from value.items()
+    elif isinstance(value, set | frozenset):
+        yield from sorted(fingerprint(item).digest for item in value)
+    elif isinstance(value, type):
+        yield from (value.__name__, value.__bases__)
+        yield from ((name, item) for name, item in sorted(vars(value).items()) if name not in _BOOKKEEPING)
+    elif isinstance(value, FunctionType):
+        yield from (value.__defaults__, value.__kwdefaults__, value.__closure__)
+        yield from _instructions(value.__code__, value.__globals__)
+    elif isinstance(value, property):
+        yield from (value.fget, value.fset)
+    elif isinstance(value, classmethod | staticmethod | cached_property) or hasattr(type(value), "cache_clear"):
+        yield getattr(value, "__wrapped__", None) or value.func
+    elif hasattr(type(value), "detach") and hasattr(type(value), "numpy"):  # a tensor's pickle holds its address
+        yield value.detach().cpu().double().numpy()
+    elif type(value).__name__ not in _GENERATORS:
+        try:
+            yield value.cell_contents if type(value).__name__ == "cell" else _state(value)
+        except Exception:  # such as a lock or an open file, which counts by its type alone
+            return
+
+
+def _state(value: Any) -> Any:
+    reduced = value.__reduce_ex__(4)
+    return reduced if isinstance(reduced, str) else [*reduced[:3], *(list(items or ()) for items in reduced[3:5])]
+
+
+def _instructions(code: CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """Without lines and files, so that running a cell again, or moving it, changes nothing."""
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _instructions(step.argval, namespace)
+        elif step.opname != "NOP":
+            yield step.opname, step.argval
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield namespace.get(step.argval)

@@ -1,0 +1,105 @@
+"""Turns the dicts, classes and functions given to `train` into the arguments of `rlrun`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from rl_runner.config.definitions import name_for, plain_name
+from rl_runner.config.fingerprint import importable_name
+from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
+from rl_runner.config.tree import show
+from rl_runner.config.yaml_files import dump
+from rl_runner.errors import BadInput
+from rl_runner.registry import KINDS, PARTS
+
+# Where a config names code. Anywhere else a name would arrive as mere text.
+_NAMES_CODE = re.compile(r"env|env\.id|eval\.envs.*|callbacks|env\.\w*wrappers|(?!env\.kwargs).*\.(class|optimizer)")
+_NOT_TEXT = re.compile(r"true|false|null|inf|nan", re.IGNORECASE)
+
+
+class Translator:
+    """A part's class becomes the YAML file that its user would have written, in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._files: dict[Any, str] = {}
+
+    def settings(self, values: Mapping[str, Any]) -> Iterator[str]:
+        for key, value in _flat(values):
+            if key.startswith("-"):
+                yield from [key] if value is True else [] if value in (False, None) else [key, str(value)]
+            elif key in (*GROUPS, "seed") and isinstance(value, list | tuple | range):
+                raise BadInput(f"{key} takes one value. For a run of each, pass sweep={{'{key}': [...]}}.")
+            else:
+                yield f"{key}={self._text(key, value)}"
+
+    def sweep(self, values: Mapping[str, Any]) -> Iterator[str]:
+        for key, choices in _flat(values):
+            several = isinstance(choices, Iterable) and not isinstance(choices, str)
+            if not (texts := [self._text(key, choice) for choice in choices] if several else []):
+                raise BadInput(f"sweep: {key} needs a list of values, but has {choices!r}.")
+            yield f"{key}={','.join(texts)}"
+
+    def _text(self, key: str, value: Any) -> str:
+        if key in KINDS and isinstance(value, type):
+            value = self._file_for(key, value)
+        elif callable(value) and _NAMES_CODE.fullmatch(key):
+            value = name_for(value)
+        value = os.fspath(value) if isinstance(value, os.PathLike) else _plain(value)
+        if isinstance(value, str):
+            if re.fullmatch(r"[A-Za-z_][\w:./-]*", value, re.ASCII) and not _NOT_TEXT.fullmatch(value):
+                return value
+            quote = Quote.double if "'" in value else Quote.single
+            mark = '"' if "'" in value else "'"
+            return f"{mark}{value}{mark}" if key in (*TEXT_KEYS, "env") else QuotedString(value, quote).with_quotes()
+        if isinstance(value, list | tuple | range):
+            return f"[{','.join(self._text(key, item) for item in value)}]"
+        if isinstance(value, Mapping):
+            return "{" + ",".join(f"{name}:{self._text(f'{key}.{name}', item)}" for name, item in value.items()) + "}"
+        if isinstance(value, int | float | None):
+            return show(value)
+        wanted = "a name, or a class" if key in KINDS else "a number, text, a list or a dict"
+        if _NAMES_CODE.fullmatch(key):
+            wanted = "a name, a class or a function, so that each run can make its own"
+        raise BadInput(f"{key} must be {wanted}, but is {value!r}. For env, a function can hold any other object.")
+
+    def _file_for(self, part: str, found: type) -> str:
+        shipped = {target: name for name, target in reversed(PARTS[part].items())}
+        parents = [shipped[target] for owner in found.__mro__ if (target := importable_name(owner)) in shipped]
+        if importable_name(found) in shipped:
+            return parents[0]
+        if found not in self._files:
+            name = plain_name(found)
+            while Library([self.folder]).has(f"{part}/{name}"):
+                name = f"my_{name}"
+            content: dict[str, Any] = {"defaults": parents[:1]} if parents else {}
+            for owner in found.__mro__[::-1]:
+                content |= _plain(vars(owner).get("default_options", {}))
+            (self.folder / part).mkdir(exist_ok=True)
+            text = dump(content | {"class": name_for(found), "name": name})
+            (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")
+            self._files[found] = name
+        return self._files[found]
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types and tuples, which YAML does not have."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(type(value), "tolist") else value
