@@ -9,13 +9,16 @@ from rl_runner.config.upgrade import later_keys
 
 # Keys and whole sections that cannot change what a learning curve means.
 _INCIDENTAL = ("seed", "total_steps", "out", "resume", "profile", "tuned", "device", "checkpoint", "log")
-_INCIDENTAL_KEYS = ("demos.path", "demos.allow_pickle")
+_INCIDENTAL_KEYS = ("demos.path", "demos.allow_pickle", "env.parallel", "env.timeout_seconds")
 
 
 def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
-    kept = {key: value for key, value in config.items() if key not in _INCIDENTAL}
-    return {key: value for key, value in flatten(kept).items() if key not in _INCIDENTAL_KEYS}
+    return {key: value for key, value in flatten(config).items() if not _is_incidental(key)}
+
+
+def _is_incidental(key: str) -> bool:
+    return key != "device.precision" and (key.partition(".")[0] in _INCIDENTAL or key in _INCIDENTAL_KEYS)
 
 
 def lasting_settings(config: Config) -> Config:

@@ -16,6 +16,9 @@ LATER_KEYS: Config = {
     "demos.rescale_actions": False,
 }
 
+# The same for keys that are no part of an experiment's identity.
+LATER_INCIDENTAL_KEYS: Config = {}
+
 _ABSENT = object()
 
 
@@ -33,4 +36,4 @@ def filled(config: Config, values: Config) -> Config:
 
 def upgraded(config: Config, of_users: bool = False) -> Config:
     """With `of_users` the config's own classes are imported, for the keys that they have added."""
-    return filled(config, later_keys(config, of_users))
+    return filled(config, later_keys(config, of_users) | LATER_INCIDENTAL_KEYS)
