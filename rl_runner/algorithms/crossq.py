@@ -13,7 +13,7 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
-from rl_runner.nn.layers import BatchRenorm, initialised, lecun_normal_
+from rl_runner.nn.layers import BatchRenorm, Stack, initialised, lecun_normal_
 from rl_runner.nn.modes import inference
 
 
@@ -25,7 +25,8 @@ class CrossQ(SAC, declared.CrossQ):
         layers = [norm(inputs)]
         for below, width in pairwise([inputs, *hidden]):
             layers += [self.network(below, width, []), nn.ReLU(), norm(width)]
-        return initialised(nn.Sequential(*layers, self.network(hidden[-1], outputs, [])), lecun_normal_).to(self.device)
+        net = Stack(*layers, self.network(hidden[-1], outputs, []), fast=self._fast)
+        return initialised(net, lecun_normal_).to(self.device)
 
     def make_actor(self) -> GaussianActor:
         return GaussianActor(self.body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim))

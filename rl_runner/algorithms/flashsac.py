@@ -13,21 +13,21 @@ from rl_runner.algorithms import declared
 from rl_runner.algorithms.categorical_sac import CategoricalSAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
-from rl_runner.nn.layers import BoundedLogStd, Skip, UnitBatchNorm, UnitLinear, UnitRMSNorm
+from rl_runner.nn.layers import BoundedLogStd, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.nn.modes import inference
 from rl_runner.part import Setup
 
 _ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
 
 
-def body(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+def body(inputs: int, hidden: Sequence[int], outputs: int, fast: bool = True) -> nn.Sequential:
     def layer(below: int, width: int) -> list[nn.Module]:
         return [UnitLinear(below, width), UnitBatchNorm(width), nn.ReLU()]
 
     width = hidden[0]
-    blocks = [Skip(*layer(width, 4 * width), *layer(4 * width, width)) for _ in hidden]
+    blocks = [Skip(*layer(width, 4 * width), *layer(4 * width, width), fast=fast) for _ in hidden]
     head = UnitLinear(width, outputs, bias=True)
-    return nn.Sequential(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head)
+    return Stack(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head, fast=fast)
 
 
 class FlashSAC(CategoricalSAC, declared.FlashSAC):
@@ -36,11 +36,12 @@ class FlashSAC(CategoricalSAC, declared.FlashSAC):
         self.held_noise, self.steps_to_hold = np.zeros(self.action_dim), 0
 
     def make_actor(self) -> GaussianActor:
-        net = body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim)
+        net = body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim, self._fast)
         return GaussianActor(net.append(BoundedLogStd())).to(self.device)
 
     def make_critic(self) -> nn.Module:
-        return body(self.obs_dim + self.action_dim, self.options.critic_hidden, self.options.atoms).to(self.device)
+        net = body(self.obs_dim + self.action_dim, self.options.critic_hidden, self.options.atoms, self._fast)
+        return net.to(self.device)
 
     def usual_entropy(self) -> float:
         return self.action_dim * _ENTROPY_OF_A_DIMENSION

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner.errors import BadInput
-from rl_runner.nn.mlp import MLP
+from rl_runner.nn.mlp import MLP, shortcut_for, stages_of
+from rl_runner.speed import fused
+from rl_runner.speed.chain import KernelCache
+from rl_runner.speed.stages import Stage, joined, learned_of
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at 2
 
@@ -40,8 +43,41 @@ def with_dropout(module: nn.Module, rate: float) -> nn.Module:
     return module
 
 
-class Skip(nn.Sequential):
+class Stack(nn.Sequential):
+    """With `fast`, on the CPU, each run of linear layers, ReLUs and norms is one autograd node, as an MLP is.
+
+    The kernels then stand in for the `forward` of each module that has `kernel_stages`.
+    """
+
+    def __init__(self, *layers: Any, fast: bool = False) -> None:
+        super().__init__(*layers)
+        self.fast, self._cache = fast, KernelCache()
+
     def forward(self, x: Tensor) -> Tensor:
+        run: list[nn.Module] = []
+        stages: list[Stage] = []
+        for layer in self:
+            if self.fast and (own := stages_of(layer)):
+                run.append(layer)
+                stages += own
+            else:
+                x, run, stages = layer(self._through(run, stages, x)), [], []
+        return self._through(run, stages, x)
+
+    def _through(self, run: list[nn.Module], stages: list[Stage], x: Tensor) -> Tensor:
+        if run and fused.takes(x) and (output := fused.run(self._cache, joined(stages), x)) is not None:
+            return output
+        for layer in run:
+            x = layer(x)
+        return x
+
+
+class Skip(Stack):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.fast and fused.takes(x) and all(parts := [stages_of(layer) for layer in self]):
+            stages = [stage for part in parts for stage in part or ()]
+            if (output := fused.run(self._cache, joined([*stages, Stage("add")]), x)) is not None:
+                return output
         return x + super().forward(x)
 
 
@@ -82,6 +118,13 @@ class BatchRenorm(nn.Module):
         scale = self.weight * (var + r * r * self.eps).rsqrt()
         # A dead unit has no variance, and there the root's slope is infinite.
         return torch.addcmul(self.bias + scale * d * var.clamp(min=1e-12).sqrt(), centred, scale * r)
+
+    @shortcut_for(forward)
+    def kernel_stages(self) -> list[Stage] | None:
+        kind, learned = "renorm" if self.training else "fixed_norm", learned_of(self)
+        statistics = self.running_mean, self.running_var, self.passes
+        settings: dict[str, Any] = {"eps": self.eps, "momentum": self.momentum, "warmup": self.warmup}
+        return [Stage(kind, learned, statistics=statistics, **settings)] if learned else None
 
 
 @torch.no_grad()
@@ -126,6 +169,10 @@ class UnitRMSNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x * ((x * x).mean(1, keepdim=True) + 1e-6).rsqrt() * self.weight
+
+    @shortcut_for(forward)
+    def kernel_stages(self) -> list[Stage] | None:
+        return [Stage("rms_norm", learned, eps=1e-6)] if (learned := learned_of(self)) else None
 
     def rescale(self) -> None:
         self.weight.mul_(self.weight.square().mean().add_(1e-8).rsqrt_())

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, linear
+from torch.nn.functional import dropout
 
 from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.speed import fused
-from rl_runner.speed.native import KernelCache
+from rl_runner.speed.chain import KernelCache
+from rl_runner.speed.stages import Stage, is_bare, mlp_stages, stage_of
 
-_FORWARD_OF: dict[Callable[..., Any], Callable[..., Any]] = {}
+_FORWARD_OF: dict[Any, Callable[..., Any]] = {}
 
 
 def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Marks an `infer` method as standing in for this very `forward`, and for no override or patch of it."""
+    """Marks `infer` or `kernel_stages` as standing in for this very `forward`, and for no override or patch of it."""
 
     def mark(shortcut: Any) -> Any:
         _FORWARD_OF[shortcut] = forward
@@ -61,7 +62,7 @@ class MLP(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise([inputs, *hidden, outputs]))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for width in hidden if layer_norm)
         self.activation, self.dropout = activation, 0.0
-        self.fast = fast and not layer_norm
+        self.fast = fast
         self._cache = KernelCache()
 
     @property
@@ -69,11 +70,12 @@ class MLP(nn.Module):
         return bool(self.dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast and not (self.dropout and self.training) and (weights := fused.weights_of(self)):
-            kernel = self._cache.kernel_for(x, weights, self.activation)
-            if kernel is not None:
-                return fused.run(kernel, self._on_weights, x, weights)
-        return self.plain(x)
+        output = fused.run(self._cache, self.kernel_stages(), x) if fused.takes(x) else None
+        return self.plain(x) if output is None else output
+
+    @shortcut_for(forward)
+    def kernel_stages(self) -> list[Stage] | None:
+        return mlp_stages(self, self.activation, self.dropout * self.training) if self.fast else None
 
     def plain(self, x: Tensor) -> Tensor:
         """The ordinary layers, which are the quicker way to a second derivative."""
@@ -85,16 +87,24 @@ class MLP(nn.Module):
     def _dropping(self, layer: nn.Module, x: Tensor) -> Tensor:
         return dropout(layer(x), self.dropout)
 
-    def _on_weights(self, x: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        layers = [partial(linear, weight=w, bias=b) for w, b in zip(weights[::2], weights[1::2], strict=True)]
-        return through_layers(x, layers, ACTIVATIONS[self.activation].plain)
-
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
         weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
-        if not (self.fast and activation and weights and weights[0].is_cpu) or self.dropout:
+        if (
+            not (self.fast and activation and weights and weights[0].is_cpu)
+            or self.dropout
+            or fused.child(self, "norms")
+        ):
             return through_torch(self, x)
         return through_layers(x, self._cache.array_layers(weights), activation)
+
+
+def stages_of(module: nn.Module) -> list[Stage] | None:
+    """What the kernels would do in place of calling it, if they can."""
+    kind: Any = type(module)
+    if _FORWARD_OF.get(getattr(kind, "kernel_stages", None)) is kind.forward:
+        return kind.kernel_stages(module) if is_bare(module) else None
+    return [stage] if (stage := stage_of(module)) else None
 
 
 def infer(module: nn.Module, x: np.ndarray) -> np.ndarray:

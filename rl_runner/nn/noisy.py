@@ -12,7 +12,10 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, infer, shortcut_for, through_layers, through_torch
+from rl_runner.nn.mlp import MLP, infer, shortcut_for, stages_of, through_layers, through_torch
+from rl_runner.speed import fused
+from rl_runner.speed.chain import KernelCache
+from rl_runner.speed.stages import noisy_stages
 
 
 class NoisyMLP(nn.Module):
@@ -29,15 +32,22 @@ class NoisyMLP(nn.Module):
                 nn.init.constant_(parameter, sigma / layer.get_parameter("weight").shape[1] ** 0.5)
         # Copies share a plain function, so a target network draws its own noise from the same stream.
         self._normal = lambda size: normal(size)
+        self._cache = KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return self.mean(x)
-        layers = [partial(self._layer, *pair) for pair in zip(self.mean.layers, self.scale, strict=True)]
+        sizes = [scale.in_features + scale.out_features for scale in self.scale]
+        normal = self._normal(sum(sizes))
+        if fused.takes(x):
+            stages = noisy_stages(stages_of(self.mean), self.scale)
+            if (output := fused.run(self._cache, stages, x, normal)) is not None:
+                return output
+        parts = zip(self.mean.layers, self.scale, normal.split(sizes), strict=True)
+        layers = [partial(self._layer, *part) for part in parts]
         return through_layers(x, layers, ACTIVATIONS[self.mean.activation].plain, list(self.mean.norms))
 
-    def _layer(self, mean: nn.Module, scale: nn.Linear, x: Tensor) -> Tensor:
-        noise = self._normal(scale.in_features + scale.out_features)
+    def _layer(self, mean: nn.Module, scale: nn.Linear, noise: Tensor, x: Tensor) -> Tensor:
         noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features])
         # Equal to one layer of weight mean + scale * outer(noise_out, noise_in).
         return torch.addcmul(mean(x), linear(x * noise_in, scale.weight, scale.bias), noise_out)

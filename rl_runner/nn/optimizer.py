@@ -14,8 +14,14 @@ from rl_runner.registry import import_object
 from rl_runner.speed.steps import Constants, FlatParameters
 
 _ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
-_MOMENTS = {"adam": _ADAM_MOMENTS, "adamw": _ADAM_MOMENTS, "rmsprop": ("square_avg",)}
-_CLASSES = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "rmsprop": torch.optim.RMSprop}
+_MOMENTS = {
+    "adam": _ADAM_MOMENTS,
+    "adamw": _ADAM_MOMENTS,
+    "rmsprop": ("square_avg",),
+    "centered_rmsprop": ("grad_avg", "square_avg"),
+}
+_CLASSES = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+_CLASSES |= dict.fromkeys(("rmsprop", "centered_rmsprop"), torch.optim.RMSprop)
 _USUAL: dict[str, Any] = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
 
 
@@ -28,11 +34,15 @@ def torch_class(kind: str) -> Any:
 
 def settings_of(kind: str) -> list[str]:
     """Which of betas, eps and weight_decay this kind of optimiser takes."""
-    return [name for name in _USUAL if name in inspect.signature(torch_class(kind)).parameters]
+    taken = _USUAL if kind == "centered_rmsprop" else inspect.signature(torch_class(kind)).parameters
+    return [name for name in _USUAL if name in taken]
 
 
 class Optimizer:
-    """torch.optim's Adam, AdamW or RMSprop, with `fast` without its overhead; or any of its kind, as `module:Class`."""
+    """torch.optim's Adam, AdamW or RMSprop, with `fast` without its overhead; or any of its kind, as `module:Class`.
+
+    Both averages of `centered_rmsprop` forget at `betas[1]`.
+    """
 
     def __init__(
         self,
@@ -67,6 +77,8 @@ class Optimizer:
 
     def _plain_optimizer(self) -> torch.optim.Optimizer:
         settings = {name: getattr(self._constants, name) for name in settings_of(self.kind)}
+        if self.kind == "centered_rmsprop":
+            settings |= {"alpha": settings.pop("betas")[1], "centered": True}
         optimizer = torch_class(self.kind)(self.parameters, lr=self.lr, **settings)
         for index, parameter in enumerate(self.parameters if self.kind in _MOMENTS else ()):
             moments = {name: self._flat.moments[i][index] for i, name in enumerate(_MOMENTS[self.kind])}

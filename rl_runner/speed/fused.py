@@ -1,4 +1,4 @@
-"""A whole MLP as one autograd node on the CPU, around the compiled kernels.
+"""A chain of layers, such as a whole MLP, as one autograd node on the CPU, around the compiled kernels.
 
 Under `backward_into`, weight gradients are added straight into `.grad`, and skipped for networks that are not
 being trained, such as the critic in an actor's loss. Anywhere else the node returns ordinary gradients, and it
@@ -7,15 +7,16 @@ can be differentiated twice.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rl_runner.speed.native import Kernel
-
-Ordinary = Callable[[Tensor, Sequence[Tensor]], Tensor]  # the same layers in torch, on given weights
+from rl_runner.speed.chain import Kernel, KernelCache
+from rl_runner.speed.native import is_dense
+from rl_runner.speed.stages import Stage, in_torch
 
 _ENGINE = torch.autograd.Variable._execution_engine
 _AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
@@ -60,19 +61,33 @@ def has_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
-def run(kernel: Kernel, ordinary: Ordinary, x: Tensor, weights: list[Tensor]) -> Tensor:
+def takes(x: Any) -> bool:
+    """Whether the kernels can be given these rows."""
+    # A tracer cannot see into them.
+    if type(x) not in (Tensor, nn.Parameter) or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return bool(x.is_cpu and x.dtype is torch.float32 and x.dim() == 2)
+
+
+def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: Tensor | None = None) -> Tensor | None:
+    """None, with nothing done, where torch must do the work. The kernels must take `x`."""
+    kernel = cache.kernel_for(stages, x.shape[1]) if stages else None
+    if kernel is None or stages is None or x.shape[0] < kernel.fewest_samples:
+        return None
+    if kernel.draws and (normal is None or not is_dense(normal) or normal.numel() != kernel.draws):
+        return None
     if torch.is_grad_enabled():
-        return _apply_node((kernel, ordinary), x, *weights)
-    return kernel.forward(x, kernel.new_tape(x))
+        return _apply_node((kernel, normal), kernel.laid_out(x), *[t for stage in stages for t in stage.learned])
+    return kernel.forward(kernel.laid_out(x), normal)[0]
 
 
 class _Node(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, ways: tuple[Kernel, Ordinary], x: Tensor, *weights: Tensor) -> Tensor:
-        kernel, ctx.ordinary = ways
-        ctx.kernel, ctx.tape = kernel, kernel.new_tape(x)
+    def forward(ctx: Any, given: tuple[Kernel, Tensor | None], x: Tensor, *weights: Tensor) -> Tensor:
+        ctx.kernel, normal = given
         ctx.save_for_backward(x, *weights)
-        return kernel.forward(x, ctx.tape)
+        output, ctx.notes = ctx.kernel.forward(x, normal)
+        return output
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -80,8 +95,8 @@ class _Node(torch.autograd.Function):
         if _destinations is None or torch.is_grad_enabled():
             return None, *_ordinary_gradients(ctx, grad, x, weights)
         into = [_destinations.get(id(weight)) for weight in weights]
-        x_grad = ctx.kernel.backward(x, ctx.tape, grad, into, of_x=ctx.needs_input_grad[1])
-        del ctx.tape
+        x_grad = ctx.kernel.backward(x, ctx.notes, grad, into, of_x=ctx.needs_input_grad[1])
+        del ctx.notes
         return None, x_grad, *[None] * len(weights)
 
 
@@ -94,7 +109,10 @@ def _ordinary_gradients(ctx: Any, grad: Tensor, x: Tensor, weights: Sequence[Ten
     with torch.enable_grad():
         # Aliases keep these derivatives partial where `x` itself depends on the weights.
         aliases = [tensor.view_as(tensor) for tensor in (x, *weights)]
-        output = ctx.ordinary(aliases[0], aliases[1:])
+        output, learned = aliases[0], iter(aliases[1:])
+        for stage, noted in zip(ctx.kernel.stages, ctx.kernel.noted(ctx.notes, len(x)), strict=True):
+            output = in_torch(stage._replace(learned=tuple(islice(learned, len(stage.learned)))), output, noted)
+            output = output + aliases[0] if stage.kind == "add" else output
     wanted = [alias for alias, is_needed in zip(aliases, needed, strict=True) if is_needed]
     gradients = iter(torch.autograd.grad(output, wanted, grad, create_graph=twice))
     return [next(gradients) if is_needed else None for is_needed in needed]

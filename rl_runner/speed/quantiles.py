@@ -25,7 +25,7 @@ class _Node(torch.autograd.Function):
         loss, ctx.slopes = torch.empty(len(values), 1, dtype=values.dtype, device="cpu"), torch.empty_like(values)
         sizes = *values.shape, quantiles, targets.shape[1]
         memory = values.data_ptr(), targets.data_ptr(), targets.stride(0), loss.data_ptr(), ctx.slopes.data_ptr()
-        live(next(iter(native.libraries().values())).quantile_loss, *sizes, *memory)
+        live(native.library().quantile_loss, *sizes, *memory)
         return loss
 
     @staticmethod

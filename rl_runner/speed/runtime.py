@@ -11,6 +11,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from rl_runner.errors import BadInput
+from rl_runner.speed import native
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -27,6 +28,20 @@ def pick_device(name: str) -> torch.device:
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise BadInput("device=mps, but this machine has no Apple GPU that torch can use. Use device=cpu.")
     return device
+
+
+def slow_precision(precision: str, device: torch.device, fast: bool) -> str | None:
+    """A warning, where the hardware has no quicker products in that precision."""
+    if device.type == "cuda":
+        quick = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        quick = device.type == "cpu" and fast and bool(native.library() and native.library().has_quick_bfloat16())
+    if precision == "float32" or quick:
+        return None
+    return (
+        f"device.precision={precision} may well be slower here than float32. It pays on AMD's Zen 4 and later "
+        "with device.fast=true, and on NVIDIA's Ampere and later. Compare the two on a short run."
+    )
 
 
 def _keep_freed_memory() -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rl_runner.speed import fused
 from rl_runner.speed.graphs import in_cuda_graph
-from rl_runner.speed.native import AdamKernel
+from rl_runner.speed.native import StepKernel
 from rl_runner.speed.passes import live
 
 _PIECES = 24  # with the small tensors, about as many as one launch of torch's fused Adam takes
@@ -21,6 +21,11 @@ class Constants(NamedTuple):
     betas: tuple[float, float]
     eps: float
     weight_decay: float
+
+    @property
+    def alpha(self) -> float:
+        """RMSprop's."""
+        return self.betas[1] if self.kind == "centered_rmsprop" else 0.99
 
 
 class FlatParameters:
@@ -37,7 +42,8 @@ class FlatParameters:
             [piece.view_as(p) for piece, p in zip(block.split(sizes), parameters, strict=True)] for block in blocks
         )
         self._written = [*parameters, *blocks, self.steps]
-        self._kernel = AdamKernel(parameters, [*blocks, self.steps]) if moments == 2 else None
+        mean = blocks[1] if moments == 2 else None
+        self._kernel = StepKernel(parameters, [self.grad, mean, blocks[-1], self.steps]) if moments else None
         self._grads_by_id = {id(p): grad for p, grad in zip(parameters, self._grads, strict=True)}
 
     def set_lr(self, lr: float) -> None:
@@ -58,13 +64,16 @@ class FlatParameters:
     def _step(self, constants: Constants, max_grad_norm: float | None) -> None:
         kind, betas, eps, decay = constants
         l2, shrink = (0.0, decay) if kind == "adamw" else (decay, 0.0)
-        if self._kernel is None or not self._kernel.step(self.lr, max_grad_norm, *betas, eps, l2, shrink):
+        by_rmsprop = kind.endswith("rmsprop")
+        numbers = (constants.alpha, eps, l2) if by_rmsprop else (*betas, eps, l2, shrink)
+        function = "rmsprop_step" if by_rmsprop else "adam_step"
+        if self._kernel is None or not self._kernel.step(function, self.lr, max_grad_norm, *numbers):
             self.steps.add_(1)
             if max_grad_norm is not None:
                 self.grad.mul_((max_grad_norm / (self.grad.norm() + 1e-6)).clamp_(max=1))
             lr = self.lr if self._device_lr is None else self._device_lr
             with torch.no_grad():
-                (self._rmsprop if kind == "rmsprop" else self._adam)(constants, lr)
+                (self._rmsprop if by_rmsprop else self._adam)(constants, lr)
         # The fused steps do not, and autograd needs it to refuse a backward pass through stale weights.
         torch.autograd.graph.increment_version(self.parameters)
 
@@ -92,12 +101,16 @@ class FlatParameters:
         )
 
     def _rmsprop(self, constants: Constants, lr: Any) -> None:
-        squares = self.moments[0]
+        squares, share = self.moments[-1], 1 - constants.alpha
         if constants.weight_decay:
             torch._foreach_add_(self._grads, self.parameters, alpha=constants.weight_decay)
-        torch._foreach_mul_(squares, 0.99)
-        torch._foreach_addcmul_(squares, self._grads, self._grads, value=0.01)
-        roots = torch._foreach_sqrt(squares)
+        torch._foreach_mul_(squares, constants.alpha)
+        torch._foreach_addcmul_(squares, self._grads, self._grads, value=share)
+        spreads: Any = squares
+        for means in self.moments[:-1]:  # centred
+            torch._foreach_lerp_(means, self._grads, share)
+            spreads = torch._foreach_clamp_min(torch._foreach_addcmul(squares, means, means, value=-1), 0)
+        roots = torch._foreach_sqrt(spreads)
         torch._foreach_add_(roots, constants.eps)
         steps = torch._foreach_div(self._grads, roots)
         torch._foreach_mul_(steps, lr)

@@ -113,6 +113,25 @@ def test_adam_matches_torch_on_tensors_of_odd_sizes(library, max_norm):
     assert_close(ours, theirs)
 
 
+@pytest.mark.parametrize("way", ["kernel", "foreach", "plain"])
+@pytest.mark.parametrize("centered", [False, True])
+def test_rmsprop_matches_torch(library, monkeypatch, centered, way):
+    if way == "foreach":  # as on a GPU
+        monkeypatch.setattr(native, "libraries", dict)
+    ours = [nn.Parameter(torch.randn(shape)) for shape in [(), (3,), (7, 5), (33, 2)]]
+    theirs, settings = copy.deepcopy(ours), {"eps": 0.01, "weight_decay": 0.1}
+    kind = "centered_" * centered + "rmsprop"
+    optimizer = Optimizer(ours, 0.01, kind=kind, betas=(0, 0.95), max_grad_norm=5, fast=way != "plain", **settings)
+    reference = torch.optim.RMSprop(theirs, 0.01, 0.95 if centered else 0.99, centered=centered, **settings)
+    for _ in range(20):
+        optimizer.minimize(sum(p.sin().sum() for p in ours))
+        reference.zero_grad()
+        sum(p.sin().sum() for p in theirs).backward()
+        nn.utils.clip_grad_norm_(theirs, 5)
+        reference.step()
+    assert_close(ours, theirs)
+
+
 @pytest.mark.filterwarnings("ignore:grad and param do not obey")
 def test_weights_that_are_replaced_are_followed():
     net, x = MLP(4, [4], 2), torch.randn(5, 4)

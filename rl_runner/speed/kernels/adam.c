@@ -1,4 +1,4 @@
-/* One step of Adam or AdamW, on gradients and moments that each lie in one block. */
+/* One step of Adam, AdamW or RMSprop, on gradients and moments that each lie in one block. */
 
 #include <math.h>
 
@@ -38,21 +38,47 @@ INLINE void move(const Adam *adam, float *weight, long at, long count, Step step
     store_some(weight, value - step.size * mean / (ROOT(square) * step.root_correction + step.eps), count);
 }
 
+INLINE void move_by_rmsprop(const Adam *adam, float *weight, long at, long count, Step step) {
+    Vector value = load_some(weight, count), gradient = load_some(adam->gradient + at, count);
+    if (step.l2) gradient += step.l2 * value;
+    Vector spread = step.beta_2 * load_some(adam->square + at, count) + step.square_share * gradient * gradient;
+    store_some(adam->square + at, spread, count);
+    if (adam->mean) {
+        Vector mean = load_some(adam->mean + at, count);
+        mean += step.square_share * (gradient - mean);
+        store_some(adam->mean + at, mean, count);
+        spread = clamped(spread - mean * mean, 0, INFINITY); /* rounding can take a steady gradient's below zero */
+    }
+    store_some(weight, value - step.size * gradient / (ROOT(spread) + step.eps), count);
+}
+
+INLINE void move_all(const Adam *adam, double max_norm, Step step, const bool by_rmsprop) {
+    long size = 0;
+    for (long tensor = 0; tensor < adam->tensors; tensor++) size += adam->sizes[tensor];
+    if (!isinf(max_norm)) clip(adam->gradient, size, max_norm);
+#define MOVE(count) (by_rmsprop ? move_by_rmsprop(adam, weight + i, start + i, count, step) \
+                                : move(adam, weight + i, start + i, count, step))
+    for (long tensor = 0, start = 0; tensor < adam->tensors; start += adam->sizes[tensor++]) {
+        float *weight = adam->weights[tensor];
+        long size = adam->sizes[tensor], i = 0;
+        for (; i + LANES <= size; i += LANES) MOVE(LANES);
+        if (i < size) MOVE(size - i);
+    }
+}
+
+/* Centred if it has a mean. */
+void rmsprop_step(const Adam *adam, double lr, double max_norm, double alpha, double eps, double l2) {
+    ++*adam->steps;
+    move_all(adam, max_norm, (Step){lr, .beta_2 = alpha, .square_share = 1 - alpha, .eps = eps, .l2 = l2}, true);
+}
+
 /* A `max_norm` of infinity leaves the gradient as it is. `l2` is Adam's weight decay, and `shrink` is AdamW's. */
 void adam_step(const Adam *adam, double lr, double max_norm, double beta_1, double beta_2, double eps, double l2,
                double shrink) {
-    long total = 0;
-    for (long tensor = 0; tensor < adam->tensors; tensor++) total += adam->sizes[tensor];
-    if (!isinf(max_norm)) clip(adam->gradient, total, max_norm);
     double steps = ++*adam->steps;
     Step step = {
         lr / (1 - pow(beta_1, steps)), 1 / sqrt(1 - pow(beta_2, steps)), 1 - beta_1, beta_2, 1 - beta_2, eps, l2,
         1 - lr * shrink,
     };
-    for (long tensor = 0, start = 0; tensor < adam->tensors; start += adam->sizes[tensor++]) {
-        float *weight = adam->weights[tensor];
-        long size = adam->sizes[tensor], i = 0;
-        for (; i + LANES <= size; i += LANES) move(adam, weight + i, start + i, LANES, step);
-        if (i < size) move(adam, weight + i, start + i, size - i, step);
-    }
+    move_all(adam, max_norm, step, false);
 }

@@ -1,17 +1,18 @@
 /* Products in which every term counts. */
 
+#include "bfloat16.h"
 #include "product.h"
 
 /* A tile of sums, and a row of operands, must fit in the registers. */
 #define TILE_ROWS 6
-#define TILE_VECTORS (LANES / 4)
+#define TILE_VECTORS (REGISTERS / 8)
 #define TILE_DEPTH 256
 
 typedef Vector TileRow[TILE_VECTORS];
 
 /* Adds the block of terms that begins at `start` to `partial`, which the first block fills. */
 INLINE void sum_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, const int rows,
-                     const int vectors) {
+                     const int vectors, const bool paired) {
     TileRow sums[TILE_ROWS];
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = start ? partial[i][v] : filled(0);
@@ -19,7 +20,9 @@ INLINE void sum_tile(const Product *p, const Vector *b, long row, long start, Ti
     const long a_row = p->a.row, a_column = p->a.column;
     for (long k = smaller(TILE_DEPTH, p->depth - start); k; k--, a += a_column, b += vectors)
         UNROLLED for (int i = 0; i < rows; i++)
-            UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] += a[i * a_row] * b[v];
+            UNROLLED for (int v = 0; v < vectors; v++)
+                if (paired) sums[i][v] = add_pairs(sums[i][v], repeated(a + i * a_row), b[v]);
+                else sums[i][v] += a[i * a_row] * b[v];
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int v = 0; v < vectors; v++) partial[i][v] = sums[i][v];
 }
@@ -28,7 +31,10 @@ INLINE void sum_tile(const Product *p, const Vector *b, long row, long start, Ti
 OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, int rows,
                               int vectors) {
 #define SHAPE(R, V) \
-    if (V <= TILE_VECTORS && rows == R && vectors == V) sum_tile(p, b, row, start, partial, R, V);
+    if (V <= TILE_VECTORS && rows == R && vectors == V) { \
+        if (BFLOAT16 && p->paired) sum_tile(p, b, row, start, partial, R, V, true); \
+        else sum_tile(p, b, row, start, partial, R, V, false); \
+    }
 #define SHAPES(R) SHAPE(R, 1) SHAPE(R, 2) SHAPE(R, 3) SHAPE(R, 4)
     SHAPES(1) SHAPES(2) SHAPES(3) SHAPES(4) SHAPES(5) SHAPES(6)
 }

@@ -23,8 +23,8 @@ typedef struct {
     Matrix a, b, c;
     enum Ending ending;
     enum Activation activation;
-    const float *bias;
-    bool a_has_zeros;
+    const float *bias; /* may be null */
+    bool paired;       /* each word of a and of b holds two terms in bfloat16 */
 } Product;
 
 INLINE Matrix from(Matrix m, long row, long column) {
@@ -32,6 +32,9 @@ INLINE Matrix from(Matrix m, long row, long column) {
 }
 
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.at, m.column, m.row}; }
+
+/* A stride of an odd number of cache lines, so that a column does not crowd into a few cache sets. */
+INLINE long padded(long width) { return (parts(width, LINE) | 1) * LINE; }
 
 /* Copies a block of b to where it stays in the first cache, with each row filled up to whole vectors by zeros. */
 static void pack(Matrix b, long depth, long columns, Vector *packed) {
@@ -55,7 +58,7 @@ static void pack(Matrix b, long depth, long columns, Vector *packed) {
 
 INLINE void end_vector(enum Ending ending, enum Activation activation, Vector sum, const float *bias, long column,
                        float *row, long count) {
-    if (ending == ACTIVATE) sum = activate(activation, sum + load_some(bias + column, count));
+    if (ending == ACTIVATE) sum = activate(activation, bias ? sum + load_some(bias + column, count) : sum);
     else if (ending == PASS_DOWN) sum = through(activation, sum, load_some(row + column, count));
     else sum += load_some(row + column, count);
     store_some(row + column, sum, count);

@@ -8,6 +8,10 @@ in the order of multiply_tiles, so the choice between the two changes no result.
 
 #include "product.h"
 
+#ifndef NONZERO_LANES /* NEON has no quick way to a bit mask, and half of AVX2's width to repay one */
+static bool multiply_strips(const Product *p) { return false; }
+#else
+
 #define TERMS 64 /* in a block: the bits of a mask */
 #define MOST_BLOCKS 32
 #define STRIP_VECTORS (LANES == 8 ? 12 : 8)
@@ -91,11 +95,18 @@ OUT_OF_LINE void sum_any_strips(const Product *p, const Vector *b, long column, 
     WIDTH(4) WIDTH(5) WIDTH(6) WIDTH(7) WIDTH(8) WIDTH(9) WIDTH(10) WIDTH(11) WIDTH(12)
 }
 
+/* A glance along a diagonal, which spares dense operands the search for their zeros. */
+static bool seems_sparse(const Product *p) {
+    long zeros = 0;
+    for (long i = 0; i < 32; i++) zeros += *from(p->a, i * p->rows / 32, i * p->depth / 32).at == 0;
+    return zeros > 4;
+}
+
 /* False, with nothing done, where tiles are faster. */
 OUT_OF_LINE bool multiply_strips(const Product *p) {
     long left = parts(p->columns, LANES), blocks = parts(p->depth, TERMS), terms = 0;
     if (!strips_pay || left < FEWEST_VECTORS || blocks > MOST_BLOCKS) return false;
-    if (p->depth > SHALLOW && !p->a_has_zeros) return false;
+    if (p->depth > SHALLOW && !seems_sparse(p)) return false;
     uint64_t masks[MOST_BLOCKS][ROW_BLOCK];
     for (long block = 0; block < blocks; block++) {
         find_terms(from(p->a, 0, block * TERMS), p->rows, smaller(TERMS, p->depth - block * TERMS), masks[block]);
@@ -115,3 +126,4 @@ OUT_OF_LINE bool multiply_strips(const Product *p) {
     }
     return true;
 }
+#endif

@@ -1,17 +1,28 @@
 /* Vectors as wide as the instruction set being compiled for, and the activations on them. */
 
-#include <immintrin.h>
+#pragma once
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#define LANES 4
+#define REGISTERS 32
+#define INTERLEAVE(i) PAIRS(i)
+#define ROOT(x) (Vector) vsqrtq_f32((float32x4_t)(x))
+#elif defined(__AVX512F__)
+#include <immintrin.h>
 #define LANES 16
+#define REGISTERS 32
 #define INTERLEAVE(i) PAIRS(i), PAIRS(i + 2), PAIRS(i + 4), PAIRS(i + 6)
 #define NONZERO_LANES(x) _mm512_cmp_ps_mask(x, filled(0), _CMP_NEQ_UQ)
 #define ROOT _mm512_sqrt_ps
 #else /* AVX2 */
+#include <immintrin.h>
 #define LANES 8
+#define REGISTERS 16
 #define NONZERO_LANES(x) _mm256_movemask_ps(_mm256_cmp_ps(x, filled(0), _CMP_NEQ_UQ))
 #define ROOT _mm256_sqrt_ps
 #endif
@@ -43,16 +54,41 @@ INLINE Vector load(const float *from) {
 
 INLINE void store(float *to, Vector value) { memcpy(to, &value, sizeof value); }
 
+INLINE Integers lane_numbers(void) {
+    Integers numbers;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+/* The other lanes are zero. */
 INLINE Vector load_some(const float *from, long count) {
     if (count >= LANES) return load(from);
+#if LANES == 16
+    return _mm512_maskz_loadu_ps((1 << count) - 1, from);
+#else
     Vector value = {0};
     for (long lane = 0; lane < count; lane++) value[lane] = from[lane];
     return value;
+#endif
 }
 
 INLINE void store_some(float *to, Vector value, long count) {
     if (count >= LANES) store(to, value);
+#if LANES == 16
+    else _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
+#else
     else for (long lane = 0; lane < count; lane++) to[lane] = value[lane];
+#endif
+}
+
+INLINE float total(Vector x) {
+#if LANES == 16
+    return _mm512_reduce_add_ps(x);
+#else
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
+        UNROLLED for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
+#endif
 }
 
 INLINE long smaller(long a, long b) { return a < b ? a : b; }
@@ -63,6 +99,11 @@ INLINE Vector filled(float value) { return value - (Vector){0}; }
 
 INLINE Vector where(Integers condition, Vector yes, Vector no) {
     return (Vector)((condition & (Integers)yes) | (~condition & (Integers)no));
+}
+
+/* NaN comes through. */
+INLINE Vector clamped(Vector x, float least, float most) {
+    return where(x < least, filled(least), where(x > most, filled(most), x));
 }
 
 /* exp(x) - 1 for x <= 0: with x = n log 2 + r, it is 2^n (exp(r) - 1) + 2^n - 1, and r is small. */
@@ -97,7 +138,7 @@ INLINE Vector through(enum Activation activation, Vector gradient, Vector output
 
 INLINE void transpose_square(const float *from, long from_stride, float *to, long to_stride) {
     Vector rows[LANES], mixed[LANES];
-#if LANES == 16
+#if LANES != 8
     UNROLLED for (int i = 0; i < LANES; i++) rows[i] = load(from + i * from_stride);
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
         UNROLLED for (int i = 0; i < LANES / 2; i++) {

@@ -1,0 +1,138 @@
+/* Linear layers, with their dropout or their noise. Threads share out whole rows of a result, so no sum depends on
+their number. */
+
+#include <stdlib.h>
+
+#include "dense.h"
+#include "sparse.h"
+#include "stage.h"
+
+static void multiply_rows(Product p, long first, long most, bool by_dots) {
+    p.a = from(p.a, first, 0), p.c = from(p.c, first, 0), p.rows = smaller(most, p.rows - first);
+    if (by_dots) multiply_dots(&p);
+    else if (p.paired || !multiply_strips(&p)) multiply_tiles(&p);
+}
+
+static void multiply(Product p, const Stage *s, long threads) {
+    float *room = NULL;
+    if (s->bfloat16 && BFLOAT16) {
+        long for_a = parts(room_for_pairs(p.rows, p.depth), LINE) * LINE;
+        long for_b = parts(room_for_pairs(p.columns, p.depth), LINE) * LINE;
+        if (!(room = aligned_alloc(LINE * sizeof(float), (for_a + for_b) * sizeof(float)))) abort();
+        p.a = paired(p.a, p.rows, p.depth, room);
+        p.b = transposed(paired(transposed(p.b), p.columns, p.depth, room + for_a));
+        p.depth = parts(p.depth, 2), p.paired = true;
+    }
+    bool by_dots = !p.paired && suits_dots(&p);
+    long block = smaller(ROW_BLOCK, parts(p.rows, threads * LINE) * LINE);
+    if (threads > 1 && p.rows > block) {
+#pragma omp parallel for num_threads(threads) schedule(static)
+        for (long first = 0; first < p.rows; first += block) multiply_rows(p, first, block, by_dots);
+    } else
+        for (long first = 0; first < p.rows; first += block) multiply_rows(p, first, block, by_dots);
+    free(room);
+}
+
+static void add_rows(Matrix m, long rows, long columns, float *sums) {
+    long whole = m.column == 1 ? columns / LANES * LANES : 0;
+    for (long row = 0; row < rows; row++)
+        for (long j = 0; j < whole; j += LANES) store(sums + j, load(sums + j) + load(from(m, row, j).at));
+    for (long j = whole; j < columns; j++) {
+        float sum = sums[j];
+        for (long row = 0; row < rows; row++) sum += *from(m, row, j).at;
+        sums[j] = sum;
+    }
+}
+
+static void linear_forward(const Stage *s, const Work *w) {
+    multiply((Product){
+        w->samples, s->inputs, s->outputs, w->below, {s->learned[WEIGHT], 1, s->inputs}, w->above,
+        ACTIVATE, s->dropout ? IDENTITY : s->activation, s->learned[BIAS],
+    }, s, w->threads);
+}
+
+static void linear_backward(const Stage *s, const Work *w) {
+    if (w->gradients[WEIGHT])
+        multiply((Product){
+            s->outputs, w->samples, s->inputs, transposed(w->above), w->below, {w->gradients[WEIGHT], s->inputs, 1},
+            ACCUMULATE, IDENTITY,
+        }, s, w->threads);
+    if (w->gradients[BIAS]) add_rows(w->above, w->samples, s->outputs, w->gradients[BIAS]);
+    if (w->into.at)
+        multiply((Product){
+            w->samples, s->outputs, s->inputs, w->above, {s->learned[WEIGHT], s->inputs, 1}, w->into,
+            PASS_DOWN, w->below_activation,
+        }, s, w->threads);
+}
+
+/* MurmurHash3's finaliser. */
+INLINE Bits mixed(Bits x) {
+    x = (x ^ x >> 16) * 0x85ebca6b;
+    x = (x ^ x >> 13) * 0xc2b2ae35;
+    return x ^ x >> 16;
+}
+
+/* Which units are dropped is a hash of their place and of two seeds, so that no mask is stored. */
+static void drop(const Stage *s, const uint32_t *seeds, Matrix m, long rows, enum Activation activation) {
+    const uint32_t bar = s->dropout * 4294967296.0, first = seeds[0], second = seeds[1];
+    const float scale = 1 / (1 - s->dropout);
+    const long width = s->outputs;
+    for (long row = 0; row < rows; row++)
+        for (long j = 0; j < width; j += LANES) {
+            Bits draw = mixed(mixed((Bits)lane_numbers() + (uint32_t)(row * width + j + first)) ^ second);
+            float *at = from(m, row, j).at;
+            Vector kept = load_some(at, width - j) * where(draw < bar, filled(0), filled(scale));
+            store_some(at, activate(activation, kept), width - j);
+        }
+}
+
+/* A noisy layer is a linear one whose weight is mean + scale * outer(output noise, input noise). Its notes hold the two
+   noises, then that weight and bias, then their gradients. */
+static long noisy_notes(const Stage *s) { return s->inputs + s->outputs + 2 * (s->inputs + 1) * s->outputs; }
+
+static Stage as_linear(const Stage *s, float *notes) {
+    Stage linear = *s;
+    linear.learned[WEIGHT] = notes + s->inputs + s->outputs;
+    linear.learned[BIAS] = linear.learned[WEIGHT] + s->inputs * s->outputs;
+    return linear;
+}
+
+static void noisy_forward(const Stage *s, const Work *w, const float *normal) {
+    const long inputs = s->inputs, draws = inputs + s->outputs;
+    for (long j = 0; j < draws; j += LANES) {
+        Vector x = load_some(normal + j, draws - j), root = ROOT(where(x < 0.0f, -x, x));
+        store_some(w->notes + j, where(x < 0.0f, -root, root), draws - j);
+    }
+    Stage linear = as_linear(s, w->notes);
+    for (long i = 0; i < s->outputs; i++) {
+        float own = w->notes[inputs + i];
+        linear.learned[BIAS][i] = s->learned[BIAS][i] + s->learned[BIAS_SCALE][i] * own;
+        for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
+            long count = inputs - j;
+            Vector noise = load_some(s->learned[WEIGHT_SCALE] + at, count) * load_some(w->notes + j, count) * own;
+            store_some(linear.learned[WEIGHT] + at, load_some(s->learned[WEIGHT] + at, count) + noise, count);
+        }
+    }
+    linear_forward(&linear, w);
+}
+
+static void noisy_backward(const Stage *s, const Work *w) {
+    const long inputs = s->inputs;
+    Stage linear = as_linear(s, w->notes);
+    float *weight = linear.learned[BIAS] + s->outputs, *bias = weight + inputs * s->outputs, *const *to = w->gradients;
+    memset(weight, 0, (inputs + 1) * s->outputs * sizeof(float));
+    Work own = *w;
+    own.gradients = (float *const[]){weight, bias};
+    linear_backward(&linear, &own);
+    for (long i = 0; i < s->outputs; i++) {
+        float noise = w->notes[inputs + i];
+        if (to[BIAS]) to[BIAS][i] += bias[i];
+        if (to[BIAS_SCALE]) to[BIAS_SCALE][i] += bias[i] * noise;
+        for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
+            long count = inputs - j;
+            Vector slope = load_some(weight + at, count);
+            if (to[WEIGHT]) add_some(to[WEIGHT] + at, slope, count);
+            if (to[WEIGHT_SCALE]) add_some(to[WEIGHT_SCALE] + at, slope * load_some(w->notes + j, count) * noise, count);
+        }
+    }
+}
