@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from rl_runner.errors import BadInput
+
+T = TypeVar("T")
+PATIENCE_SECONDS = 3.0
+
+
+def patiently(operation: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    """Windows refuses to replace, move or remove what any program has open, and to open what is being replaced."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return operation(*args, **kwargs)
+        time.sleep(0.02)
+    return operation(*args, **kwargs)
 
 
 def read_text(path: Path) -> str:
@@ -16,7 +30,7 @@ def read_text(path: Path) -> str:
     from bs4.dammit import UnicodeDammit  # late, so that --help does not wait
 
     try:
-        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        return UnicodeDammit(patiently(path.read_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
@@ -48,7 +62,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        patiently(temporary.replace, path)
     finally:
         with suppress(OSError):
             temporary.unlink(missing_ok=True)

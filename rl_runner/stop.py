@@ -14,22 +14,33 @@ _INSISTING = 3  # this many Ctrl-Cs end a run that is stuck inside its environme
 class StopRequest:
     def __init__(self) -> None:
         self.signal = 0
+        self.received: set[int] = set()
         self._interrupts = 0
 
     def handle(self, number: int, frame: FrameType | None = None) -> None:
-        self.signal = self.signal or number
+        self.ask(number)
         self._interrupts += number == signal.SIGINT
         if self._interrupts >= _INSISTING:
             raise KeyboardInterrupt
 
+    def ask(self, number: int = signal.SIGINT) -> None:
+        self.received.add(number)
+        self.signal = self.signal or number
+
+    def forget(self, number: int) -> bool:
+        """Withdraws the request if nothing but this signal has made it."""
+        self.signal = 0  # first, so that a signal that arrives meanwhile is not lost
+        if self.received != {number}:
+            self.signal = number
+        return not self.signal
+
 
 @contextmanager
 def stop_on_signals(*numbers: int) -> Iterator[StopRequest]:
-    """By default SIGINT, SIGTERM and, unless `nohup` has it ignored, SIGHUP."""
+    """By default SIGINT, SIGTERM, Windows' Ctrl-Break and, unless `nohup` has it ignored, SIGHUP."""
     if not numbers:
-        hangup = getattr(signal, "SIGHUP", None)
-        heeded = hangup is not None and signal.getsignal(hangup) != signal.SIG_IGN
-        numbers = (signal.SIGINT, signal.SIGTERM, *([hangup] if hangup and heeded else []))
+        further = [getattr(signal, name) for name in ("SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+        numbers = (signal.SIGINT, signal.SIGTERM, *(n for n in further if signal.getsignal(n) != signal.SIG_IGN))
     request, before = StopRequest(), {}
     if threading.current_thread() is threading.main_thread():
         before = {number: signal.signal(number, request.handle) for number in numbers}
@@ -37,4 +48,4 @@ def stop_on_signals(*numbers: int) -> Iterator[StopRequest]:
         yield request
     finally:
         for number, handler in before.items():
-            signal.signal(number, handler)
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

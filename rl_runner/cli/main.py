@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import os
 import signal
 import sys
@@ -63,6 +65,9 @@ def _dispatch(args: list[str]) -> int:
 def main() -> int:
     # NumPy only acts on single observations here; a pool of its threads would slow the start and spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="replace")  # a pipe on Windows has a code page, which lacks most letters
     try:
         return _dispatch(sys.argv[1:])
     except (BadInput, RunFailed) as error:
@@ -70,7 +75,10 @@ def main() -> int:
         return 2 if isinstance(error, BadInput) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
+    except OSError as error:
+        closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+        if not (isinstance(error, BrokenPipeError) or closed_on_windows):
+            raise
         # The reader left (`rlrun list | head`); keep Python's final flush from complaining.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return 128 + 13  # SIGPIPE, which Windows lacks

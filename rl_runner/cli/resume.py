@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 
 from rl_runner.arguments import Parser, positive_number
@@ -16,8 +17,8 @@ def run(args: list[str]) -> int:
     parser.add_argument("--dry-run", action="store_true", help="show what would be done")
     options = parser.parse_args(args)
     from rl_runner.jobs import sweep
+    from rl_runner.jobs.launchers.local import Processes
     from rl_runner.jobs.plan import Planner
-    from rl_runner.jobs.pool import run_in_processes
     from rl_runner.runs.folder import require_runs
 
     planner, jobs, refused = Planner([]), [], []
@@ -34,8 +35,8 @@ def run(args: list[str]) -> int:
     if jobs and options.dry_run:
         sweep.show_plan(jobs)
     elif jobs:
-        with stop_on_signals() as stop:
-            outcomes = sweep.run_jobs(jobs, lambda due: run_in_processes(due, stop, options.jobs))
+        with stop_on_signals() as stop, closing(Processes({}, options.jobs, stop)) as launcher:
+            outcomes = sweep.run_jobs(jobs, launcher.run)
         status = sweep.summarise(jobs, outcomes, stop)
     elif not refused:
         print(f"Nothing to resume in {options.folder}.")

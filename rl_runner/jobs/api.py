@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from rl_runner.config import definitions
 from rl_runner.config.compose import Composer
+from rl_runner.config.launching import Settings, read_settings
 from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.jobs.cluster.settings import Settings, read_settings
 from rl_runner.jobs.from_python import Translator
 from rl_runner.jobs.request import Request, parse_request
 from rl_runner.stop import stop_on_signals
@@ -106,7 +106,7 @@ def _carry_out(request: Request) -> Ending:
 
     # Late, so that a mistake in the config is reported sooner.
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.cluster.runner import job_runner
+    from rl_runner.jobs.launchers import job_runner
     from rl_runner.jobs.plan import Planner, refuse_duplicates
 
     planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
@@ -150,8 +150,8 @@ def _for_each_job(grid: list[list[str]], prepare: Callable[[int], T]) -> list[T]
 
 def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.cluster.runner import job_runner
-    from rl_runner.jobs.cluster.search import Search
+    from rl_runner.jobs.launchers import job_runner
+    from rl_runner.jobs.search.trials import Search
 
     search = Search(composer, request, settings)
     if request.show_config:

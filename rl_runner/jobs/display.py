@@ -36,9 +36,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, with_bars: bool = True) -> None:
         self.bars: Any = None
-        if sys.stdout.isatty():
+        if with_bars and sys.stdout.isatty():
             from rich.progress import BarColumn, Progress, TextColumn  # only a terminal needs it
 
             text = [TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[text]}")]

@@ -9,17 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rl_runner.config import definitions
 from rl_runner.config.declarations import added_options
 from rl_runner.config.identity import differing_keys
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.files import write_atomically
 from rl_runner.jobs.display import Monitor
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import claim_folder
 from rl_runner.options import Unread
 from rl_runner.registry import allow_local_imports
 from rl_runner.runs.checkpoint import Checkpoints
-from rl_runner.runs.claim import set_aside
 from rl_runner.runs.code_hash import code_hashes
+from rl_runner.runs.heartbeat import foreign_beat
 from rl_runner.runs.lock import RunLock
 from rl_runner.runs.manifest import saved_step
 from rl_runner.runs.provenance import describe_platform, git_commit
@@ -42,6 +44,9 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
     if stop.signal:
         return Outcome("interrupted")
     allow_local_imports(job.module_folder)
+    definitions.install(job.definitions)
+    if beat := foreign_beat(job.run.heartbeat_file):
+        monitor.say(f"Watching for up to a minute whether {beat['machine'].split()[0]} still has this run.")
     try:
         if job.action() == "restart":
             _start_over(job, monitor)
@@ -57,11 +62,11 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
 
 
 def _start_over(job: Job, monitor: Monitor) -> None:
-    with RunLock(job.run):
+    with RunLock(job.run) as lock:
         if job.action() != "restart":  # the process that had the run has saved it meanwhile
             return
         cause = "warning: There is no checkpoint to go on from, so this run starts over. " * job.config["resume"]
-        monitor.say(f"{cause}The earlier run is now in {set_aside(job.run)}")
+        monitor.say(f"{cause}The earlier run is now in {lock.set_aside()}")
     claim_folder(job)
 
 
@@ -69,7 +74,8 @@ def _write_error(error: OSError, job: Job) -> str:
     outlook = "The last checkpoint is intact; repeat the command to go on."
     if saved_step(job.run.checkpoint_folder) is None:
         outlook = "There is no checkpoint yet, so repeating the command starts over."
-    return f"Cannot write to {job.path}: {error.strerror}. {outlook}"
+    hint = " Close any program that has one of its files open." * isinstance(error, PermissionError)
+    return f"Cannot write to {job.path}: {error.strerror}.{hint} {outlook}"
 
 
 class _Session:
@@ -122,7 +128,7 @@ class _Session:
         if isinstance(error, RunFailed):
             return f"At step {self.lock.step}, {error}." if self.started else f"Cannot resume: {error}."
         frames = traceback.extract_tb(error.__traceback__)
-        if isinstance(error, OSError) and any("rl_runner/runs/" in frame.filename for frame in frames):
+        if isinstance(error, OSError) and any("rl_runner/runs/" in Path(f.filename).as_posix() for f in frames):
             return f"At step {self.lock.step}: {_write_error(error, self.job)}"
         place = f"{frames[-1].filename}, line {frames[-1].lineno}"
         cause = f"{type(error).__name__}: {error}"
@@ -159,6 +165,8 @@ class _Session:
         self.started, self.lock.step = True, loop.step
         self.folder.write_record(self.record | {"status": "running", "step": loop.step, "error": None})
         self.folder.write_config(self.config | {"tuned": "none", "resume": True})
+        if self.job.definitions:
+            write_atomically(self.folder.path / definitions.FILE_NAME, self.job.definitions)
         self.results.open()
         cleanup.callback(lambda: None if self.lock.lost else self.results.close())
         self.evaluations_shown = len(self.results.evaluations)

@@ -28,6 +28,7 @@ class Job:
     watched: dict[str, list[str]] = field(default_factory=dict)  # options that the user set, which a part should read
     warnings: list[str] = field(default_factory=list)  # those among the notes that bear on the numbers
     repeats: bool = True  # false if the environment was seen not to repeat itself from a seed
+    definitions: bytes | None = None  # what a script or notebook defined, by value
     # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -98,5 +99,5 @@ def _has_rows(table: Path) -> bool:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str  # finished, skipped, interrupted, failed or pending
+    status: str  # finished, skipped, interrupted, pruned, failed or pending
     error: str | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
+from rl_runner.config import definitions
 from rl_runner.config.compatibility import warnings_for
 from rl_runner.config.compose import Composition
 from rl_runner.config.declarations import added_options
@@ -12,6 +13,7 @@ from rl_runner.config.overrides import is_for_hydra
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
+from rl_runner.files import write_atomically
 from rl_runner.jobs.job import Job
 from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
@@ -29,6 +31,7 @@ class Planner:
 
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
         config = composition.config
+        defined = definitions.pack(config)
         found = self._preflight.check(config)
         label = readable_label(config, composition.parts, composition.changes)
         job = Job(
@@ -40,10 +43,11 @@ class Planner:
             replay_bytes(config, found.adapter),
             composition.tuned,
             [*composition.notes, *found.notes, *(f"warning: {warning}" for warning in warnings_for(config))],
-            str(Path.cwd()) if _names_a_module(config) else None,
+            str(Path.cwd()) if defined or _names_a_module(config) else None,
             watched=composition.watched,
             warnings=found.warnings,
             repeats=found.repeats,
+            definitions=defined,
         )
         job.action()  # refuses what cannot be extended or read
         return job
@@ -53,6 +57,8 @@ class Planner:
         config, record = run.read_config(), run.read_record()
         config["resume"], config["out"] = True, str(run.path.absolute().parents[2])
         allow_local_imports(modules := module_folder(run))
+        definitions.restore(run.path, replace=True)
+        defined = definitions.pack(config)
         config = upgraded(config, of_users=True)
         found = self._preflight.check(config)
         command = record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)]))
@@ -70,6 +76,7 @@ class Planner:
             watched=record.get("unread_options", {}),
             warnings=found.warnings,
             repeats=found.repeats,
+            definitions=defined,
         )
 
 
@@ -96,3 +103,5 @@ def claim_folder(job: Job) -> None:
     origin: Config = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder}
     origin |= {"unread_options": job.watched, "added_options": added_options(job.config)}
     job.path = str(claim(job.run, job.config, job.label, {"status": "interrupted", "step": 0, **origin}).path)
+    if job.definitions and not job.run.has_started():
+        write_atomically(job.run.path / definitions.FILE_NAME, job.definitions)

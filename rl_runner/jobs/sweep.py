@@ -10,6 +10,7 @@ from rl_runner.errors import format_bytes
 from rl_runner.jobs.display import Display, JobMonitor, print_line, print_table
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import claim_folder
+from rl_runner.runs.heartbeat import look
 from rl_runner.stop import StopRequest
 
 Launch = Callable[[list[Job]], list[Outcome]]
@@ -27,6 +28,8 @@ def announce(jobs: list[Job]) -> None:
 
 def show_plan(jobs: list[Job]) -> None:
     announce(jobs)
+    for job in jobs:
+        look(job.run.heartbeat_file)
     rows = []
     for job in jobs:
         state = "running" if job.run.status() == "running" else job.action()

@@ -1,56 +1,140 @@
-"""A sweep's child process: reads one job from standard input and reports on standard output."""
+"""What runs in a job's own process, on this machine or a cluster's node: one frozen job, saved when asked."""
 
 from __future__ import annotations
 
 import json
 import os
+import pickle
+import shutil
 import signal
 import sys
 import threading
-from dataclasses import asdict
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from socket import gethostname
 from typing import Any
 
+import psutil
+
 from rl_runner.errors import BadInput
-from rl_runner.jobs.display import print_line
+from rl_runner.jobs.display import Display, JobMonitor, Monitor, print_line
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.stop import StopRequest, stop_on_signals
 
 EVENT_MARK = "\x1e"  # sets reports apart from whatever an environment prints
+SHARED_FILES = "Every node needs a shared file system that has out= at the same path as where rlrun was started."
+_VISIBLE_WITHIN_SECONDS = 5.0  # a network file system shows new files late
 
 
-def _send(kind: str, *values: Any) -> None:
-    print_line(EVENT_MARK + json.dumps([kind, *values]))
+@dataclass
+class Task:
+    """All that a worker is sent."""
+
+    job: Job
+    working_folder: Path
+    log: Path  # absolute, in a folder that only this launch uses
+    gpu: str | None = None  # for CUDA_VISIBLE_DEVICES
+
+    @property
+    def permit(self) -> Path:
+        """The job goes on while this file exists. Removing a file works on every system, even on a full disk."""
+        return self.log.with_suffix(".keep-going")
 
 
-class _ParentMonitor:
+@contextmanager
+def _heeding(task: Task, stop: StopRequest, is_orphan: Callable[[], bool] = bool) -> Iterator[None]:
+    over = threading.Event()
+
+    def look() -> None:
+        try:
+            task.permit.read_bytes()  # opening gets past a network file system's cache
+        except OSError as error:
+            if isinstance(error, FileNotFoundError):
+                stop.ask()
+        if is_orphan():
+            stop.ask()
+
+    def keep_looking() -> None:
+        while not over.wait(0.5):
+            look()
+
+    look()
+    threading.Thread(target=keep_looking, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
+def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
+    if stop.signal:
+        return Outcome("interrupted")
+    if task.gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = task.gpu
+    from rl_runner.jobs.execute import execute  # imports torch, during which signals must be heeded
+
+    try:
+        return execute(task.job, monitor, stop)
+    except BadInput as error:
+        return Outcome("failed", str(error))
+
+
+def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None:
+    """None if `requeue_signal` alone has stopped it."""
+    # The logs' folder is new, so a node's own copy of earlier results does not pass for the shared one.
+    deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
+    for path in (task.working_folder / task.job.run.config_file, task.log.parent):
+        while not os.path.exists(path):  # noqa: PTH110 (never raises)
+            if time.monotonic() > deadline:
+                return Outcome("failed", f"The node {gethostname()} does not see {path}. {SHARED_FILES}")
+            time.sleep(0.25)
+    with suppress(OSError):  # it need not be shared if every path is absolute
+        os.chdir(task.working_folder)
+    numbers = filter(None, (signal.SIGINT, signal.SIGTERM, requeue_signal))
+    with task.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
+        print(f"Running in process {os.getpid()} on {gethostname()}.")
+        with stop_on_signals(*numbers) as stop, _heeding(task, stop):
+            monitor = JobMonitor(Display(), task.job.config["total_steps"])
+            # SIGTERM comes ahead of a kill. A job that left by itself might count as over, and not be requeued.
+            while (outcome := _execute(task, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
+                print("Saved on SIGTERM; going on until the scheduler ends the job.")
+        if outcome.status != "interrupted" or stop.received - {signal.SIGTERM} != {requeue_signal}:
+            return outcome
+        print("Saved, because the job was pre-empted or is out of time.")
+    return None
+
+
+class _Events:
+    """A monitor whose reports the parent shows."""
+
+    def send(self, *event: Any) -> None:
+        print_line(EVENT_MARK + json.dumps(event))
+
     def say(self, text: str) -> None:
-        _send("say", text)
+        self.send("say", text)
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None:
-        _send("advance", step, evaluation)
-
-
-def _stop_with_parent(stop: StopRequest) -> None:
-    """The pipe closes when the parent asks for a stop, and when it is killed."""
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    stop.handle(signal.SIGTERM)
+        self.send("advance", step, evaluation)
 
 
 def main() -> None:
-    with stop_on_signals() as stop:
-        line = sys.stdin.readline()
-        if not line.endswith("\n"):
-            return
-        job = Job(**json.loads(line))
-        threading.Thread(target=_stop_with_parent, args=(stop,), daemon=True).start()
-        from rl_runner.jobs.execute import execute  # imports torch, during which signals must be heeded
+    """A local sweep's child. No thread waits on standard input, since on Windows that blocks imports."""
+    with stop_on_signals() as stop, suppress(psutil.NoSuchProcess):
+        task, parent, events = pickle.load(sys.stdin.buffer), psutil.Process(int(sys.argv[1])), _Events()
 
-        try:
-            outcome = execute(job, _ParentMonitor(), stop)
-        except BadInput as error:
-            outcome = Outcome("failed", str(error))
-        _send("outcome", asdict(outcome))
+        def is_orphan() -> bool:
+            with suppress(psutil.Error):
+                return not parent.is_running() or parent.status() == psutil.STATUS_ZOMBIE
+            return True
+
+        with _heeding(task, stop, is_orphan):
+            outcome = _execute(task, events, stop)
+        events.send("outcome", outcome.status, outcome.error)
+        if is_orphan():
+            shutil.rmtree(task.log.parent, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from rl_runner.config.identity import differing_keys, experiment_settings, lasti
 from rl_runner.config.tree import Config, show
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput
-from rl_runner.files import sync_folder
+from rl_runner.files import patiently, sync_folder
 from rl_runner.runs.folder import RunFolder
 
 _LABEL_LENGTH = 60
@@ -165,7 +165,9 @@ def _rename_into_place(folder: Path, inner: Path, config: Config, record: Config
         RunFolder(draft / inner).write_config(config)
         RunFolder(draft / inner).write_record(record)
         with suppress(OSError):
-            draft.rename(folder)
+            folder.rmdir()  # Windows would not rename onto an empty one either
+        with suppress(OSError):
+            patiently(draft.rename, folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     sync_folder(folder.parent)
@@ -177,7 +179,7 @@ def set_aside(run: RunFolder) -> Path:
     aside = next(path for path in names if not path.exists())
     if run.curve_file.exists():
         shutil.copy2(run.curve_file, run.path)
-    run.path.rename(aside)
-    run.curve_file.unlink(missing_ok=True)
-    RunFolder(aside).heartbeat_file.unlink(missing_ok=True)
+    patiently(run.path.rename, aside)
+    for file in (RunFolder(aside).heartbeat_file, run.curve_file):
+        patiently(file.unlink, missing_ok=True)
     return aside

@@ -15,10 +15,10 @@ from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import dump_saved
 from rl_runner.errors import BadInput
-from rl_runner.files import walk, write_atomically
+from rl_runner.files import patiently, walk, write_atomically
 from rl_runner.runs.evaluations import EVAL_COLUMNS as EVAL_COLUMNS
 from rl_runner.runs.evaluations import Columns, read_evaluations
-from rl_runner.runs.heartbeat import is_beating
+from rl_runner.runs.heartbeat import is_beating, look
 
 RUN_FORMAT = 1
 _RUN_NAME = re.compile(r"seed_(\d+)")
@@ -94,7 +94,7 @@ class RunFolder:
     def read_record(self) -> dict[str, Any]:
         """The content of run.json; empty for a run that has not started."""
         try:
-            record = json.loads(self.record_file.read_bytes())
+            record = json.loads(patiently(self.record_file.read_bytes))
             found = int(record["format"])
         except FileNotFoundError:
             return {}
@@ -123,8 +123,9 @@ class RunFolder:
 
     def evaluations(self) -> Columns:
         """Raises BadInput for a file that is damaged, or that ends before its finished run did."""
-        finished = self.status() == "finished"
-        end = self.read_record().get("step", -1) if finished else -1
+        record = self.read_record()
+        finished = record.get("status") == "finished"
+        end = record.get("step", -1) if finished else -1
         columns = read_evaluations(self.eval_file, finished)
         last = max(columns["step"], default=-1)
         if last < end and lookup(self.read_config(), "eval.episodes") != 0:
@@ -165,6 +166,7 @@ def find_runs(root: Path) -> list[RunFolder]:
             real = folder.resolve()
             if real not in runs or links_on_the_way(folder) < links_on_the_way(runs[real].path):
                 runs[real] = RunFolder(folder)
+                look(runs[real].heartbeat_file)
     return sorted(runs.values(), key=lambda run: (run.path.parent, run.seed))
 
 

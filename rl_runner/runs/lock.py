@@ -6,12 +6,15 @@ import json
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from types import TracebackType
 
 import filelock
 
 from rl_runner.errors import BadInput
+from rl_runner.files import patiently
 from rl_runner.runs import heartbeat
+from rl_runner.runs.claim import set_aside
 from rl_runner.runs.folder import RunFolder
 
 _PATIENCE_SECONDS = 3.0  # for a holder that is just saving and leaving
@@ -35,7 +38,7 @@ class RunLock:
         except (NotImplementedError, OSError):
             pass  # a file system without locks: the heartbeat decides alone
         try:
-            if self._someone_is_beating():
+            if heartbeat.is_held(self._folder.heartbeat_file):
                 raise self._refusal()
             self._beat()
         except BaseException:
@@ -49,20 +52,17 @@ class RunLock:
         self._thread.join()
         if not self.lost:
             with suppress(OSError):
-                self._folder.heartbeat_file.unlink()
+                patiently(self._folder.heartbeat_file.unlink)
         self._lock.release()
 
-    def _someone_is_beating(self) -> bool:
-        """Another machine's process is alive if its heartbeat moves before it has gone stale."""
-        path = self._folder.heartbeat_file
-        first, deadline = heartbeat.read_beat(path), time.monotonic() + heartbeat.STALE_SECONDS
-        if first is None or heartbeat.is_local(first):
-            return heartbeat.is_beating(path)
-        while heartbeat.is_beating(path) and time.monotonic() < deadline:
-            time.sleep(heartbeat.BEAT_SECONDS / 4)
-            if heartbeat.read_beat(path) not in (first, None):
-                return True
-        return False
+    def set_aside(self) -> Path:
+        """Move the run away. Windows moves no folder with an open file in it, so the last beat alone guards it."""
+        self._released.set()
+        self._thread.join()
+        self._lock.release()
+        aside = set_aside(self._folder)
+        self.lost = True  # whatever is at this path from now on is another's
+        return aside
 
     def _refusal(self) -> BadInput:
         beat = heartbeat.read_beat(self._folder.heartbeat_file)
@@ -73,7 +73,7 @@ class RunLock:
         path = self._folder.heartbeat_file
         temporary = path.with_name(f".{path.name}.tmp")
         temporary.write_text(json.dumps({**self._me, "time": time.time(), "step": self.step}))
-        temporary.replace(path)
+        patiently(temporary.replace, path)
 
     def _keep_beating(self) -> None:
         while not self._released.wait(heartbeat.BEAT_SECONDS):

@@ -10,7 +10,7 @@ from support import REPO
 
 from rl_runner.cli import main
 from rl_runner.jobs import sweep
-from rl_runner.jobs.cluster import runner
+from rl_runner.jobs.launchers.local import Processes
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
@@ -29,9 +29,7 @@ def commands(page):
 @pytest.fixture
 def run(here, monkeypatch):
     """Sweeps run in this process, since starting others takes most of the time and has its own tests."""
-    monkeypatch.setattr(
-        runner, "run_in_processes", lambda jobs, stop, limit: [sweep.run_here([j], stop)[0] for j in jobs]
-    )
+    monkeypatch.setattr(Processes, "run", lambda self, jobs, *_: [sweep.run_here([j], self.stop)[0] for j in jobs])
 
     def run(args):
         if args[0] not in main.COMMANDS:

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from parts import TINY, WALK, fingerprint
 from support import REPO, rlrun, wait_for
 
 import rl_runner
-from rl_runner.jobs.pool import fits_beside, least_used_gpu
+from rl_runner.jobs.launchers.local import fits_beside, least_used_gpu
 from rl_runner.runs.folder import find_runs
 
 
@@ -80,3 +81,10 @@ def test_jobs_spread_over_gpus_unless_told_where_to_run():
     assert least_used_gpu(job(), ["0", "1", "2"], ["0", "1", "0", "2", "2"]) == "1"
     assert least_used_gpu(job(device="cuda:0"), ["0", "1"], ["0"]) is None
     assert least_used_gpu(job(device="cpu"), ["0", "1"], []) is None
+
+
+def test_a_sweeps_processes_each_see_one_gpu(tmp_path):
+    shutil.copy(REPO / "tests/cluster/fated.py", tmp_path)
+    sweep = ["-m", "-j", "2", "env=fated:Fated", "env.kwargs.fate=gpu", *TINY, "device=auto", "seed=0,1"]
+    output = rlrun(*sweep, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": "3,5"})
+    assert dict(re.findall(r"seed_(\d)\] Its GPUs are \[(.*)\]", output)) == {"0": "3", "1": "5"}

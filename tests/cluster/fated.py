@@ -39,8 +39,13 @@ class Fated(gymnasium.Env):
             os.kill(os.getpid(), number)
         if self.fate == "broken" and self.steps == 100:
             raise RuntimeError("the simulator broke")
-        if self.fate == "slow" and self.steps > 100:
+        if self.fate == "gpu" and self.steps == 100:
+            print(f"Its GPUs are [{os.environ.get('CUDA_VISIBLE_DEVICES')}]", flush=True)
+        if self.fate == "held" and self.steps > 100 and Path("hold").exists():
+            Path("under-way").touch()
+            time.sleep(0.5)
+        if self.fate in ("slow", "hopeless") and self.steps > 100:
             Path("under-way").touch()
             time.sleep(0.02)
-        reward = -abs(float(action[0] - self.observation[0]))
+        reward = -abs(float(action[0] - self.observation[0])) - 10 * (self.fate == "hopeless")
         return self.observe(), reward, False, self.left == 0, {}

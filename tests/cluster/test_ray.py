@@ -1,6 +1,7 @@
 """Ray tries a public address to learn its own, so here it only ever runs in a network that has nothing but loopback."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -14,7 +15,7 @@ import pytest
 from cluster.helpers import FATED, alive, evaluations, kill_tree, record, run_folder, started
 from support import wait_for
 
-pytest.importorskip("hydra_plugins.hydra_ray_launcher")
+pytest.importorskip("ray")
 
 RAY = ["-m", "hydra/launcher=ray", *FATED]
 HEAD = "127.0.0.1:6399"
@@ -61,6 +62,17 @@ def test_two_jobs_and_ctrl_c(project, network):
     assert len(list(project.glob("outputs/.launcher/*/job_*.log"))) == 2
     assert {path.name for path in project.glob("[!_]*")} == {"fated.py", "outputs", "under-way"}
     wait_for(lambda: not alive(family), seconds=1)
+
+
+@opt_in
+@pytest.mark.parametrize(("option", "seen"), [("null", ["0", "1"]), ("0", ["", ""])])
+def test_device_auto_gets_a_gpu_of_its_own_or_sees_none(project, network, option, seen):
+    prefix, env = network
+    args = [*RAY, "env.kwargs.fate=gpu", "seed=0,1", "device=auto", f"hydra.launcher.ray.remote.num_gpus={option}"]
+    node = "+hydra.launcher.ray.init={num_cpus:2,num_gpus:2}"  # Ray believes it
+    with started(*args, node, cwd=project, env=env, prefix=prefix) as sweep:
+        printed, _ = sweep.communicate(timeout=120)
+    assert sorted(re.findall(r"Its GPUs are \[(.*)\]", printed)) == seen, printed
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from support import REPO, rlrun, wait_for
 import rl_runner
 from rl_runner.config.compose import Composer
 
-pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+pytest.importorskip("optuna")
 
 OPTUNA = ["-m", "hydra/sweeper=optuna", "env=fated:Fated", *TINY]
 
@@ -42,7 +42,7 @@ def test_the_example_finds_the_best_trial_and_a_repeat_runs_nothing(tmp_path):
 
 
 def test_failed_and_invalid_trials_do_not_end_a_search_on_a_launcher(project):
-    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    pytest.importorskip("submitit")
     space = ["env.kwargs.fate=broken,calm", "algo.gamma=0.9,7", "hydra.sweeper.n_trials=10", "seed=0,1"]
     printed = rlrun(*OPTUNA, *space, "hydra/launcher=submitit_local", cwd=project, status=1)
 
@@ -92,7 +92,7 @@ def test_searching_the_tasks_own_settings_is_warned_of(here, capsys):
 
 
 def test_ctrl_c_saves_the_trial_ends_the_search_and_leaves_no_process(project):
-    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    pytest.importorskip("submitit")
     space = ["algo.lr=interval(0.001,0.01)", "hydra.sweeper.n_jobs=2", "env.kwargs.fate=slow", "total_steps=100000"]
     with started(*OPTUNA, *space, "hydra/launcher=submitit_local", "-j", "1", cwd=project) as search:
         wait_for((project / "under-way").exists)
@@ -104,3 +104,16 @@ def test_ctrl_c_saves_the_trial_ends_the_search_and_leaves_no_process(project):
     assert family and not alive(family)
     waiting, saved = sorted(record(run)["step"] for run in project.glob("outputs/*/*/seed_0"))
     assert waiting == 0 and saved >= 100
+
+
+def test_pruning_stops_a_running_job_and_a_repeat_leaves_it_stopped(project):
+    args = [*OPTUNA, "env.kwargs.fate=hopeless,calm", "total_steps=2000", "algo.train_every=20", "eval.every=100"]
+    args += [f"hydra.sweeper.{option}" for option in ("n_trials=2", "n_jobs=1", "prune=true", "prune_after_trials=1")]
+    args += ["hydra.sweeper.prune_after_steps=100"]
+    printed = rlrun(*args, cwd=project)
+    calm, hopeless = saved_search(project)["trials"]
+    assert (calm["pruned_at"], hopeless["pruned_at"], hopeless["score"]) == (None, 100, None), printed
+    stopped = record(project / hopeless["runs"][0])
+    assert stopped["status"] == "interrupted" and 100 <= stopped["step"] < 2000
+    assert "Repeat the command" not in printed
+    assert "Resuming" not in rlrun(*args, cwd=project)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 import yaml
@@ -21,8 +22,8 @@ FILES = {
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    for plugin in ("ray_launcher", "submitit_launcher", "optuna_sweeper"):
-        pytest.importorskip(f"hydra_plugins.hydra_{plugin}")
+    if not all(map(find_spec, ("ray", "submitit", "optuna"))):
+        pytest.skip("needs the ray, slurm and optuna extras")
     (tmp_path / "mine/experiment").mkdir(parents=True)
     for name, text in FILES.items():
         (tmp_path / f"mine/experiment/{name}.yaml").write_text(text)
@@ -60,6 +61,8 @@ def command(tmp_path, monkeypatch, capsys):
         (["-m", OPTUNA, LR, "hydra.sweeper.sampler.seed=null"], "seed must be a whole number"),
         (["-m", OPTUNA, LR, "hydra/sweeper/sampler=grid"], "sampler"),
         (["-m", OPTUNA, LR, "hydra.sweeper.direction=minimize"], "must be maximize"),
+        (["-m", OPTUNA, LR, "hydra.sweeper.prune=median"], "true or false"),
+        (["-m", OPTUNA, LR, "hydra.sweeper.prune_keep_percent=0"], "at least 1"),
         (["-m", OPTUNA, LR, "name=same"], "cannot share name=same"),
         (["-m", OPTUNA, "total_steps=100,200"], "Cannot search total_steps"),
         (["-m", OPTUNA, "algo.lr=tag(log,interval(0,1))"], "Cannot search 'algo.lr"),
@@ -72,9 +75,8 @@ def test_bad_input_is_refused_before_anything_is_written(command, args, message)
 
 
 @pytest.mark.parametrize(("choice", "extra"), [(RAY, "ray"), (SLURM, "slurm"), (OPTUNA, "optuna")])
-def test_a_missing_plugin_names_its_extra(command, monkeypatch, choice, extra):
-    plugin = {"ray": "ray_launcher", "slurm": "submitit_launcher", "optuna": "optuna_sweeper"}[extra]
-    monkeypatch.setitem(sys.modules, f"hydra_plugins.hydra_{plugin}", None)
+def test_a_missing_package_names_its_extra(command, monkeypatch, choice, extra):
+    monkeypatch.setitem(sys.modules, "submitit" if extra == "slurm" else extra, None)
     with pytest.raises(BadInput, match=rf"pip install \"\.\[{extra}\]\""):
         command("-m", choice)
 
@@ -84,6 +86,18 @@ def test_a_file_sets_the_launcher_and_the_command_line_wins(command):
     job, plugins = yaml.safe_load_all(shown)
     assert "hydra" not in job
     assert plugins["hydra"]["launcher"]["ray"]["remote"] == {"num_cpus": 3, "num_gpus": None, "max_retries": 7}
+
+
+def test_files_written_for_hydras_plugins_still_work(command, tmp_path):
+    for name, target in {
+        "launcher/lab": "hydra_submitit_launcher.submitit_launcher.SlurmLauncher\npartition: long",
+        "sweeper/optuna": "hydra_optuna_sweeper.optuna_sweeper.OptunaSweeper\nn_jobs: 2",
+    }.items():
+        (file := tmp_path / f"mine/hydra/{name}.yaml").parent.mkdir(parents=True)
+        file.write_text(f"_target_: hydra_plugins.{target}")
+    *jobs, plugins = yaml.safe_load_all(command("-m", "hydra/launcher=lab", OPTUNA, LR, "--cfg"))
+    assert len(jobs) == 2
+    assert plugins["hydra"]["launcher"]["partition"] == "long"
 
 
 def test_a_file_can_hold_a_grid(command):
@@ -98,7 +112,7 @@ def test_a_dry_run_for_a_cluster_ignores_the_memory_of_this_machine(command):
     assert "1 jobs" in command(*huge, SLURM)
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.parametrize("sampler", ["tpe", "random", "cmaes", "nsgaii", "motpe"])
 def test_the_sampler_seed_decides_the_trials(command, sampler):
     def rates(seed):
         args = [f"hydra/sweeper/sampler={sampler}", f"hydra.sweeper.sampler.seed={seed}", "--cfg"]
@@ -120,5 +134,5 @@ def test_slurm_needs_sbatch(tmp_path):
 def test_a_plain_sweep_loads_no_plugin(tmp_path):
     code = "import rl_runner, sys; rl_runner.train(['-m', 'env=Pendulum-v1', '--dry-run']); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
-    assert "rl_runner.jobs.cluster.runner" in modules
+    assert "rl_runner.jobs.launchers" in modules
     assert not {"hydra_plugins", "ray", "submitit", "optuna"}.intersection(modules)

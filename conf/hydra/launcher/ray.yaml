@@ -1,10 +1,10 @@
 # Runs a sweep's jobs as Ray tasks. Needs the "ray" extra; see docs/clusters.md.
-_target_: hydra_plugins.hydra_ray_launcher.ray_launcher.RayLauncher
+_target_: RayLauncher
 ray:
   init:                       # arguments of ray.init
     address: null             # host:port of the head; null joins a running Ray if there is one, or else starts one
     include_dashboard: false
   remote:                     # arguments of ray.remote, for each job
     num_cpus: null            # null follows device.threads
-    num_gpus: null            # null is 1 with device=cuda, or else 0; 0.25 puts four jobs on a GPU
+    num_gpus: null            # null is 1 with device=cuda, and with auto if the cluster has GPUs; 0.25 shares one
     max_retries: 3            # how often a job whose worker or node died is resumed

@@ -1,5 +1,5 @@
-# Runs a sweep as a SLURM job array. Needs the "slurm" extra; see docs/clusters.md.
-_target_: hydra_plugins.hydra_submitit_launcher.submitit_launcher.SlurmLauncher
+# Runs a sweep as SLURM job arrays. Needs the "slurm" extra; see docs/clusters.md.
+_target_: SlurmLauncher
 name: rlrun
 timeout_min: 240            # of one allocation; a run that needs longer saves and is requeued
 signal_delay_s: 120         # time for saving, before the allocation ends

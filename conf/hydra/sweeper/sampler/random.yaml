@@ -1,3 +1,3 @@
 # Proposes settings at random.
 _target_: optuna.samplers.RandomSampler
-seed: 0                 # the same seed proposes the same trials, which is how a search resumes
+seed: 0                 # the same seed proposes the same trials

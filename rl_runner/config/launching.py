@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException
@@ -20,9 +20,11 @@ from rl_runner.config.overrides import expand, is_for_hydra, key_of, parse, pars
 from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, flatten, lookup, show
 from rl_runner.errors import BadInput, missing_extra, suggest
-from rl_runner.jobs.request import Request
 
-# By the class that a config names, so that a user's own file can extend ours: the option, and its extra.
+if TYPE_CHECKING:
+    from rl_runner.jobs.request import Request
+
+# By the last part of `_target_`, so that files written for Hydra's plugins work too: the option, and its extra.
 _SUPPORTED = {
     "launcher": {
         "BasicLauncher": ("basic", None),
@@ -32,10 +34,12 @@ _SUPPORTED = {
     },
     "sweeper": {"BasicSweeper": ("basic", None), "OptunaSweeper": ("optuna", "optuna")},
 }
+_PACKAGES = {"ray": "ray", "slurm": "submitit", "optuna": "optuna"}
 _OURS = re.compile(r"hydra[./](launcher|sweeper)\b")
 _HYDRAS_OWN = re.compile(r"hydra/(config|\w+/default|(launcher|sweeper)/basic)")
 _AT_LEAST = {"n_trials": 1, "n_jobs": 1, "timeout_min": 1, "array_parallelism": 1, "cpus_per_task": 1}
 _AT_LEAST |= dict.fromkeys(("signal_delay_s", "max_num_timeout", "mem_gb", "gpus_per_node", "sampler.seed"), 0)
+_AT_LEAST |= {"prune_keep_percent": 1, "prune_after_trials": 1, "prune_after_steps": 0}
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,7 @@ def _compose(selector: Selector, groups: list[str], typed: list[str]) -> Setting
 
 @contextmanager
 def _without_shadowed_schemas(library: Library) -> Iterator[None]:
-    """Once a plugin is imported, Hydra would merge its config into our file of the same name, and fail."""
+    """Where one of Hydra's plugins is installed and imported, it would merge its config into our file, and fail."""
 
     def pruned(folder: Config, path: str) -> Config:
         return {
@@ -186,10 +190,11 @@ def _plugin(kind: str, options: Config) -> Plugin:
         options = {key: value for key, value in options.items() if value is not None}
         known = ["params"] if kind == "sweeper" else []
     else:
-        if find_spec("hydra_plugins") is None or find_spec(".".join(target.split(".")[:2])) is None:
+        if find_spec(_PACKAGES[extra]) is None:
             raise missing_extra(f"hydra/{kind}={name}", extra)
-        known = [*Library([]).layers(f"hydra/{kind}/{name}")[0].values["hydra"][kind]]
-        known += ["sampler"] if name == "optuna" else []
+        packaged = Library([]).layers(f"hydra/{kind}/{name}")[0].values["hydra"][kind]
+        known = [*packaged, *(["sampler"] if name == "optuna" else [])]
+        options |= {key: value for key, value in packaged.items() if key not in (*options, "_target_")}
     for key in options:
         if key not in known:
             raise BadInput(
@@ -198,11 +203,13 @@ def _plugin(kind: str, options: Config) -> Plugin:
             )
     for key, least in _AT_LEAST.items():
         value = lookup(options, key, least)
-        optional = value is None and key in ("cpus_per_task", "mem_gb", "gpus_per_node")
+        optional = value is None and key in ("cpus_per_task", "mem_gb", "gpus_per_node", "prune_after_steps")
         if not optional and (type(value) is not int or value < least):
             raise BadInput(f"hydra.{kind}.{key} must be a whole number of at least {least}, not {show(value)}.")
     if name == "optuna" and lookup(options, "sampler.seed") is None:
         raise BadInput("This sampler has no seed, so the search could not resume. Use tpe or random; -m runs a grid.")
+    if name == "optuna" and (type(options["prune"]) is not bool or options["prune_keep_percent"] > 100):
+        raise BadInput("hydra.sweeper.prune must be true or false, and prune_keep_percent at most 100.")
     if not isinstance(options.get("params") or {}, dict):
         raise BadInput("hydra.sweeper.params must hold `key: values` lines, such as `algo.lr: 1e-3,3e-4`.")
     return Plugin(name, options)

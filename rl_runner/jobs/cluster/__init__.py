@@ -1,1 +1,0 @@
-"""Hydra's plugins: the Ray and submitit launchers and the Optuna sweeper."""

@@ -1,0 +1,152 @@
+"""What a launcher provides, and the one loop that follows each job to its end, whatever becomes of the others."""
+
+from __future__ import annotations
+
+import json
+import signal
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rl_runner.config.tree import Config
+from rl_runner.errors import BadInput
+from rl_runner.files import patiently
+from rl_runner.jobs.display import Display, JobMonitor, print_line
+from rl_runner.jobs.job import Job, Outcome
+from rl_runner.jobs.worker import EVENT_MARK, Task
+from rl_runner.runs.heartbeat import is_beating
+from rl_runner.stop import StopRequest
+
+Watch = Callable[[], Collection[str]]  # called while jobs run; gives the launch ids of those to prune
+
+
+@dataclass
+class Submission:
+    task: Task
+    monitor: JobMonitor
+    handle: Any = None  # the launcher's own
+    stopping: bool = False
+    withdrawn: bool = False
+    reported: Outcome | None = None  # in the log
+    bytes_relayed: int = 0
+
+    def relay(self) -> None:
+        """Show the whole lines that the worker has logged since last time."""
+        fresh = b""
+        with suppress(OSError), self.task.log.open("rb") as file:
+            file.seek(self.bytes_relayed)
+            fresh = file.read()
+        for line in fresh.split(b"\n")[:-1]:
+            self.bytes_relayed += len(line) + 1
+            printed, _, event = line.decode(errors="replace").partition(EVENT_MARK)
+            if printed.strip():
+                self.monitor.say(printed.rstrip())
+            with suppress(ValueError):  # no event, or one cut short by a kill
+                kind, *values = json.loads(event)
+                if kind == "outcome":
+                    self.reported = Outcome(*values)
+                else:
+                    getattr(self.monitor, kind)(*values)
+
+    def ask_to_stop(self) -> None:
+        if not self.stopping:
+            self.stopping = True
+            patiently(self.task.permit.unlink, missing_ok=True)
+
+
+class Launcher(ABC):
+    poll_seconds = 0.2
+    shows_bars = False
+    outlives_terminal = False
+
+    def __init__(self, options: Config, limit: int | None, stop: StopRequest) -> None:
+        self.options, self.limit, self.stop = options, limit, stop
+        self.active: dict[int, Submission] = {}
+
+    @abstractmethod
+    def submit(self, submissions: list[Submission]) -> None:
+        """Start or queue each one's task, and set its handle."""
+
+    @abstractmethod
+    def outcome(self, submission: Submission) -> Outcome | None:
+        """None until the job has ended."""
+
+    def withdraw(self, submissions: list[Submission]) -> None:  # noqa: B027
+        """Take jobs out of the queue. Those that are training stop by themselves."""
+
+    def connect(self) -> None:  # noqa: B027
+        """Raises BadInput if the launcher cannot be used. May be called again."""
+
+    def close(self) -> None:  # noqa: B027
+        """Leave no process on this machine."""
+
+    def has_room(self, job: Job) -> bool:
+        return self.limit is None or len(self.active) < self.limit
+
+    def is_training(self, submission: Submission) -> bool:
+        return submission.task.log.exists() and is_beating(submission.task.job.run.heartbeat_file)
+
+    def log_folder(self, job: Job) -> Path:
+        """A new one for each launch."""
+        name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:6]}"
+        folder = Path(job.config["out"]).expanduser() / ".launcher" / name
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            raise BadInput(f"Cannot write to {folder}: {error.strerror}. Set out= to a writable folder.") from error
+        print_line(f"The launcher's logs are in {folder}")
+        return folder.absolute()
+
+    def run(self, jobs: list[Job], watch: Watch = set) -> list[Outcome]:
+        logs, waiting = self.log_folder(jobs[0]), deque(enumerate(jobs))
+        outcomes = [Outcome("pending")] * len(jobs)
+        with Display(self.shows_bars) as display:
+            try:
+                while self.active or (waiting and not self.stop.signal):
+                    pruned, batch = watch(), []
+                    while waiting and not self.stop.signal and self.has_room(waiting[0][1]):
+                        index, job = waiting.popleft()
+                        monitor = JobMonitor(display, job.config["total_steps"], job.title)
+                        self.active[index] = Submission(Task(job, Path.cwd(), logs / f"job_{index}.log"), monitor)
+                        self.active[index].task.permit.touch()
+                        batch.append(self.active[index])
+                    if batch:
+                        self.submit(batch)
+                    time.sleep(max(self.poll_seconds, len(self.active) / 200))  # spares a shared file system
+                    if self.outlives_terminal and self.stop.signal == signal.SIGHUP:
+                        raise SystemExit(128 + self.stop.signal)
+                    self._stop([s for s in self.active.values() if self.stop.signal or s.task.job.launch_id in pruned])
+                    for index, outcome in self._ended(pruned).items():
+                        outcomes[index] = outcome
+            except (Exception, KeyboardInterrupt):
+                self._stop([submission for submission in self.active.values() if submission.handle], insist=True)
+                raise
+        return outcomes
+
+    def _stop(self, submissions: list[Submission], insist: bool = False) -> None:
+        for submission in submissions:
+            submission.ask_to_stop()
+        if idle := [s for s in submissions if not s.withdrawn and (insist or not self.is_training(s))]:
+            for submission in idle:
+                submission.withdrawn = True
+            self.withdraw(idle)
+
+    def _ended(self, pruned: Collection[str]) -> dict[int, Outcome]:
+        ended = {}
+        for index, submission in list(self.active.items()):
+            outcome = self.outcome(submission)
+            submission.relay()
+            if outcome is not None:
+                if outcome.status == "interrupted" and submission.task.job.launch_id in pruned:
+                    outcome = Outcome("pruned")
+                ended[index] = outcome
+                self.active.pop(index).ask_to_stop()  # in case a scheduler starts it once more
+                submission.monitor.close()
+                submission.monitor.say(f"{outcome.status}: {outcome.error}" if outcome.error else outcome.status)
+        return ended

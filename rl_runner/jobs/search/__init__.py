@@ -1,0 +1,1 @@
+"""A hyperparameter search. Only study.py knows Optuna."""

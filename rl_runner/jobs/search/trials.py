@@ -1,0 +1,291 @@
+"""Turns proposed trials into runs, prunes and scores them, and reports the best."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+from rl_runner.config.compose import Composer, Composition
+from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
+from rl_runner.config.launching import Settings
+from rl_runner.config.library import TEXT_KEYS
+from rl_runner.config.overrides import expand, key_of, parse_with_hydra, refuse_too_many
+from rl_runner.config.tree import Config, flatten
+from rl_runner.errors import BadInput, RunFailed, import_extra
+from rl_runner.jobs import sweep
+from rl_runner.jobs.display import print_line, print_table
+from rl_runner.jobs.job import Job, Outcome
+from rl_runner.jobs.plan import Planner, refuse_duplicates
+from rl_runner.jobs.request import Request
+from rl_runner.jobs.search.record import Record, find_record
+from rl_runner.stop import StopRequest
+
+_WATCH_SECONDS = 2.0
+# These change what a return means, and not only how well it is learned.
+_SCORING_KEYS = ("env.kwargs", "env.wrappers", "env.max_episode_steps", "eval.")
+_ONE_TASK = (
+    "A search cannot compare tasks ({}): its best trial would only be the task with the larger returns. "
+    "Run one search for each env."
+)
+
+
+@dataclass
+class Trial:
+    number: int
+    overrides: list[str]
+    jobs: list[Job] = field(default_factory=list)  # one for each seed; none if the trial is invalid
+    score: float | None = None
+    error: str | None = None
+    pruned_at: int | None = None
+    judged_to: int = -1  # the last step of its curve that the study has been given
+    is_settled: bool = False  # an earlier command, or an equal trial, has decided whether it is pruned
+
+    @property
+    def result(self) -> str:
+        return "-" if self.score is None else f"{self.score:.1f}"
+
+    def entry(self) -> Config:
+        runs = [job.path for job in self.jobs]
+        entry = {"trial": self.number, "score": self.score, "overrides": list(self.overrides), "runs": runs}
+        return entry | {"error": self.error, "pruned_at": self.pruned_at}
+
+
+class Search:
+    def __init__(self, composer: Composer, request: Request, settings: Settings) -> None:
+        self._composer, self._options = composer, settings.sweeper.options
+        self._planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
+        arguments = settings.arguments(request.overrides)
+        last = {key_of(argument): argument for argument in arguments}
+        # The luckiest seed is no finding, so each trial runs all of them.
+        self._space = [argument for key, argument in last.items() if key != "seed" and _varies(argument)]
+        self._per_seed = expand([argument for argument in last.values() if argument not in self._space])
+        if not self._space:
+            raise BadInput(
+                "hydra/sweeper=optuna has nothing to search. Give a range, such as "
+                "'algo.lr=tag(log,interval(1e-4,1e-2))', on the command line or under hydra.sweeper.params."
+            )
+        refuse_too_many(self._options["n_trials"] * len(self._per_seed), "hydra.sweeper.n_trials, with its seeds,")
+        for argument in self._space:
+            if key_of(argument) in ("env", "env.id"):
+                raise BadInput(_ONE_TASK.format(argument))
+            if key_of(argument).startswith(_SCORING_KEYS):
+                print(
+                    f"warning: {key_of(argument)} changes the task or its scoring, so the best trial may only be "
+                    "the one with the easiest task.",
+                    file=sys.stderr,
+                )
+        self._tasks: dict[str, None] = {}
+        self._trials: list[Trial] = []
+        self._named: dict[tuple[str, str], Config] = {}
+        self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
+        self._outcomes: dict[str, Outcome] = {}  # by launch id, since claiming may move a job
+        self._cut_short, self._next_watch = False, 0.0
+        study = import_extra(f"{__package__}.study", "hydra/sweeper=optuna", "optuna").Study
+        self._study = study(self._options, self._space)
+        self._record = self._find_record(study(self._options, self._space).propose)
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [self._outcomes[job.launch_id] for job in self.jobs]
+
+    def preview(self) -> list[Job]:
+        """The jobs up to the first batch with work left; later ones depend on its scores."""
+        while batch := self._next_batch():
+            if any(job.action() != "skip" for job in self._fresh_jobs()):
+                break
+            self._outcomes |= {job.launch_id: Outcome("skipped") for job in self._fresh_jobs()}
+            self._score(batch)
+        return self.jobs
+
+    def run(self, run_jobs: Callable[..., list[Outcome]], stop: StopRequest) -> int:
+        """Returns the exit status."""
+        while not self._cut_short and (batch := self._next_batch()):
+            if fresh := self._fresh_jobs():
+                self._next_watch = 0.0
+                outcomes = run_jobs(fresh, lambda: self._watch(batch))
+                self._outcomes.update(zip([job.launch_id for job in fresh], outcomes, strict=True))
+            self._score(batch)
+            for trial in batch:
+                result = f"has no score. {trial.error}" if trial.score is None else f"scored {trial.result}"
+                print_line(f"Trial {trial.number} ({' '.join(trial.overrides)}) {result}")
+            # Going on without a score that a repeat will have would send the search another way than an unbroken one.
+            unfinished = any(outcome.status in ("interrupted", "pending") for outcome in self._outcomes.values())
+            self._cut_short = unfinished or bool(stop.signal and len(self._trials) < self._options["n_trials"])
+        if not self._jobs:
+            return 128 + stop.signal
+        status = sweep.summarise(self.jobs, self.outcomes, stop)
+        self._report()
+        if self._cut_short:
+            return 128 + stop.signal if stop.signal else 1
+        if all(trial.score is None for trial in self._trials):
+            raise RunFailed("No trial has a score, so there is no best one.")
+        return status
+
+    def _find_record(self, propose: Callable[[], list[str]]) -> Record:
+        def locate(overrides: list[str]) -> tuple[list[Path], Path] | None:
+            jobs = self._plan(overrides).jobs if self._study.values(overrides) else []
+            return ([job.run.path for job in jobs], self._file(jobs)) if jobs else None
+
+        first = trial = self._plan(propose())
+        for _ in range(self._options["n_trials"] - 1):
+            trial = trial if trial.jobs else self._plan(propose())
+        if not trial.jobs:
+            raise BadInput(f"No trial is valid. The first was {' '.join(first.overrides)}: {first.error}")
+        record = find_record(trial.overrides, self._file(trial.jobs), locate)
+        return record if trial.jobs[0].config["resume"] else Record(record.file)
+
+    def _file(self, jobs: list[Job]) -> Path:
+        """From the first valid trial's jobs, so the same for a search that is repeated or given more trials."""
+        first = jobs[0].config
+        identity = [self._space, self._options["sampler"], self._options["n_jobs"], lasting_settings(first)]
+        identity += [first["total_steps"], sorted({job.config["seed"] for job in jobs})]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()[:6]
+        return Path(first["out"]).expanduser() / f"search-{digest}.yaml"
+
+    def _next_batch(self) -> list[Trial]:
+        start = len(self._trials)
+        for number in range(start, min(start + self._options["n_jobs"], self._options["n_trials"])):
+            earlier = self._record.trials[number] if number < len(self._record.trials) else {}
+            trial = self._plan(self._study.propose(earlier.get("overrides")))
+            trial.jobs = [self._jobs.setdefault(job.path, job) for job in trial.jobs]
+            twin = next((other for other in self._trials[:start] if other.overrides == trial.overrides), None)
+            earlier = twin.entry() if twin else earlier
+            trial.pruned_at = earlier.get("pruned_at") if self._options["prune"] else None
+            trial.is_settled = earlier.get("score") is not None or trial.pruned_at is not None
+            if trial.pruned_at is not None:
+                self._outcomes = {job.launch_id: Outcome("pruned") for job in trial.jobs} | self._outcomes
+            self._trials.append(trial)
+        return self._trials[start:]
+
+    def _fresh_jobs(self) -> list[Job]:
+        return [job for job in self.jobs if job.launch_id not in self._outcomes]
+
+    def _plan(self, overrides: list[str]) -> Trial:
+        grid, trial = [[*fixed, *overrides] for fixed in self._per_seed], Trial(len(self._trials), overrides)
+        try:
+            compositions = [self._composer.compose(arguments) for arguments in grid]
+        except BadInput as error:
+            return replace(trial, error=str(error))
+        self._refuse_unfair(compositions[0].config)
+        self._refuse_shared_folder(compositions[0])
+        try:
+            trial.jobs = list(map(self._planner.plan, compositions, grid))
+        except BadInput as error:
+            return replace(trial, error=str(error))
+        refuse_duplicates(trial.jobs)
+        for job in trial.jobs:
+            job.run.refuse_other_seed(job.config)
+        return trial
+
+    def _refuse_unfair(self, config: Config) -> None:
+        if config["eval"]["episodes"] == 0:
+            raise BadInput(
+                "A search scores each trial by its final evaluation, and eval.episodes=0 makes none. Raise it."
+            )
+        self._tasks[config["env"]["id"]] = None  # a searched file may choose the task
+        if len(self._tasks) > 1:
+            raise BadInput(_ONE_TASK.format(", ".join(self._tasks)))
+
+    def _refuse_shared_folder(self, composition: Composition) -> None:
+        config = composition.config
+        settings = experiment_settings(config)
+        for key in map(key_of, self._space):
+            if key == "device" or (key in flatten(config) and key not in settings):
+                raise BadInput(f"Cannot search {key}: it does not make another experiment. Give it one value.")
+        if config["name"] is not None:
+            other = self._named.setdefault((config["env"]["id"], config["name"]), settings)
+            if keys := differing_keys(settings, other):
+                raise BadInput(
+                    f"Trials cannot share name={config['name']}. Drop it and set out= for the search, "
+                    f"or put each searched key into it: name='{config['name']}-${{{keys[0]}}}'."
+                )
+
+    def _watch(self, batch: list[Trial]) -> set[str]:
+        if not self._next_watch:  # by now the launcher has been reached, and a kill must not lose the proposals
+            self._record.save([trial.entry() for trial in self._trials], complete=False)
+        if time.monotonic() >= self._next_watch:
+            for trial in batch:
+                self._judge(trial)
+            self._next_watch = time.monotonic() + _WATCH_SECONDS
+        return {job.launch_id for trial in batch if trial.pruned_at is not None for job in trial.jobs}
+
+    def _judge(self, trial: Trial) -> None:
+        """Point by point against earlier batches alone, so the verdict does not depend on which job is faster."""
+        if not self._options["prune"] or not trial.jobs:
+            return
+        with suppress(BadInput):  # scoring reports it
+            for job in trial.jobs:  # until a job begins, its files may be those of a run that it will replace
+                ours = job.launch_id in self._outcomes or job.run.read_record().get("launch_id") == job.launch_id
+                if not ours and job.action() != "skip":
+                    return
+            curves, total = [_curve(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
+            after = total / 4 if self._options["prune_after_steps"] is None else self._options["prune_after_steps"]
+            for step in sorted(set(curves[0]).intersection(*curves)):
+                if trial.judged_to < step <= (total if trial.pruned_at is None else trial.pruned_at):
+                    lags = self._study.lags(trial.number, step, fmean(curve[step] for curve in curves))
+                    trial.judged_to = step
+                    if lags and after <= step < total and not trial.is_settled:
+                        trial.pruned_at = step
+
+    def _score(self, batch: list[Trial]) -> None:
+        for trial in batch:
+            self._judge(trial)
+        for trial in batch:
+            for job in trial.jobs:
+                outcome = self._outcomes[job.launch_id]
+                if trial.pruned_at is not None and outcome.status in ("interrupted", "pending"):
+                    self._outcomes[job.launch_id] = Outcome("pruned")
+                elif outcome.status not in ("finished", "skipped"):
+                    trial.error = outcome.error or "It was stopped."
+            try:
+                if trial.pruned_at is not None:
+                    trial.error = f"It was pruned at step {trial.pruned_at:,}."
+                elif trial.error is None:
+                    trial.score = fmean(map(final_score, trial.jobs))
+            except BadInput as error:
+                trial.error = str(error)
+            self._study.tell(trial.number, trial.score, trial.pruned_at is not None)
+
+    def _report(self) -> None:
+        rows = [(t.number, t.result if t.pruned_at is None else "pruned", " ".join(t.overrides)) for t in self._trials]
+        print_table(("trial", "score", "settings"), rows)
+        if scored := [trial for trial in self._trials if trial.score is not None]:
+            best, so_far = max(scored, key=lambda trial: trial.score or 0.0), " so far" * self._cut_short
+            print_line(f"Best trial{so_far}: {best.number}, with score {best.result}: {shlex.join(best.overrides)}")
+            # The run's saved config, because an experiment file may hold the search itself.
+            command = shlex.join(["rlrun", "--config-dir", best.jobs[0].path])
+            print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
+        self._record.save([trial.entry() for trial in self._trials], complete=not self._cut_short)
+        print_line(f"The search is saved in {self._record.file}")
+
+
+def _varies(argument: str) -> bool:
+    if argument.startswith("~") or key_of(argument) in (*TEXT_KEYS, "env"):
+        return len(expand([argument])) > 1
+    return bool(parse_with_hydra(argument).is_sweep_override())
+
+
+def _curve(job: Job) -> dict[int, float]:
+    """The mean returns within `total_steps`: a run may have been extended since."""
+    columns = job.run.evaluations()
+    points = zip(columns["step"], columns["return_mean"], strict=True)
+    return {int(step): score for step, score in points if step <= job.config["total_steps"]}
+
+
+def final_score(job: Job) -> float:
+    if not math.isfinite(score := [math.nan, *_curve(job).values()][-1]):
+        raise BadInput("Its final evaluation is missing or not a finite number.")
+    return score
