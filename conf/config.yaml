@@ -21,6 +21,7 @@ eval:
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   max_steps: 10_000       # ends an evaluation episode of a task that has no time limit
   "on": copy              # a copy of the environment; process makes it in another; training_env waits for an episode's end
+  epsilon: 0.0            # the chance of a random action
   success: last           # an episode succeeds if info says so at its last step, or at any
 
 checkpoint:

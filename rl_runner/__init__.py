@@ -1,4 +1,4 @@
-"""Off-policy deep RL experiments from YAML. See docs/python.md for the public interface."""
+"""Deep RL experiments from YAML. See docs/python.md for the public interface."""
 
 from __future__ import annotations
 
@@ -12,9 +12,14 @@ if TYPE_CHECKING:
     from rl_runner.algorithms.base import Algorithm
     from rl_runner.algorithms.crossq import CrossQ
     from rl_runner.algorithms.ddpg import DDPG
+    from rl_runner.algorithms.discrete_sac import DiscreteSAC
+    from rl_runner.algorithms.distributional import C51, QRDQN
     from rl_runner.algorithms.dqfd import DQfD
     from rl_runner.algorithms.dqn import DQN
+    from rl_runner.algorithms.drq_v2 import DrQv2
     from rl_runner.algorithms.flashsac import FlashSAC
+    from rl_runner.algorithms.munchausen import MunchausenDQN
+    from rl_runner.algorithms.ppo import PPO
     from rl_runner.algorithms.redq import REDQ
     from rl_runner.algorithms.sac import SAC
     from rl_runner.algorithms.simba_v2 import SimbaV2
@@ -51,6 +56,11 @@ _NAMES_IN = {
     "algorithms.crossq": "CrossQ",
     "algorithms.flashsac": "FlashSAC",
     "algorithms.simba_v2": "SimbaV2",
+    "algorithms.distributional": "C51 QRDQN",
+    "algorithms.munchausen": "MunchausenDQN",
+    "algorithms.discrete_sac": "DiscreteSAC",
+    "algorithms.drq_v2": "DrQv2",
+    "algorithms.ppo": "PPO",
     "buffers.batch": "Batch Transitions",
     "buffers.hindsight": "HindsightBuffer",
     "buffers.replay": "ReplayBuffer",
@@ -70,9 +80,12 @@ _NAMES_IN = {
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 
 __all__ = [
+    "C51",
     "DDPG",
     "DQN",
     "MLP",
+    "PPO",
+    "QRDQN",
     "REDQ",
     "RND",
     "SAC",
@@ -87,10 +100,13 @@ __all__ = [
     "Critics",
     "CrossQ",
     "DQfD",
+    "DiscreteSAC",
+    "DrQv2",
     "FlashSAC",
     "GaussianActor",
     "Greedy",
     "HindsightBuffer",
+    "MunchausenDQN",
     "Network",
     "QNetwork",
     "ReplayBuffer",

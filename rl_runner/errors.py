@@ -16,6 +16,14 @@ class RunFailed(Exception):
     """A run could not go on, for a cause that the message names. Exit status 1."""
 
 
+class EnvFault(RunFailed):
+    """The environment does not keep to Gymnasium's interface."""
+
+
+class StateIntact(RunFailed):
+    """A failure that has left the run whole, so that it can be saved first."""
+
+
 def suggest(word: str, options: Iterable[str]) -> str:
     """A sentence naming the options nearest to a mistyped word, or nothing if none is near."""
     by_lower = {option.lower(): option for option in options}

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from rl_runner.config.declarations import Declaration
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
+from rl_runner.nn.encoders import Encoded, WidthWithImages
 from rl_runner.options import Unread, as_attributes
+from rl_runner.registry import part_class
 from rl_runner.seeds import derive_seed
 from rl_runner.speed import passes
 from rl_runner.state import Stateful
@@ -50,12 +54,24 @@ class Part(Stateful, Declaration):
 
     @property
     def obs_dim(self) -> int:
-        return self._setup.adapter.obs_dim
+        adapter = self._setup.adapter
+        return WidthWithImages(adapter.obs_dim) if adapter.images else adapter.obs_dim
 
     @property
     def action_dim(self) -> int:
         """The number of continuous dimensions, or of discrete choices."""
         return self._setup.adapter.action_dim
+
+    def encoded(self, inputs: int, build: Callable[[int], nn.Module]) -> Any:
+        """`build(width)`, behind a new encoder if `inputs` is an `obs_dim` with images, or a sum with it."""
+        if not isinstance(inputs, WidthWithImages):
+            return build(inputs)
+        encoder, width = self._network_part.encoder_for(inputs)
+        return Encoded(encoder, build(width))
+
+    @cached_property
+    def _network_part(self) -> Network:
+        return self._setup.network or part_class("network", self._setup.config["network"]["class"])(self._setup)
 
     def normal(self, *shape: int) -> torch.Tensor:
         """Standard normal noise from this part's own stream."""

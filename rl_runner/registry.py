@@ -30,7 +30,12 @@ KINDS = {
         "buffer",
         "buffers",
         "replay:ReplayBuffer",
-        {"uniform": "replay:ReplayBuffer", "prioritized": "replay:ReplayBuffer", "her": "hindsight:HindsightBuffer"},
+        {
+            "uniform": "replay:ReplayBuffer",
+            "prioritized": "replay:ReplayBuffer",
+            "her": "hindsight:HindsightBuffer",
+            "rollout": "rollout:RolloutBuffer",
+        },
     ),
     "reward": Kind(
         "reward",
@@ -43,6 +48,7 @@ KINDS = {
         "networks",
         "base:Network",
         {"auto": "base:Network", "mlp": "base:Network", "residual": "residual:Residual"},
+        presets=("nature", "data_efficient", "minatar", "drq"),
     ),
     "algo": Kind(
         "algorithm",
@@ -60,8 +66,14 @@ KINDS = {
             "simba_v2": "simba_v2:SimbaV2",
             "dqn": "dqn:DQN",
             "dqfd": "dqfd:DQfD",
+            "c51": "distributional:C51",
+            "qr_dqn": "distributional:QRDQN",
+            "munchausen_dqn": "munchausen:MunchausenDQN",
+            "discrete_sac": "discrete_sac:DiscreteSAC",
+            "drq_v2": "drq_v2:DrQv2",
+            "ppo": "ppo:PPO",
         },
-        presets=("dac", "droq", "td7_small", "tqc_large"),
+        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der"),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

@@ -4,6 +4,7 @@ import signal
 import pytest
 import torch
 
+import rl_runner
 from rl_runner.training.loop import Loop
 
 torch.set_num_threads(1)
@@ -42,3 +43,13 @@ def interrupt(monkeypatch):
         monkeypatch.setattr(Loop, "_train", watched)
 
     return arm
+
+
+@pytest.fixture
+def stop_at(interrupt):
+    def run(overrides, when):
+        interrupt(when if callable(when) else lambda loop: loop.step >= when)
+        with pytest.raises(SystemExit, match="143"):
+            rl_runner.train(overrides)
+
+    return run

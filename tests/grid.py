@@ -6,13 +6,20 @@ from parts import WALK, composer, walk_demonstrations
 
 from rl_runner.registry import PARTS
 
-RESIZED = {"tqc_large", "td7_small"}  # at the grid's sizes they are their parents
-OPTIONS = [sorted({*composer().library.options(part), *PARTS[part]} - RESIZED) for part in ("algo", "buffer", "reward")]
+RESIZED = {"tqc_large", "td7_small", "der"}  # at the grid's sizes they are their parents
+APART = {"drq_v2", "rollout"}  # one needs images, and the other is ppo's alone
+OPTIONS = [
+    sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")
+]
+PPO = ["algo.warmup_steps=0", "algo.rollout_steps=24", "buffer.capacity=24", "algo.epochs=3"]
+ONE_STEP = ("ppo", "munchausen_dqn")
 OWN_NETWORKS = ("crossq", "flashsac", "simba_v2")
-CELLS = list(itertools.product(*OPTIONS))
+CELLS = [*itertools.product(*OPTIONS), *(("ppo", "rollout", reward) for reward in OPTIONS[2])]
 
 
 def refusal(algo, buffer, reward):
+    if algo == "ppo":
+        return None if buffer == "rollout" else "learns only from its latest steps"
     if algo in ("flashsac", "simba_v2") and reward != "env":
         return "environment's own returns|buffer=her relabels"
     if reward != "adversarial":
@@ -34,19 +41,35 @@ def pairwise_cells():
     return chosen
 
 
-def overrides_for(folder, algo, buffer, reward):
-    declared = composer().compose([f"algo={algo}", "demos.path=x", "tuned=none"]).config["algo"]
-    discrete = declared["actions"] == "discrete"
-    overrides = [*WALK, f"algo={algo}", f"buffer={buffer}", f"reward={reward}", f"env.kwargs.discrete={discrete}"]
-    small = {"pretrain_updates": 10, "embedding": 8, "actor_starts": 3, "target_every": 4, "renorm_warmup": 30}
+def small(algo):
+    """Whether it takes discrete actions, and settings to go after TINY."""
+    declared = (
+        composer().compose([f"algo={algo}", "demos.path=x" if algo != "ppo" else "seed=0", "tuned=none"]).config["algo"]
+    )
+    sizes = {
+        "pretrain_updates": 10,
+        "embedding": 8,
+        "actor_starts": 3,
+        "target_every": 4,
+        "renorm_warmup": 30,
+        "features": 4,
+    }
     if algo in ("redq", "droq"):
-        small |= {"updates_per_step": 2, "critics": 3}
+        sizes |= {"updates_per_step": 2, "critics": 3}
     if algo in OWN_NETWORKS:
-        small["actor_hidden"] = "[8]"
-    overrides += [f"algo.{key}={value}" for key, value in small.items() if key in declared]
+        sizes["actor_hidden"] = "[8]"
+    overrides = [f"algo={algo}", *(f"algo.{key}={value}" for key, value in sizes.items() if key in declared)]
+    return declared["actions"] == "discrete", overrides + PPO * (algo == "ppo")
+
+
+def overrides_for(folder, algo, buffer, reward):
+    discrete, overrides = small(algo)
+    overrides = [*WALK, *overrides, f"buffer={buffer}", f"reward={reward}", f"env.kwargs.discrete={discrete}"]
+    if (algo, reward) == ("ppo", "adversarial"):
+        overrides.append("reward.absorbing=false")
     if reward != "env":
         overrides.append("reward.hidden=[8]")
-    if reward == "adversarial" and "assessment" in declared:
+    if reward == "adversarial" and algo == "td7":
         overrides.append("algo.assessment.enabled=false")
     if reward == "adversarial" or algo in ("dqfd", "dac"):
         overrides.append(f"demos.path={walk_demonstrations(folder, discrete)}")
@@ -57,7 +80,8 @@ def varied(folder, cell, index):
     """Every other cell has the options whose values change between replays."""
     overrides = overrides_for(folder, *cell)
     if index % 2:
-        overrides += ["buffer.n_step=3", "buffer.capacity=50", "buffer.refresh_every=7", "buffer.beta_steps=60"]
+        overrides += ["buffer.refresh_every=7", "buffer.beta_steps=60"]
+        overrides += ["buffer.n_step=3", "buffer.capacity=50"] * (cell[0] not in ONE_STEP)
         overrides += ["env.normalize_obs=true", "algo.max_grad_norm=1"]
         if cell[0] not in OWN_NETWORKS:
             overrides += ["algo.noisy=true", "algo.optimizer=rmsprop"] if cell[0] == "dqn" else ["algo.layer_norm=true"]

@@ -25,7 +25,7 @@ LEVELS = [
     "envs",
     "options",
     "config",
-    "__init__ arguments errors files machine moved registry rules seeds state stop",
+    "__init__ arguments errors files machine moved opengl registry rules seeds state stop",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LEVELS) for name in names.split()}
 GROUND = len(LEVELS) - 1

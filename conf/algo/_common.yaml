@@ -1,7 +1,7 @@
 # Options of every algorithm, your own included. Each algorithm's file sets those marked ???.
 class: ???                # a built-in algorithm, or my_module:MyClass
 name: ${.class}           # what tuned settings and reports call it
-actions: ???              # continuous or discrete
+actions: ???              # continuous, discrete or any
 lr: ???                   # learning rate
 gamma: ???                # discount
 batch_size: ???           # rows in each update
@@ -13,7 +13,7 @@ min_episodes: 0           # episodes that must end before the first update
 train_every: 1            # steps between bursts of updates
 updates_per_step: 1.0     # a burst has train_every x updates_per_step updates; fractions carry over
 
-optimizer: adam           # adam, adamw, rmsprop, or a torch optimiser as my_module:MyClass
+optimizer: adam           # adam, adamw, rmsprop, centered_rmsprop, or a torch optimiser as my_module:MyClass
 betas: [0.9, 0.999]       # how slowly Adam's two moments forget
 eps: 1.0e-8               # added to the optimiser's denominator
 weight_decay: 0.0         # adamw shrinks the weights by lr times this; the others add it as L2 to the gradient
@@ -22,5 +22,6 @@ lr_decay: 1.0             # multiplies the learning rate ...
 lr_decay_every: 100_000   # ... every this many steps
 layer_norm: false         # normalises each hidden layer before its activation
 
+reward_clip: null         # bounds each step's reward from the environment, in learning only
 reward_scale: 1.0         # multiplies the reward that is learned from
 terminal_reward: null     # replaces the environment's reward on termination, in training only

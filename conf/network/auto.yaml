@@ -1,2 +1,2 @@
-# The algorithm's own networks.
+# The algorithm's own networks, behind convolutions where there are images.
 class: auto

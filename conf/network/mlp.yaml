@@ -1,2 +1,2 @@
-# Linear layers with an activation between them.
+# Linear layers with an activation between them. Images are flattened.
 class: mlp

@@ -12,12 +12,13 @@ from rl_runner.algorithms import declared, losses
 from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import own_options
+from rl_runner.nn.choices import BestOfEachBranch, Masked
+from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP, infer
 from rl_runner.nn.modes import set_training, switched_for_acting
 from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.part import Part, Setup
-from rl_runner.registry import part_class
 from rl_runner.speed.passes import branch
 
 Metrics = dict[str, Any]
@@ -35,7 +36,6 @@ class Algorithm(Part, declared.Algorithm):
         self.updates = 0  # counted by the loop, the current one included
         self.schedule = UpdateSchedule(self.options)
         self._decaying: list[Optimizer] = []
-        self._network_part = setup.network or part_class("network", setup.config["network"]["class"])(setup)
         self._switched: list[nn.Module] | None = None
 
     def act(self, obs: np.ndarray, step: int) -> Any:
@@ -77,11 +77,30 @@ class Algorithm(Part, declared.Algorithm):
         """A new body of the configured kind, widths and activation. With `hidden=[]`, one linear layer."""
         hidden = self.options.hidden if hidden is None else hidden
         layer_norm = self.options.layer_norm if layer_norm is None else layer_norm
-        if not hidden:
-            return MLP(inputs, [], outputs, fast=self._fast and not layer_norm).to(self.device)
-        activation, part = activation or getattr(self.options, "activation", "relu"), self._network_part
-        getattr(part.options, "class")  # counts as a use of the user's choice
-        return part.build(inputs, hidden, outputs, activation, layer_norm).to(self.device)
+        part = self._network_part
+
+        def body(width: int) -> nn.Module:
+            if not hidden:
+                return MLP(width, [], outputs, fast=self._fast)
+            getattr(part.options, "class")  # counts as a use of the user's choice
+            return part.build(
+                width, hidden, outputs, activation or getattr(self.options, "activation", "relu"), layer_norm
+            )
+
+        return self.encoded(inputs, body).to(self.device)
+
+    def masked(self, net: nn.Module) -> nn.Module:
+        """A network from observations to an output for each choice, with the forbidden ones made hugely low."""
+        return Masked(net, self._setup.adapter).to(self.device) if self._setup.adapter.mask else net
+
+    def best_of(self, net: nn.Module) -> nn.Module:
+        """The policy that takes such a network's largest output, in each branch."""
+        adapter = self._setup.adapter
+        return BestOfEachBranch(net, adapter).to(self.device) if adapter.branched else Greedy(net)
+
+    def draw(self, logits: np.ndarray) -> Any:
+        """A choice by the softmax of one row of outputs."""
+        return self._setup.adapter.best_action(logits + self.rng.gumbel(size=len(logits)))
 
     def network(self, *args: Any, **kwargs: Any) -> Any:
         """`mlp`, by a name that fits any body. Released subclasses override that one."""

@@ -29,10 +29,13 @@ class CrossQ(SAC, declared.CrossQ):
         return initialised(net, lecun_normal_).to(self.device)
 
     def make_actor(self) -> GaussianActor:
-        return GaussianActor(self.body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim))
+        hidden, outputs = self.options.actor_hidden, 2 * self.action_dim
+        return GaussianActor(self.encoded(self.obs_dim, lambda width: self.body(width, hidden, outputs)))
 
     def make_critic(self) -> nn.Module:
-        return self.body(self.obs_dim + self.action_dim, self.options.critic_hidden, 1)
+        return self.encoded(
+            self.obs_dim + self.action_dim, lambda width: self.body(width, self.options.critic_hidden, 1)
+        )
 
     def make_targets(self) -> None:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from rl_runner.config.declarations import Declaration, declarations
 from rl_runner.config.tree import Config
@@ -25,7 +26,7 @@ from rl_runner.rules import (
 )
 
 _ACTIVATION = one_of("relu", "elu", "tanh", "silu", "gelu", "mish")
-_KIND = one_of("adam", "adamw", "rmsprop")
+_KIND = one_of("adam", "adamw", "rmsprop", "centered_rmsprop")
 _OPTIMIZER = Rule(f"{_KIND.expected}, or my_module:MyClass", lambda x: x if ":" in str(x) else _KIND.read(x))
 _VALUES = {"activation": _ACTIVATION, "value_loss": one_of("mse", "huber"), "tau": FACTOR, "target_every": COUNT}
 _SCHEDULE = {
@@ -44,7 +45,7 @@ class Algorithm(Declaration):
         **each(POSITIVE, "lr eps updates_per_step reward_scale"),
         **each(COUNT, "batch_size train_every lr_decay_every"),
         **each(WHOLE, "warmup_steps learning_starts min_episodes"),
-        "actions": one_of("continuous", "discrete"),
+        "actions": one_of("continuous", "discrete", "any"),
         "gamma": SHARE,
         "hidden": WIDTHS,
         "layer_norm": SWITCH,
@@ -54,9 +55,24 @@ class Algorithm(Declaration):
         "max_grad_norm": optional(POSITIVE),
         "lr_decay": FACTOR,
         "terminal_reward": optional(NUMBER),
+        "reward_clip": optional(POSITIVE),
     }
-    added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0}
+    added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None}
     _yielding_options = tuple(added_options)
+    on_policy = False  # true learns from buffer=rollout, through `review`
+    takes_masks = False  # true keeps to an action mask, as `masked` networks do
+    takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        name = config["algo"]["name"]
+        if adapter.mask and not cls.takes_masks:
+            yield f"algo={name} does not apply action masks. Set env.action_mask=none, or takes_masks in its class."
+        if adapter.branched and not cls.takes_branches:
+            yield (
+                f"{config['env']['id']}'s actions have too many combinations to list, and algo={name} has no branch "
+                "for each dimension. Use dqn, discrete_sac or ppo."
+            )
 
 
 class ActorCritic(Algorithm):
@@ -79,6 +95,7 @@ class NoisyActing(ActorCritic):
         "exploration.ou_theta": SHARE,
         "actor_output": one_of("tanh", "clip"),
     }
+    per_env = ("noise.carried",)
 
 
 class DDPG(NoisyActing):
@@ -88,6 +105,15 @@ class DDPG(NoisyActing):
 class TD3(DDPG):
     option_rules = _SMOOTHING
     added_options = {"critics": 2}
+
+
+class DrQv2(NoisyActing):
+    option_rules = {"features": COUNT, "shift": WHOLE, "noise_clip": NOT_NEGATIVE}
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        if not adapter.images:
+            yield f"algo={config['algo']['name']} learns from images. Add env.pixels=true, or use algo=td3."
 
 
 class TD7(NoisyActing):
@@ -125,6 +151,16 @@ class SAC(ActorCritic):
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["algo"]["learn_temperature"] and config["algo"]["temperature"] == 0:
             yield "A learned algo.temperature must start above 0. To keep it at 0, add algo.learn_temperature=false."
+
+
+class DiscreteSAC(SAC):
+    option_rules = {"entropy_share": SHARE}
+    takes_masks = takes_branches = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["target_entropy"] is not None:
+            yield "With discrete actions the target is a share of the most entropy possible: set algo.entropy_share."
 
 
 class TQC(SAC):
@@ -178,6 +214,7 @@ class CategoricalSAC(OwnNetworks):
         "lr_horizon": COUNT,
         "lr_end_share": SHARE,
     }
+    per_env = ("returns.running",)
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -187,16 +224,18 @@ class CategoricalSAC(OwnNetworks):
             parts["reward"].changes_reward
             or algo["terminal_reward"] is not None
             or algo["reward_scale"] != 1
+            or algo["reward_clip"] is not None
             or clipped
         ):
             yield (
                 f"algo={algo['name']} fits its critics' range to the environment's own returns. Use reward=env, "
-                "without algo.terminal_reward, algo.reward_scale or buffer.clip_targets."
+                "without algo.terminal_reward, .reward_scale, .reward_clip or buffer.clip_targets."
             )
 
 
 class FlashSAC(CategoricalSAC):
     option_rules = {"longest_hold": COUNT}
+    per_env = ("held_noise", "steps_to_hold")
 
 
 class SimbaV2(CategoricalSAC):
@@ -205,6 +244,7 @@ class SimbaV2(CategoricalSAC):
 
 class DQN(Algorithm):
     option_rules = {**_VALUES, **_SCHEDULE, **each(SWITCH, "double dueling noisy"), "noisy_sigma": NOT_NEGATIVE}
+    takes_masks = takes_branches = True
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -216,3 +256,64 @@ class DQN(Algorithm):
 class DQfD(DQN):
     option_rules = {**each(NOT_NEGATIVE, "margin margin_weight n_step_weight l2_weight"), "pretrain_updates": WHOLE}
     needs_demonstrations = True
+    takes_branches = False
+
+
+class C51(DQN):
+    option_rules = {
+        "atoms": _SEVERAL,
+        "value_range": list_of("[smallest,largest]", NUMBER, lambda x: len(x) == 2 and x[0] < x[1]),
+        "hidden": list_of(WIDTHS.expected, COUNT),
+    }
+    takes_branches = False
+
+
+class QRDQN(DQN):
+    option_rules = {"quantiles": COUNT}
+    takes_branches = False
+
+
+class MunchausenDQN(DQN):
+    option_rules = {
+        "temperature": POSITIVE,
+        "bonus_weight": NOT_NEGATIVE,
+        "lowest_bonus": number("a number of at most 0", lambda x: x <= 0),
+    }
+    takes_branches = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["buffer"]["n_step"] > 1 or config["algo"]["double"]:
+            yield "Munchausen's target is a soft one over a single step: leave buffer.n_step=1 and algo.double=false."
+
+
+class PPO(Algorithm):
+    option_rules = {
+        **each(WIDTHS, "actor_hidden critic_hidden"),
+        **each(COUNT, "rollout_steps epochs"),
+        **each(NOT_NEGATIVE, "value_weight entropy_weight"),
+        **each(SWITCH, "normalize_reward normalize_advantage"),
+        "activation": _ACTIVATION,
+        "batch_size": _SEVERAL,
+        "gae_lambda": SHARE,
+        "clip": POSITIVE,
+        "value_clip": optional(POSITIVE),
+        "log_std": NUMBER,
+        "lr_horizon": optional(COUNT),
+    }
+    on_policy = takes_masks = takes_branches = True
+    _unused = {"warmup_steps": 0, "learning_starts": 0, "min_episodes": 0, "train_every": 1, "updates_per_step": 1}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        algo = config["algo"]
+        for key in (key for key, value in cls._unused.items() if algo[key] != value):
+            yield f"algo.{key} means nothing to a policy gradient. Set algo.rollout_steps and algo.epochs."
+        for key, part in {"algo.batch_size": algo["batch_size"], "env.count": config["env"]["count"]}.items():
+            if algo["rollout_steps"] % part:
+                yield f"algo.rollout_steps ({algo['rollout_steps']}) must be a multiple of {key} ({part})."
+        if config["total_steps"] > (algo["lr_horizon"] or config["total_steps"]):
+            yield (
+                f"The learning rate falls to 0 at algo.lr_horizon={algo['lr_horizon']}, before total_steps="
+                f"{config['total_steps']}. Raise it, which makes a new experiment, or set null for a constant rate."
+            )

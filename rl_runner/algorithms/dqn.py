@@ -12,16 +12,22 @@ from rl_runner.algorithms import declared
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.exploration import scheduled
 from rl_runner.buffers.batch import Batch
-from rl_runner.nn.heads import Greedy, QNetwork
+from rl_runner.nn.choices import Branches, Streams
+from rl_runner.nn.heads import QNetwork
 from rl_runner.nn.noisy import with_noise
 from rl_runner.part import Setup
 
 
 class DQN(Algorithm, declared.DQN):
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if vars(cls).keys() & {"loss", "td_target"} and "takes_branches" not in vars(cls):
+            cls.takes_branches = False  # its maximum may run across them
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._q = self.make_q()
-        self.policy = Greedy(self._q)
+        self._q, self._branches = self.masked(self.make_q()), Branches(setup.adapter).to(self.device)
+        self.policy = self.best_of(self._q)
         self.q_target = self.target(self._q)
         self.q_optimizer = self.optimizer(self._q)
 
@@ -30,12 +36,17 @@ class DQN(Algorithm, declared.DQN):
         return QNetwork(self.make_body(self.action_dim + self.options.dueling), self.options.dueling)
 
     def make_body(self, outputs: int) -> nn.Module:
-        net = self.network(self.obs_dim, outputs)
+        if self.options.dueling and self._setup.adapter.images:
+            # Each stream has its own hidden layers, on features that both share.
+            sizes = (own := outputs // (self.action_dim + 1)), outputs - own
+            net = self.encoded(self.obs_dim, lambda width: Streams(self.network(width, size) for size in sizes))
+        else:
+            net = self.network(self.obs_dim, outputs)
         return with_noise(net, self.options.noisy_sigma, self.normal) if self.options.noisy else net
 
     def act(self, obs: np.ndarray, step: int) -> Any:
         if not self.options.noisy and self.rng.random() < scheduled(self.options.exploration, step):
-            return self.rng.integers(self.action_dim)
+            return self._setup.adapter.random_action(self.rng, obs)
         return self.greedy(obs)
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
@@ -51,11 +62,14 @@ class DQN(Algorithm, declared.DQN):
     def loss(self, batch: Batch) -> Metrics:
         target = self.td_target(batch)
         q = self._q(batch.obs).gather(1, batch.action)
-        return {"loss": self.value_loss(q, target, batch), "q": q, "target": target}
+        loss = self.value_loss(q, target, batch)
+        return {"loss": loss / q.shape[1] if q.shape[1] > 1 else loss, "q": q, "target": target}
 
     def td_target(self, batch: Batch) -> Tensor:
         with torch.no_grad():
             values = self.q_target(batch.next_obs)
             # Double Q (van Hasselt et al. 2016): one network picks the action and the other values it.
-            action = (self._q(batch.next_obs) if self.options.double else values).argmax(1, keepdim=True)
-            return batch.target(values.gather(1, batch.unless_absorbed(action)))
+            action = self._branches.best(self._q(batch.next_obs) if self.options.double else values)
+            value = values.gather(1, batch.unless_absorbed(action))
+            # Branches share one target (Tavakoli et al. 2018).
+            return batch.target(value.mean(1, keepdim=True) if value.shape[1] > 1 else value)

@@ -36,12 +36,16 @@ class FlashSAC(CategoricalSAC, declared.FlashSAC):
         self.held_noise, self.steps_to_hold = np.zeros(self.action_dim), 0
 
     def make_actor(self) -> GaussianActor:
-        net = body(self.obs_dim, self.options.actor_hidden, 2 * self.action_dim, self._fast)
-        return GaussianActor(net.append(BoundedLogStd())).to(self.device)
+        def net(width: int) -> nn.Module:
+            return body(width, self.options.actor_hidden, 2 * self.action_dim, self._fast).append(BoundedLogStd())
+
+        return GaussianActor(self.encoded(self.obs_dim, net)).to(self.device)
 
     def make_critic(self) -> nn.Module:
-        net = body(self.obs_dim + self.action_dim, self.options.critic_hidden, self.options.atoms, self._fast)
-        return net.to(self.device)
+        sizes = self.options.critic_hidden, self.options.atoms
+        return self.encoded(self.obs_dim + self.action_dim, lambda width: body(width, *sizes, self._fast)).to(
+            self.device
+        )
 
     def usual_entropy(self) -> float:
         return self.action_dim * _ENTROPY_OF_A_DIMENSION

@@ -41,6 +41,9 @@ class UpdateSchedule(Stateful):
 class AssessmentSchedule(UpdateSchedule):
     """Holds updates back while the policy is assessed over whole episodes (Fujimoto et al. 2023, section 5)."""
 
+    per_env = ("episode_began",)
+    added_state = ("released_at",)
+
     def __init__(self, options: Any, promote: Callable[[], None]) -> None:
         super().__init__(options)
         self._promote = promote
@@ -49,20 +52,22 @@ class AssessmentSchedule(UpdateSchedule):
         self.returns: list[float] = []
         self.score_to_beat = -float("inf")
         self.late = False
-        self.episode_began = 0
+        self.episode_began = self.released_at = 0
 
     def after_step(self, step: int, episode_return: float | None) -> int:
         self.held_back += super().after_step(step, episode_return)
         if episode_return is None:
             return 0
         # An episode that began during warm-up says nothing about the policy.
-        on_policy, self.episode_began = self.episode_began >= self._options.warmup_steps, step
-        if not self._started(step):
+        began, self.episode_began = self.episode_began, step
+        on_policy = began >= self._options.warmup_steps
+        # Nor does another environment's, which updates have interrupted.
+        if not self._started(step) or began < self.released_at:
             return 0
         if on_policy and not self._assessment_ends(episode_return):
             return 0
         due, self.held_back, self.returns = self.held_back, 0, []
-        self.released += due
+        self.released, self.released_at = self.released + due, step
         if not self.late and self.released > self._options.assessment.late_after:
             self.late = True
             self.score_to_beat *= self._options.assessment.late_discount

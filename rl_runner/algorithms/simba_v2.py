@@ -60,11 +60,12 @@ class Body(nn.Module):
 
 class SimbaV2(CategoricalSAC, declared.SimbaV2):
     def make_actor(self) -> GaussianActor:
-        net = Body(self.obs_dim, self.options.actor_hidden, [self.action_dim] * 2)
+        net = self.encoded(self.obs_dim, lambda width: Body(width, self.options.actor_hidden, [self.action_dim] * 2))
         return GaussianActor(nn.Sequential(net, BoundedLogStd())).to(self.device)
 
     def make_critic(self) -> nn.Module:
-        return Body(self.obs_dim + self.action_dim, self.options.critic_hidden, [self.options.atoms]).to(self.device)
+        sizes = self.options.critic_hidden, [self.options.atoms]
+        return self.encoded(self.obs_dim + self.action_dim, lambda width: Body(width, *sizes)).to(self.device)
 
     def usual_entropy(self) -> float:
         return -self.action_dim / 2

@@ -24,6 +24,9 @@ class Transitions:
     length: Tensor | None = None  # steps in each window; None when n_step is 1
     weights: Tensor | None = None
     is_demo: Tensor | None = None
+    # With images that no reward reads, `obs` and `next_obs` hold only the first steps, and this each window's end.
+    last_obs: Tensor | None = None
+    notes: Tensor | None = None
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class Batch:
     next_absorbing: Tensor | None = None
     target_range: tuple[float, float] | None = None
     one_step: Batch | None = None  # the same rows with windows of one step
+    notes: Tensor | None = None  # in a rollout, the rows of what the algorithm's `review` returned
 
     def target(self, next_value: Tensor) -> Tensor:
         """The bootstrapped return."""
@@ -76,7 +80,12 @@ def first_steps(steps: Transitions, gamma: float) -> Batch:
             column[: steps.windows] for column in (obs, action, reward, next_obs, terminated)
         )
     discount = torch.empty_like(terminated).fill_(gamma).sub_(terminated, alpha=gamma)
-    return Batch(obs, action, reward, next_obs, discount, steps.weights, steps.is_demo)
+    return Batch(obs, action, reward, next_obs, discount, steps.weights, steps.is_demo, notes=steps.notes)
+
+
+def last_rows(length: Tensor) -> Tensor:
+    """Of windows of these lengths."""
+    return (length.view(-1) - 1) * len(length) + torch.arange(len(length), device=length.device)
 
 
 def fold(steps: Transitions, gamma: float) -> Batch:
@@ -87,7 +96,7 @@ def fold(steps: Transitions, gamma: float) -> Batch:
     rewards = steps.reward.reshape(-1, steps.windows, 1)
     offsets = torch.arange(len(rewards), device=rewards.device).view(-1, 1, 1)
     batch.reward = torch.where(offsets < steps.length, rewards * gamma**offsets, 0).sum(0)
-    last = (steps.length.view(-1) - 1) * steps.windows + torch.arange(steps.windows, device=rewards.device)
-    batch.next_obs = steps.next_obs.index_select(0, last)
+    last = last_rows(steps.length)
+    batch.next_obs = steps.next_obs.index_select(0, last) if steps.last_obs is None else steps.last_obs
     batch.discount = gamma**steps.length * (1 - steps.terminated.index_select(0, last))
     return batch

@@ -18,12 +18,21 @@ class ReplayBuffer(Declaration):
         "refresh_every": optional(COUNT),
     }
     needs_goals = False  # true asks for a goal task, whose rewards it then computes anew
+    on_policy = False
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         buffer = config["buffer"]
         if buffer["n_step"] > buffer["capacity"]:
             yield f"buffer.n_step ({buffer['n_step']}) cannot exceed buffer.capacity ({buffer['capacity']})."
+        if cls.on_policy != declarations(config)["algo"].on_policy:
+            reason = "learns only from its latest steps" if not cls.on_policy else "learns from replay"
+            advice = "buffer=uniform" if cls.on_policy else "buffer=rollout"
+            yield f"algo={config['algo']['name']} {reason}, so buffer={buffer['name']} does not fit it. Use {advice}."
+        if config["env"]["count"] > 1 and buffer["n_step"] > 1 and config["reward"].get("absorbing") is True:
+            yield "Absorbing states put env.count's environments out of turn in replay, so buffer.n_step must be 1."
+        if config["env"]["count"] > buffer["capacity"]:
+            yield f"env.count ({config['env']['count']}) cannot exceed buffer.capacity ({buffer['capacity']})."
         if buffer["prioritized"] and buffer["min_error"] == 0 and min(buffer["eps"], buffer["demo_eps"]) == 0:
             yield "A row without error would never be sampled again: set buffer.eps or buffer.min_error above 0."
 
@@ -42,3 +51,19 @@ class HindsightBuffer(ReplayBuffer):
         unbounded = declarations(config)["reward"].changes_reward or config["algo"]["gamma"] == 1
         if config["buffer"]["clip_targets"] and unbounded:
             yield "buffer.clip_targets needs bounded returns: use reward=env and algo.gamma below 1."
+
+
+class RolloutBuffer(ReplayBuffer):
+    on_policy = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        buffer = config["buffer"]
+        if buffer["capacity"] != config["algo"].get("rollout_steps"):
+            yield "buffer=rollout holds exactly one rollout. Set algo.rollout_steps, and leave buffer.capacity."
+        if buffer["n_step"] > 1 or buffer["prioritized"]:
+            yield "A rollout is learned from evenly, by algo.gae_lambda: drop buffer.n_step and buffer.prioritized."
+        if config["demos"]["path"] is not None and not declarations(config)["reward"].replaces_reward:
+            yield "A rollout holds only the current policy's steps. Drop demos.path, or use reward=adversarial."
+        if config["reward"].get("absorbing") is True:
+            yield "A rollout has no room for absorbing states. Add reward.absorbing=false."

@@ -20,7 +20,7 @@ _AUDIT_EVERY = 1000  # rows
 class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
     """An episode under way counts as ending at its newest row, so it can be sampled at once.
 
-    Rows have positions in time: demonstrations first, then the agent's in the order written.
+    Rows have positions in time: demonstrations first, then the agent's in the order written, lane by lane.
     """
 
     _samples_on_host = True  # where the environment's compute_reward runs
@@ -32,7 +32,7 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         self._infos = Infos(len(self._table))
         # By slot: the positions of its episode's first and last rows.
         self._episode = np.zeros((len(self._table), 2), np.int64)
-        self._open_from = 0  # the position at which the episode under way began
+        self._open_from = np.zeros(self._lanes, np.int64)  # the position at which each lane's episode began
         self._index_episodes()
         self._audited = 0
 
@@ -78,16 +78,23 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         return bounds[0] * algo["reward_scale"], bounds[1] * algo["reward_scale"]
 
     def _close_episode(self, last: int) -> None:
-        first = self._open_from
-        if last >= self._demo_rows:
-            first = max(first, self._demo_rows + self.oldest)
-        self._episode[self._slot_at(np.arange(first, last + 1))] = first, last
-        self._open_from = last + 1
+        lane = (last - self._demo_rows) % self._lanes
+        first = int(self._surviving(self._open_from[lane]))
+        self._episode[self._slot_at(np.arange(first, last + 1, self._lanes))] = first, last
+        self._open_from[lane] = last + self._lanes
+
+    def _surviving(self, position: Any) -> Any:
+        """The first row of a position's lane, from there on, that the ring still holds."""
+        oldest = self._demo_rows + self.oldest
+        return np.maximum(position, oldest + (position - oldest) % self._lanes)
 
     def _index_episodes(self) -> None:
-        self._open_from = 0
-        positions = np.r_[: self._demo_rows, self._demo_rows + self.oldest : self._demo_rows + self.written]
-        for last in positions[self._table[self._slot_at(positions), self._layout.ended] > 0]:
+        ended, first = self._table[:, self._layout.ended], 0
+        for last in np.flatnonzero(ended[: self._demo_rows]):
+            self._episode[first : last + 1], first = (first, last), last + 1
+        self._open_from = self._demo_rows + np.arange(self._lanes)
+        positions = self._demo_rows + np.arange(self.oldest, self.written)
+        for last in positions[ended[self._slot_at(positions)] > 0]:
             self._close_episode(int(last))
 
     def _slot_at(self, position: np.ndarray) -> np.ndarray:
@@ -97,11 +104,14 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         """For each slot, a row of its episode whose next state is to be the goal."""
         newest, from_demos = self._demo_rows + self.written - 1, slots < self._demo_rows
         position = np.where(from_demos, slots, newest - (newest - slots) % self._capacity)
-        first, last = np.where((position < self._open_from)[:, None], self._episode[slots], (self._open_from, newest)).T
+        opened = self._open_from[(position - self._demo_rows) % self._lanes]
+        under_way = np.stack([opened, newest - (newest - position) % self._lanes])
+        first, last = np.where(from_demos | (position < opened), self._episode[slots].T, under_way)
         if self.options.strategy == "final":
             return self._slot_at(last)
-        surviving = np.where(from_demos, first, np.maximum(first, self._demo_rows + self.oldest))
-        return self._slot_at(self.rng.integers(position if self.options.strategy == "future" else surviving, last + 1))
+        first = position if self.options.strategy == "future" else np.where(from_demos, first, self._surviving(first))
+        stride = np.where(from_demos, 1, self._lanes)
+        return self._slot_at(first + stride * self.rng.integers(0, (last - first) // stride + 1))
 
     def _windows(self, first: Tensor) -> Transitions:
         window_slots, length = self._window_slots(first)
@@ -131,10 +141,11 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         return steps
 
     def span_extras(self, first: int, end: int) -> bytes:
-        return self._infos.dump(slice(self.slot(first), self.slot(end - 1) + 1))
+        return super().span_extras(first, end) + self._infos.dump(slice(self.slot(first), self.slot(end - 1) + 1))
 
-    def restore_extras(self, first: int, end: int, extras: bytes) -> None:
-        self._infos.restore(slice(self.slot(first), self.slot(end - 1) + 1), extras)
+    def restore_extras(self, first: int, end: int, extras: bytes) -> bytes:
+        self._infos.restore(slice(self.slot(first), self.slot(end - 1) + 1), super().restore_extras(first, end, extras))
+        return b""
 
     def restored(self) -> None:
         super().restored()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,18 +13,23 @@ import torch
 from torch import Tensor
 
 from rl_runner.buffers import declared
-from rl_runner.buffers.batch import Transitions
+from rl_runner.buffers.batch import Transitions, last_rows
+from rl_runner.buffers.frames import Frames
 from rl_runner.buffers.priorities import Priorities
-from rl_runner.buffers.rows import Layout, lengthened, planned_rows, with_absorbing_states
+from rl_runner.buffers.rows import Layout, lengthened, planned_rows, row_bytes, with_absorbing_states
+from rl_runner.config.declarations import declarations
 from rl_runner.options import as_attributes
 from rl_runner.part import Part, Setup
 from rl_runner.speed.graphs import DeviceCount
 from rl_runner.speed.passes import live, unwatched
 
+_SPAN_BYTES = 32_000_000
+
 
 class ReplayBuffer(Part, declared.ReplayBuffer):
     """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits.
 
+    Several environments add their rows in turn, so an episode's next row lies that many further on.
     The table is as long as the run needs, and grows if more comes. No number depends on its length.
     """
 
@@ -31,20 +37,26 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
     _samples_on_host = False
 
     def __init__(self, setup: Setup) -> None:
-        self._layout = Layout(setup.adapter)
+        self._layout, self._lanes = Layout(setup.adapter, packed=True), setup.config["env"]["count"]
         self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
         self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
         # A window looks ahead of the newest row, and one step may add two.
-        self._spare = setup.config["buffer"]["n_step"] + 2
+        self._spare = setup.config["buffer"]["n_step"] * self._lanes + 2
         self._table = np.zeros(
             (self._length_for(planned_rows(setup.config, setup.adapter)), self._layout.width), np.float32
         )
+        self._frames = None
+        if setup.adapter.images:
+            self._frames = Frames(setup.adapter, len(self._table), self._lanes, lambda: self._table)
+        self._reward_reads_frames = declarations(setup.config)["reward"].changes_reward
         if setup.demos is not None:
-            self._table[: self._demo_rows] = setup.demos.table
+            self._add_demonstrations(setup.demos.table, Layout(setup.adapter))
         self._batch_device = setup.device
+        # Frames are copied on their way to a checkpoint.
+        self._longest_span = max(_SPAN_BYTES // row_bytes(setup.adapter), 1) if self._frames else self._capacity
         # Judged when full, so that a longer run samples where a shorter one does.
         full_bytes = 4 * self._layout.width * self._length_for(self._capacity)
-        on_gpu = not self._samples_on_host and _fits_on_gpu(full_bytes, setup.device)
+        on_gpu = not (self._samples_on_host or self._frames) and _fits_on_gpu(full_bytes, setup.device)
         super().__init__(setup if on_gpu else replace(setup, device=torch.device("cpu")))
         self._mirrored = on_gpu
         self._rows = torch.from_numpy(self._table).to(self.device)
@@ -62,6 +74,14 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
             self.priorities.tree.resize(len(self._table), self._length_for(self._capacity))
             self.priorities.add(torch.arange(self._demo_rows, device=self.device))
         self._room = self._room_in_table()
+
+    def _add_demonstrations(self, table: np.ndarray, layout: Layout) -> None:
+        if self._frames is None:
+            self._table[: len(table)] = table
+            return
+        for row, stored in zip(table, self._table, strict=False):
+            obs, next_obs = self._frames.pack(row[layout.obs], row[layout.next_obs], in_turn=False)
+            stored[:] = np.r_[obs, row[layout.obs.stop : layout.next_obs.start], next_obs, row[layout.terminated :]]
 
     def _length_for(self, rows: int) -> int:
         return int(self._demo_rows + min(rows + self._spare, self._capacity))
@@ -90,6 +110,8 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         truncated: bool,
         info: dict[str, Any],
     ) -> None:
+        if self._frames is not None:
+            obs, next_obs = self._frames.pack(obs, next_obs)
         layout, row = self._layout, self._table[self.slot(self.written)]
         row[layout.obs] = obs
         row[layout.action] = action
@@ -172,14 +194,23 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         if self.options.n_step == 1:
             return first, None
         offsets = torch.arange(self.options.n_step, device=self.device).unsqueeze(1)
-        ahead = first + offsets
-        in_demos = ahead.clamp(max=max(self._demo_rows - 1, 0))
-        slots = torch.where(first < self._demo_rows, in_demos, self.slot(ahead - self._demo_rows))
-        stops = (self._rows[:, self._layout.ended][slots] > 0) | (slots == self.slot(self._written_count.tensor - 1))
+        in_demos = (first + offsets).clamp(max=max(self._demo_rows - 1, 0))
+        slots = torch.where(
+            first < self._demo_rows, in_demos, self.slot(first + offsets * self._lanes - self._demo_rows)
+        )
+        age = (self.slot(self._written_count.tensor - 1) - slots) % self._capacity
+        stops = (self._rows[:, self._layout.ended][slots] > 0) | ((age < self._lanes) & (slots >= self._demo_rows))
         length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
         return torch.where(offsets < length, slots, first).view(-1), length.unsqueeze(1)
 
     def _delivered(self, steps: Transitions) -> Transitions:
+        if self._frames is not None:
+            if steps.length is not None and not self._reward_reads_frames:
+                steps.last_obs = self._frames.unpack(steps.next_obs[last_rows(steps.length)], self._batch_device)
+                steps.obs, steps.next_obs = steps.obs[: steps.windows], steps.next_obs[: steps.windows]
+            steps.obs, steps.next_obs = (
+                self._frames.unpack(x, self._batch_device) for x in (steps.obs, steps.next_obs)
+            )
         if self.device != self._batch_device:
             for name in Transitions.__slots__:
                 if isinstance(column := getattr(steps, name), Tensor):
@@ -213,7 +244,7 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         """The rows from `since` on that are still stored, as ranges that do not wrap."""
         first = max(since, self.oldest)
         while first < self.written:
-            end = min(self.written, first - first % self._capacity + self._capacity)
+            end = min(self.written, first - first % self._capacity + self._capacity, first + self._longest_span)
             yield first, end
             first = end
 
@@ -224,10 +255,14 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         return self._table[self.slot(first) : self.slot(end - 1) + 1].data.cast("B")
 
     def span_extras(self, first: int, end: int) -> bytes:
-        return b""
+        return self._frames.dump(self._table[self.slot(first) : self.slot(end - 1) + 1]) if self._frames else b""
 
-    def restore_extras(self, first: int, end: int, extras: bytes) -> None:
-        pass
+    def restore_extras(self, first: int, end: int, extras: bytes) -> bytes:
+        """Returns what follows its own share, for a subclass."""
+        if self._frames is None:
+            return extras
+        self._frames.restore(file := io.BytesIO(extras))
+        return file.read()
 
     def restored(self) -> None:
         """Called once the rows and the state are back."""
@@ -237,10 +272,9 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         self._copied = 0
 
     def abandon_episode(self) -> None:
-        """End the newest row's episode as a time limit would."""
-        if self.written:
-            self.cuts.append(self.written - 1)
-            self.restored()
+        """End the episodes of all lanes' newest rows, as a time limit would."""
+        self.cuts += range(max(self.written - self._lanes, 0), self.written)
+        self.restored()
 
 
 def _fits_on_gpu(size: int, device: torch.device) -> bool:

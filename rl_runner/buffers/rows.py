@@ -15,10 +15,14 @@ if TYPE_CHECKING:
 
 
 class Layout:
-    """The columns: observation, action, reward, next observation, terminated, and ended for any cause."""
+    """The columns: observation, action, reward, next observation, terminated, and ended for any cause.
 
-    def __init__(self, adapter: Adapter) -> None:
-        obs_dim, action_width = adapter.obs_dim, 1 if adapter.discrete else adapter.action_dim
+    If `packed`, each frame of an image takes one column, with its place among the stored frames.
+    """
+
+    def __init__(self, adapter: Adapter, packed: bool = False) -> None:
+        obs_dim = adapter.obs_dim - packed * sum(leaf.size - leaf.frames for leaf in adapter.images)
+        action_width = adapter.action_width
         self.sizes = [obs_dim, action_width, 1, obs_dim, 1, 1]
         self.width = sum(self.sizes)
         self.obs = slice(0, obs_dim)
@@ -34,6 +38,12 @@ class Layout:
 def planned_rows(config: Config, adapter: Adapter) -> int:
     """The most rows of its own that a run will hold. A step into an absorbing state adds two."""
     return int(min(config["buffer"]["capacity"], config["total_steps"] * (1 + adapter.absorbing)))
+
+
+def row_bytes(adapter: Adapter) -> int:
+    """In replay, where a step adds one frame of each image."""
+    frames = sum(leaf.size // leaf.frames * (1 if leaf.in_bytes else 4) for leaf in adapter.images)
+    return 4 * Layout(adapter, packed=True).width + frames
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rl_runner.config.declarations import declarations, part_problems
+from rl_runner.config.declarations import declarations, part_problems, undeclared_episode_state
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, target_of
@@ -13,8 +13,20 @@ from rl_runner.registry import KINDS, target_of
 def check_combination(config: Config) -> None:
     for part in KINDS:
         target_of(part, config[part]["class"])
-    for problem in (*part_problems(config), *_unmet_needs(config)):
+    for problem in (*part_problems(config), *_unmet_needs(config), *_several_environments(config)):
         raise BadInput(problem)
+
+
+def check_task(config: Config, adapter: object) -> None:
+    for problem in part_problems(config, "task_problems", adapter):
+        raise BadInput(problem)
+
+
+def _several_environments(config: Config) -> Iterator[str]:
+    several = config["env"]["count"] > 1
+    if (several or config["env"]["parallel"]) and config["eval"]["on"] == "training_env":
+        yield "eval.on=training_env is for an environment that exists once. Drop env.count and env.parallel."
+    yield from undeclared_episode_state(config) if several else ()
 
 
 def _unmet_needs(config: Config) -> Iterator[str]:
@@ -34,6 +46,8 @@ def _unmet_needs(config: Config) -> Iterator[str]:
 
 def warnings_for(config: Config) -> Iterator[str]:
     algo = config["algo"]
+    if config["total_steps"] < algo.get("rollout_steps", 0) and declarations(config)["algo"].on_policy:
+        yield f"total_steps={config['total_steps']} ends within the first rollout, so nothing will be learned."
     if config["total_steps"] <= algo["learning_starts"] and not algo.get("pretrain_updates"):
         yield (
             f"total_steps={config['total_steps']} ends within the warm-up ({algo['learning_starts']} steps), "

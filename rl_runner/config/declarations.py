@@ -17,12 +17,18 @@ class Declaration:
     option_rules: ClassVar[dict[str, Rule]] = each(TEXT, "class name")  # by key within the part's section
     added_options: ClassVar[Config] = {}  # keys that came later, with the values that give the earlier behaviour
     needs_demonstrations = False
+    per_env: ClassVar[tuple[str, ...]] = ()  # attributes of which each of `env.count` environments needs its own
     # Keys that a released part of a user's may already have with another meaning. They stay that part's own.
     _yielding_options: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         """A sentence for each setting of the whole config that this part cannot work with."""
+        return ()
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        """The same, given the environment's spaces."""
         return ()
 
 
@@ -77,11 +83,23 @@ def added_options(config: Config, of_users: bool = True) -> Config:
     return added
 
 
-def part_problems(config: Config) -> Iterator[str]:
+def part_problems(config: Config, hook: str = "config_problems", *more: Any) -> Iterator[str]:
     for declared in declarations(config).values():
         for owner in declared.__mro__[::-1]:
-            if "config_problems" in vars(owner):
-                yield from vars(owner)["config_problems"].__get__(None, declared)(config) or ()
+            if hook in vars(owner):
+                yield from vars(owner)[hook].__get__(None, declared)(config, *more) or ()
+
+
+def undeclared_episode_state(config: Config) -> Iterator[str]:
+    """Users' classes that follow an episode, and would mix several up."""
+    for declared in declarations(config).values():
+        for owner in declared.__mro__:
+            hooks = vars(owner).keys() & {"end_episode", "observe_reward", "observe"}
+            if hooks and not _is_ours(owner) and "per_env" not in vars(owner):
+                yield (
+                    f"{owner.__name__}.{min(hooks)} would see env.count's episodes mixed up. In the class, name the "
+                    'attributes that belong to one episode, as in per_env = ("noise",), or per_env = () if none does.'
+                )
 
 
 def own_options(declared: Any) -> set[str]:

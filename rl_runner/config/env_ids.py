@@ -5,18 +5,28 @@ from __future__ import annotations
 import contextlib
 import io
 import re
+from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 import gymnasium
 
-from rl_runner.errors import BadInput, missing_extra, suggest
+from rl_runner.errors import BadInput, import_extra, suggest
+from rl_runner.opengl import prepare_drawing
 from rl_runner.registry import import_user_module
 
 _SHIPPED = {"BitFlip-v0": "rl_runner.envs.bit_flip:BitFlip", "Dash-v0": "rl_runner.envs.dash:Dash"}
 _ROBOTICS = re.compile(r"fetch|pointmaze|antmaze|hand|adroit|frankakitchen", re.IGNORECASE)
+# Ids that another package registers: the module to import, and the extra that installs it.
+_SUITES = {
+    _ROBOTICS.pattern: ("gymnasium_robotics", "robotics"),
+    r"ale/|\w+noframeskip-": ("ale_py", "atari"),
+    r"minatar/": ("minatar.gym", "minatar"),
+    r"dm_control/": ("dm_control.suite shimmy", "dm_control"),
+    r"minigrid-|babyai-": ("minigrid", "minigrid"),
+    r"(highway|merge|roundabout|parking|intersection|racetrack|two-way|u-turn|exit)-": ("highway_env", "highway"),
+}
 _WORKING_FOLDERS: dict[str, Path] = {}  # of the modules that call os.chdir when they are imported
 
 
@@ -26,13 +36,18 @@ def _register_shipped() -> None:
             gymnasium.register(env_id, entry_point, max_episode_steps=50 if env_id == "Dash-v0" else None)
 
 
-def _register_robotics() -> bool:
-    if find_spec("gymnasium_robotics") is None:
-        return False
-    # It prints a notice about tasks that the user may not be running.
-    with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-        import_module("gymnasium_robotics")
-    return True
+def _register_suite(name: str) -> None:
+    for pattern, (modules, extra) in _SUITES.items():
+        if re.match(pattern, name, re.IGNORECASE):
+            if extra == "dm_control":
+                prepare_drawing()
+            # They print notices about tasks that the user may not be running.
+            with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
+                *_, last = (import_extra(module, f"env={name}", extra) for module in modules.split())
+            if extra == "minatar" and "MinAtar/Breakout-v0" not in gymnasium.registry:
+                last.register_envs()
+            if extra == "atari":
+                last.ALEInterface.setLoggerMode(last.LoggerMode.Error)
 
 
 def _loads(env_id: str) -> bool:
@@ -66,11 +81,11 @@ def working_folder(env_id: str) -> Path:
     return _WORKING_FOLDERS.get(env_id.rpartition(":")[0], Path.cwd())
 
 
-def env_class(env_id: str) -> type[gymnasium.Env] | None:
-    """The class that `my_module:MyEnv` names; None for a registered id."""
+def env_class(env_id: str) -> Callable[..., gymnasium.Env] | None:
+    """The class or function that `my_module:MyEnv` names; None for a registered id."""
     module, _, name = env_id.rpartition(":")
     found = getattr(_import(module), name, None) if module else None
-    return found if isinstance(found, type) and name not in gymnasium.registry else None
+    return found if callable(found) and name not in gymnasium.registry else None
 
 
 def canonical_id(env_id: str, file_names: list[str]) -> str:
@@ -80,9 +95,8 @@ def canonical_id(env_id: str, file_names: list[str]) -> str:
         return env_id
     module, _, name = env_id.rpartition(":")
     found = _registered(name)
-    if found is None and not module and _ROBOTICS.match(name):
-        if not _register_robotics():
-            raise missing_extra(f"env={name}", "robotics")
+    if found is None and not module:
+        _register_suite(name)
         found = _registered(name)
     if found and _loads(found):
         return f"{module}:{found}" if module else found

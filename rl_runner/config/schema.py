@@ -12,7 +12,22 @@ from rl_runner.config.library import Layer
 from rl_runner.config.tree import Config, assign, flatten, lookup, show
 from rl_runner.errors import BadInput, suggest
 from rl_runner.registry import KINDS, is_builtin
-from rl_runner.rules import COUNT, POSITIVE, SWITCH, TEXT, WHOLE, each, list_of, one_of, optional, that
+from rl_runner.rules import (
+    COUNT,
+    NUMBER,
+    POSITIVE,
+    SHARE,
+    SWITCH,
+    TEXT,
+    WHOLE,
+    Rule,
+    each,
+    list_of,
+    number,
+    one_of,
+    optional,
+    that,
+)
 
 
 def _is_folder_name(value: Any) -> bool:
@@ -25,6 +40,8 @@ def _is_wrapper(value: Any) -> bool:
 
 
 _WRAPPERS = list_of("a list of wrappers, each a name or {class: name, ...}", that("", _is_wrapper))
+_BOUND = Rule("", lambda x: (list_of("", NUMBER) if isinstance(x, list) else NUMBER).read(x))
+_MOST_ENVS = 4096
 
 GENERAL_RULES = {
     **each(COUNT, "eval.every eval.max_steps log.every demos.subsample device.threads"),
@@ -35,6 +52,15 @@ GENERAL_RULES = {
     **each(TEXT, "out env.id"),
     **each(optional(TEXT), "demos.path demos.sha256"),
     **each(_WRAPPERS, "env.wrappers env.train_wrappers"),
+    **each(COUNT, "env.frame_stack env.action_repeat env.pixel_size"),
+    **each(SWITCH, "env.pixels env.parallel"),
+    "env.count": number(f"a whole number from 1 to {_MOST_ENVS}", lambda x: 1 <= x <= _MOST_ENVS, whole=True),
+    "env.timeout_seconds": POSITIVE,
+    "env.channels": optional(one_of("first", "last")),
+    "env.atari": optional(one_of("sticky", "classic", "100k")),
+    "env.action_mask": TEXT,
+    "env.action_bounds": optional(list_of("[low,high], each a number or a list", _BOUND, lambda x: len(x) == 2)),
+    "eval.epsilon": SHARE,
     "name": optional(that("a folder name, without slashes or a leading dot", _is_folder_name)),
     "tuned": one_of("auto", "none"),
     "eval.on": one_of("copy", "process", "training_env"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 from rl_runner.config.library import Layer, Library
-from rl_runner.config.tree import Config, merge
+from rl_runner.config.tree import Config, flatten, merge
 from rl_runner.errors import BadInput, suggest
 from rl_runner.registry import SUPPORTING_KINDS
 
@@ -20,7 +20,7 @@ def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
         for file in library.layers(f"tuned/{name}"):
             match = file.values.get("match", match)
         for file in library.layers(f"tuned/{name}"):
-            fits = [_matches(match, algo, config["env"]["id"], file.source) for algo in names["algo"]]
+            fits = [_matches(match, algo, config, file.source) for algo in names["algo"]]
             if any(fits):
                 layer = Layer(file.source, _for_selected_parts(library, file, names), None, file.packaged)
                 # The user's files come last, so that they win whatever they are called; so does the nearest name.
@@ -28,12 +28,14 @@ def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
     return [layer for _, layer in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def _matches(match: object, algo: str, env: str, source: str) -> bool:
-    if not isinstance(match, dict) or match.keys() != {"algo", "env"}:
+def _matches(match: object, algo: str, config: Config, source: str) -> bool:
+    """Besides the algorithm and the environment, `match` may name any keys, with the values that they must have."""
+    facts = flatten(config) | {"algo": algo, "env": config["env"]["id"]}
+    if not isinstance(match, dict) or not {"algo", "env"} <= match.keys() <= facts.keys():
         raise BadInput(f"{source} must say where it applies, as in `match: {{algo: [td3], env: [Hopper-v4]}}`.")
-    for wanted, actual in ((match["algo"], algo), (match["env"], env)):
+    for key, wanted in match.items():
         patterns = wanted if isinstance(wanted, list) else [wanted]
-        if not any(fnmatchcase(str(actual).lower(), str(pattern).lower()) for pattern in patterns):
+        if not any(fnmatchcase(str(facts[key]).lower(), str(pattern).lower()) for pattern in patterns):
             return False
     return True
 

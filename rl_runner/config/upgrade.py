@@ -14,10 +14,16 @@ LATER_KEYS: Config = {
     "eval.success": "last",
     "device.precision": "float32",
     "demos.rescale_actions": False,
+    "eval.epsilon": 0.0,
+    **dict.fromkeys(("env.frame_stack", "env.action_repeat", "env.count"), 1),
+    **dict.fromkeys(("env.channels", "env.atari", "env.action_bounds")),
+    "env.pixels": False,
+    "env.pixel_size": 84,
+    "env.action_mask": "none",
 }
 
 # The same for keys that are no part of an experiment's identity.
-LATER_INCIDENTAL_KEYS: Config = {}
+LATER_INCIDENTAL_KEYS: Config = {"env.parallel": False, "env.timeout_seconds": 300.0}
 
 _ABSENT = object()
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rl_runner.envs.spaces import Adapter, Leaf, same_layout
-from rl_runner.errors import RunFailed
+from rl_runner.errors import EnvFault, RunFailed
 
 Value = TypeVar("Value")
 
@@ -18,10 +18,6 @@ _RESULTS = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
 }
-
-
-class EnvFault(RunFailed):
-    """The environment does not keep to Gymnasium's interface."""
 
 
 def require_finite(value: Value, what: str) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 import traceback
@@ -12,6 +13,7 @@ from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar, cast
 
+from rl_runner.config import definitions
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
 
@@ -44,31 +46,46 @@ def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) ->
             pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
+    proxy = Proxy(ours, process)
     try:
         with ours:
-            proxy = _Proxy(ours)
-            proxy.ask(opener, *args)
+            proxy.ask(*definitions.carrying(opener, *args))
             yield cast(Held, proxy)
     finally:
         with suppress(subprocess.TimeoutExpired):
-            process.wait(_SECONDS_TO_CLOSE)
+            process.wait(proxy.seconds_to_close)
         process.kill()
         process.wait()
 
 
-class _Proxy:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+class Proxy:
+    def __init__(self, connection: Connection, process: subprocess.Popen[bytes]) -> None:
+        self._connection, self._process = connection, process
+        self.seconds_to_close: float = _SECONDS_TO_CLOSE
 
-    def ask(self, *request: Any) -> Any:
-        try:
+    def tell(self, *request: Any) -> None:
+        with suppress(OSError):  # `answer` says why
             self._connection.send(request)
+
+    def answer(self, seconds: float | None = None) -> Any:
+        try:
+            if seconds is not None and not self._connection.poll(seconds):
+                self._process.kill()
+                raise RunFailed(f"the environment's own process gave no answer for {seconds:g} seconds")
             answer = self._connection.recv()
         except (EOFError, OSError):
-            raise RunFailed("the environment's own process ended without an answer") from None
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_TO_CLOSE)
+            status = self._process.returncode or 0
+            cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            raise RunFailed(f"the environment's own process ended without an answer ({cause})") from None
         if isinstance(answer, Exception):
             raise answer
         return answer
+
+    def ask(self, *request: Any) -> Any:
+        self.tell(*request)
+        return self.answer()
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return partial(self.ask, method)

@@ -19,7 +19,7 @@ _FIRST_CHECKS, _CHECK_EVERY = 20, 100
 
 def goal_leaves(adapter: Adapter) -> tuple[Leaf, Leaf] | None:
     """The achieved and the desired goal, if the observation has both."""
-    by_path = {tuple(leaf.path): leaf for leaf in adapter.leaves}
+    by_path = {tuple(leaf.path): leaf for leaf in adapter.leaves if not leaf.role}
     achieved, desired = by_path.get(("achieved_goal",)), by_path.get(("desired_goal",))
     return (achieved, desired) if achieved and desired and achieved.size == desired.size else None
 

@@ -17,16 +17,55 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 from rl_runner.config.env_ids import canonical_id, env_class, working_folder
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
+from rl_runner.envs.actions import Actions, Bounded, Masked, find_mask
+from rl_runner.envs.images import Pixels, drawing_problem, with_frames
 from rl_runner.envs.spaces import Adapter
+from rl_runner.envs.suites import Atari, ForgetsHeldAction, is_from, with_category_planes
 from rl_runner.errors import BadInput, RunFailed, suggest
+from rl_runner.opengl import prepare_drawing
 from rl_runner.registry import import_object
 
 
 def make_env(config: Config, *, training: bool, render_mode: str | None = None) -> gymnasium.Env:
     """An environment may change the current folder, and count on its staying so until it is closed."""
-    env = _make_base(config, {**config["kwargs"], **({"render_mode": render_mode} if render_mode else {})})
-    env = wrapped(env, config, "wrappers")
-    return wrapped(env, config, "train_wrappers") if training else env
+    mujoco_problem = prepare_drawing() if config["pixels"] else None
+    env = _make_base(config, "rgb_array" if config["pixels"] else render_mode)
+    try:
+        if config["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
+            raise BadInput(f"env.pixels=true, but {config['id']} cannot be drawn: {problem}")
+        env = _as_the_policy_sees_it(wrapped(_under_protocol(env, config), config, "wrappers"), config)
+        return wrapped(env, config, "train_wrappers") if training else env
+    except BadInput:
+        close_env(env)
+        raise
+
+
+def _under_protocol(env: gymnasium.Env, config: Config) -> gymnasium.Env:
+    if config["atari"]:
+        observe_ram = config["kwargs"].get("obs_type") == "ram"
+        env = Atari(env, config["atari"] == "sticky", config["action_repeat"], observe_ram)
+        env = env if config["max_episode_steps"] is None else TimeLimit(env, config["max_episode_steps"])
+    elif config["action_repeat"] > 1:
+        env = shipped_wrappers.ActionRepeat(env, config["action_repeat"])
+    if is_from(env, "minatar"):
+        env = ForgetsHeldAction(env)
+    return Pixels(env, config["pixel_size"]) if config["pixels"] else env
+
+
+def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
+    if is_from(env, "minigrid"):
+        env = with_category_planes(env)
+    if config["action_bounds"] is not None:
+        env = Bounded(env, config["action_bounds"])
+    if (name := config["action_mask"]) != "none":
+        found = Actions.of(env.action_space).discrete and find_mask(env, env.reset(seed=0)[1], name)
+        if not found and name != "auto":
+            raise BadInput(
+                f"env.action_mask={name}, but {config['id']} has no discrete actions with an observation key, "
+                "an entry in reset's info or a method of that name."
+            )
+        env = Masked(env, *found) if found else env
+    return with_frames(env, config["channels"], config["frame_stack"])
 
 
 @contextmanager
@@ -71,16 +110,19 @@ def wrapped(env: gymnasium.Env, config: Config, key: str) -> gymnasium.Env:
     return env
 
 
-def _make_base(config: Config, kwargs: Config) -> gymnasium.Env:
+def _make_base(config: Config, render_mode: str | None) -> gymnasium.Env:
     env_id = canonical_id(config["id"], [])
-    limit = config["max_episode_steps"]
+    kwargs = _protocol_kwargs(config, env_id) | config["kwargs"] | ({"render_mode": render_mode} if render_mode else {})
+    limit = None if config["atari"] else config["max_episode_steps"]
+    limit = limit and limit * config["action_repeat"]
     _silence_mujoco(env_id)
     os.chdir(working_folder(env_id))
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")
             if unregistered := env_class(env_id):
-                env = unregistered(**kwargs)
+                if not hasattr(env := unregistered(**kwargs), "reset"):
+                    raise TypeError(f"it returned {env!r}, which is not an environment")
                 return env if limit is None else TimeLimit(env, limit)
             return gymnasium.make(env_id, max_episode_steps=limit, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
@@ -93,10 +135,28 @@ def _make_base(config: Config, kwargs: Config) -> gymnasium.Env:
         raise BadInput(f"Cannot create {env_id}: {type(error).__name__}: {cause}. {advice}".strip()) from error
 
 
+def _entry_point(env_id: str) -> str:
+    spec = gymnasium.registry.get(env_id.rpartition(":")[2])
+    return str(spec.entry_point) if spec else ""
+
+
+def _protocol_kwargs(config: Config, env_id: str) -> Config:
+    if config["atari"]:
+        if "ale_py" not in _entry_point(env_id) or config["kwargs"].keys() & {"frameskip", "continuous"}:
+            raise BadInput(
+                f"env.atari={config['atari']} is for ALE's games, without frameskip or continuous in env.kwargs. "
+                "Use env.action_repeat, or env.atari=null."
+            )
+        return {"frameskip": 1, "repeat_action_probability": 0.25 * (config["atari"] == "sticky")}
+    size = dict.fromkeys(("height", "width"), config["pixel_size"])  # far quicker than shrinking a large picture
+    if config["pixels"] and "dm_control/" in env_id:
+        return {"render_kwargs": size | {"camera_id": 2 * ("/quadruped" in env_id)}}
+    return size if config["pixels"] and _entry_point(env_id).startswith("gymnasium.envs.mujoco") else {}
+
+
 def _silence_mujoco(env_id: str) -> None:
     """MuJoCo's own warning handler drops MUJOCO_LOG.TXT into the current folder."""
-    spec = gymnasium.registry.get(env_id.rpartition(":")[2])
-    if "mujoco" in sys.modules or (spec and "mujoco" in str(spec.entry_point)):
+    if "mujoco" in sys.modules or "mujoco" in _entry_point(env_id):
         import mujoco
 
         mujoco.set_mju_user_warning(_pass_on_mujoco_warning)
@@ -130,8 +190,12 @@ def layers(env: gymnasium.Env) -> list[gymnasium.Env]:
 
 
 def time_limit(env: gymnasium.Env) -> int | None:
-    """The tightest limit among the wrappers."""
-    return min((layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)), default=None)
+    """The tightest limit among the wrappers, in the policy's steps."""
+    limits, repeat = [], 1
+    for layer in layers(env):
+        repeat *= layer.steps if isinstance(layer, shipped_wrappers.ActionRepeat) else 1
+        limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
+    return min(limits, default=None)
 
 
 def wrapper_warnings(scored: gymnasium.Env, trained: gymnasium.Env) -> Iterator[str]:

@@ -1,22 +1,27 @@
 """The adapter between an environment's spaces and the flat vectors used inside.
 
 Inside, observations are flat float32 vectors, continuous actions lie in [-1, 1] and discrete ones count
-from 0. An adapter is plain data, so a saved policy can carry it and needs no environment.
+from 0. An action mask and then images come last in the vector. An adapter is plain data, so a saved policy
+can carry it and needs no environment.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from rl_runner.envs.actions import Actions, Mask, bounds_of, floats
+from rl_runner.envs.images import Image, is_image
 from rl_runner.errors import BadInput
 
-_IMAGE_SIZE = 4096
+_MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
+_ROLES = ("", "mask", "image")  # in the order of their columns
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,27 @@ class Leaf:
     shape: list[int]
     dtype: str
     offset: int
-    low: list[float]
+    low: list[float]  # an image has one of each for all its pixels
     high: list[float]
     one_hot: bool
+    role: str = ""
+    frames: int = 1
+    channels_first: bool = False
+
+    @cached_property
+    def planes(self) -> tuple[int, int, int]:
+        """An image's shape in the flat vector: the channels of all its frames, height and width."""
+        frame = self.shape[self.frames > 1 :]
+        height, width = frame[-2:] if self.channels_first else frame[:2]
+        return self.size // (height * width), height, width
+
+    @cached_property
+    def pixel_scale(self) -> np.float32:
+        return np.float32(1 / 255 if self.dtype == "uint8" and self.high[0] == 255 else 1)
+
+    @cached_property
+    def in_bytes(self) -> bool:
+        return self.role == "image" and self.dtype in ("uint8", "bool")
 
     @cached_property
     def size(self) -> int:
@@ -53,6 +76,8 @@ class Leaf:
     def encode(self, values: Any) -> np.ndarray:
         """A stack of this leaf's values as rows of `size` columns."""
         rows = np.asarray(values).reshape(-1, math.prod(self.shape))
+        if self.role == "image":
+            return self._encode_images(rows)
         if not self.one_hot:
             return rows
         choices = [np.arange(low, high + 1) for low, high in zip(self.low, self.high, strict=True)]
@@ -61,23 +86,20 @@ class Leaf:
             raise ValueError(f"a discrete observation lies outside {self.low} to {self.high}")
         return hot
 
+    def _encode_images(self, rows: np.ndarray) -> np.ndarray:
+        if self.in_bytes and rows.dtype.char not in "B?" and not np.array_equal(rows, rows.clip(0, 255).round()):
+            raise ValueError(f"an image of {self.dtype} holds other values than whole numbers from 0 to 255")
+        if not self.channels_first:
+            pixels = self.planes[1] * self.planes[2]
+            rows = rows.reshape(len(rows) * self.frames, pixels, -1).swapaxes(1, 2).reshape(len(rows), -1)
+        return np.multiply(rows, self.pixel_scale, dtype=np.float32)
+
     def decode(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of `encode`."""
         if self.one_hot:
             ends = np.cumsum(np.subtract(self.high, self.low) + 1).astype(int)
             rows = np.stack([part.argmax(1) for part in np.split(rows, ends[:-1], axis=1)], axis=1) + self.low
         return rows.reshape(-1, *self.shape).astype(self.dtype)
-
-
-@dataclass(frozen=True)
-class Actions:
-    """A bounded Box, or the whole numbers from `low[0]` to `high[0]`."""
-
-    discrete: bool
-    shape: list[int]
-    dtype: str
-    low: list[float]
-    high: list[float]
 
 
 class Adapter:
@@ -89,18 +111,24 @@ class Adapter:
         # With absorbing states the last column is their indicator, 0 in every real observation.
         self.obs_dim = sum(leaf.size for leaf in leaves) + absorbing
         # The number of choices, or of continuous dimensions.
-        self.action_dim = int(actions.high[0] - actions.low[0]) + 1 if self.discrete else len(actions.low)
+        self.action_dim = sum(actions.branches) if self.discrete else len(actions.low)
+        self.action_width = len(actions.branches if self.discrete else actions.low)  # of an inner action
+        self.branched = self.discrete and self.action_width > 1
+        self.images = [leaf for leaf in leaves if leaf.role == "image"]
+        self.mask = next((leaf for leaf in leaves if leaf.role == "mask"), None)
+        self.vector_dim = sum(leaf.size for leaf in leaves if not leaf.role)  # the columns before those of both
         self._low, self._high = np.array(actions.low), np.array(actions.high)
         self.action_centre, self.action_radius = (self._high + self._low) / 2, (self._high - self._low) / 2
-        already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or absorbing)
+        already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or leaves[0].role or absorbing)
         self._flat_shape = (self.obs_dim,) if already_flat else None
         self._whole_actions = np.dtype(actions.dtype).kind in "iu"
 
     @classmethod
     def from_spaces(cls, observations: Space[Any], actions: Space[Any], absorbing: bool = False) -> Adapter:
         leaves: list[Leaf] = []
-        _collect_leaves(observations, [], leaves)
-        return cls(leaves, _describe_actions(actions), absorbing)
+        for leaf in sorted(_leaves(observations, []), key=lambda leaf: _ROLES.index(leaf.role)):
+            leaves.append(replace(leaf, offset=leaves[-1].columns.stop if leaves else 0))
+        return cls(leaves, Actions.of(actions), absorbing)
 
     @classmethod
     def of(cls, env: Any, env_id: str, absorbing: bool = False) -> Adapter:
@@ -142,13 +170,34 @@ class Adapter:
     def observation_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.zeros(self.obs_dim), np.ones(self.obs_dim)
         for leaf in self.leaves:
-            if not leaf.one_hot:
+            if not (leaf.one_hot or leaf.role):
                 low[leaf.columns], high[leaf.columns] = leaf.low, leaf.high
         return low, high
 
+    def legal(self, obs: np.ndarray) -> np.ndarray:
+        """For each of a discrete policy's outputs, whether the mask allows it."""
+        if self.mask is None:
+            return np.ones(self.action_dim, bool)
+        return obs[self.mask.columns][self.actions.mask_entries].all(1)
+
+    def random_action(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
+        """Uniform among the legal ones."""
+        if not self.discrete:
+            return rng.uniform(-1, 1, self.action_dim)
+        if self.mask is None and not self.branched:
+            return rng.integers(self.action_dim)
+        return self.best_action(np.where(self.legal(obs), rng.random(self.action_dim), -1))
+
+    def best_action(self, values: np.ndarray) -> Any:
+        """The largest output of each branch."""
+        if not self.branched:
+            return values.argmax()
+        starts = self.actions.starts
+        return np.array([branch.argmax() for branch in np.split(values, starts[1:])]) + starts
+
     def env_action(self, action: Any) -> Any:
         if self.discrete:
-            return int(action) + int(self.actions.low[0])
+            return self.actions.from_columns(action) if self.actions.shape else int(action) + int(self.actions.low[0])
         scaled = self.action_centre + self.action_radius * action
         scaled = np.minimum(np.maximum(scaled, self._low), self._high)
         if self._whole_actions:
@@ -159,7 +208,7 @@ class Adapter:
         """Float32 rows from a stack of the environment's actions, which must lie within its bounds."""
         rows = np.asarray(raw, np.float64).reshape(len(raw), -1)
         if self.discrete:
-            return (rows - self._low).astype(np.float32)
+            return self.actions.to_columns(rows).astype(np.float32)
         radius = np.where(self.action_radius > 0, self.action_radius, 1)
         return ((rows - self.action_centre) / radius).astype(np.float32)
 
@@ -183,61 +232,35 @@ def _require_space(space: Any, name: str, env_id: str) -> None:
         )
 
 
-def _collect_leaves(space: Space[Any], path: list[str | int], leaves: list[Leaf]) -> None:
+def _leaves(space: Space[Any], path: list[str | int]) -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
-            _collect_leaves(space[key], [*path, key], leaves)
-        return
-    if isinstance(space, spaces.Tuple):
+            yield from _leaves(space[key], [*path, key])
+    elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            _collect_leaves(part, [*path, index], leaves)
-        return
-    low: Any
-    high: Any
-    if isinstance(space, spaces.Box):
-        _refuse_image(space)
-        low, high = space.low, space.high
-    elif isinstance(space, spaces.MultiBinary):
-        low, high = np.zeros(space.shape), np.ones(space.shape)
-    elif isinstance(space, spaces.Discrete):
-        low, high = space.start, space.start + space.n - 1
-    elif isinstance(space, spaces.MultiDiscrete):
-        low, high = space.start, space.start + space.nvec - 1
-    else:
+            yield from _leaves(part, [*path, index])
+    elif (bounds := bounds_of(space)) is None:
+        place = f" (at '{'/'.join(map(str, path))}', which FilterObservation can drop)" if path else ""
         raise BadInput(
-            f"{type(space).__name__} observations are not supported. Use Box, Discrete, MultiDiscrete, "
+            f"{type(space).__name__} observations are not supported{place}. Use Box, Discrete, MultiDiscrete, "
             "MultiBinary, Tuple or Dict, or convert them with env.wrappers."
         )
-    offset = leaves[-1].columns.stop if leaves else 0
-    one_hot = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-    shape = [int(length) for length in space.shape or ()]
-    leaves.append(Leaf(path, shape, str(space.dtype), offset, _floats(low), _floats(high), one_hot))
+    else:
+        shape, (low, high) = [int(length) for length in space.shape or ()], bounds
+        if is_image(space):
+            yield Leaf(path, shape, str(space.dtype), 0, floats(low.min()), floats(high.max()), False, *_image(space))
+        else:
+            one_hot, role = isinstance(space, spaces.Discrete | spaces.MultiDiscrete), "mask" * isinstance(space, Mask)
+            yield Leaf(path, shape, str(space.dtype), 0, floats(low), floats(high), one_hot, role)
 
 
-def _refuse_image(space: spaces.Box) -> None:
-    pixels = space.dtype == np.uint8 and space.high.max() == 255
-    if len(space.shape) >= 2 and (pixels or math.prod(space.shape) >= _IMAGE_SIZE):
+def _image(space: Any) -> tuple[str, int, bool]:
+    told, shape = isinstance(space, Image), space.shape
+    frames = space.frames if told else shape[0] if len(shape) == 4 else 1
+    if len(shape) - (frames > 1) > 3:
+        raise BadInput(f"An image of shape {shape} has too many axes. Reshape it with env.wrappers.")
+    if not told and len(shape) > 2 and shape[-1] > _MOST_CHANNELS >= shape[-3]:
         raise BadInput(
-            f"Image observations are not supported (shape {space.shape}, {space.dtype}). "
-            "Use the task's state observations, or reduce the image to a vector with env.wrappers."
+            f"An image of shape {shape} may have its channels first. Say so with env.channels=first, or last."
         )
-
-
-def _describe_actions(space: Space[Any]) -> Actions:
-    if isinstance(space, spaces.Discrete):
-        return Actions(True, [], "int64", _floats(space.start), _floats(space.start + space.n - 1))
-    if not isinstance(space, spaces.Box):
-        raise BadInput(
-            f"{type(space).__name__} actions are not supported. Use Box or Discrete, or convert them with env.wrappers."
-        )
-    # Some environments spell "unbounded" as the largest float32.
-    if max(np.abs(space.low).max(), np.abs(space.high).max()) >= np.finfo(np.float32).max:
-        raise BadInput(
-            f"The actions are unbounded ({space}). Give the action space finite bounds, "
-            "in the environment or with env.wrappers."
-        )
-    return Actions(False, list(space.shape), str(space.dtype), _floats(space.low), _floats(space.high))
-
-
-def _floats(values: Any) -> list[float]:
-    return [float(value) for value in np.ravel(values)]
+    return "image", frames, told and space.channels_first

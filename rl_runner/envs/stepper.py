@@ -12,10 +12,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.config.tree import Config
-from rl_runner.envs.checks import EnvFault, fault_in, require_finite, success_of
+from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.make import layers, opened_env, time_limit
 from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import EnvFault
 from rl_runner.seeds import seed_globals
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
@@ -25,6 +26,8 @@ class Stepper:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, success: str, name: str = "the environment") -> None:
         self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
         self.success: float | None = None  # of the episode, once it has ended
+        self.first_info: Any = None
+        self._floats = slice(max((leaf.columns.stop for leaf in adapter.leaves if not leaf.in_bytes), default=0))
         # Space.seed makes a generator for each array, which would slow short episodes. These share one.
         self._spaces, self._bits = _sampling_spaces(env), np.random.PCG64(0)
         self._origin, self._generator = self._bits.state, np.random.Generator(self._bits)
@@ -39,8 +42,10 @@ class Stepper:
         self.success = None
         result = self.env.reset(seed=seed)
         try:
-            raw, _ = result if isinstance(result, tuple | list) else ()
-            return raw, require_finite(self._adapter.observation(raw), f"{self._name}'s observation")
+            raw, self.first_info = result if isinstance(result, tuple | list) else ()
+            obs = self._adapter.observation(raw)
+            require_finite(obs[self._floats], f"{self._name}'s observation")
+            return raw, obs
         except Exception:
             self._refuse(result, "reset")
             raise
@@ -52,7 +57,7 @@ class Stepper:
             raw, reward, terminated, truncated, info = result
             reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
             obs = self._adapter.observation(raw)
-            if not math.isfinite(sum(obs.tolist(), reward)):  # one quick test for both
+            if not math.isfinite(sum(obs[self._floats].tolist(), reward)):  # one quick test for both
                 require_finite(reward, f"{self._name}'s reward")
                 require_finite(obs, f"{self._name}'s observation")
             terminated, truncated, _ = bool(terminated), bool(truncated), info.get
@@ -115,20 +120,23 @@ class Player:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True) -> None:
         self._stepper = Stepper(env, adapter, config["eval"]["success"], "the evaluation environment")
         self._limit, self._length = time_limit(env) or config["eval"]["max_steps"], 0
-        self._env = env if raw else None
+        self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
 
     def begin(self, seed: int) -> Step:
         self._length = 0
-        raw, obs = self._stepper.reset(seed)
-        return Step(self._env, None if self._env is None else raw, obs)
+        self._rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
+        raw, self._obs = self._stepper.reset(seed)
+        return Step(self._env, None if self._env is None else raw, self._obs)
 
     def act(self, action: Any) -> Step:
         self._length += 1
-        raw, obs, reward, terminated, truncated, info = self._stepper.step(action)
+        if self._epsilon and self._rng.random() < self._epsilon:
+            action = self._adapter.env_action(self._adapter.random_action(self._rng, self._obs))
+        raw, self._obs, reward, terminated, truncated, info = self._stepper.step(action)
         now, cut = success_of(info), self._length == self._limit and not (terminated or truncated)
         success = now if self._stepper.success is None else self._stepper.success
         raw = None if self._env is None else raw
-        return Step(self._env, raw, obs, action, reward, terminated, truncated or cut, success, cut)
+        return Step(self._env, raw, self._obs, action, reward, terminated, truncated or cut, success, cut)
 
 
 @contextmanager

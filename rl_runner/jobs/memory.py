@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from rl_runner.buffers.rows import Layout, planned_rows
+from rl_runner.buffers.rows import planned_rows, row_bytes
 from rl_runner.config.declarations import option_rules
 from rl_runner.config.tree import Config, lookup, show
 from rl_runner.envs.spaces import Adapter
@@ -20,7 +20,7 @@ _COPIES = {"algo.critic_hidden": "algo.critics"}
 
 
 def replay_bytes(config: Config, adapter: Adapter) -> int:
-    return planned_rows(config, adapter) * 4 * Layout(adapter).width
+    return planned_rows(config, adapter) * row_bytes(adapter)
 
 
 def require_memory(config: Config, adapter: Adapter) -> None:
@@ -51,7 +51,7 @@ def _network_bytes(config: Config, adapter: Adapter) -> dict[str, int]:
         factors = [_OUTPUTS.get(key, ""), _COPIES.get(key, ""), "network.expansion" * in_algo, "algo.batch_size"]
         found = {name: lookup(config, name) for name in factors if name in rules and lookup(config, name)}
         outputs, copies, expansion, rows = (found.get(name, 0) for name in factors)
-        widths = [adapter.obs_dim, *lookup(config, key), outputs or 1]
+        widths = [adapter.vector_dim if adapter.images else adapter.obs_dim, *lookup(config, key), outputs or 1]
         weights = sum((below + 1) * width for below, width in pairwise(widths))
         weights += sum(2 * expansion * width**2 for width in widths[1:-1])
         each = weights * _WEIGHT_BYTES + len(widths) * _LAYER_BYTES + 4 * rows * sum(widths)

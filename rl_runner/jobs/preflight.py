@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, missing_extra
@@ -59,6 +60,7 @@ class Preflight:
             self._by_task[key] = _examine_task(config)
         findings = self._by_task[key]
         demos.update(findings.demos)
+        check_task(config, findings.adapter)
 
         if self._local:
             require_memory(config, findings.adapter)

@@ -18,12 +18,13 @@ import numpy as np
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.checks import EnvFault, success_of
+from rl_runner.envs.actions import find_mask
+from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper, copy_for_evaluation
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, EnvFault
 from rl_runner.seeds import seed_globals
 from rl_runner.training.task import Task
 
@@ -44,6 +45,8 @@ class Trial:
 
 
 def probe(config: Config) -> Trial:
+    if config["env"]["count"] > 1 and not config["env"]["parallel"]:  # its copies share a process, like evaluation's
+        config = config | {"eval": config["eval"] | {"on": "copy", "episodes": 1}}
     first = _trial(config)
     if first.error:  # the run will meet it too, and keep the traceback
         return first
@@ -83,6 +86,8 @@ def _disturbed(config: Config, effect: str) -> BadInput:
 
 
 def _other_places(config: Config) -> str:
+    if config["env"]["count"] > 1:
+        return "Set env.parallel=true and eval.on=process, so that each copy has a process."
     process = "eval.on=process to evaluate in another process, " * (config["eval"]["on"] == "copy")
     return f"Set {process}eval.on=training_env to evaluate between training episodes, or eval.episodes=0 for none."
 
@@ -109,6 +114,9 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
                 if len(rows) == copy_after:
                     _use_a_copy(config, task)
             task.stepper.reset(0)  # a lost connection may show only here
+            offered = find_mask(task.env, task.stepper.first_info, "auto") if task.adapter.discrete else None
+            if offered and not task.adapter.mask:
+                task.warn("The task offers an action mask, which this run does not use. Add env.action_mask=auto.")
         except BadInput:
             raise
         except (Exception, SystemExit) as raised:
@@ -129,8 +137,7 @@ def _use_a_copy(config: Config, task: Task) -> None:
     with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
             with copy_for_evaluation(config, task.adapter, 0) as player:
-                player.begin(1000)
-                player.act(_action(task.adapter, np.random.default_rng(1)))
+                player.act(_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
         except EnvFault as fault:
             raise _unusable(config, fault) from fault
@@ -146,18 +153,23 @@ def _rows(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Itera
     for step in range(1, _MOST_STEPS + 1):
         if ended:
             _, obs = stepper.reset(step)
-        _, next_obs, reward, terminated, truncated, info = stepper.step(_action(adapter, rng))
+        _, next_obs, reward, terminated, truncated, info = stepper.step(_action(adapter, rng, obs))
         success_of(info)
         ended = terminated or truncated
-        yield np.concatenate([obs, next_obs, [reward, ended]])
+        yield np.concatenate([_brief(obs, adapter), _brief(next_obs, adapter), [reward, ended]])
         obs = next_obs
         if to_the_end and ((ended and step >= _FEWEST_STEPS) or (step > 2 and time.monotonic() > deadline)):
             return
 
 
-def _action(adapter: Adapter, rng: np.random.Generator) -> Any:
-    size = adapter.action_dim
-    return adapter.env_action(rng.integers(size) if adapter.discrete else rng.uniform(-1, 1, size))
+def _brief(obs: np.ndarray, adapter: Adapter) -> np.ndarray:
+    """With each image's rows summed."""
+    sums = [obs[leaf.columns].reshape(leaf.planes).sum((0, 2)) for leaf in adapter.images]
+    return np.concatenate([obs[: adapter.images[0].offset], *sums]) if sums else obs
+
+
+def _action(adapter: Adapter, rng: np.random.Generator, obs: np.ndarray) -> Any:
+    return adapter.env_action(adapter.random_action(rng, obs))
 
 
 def _fault_within(env: gymnasium.Env) -> EnvFault | None:

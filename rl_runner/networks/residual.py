@@ -9,7 +9,7 @@ from torch import nn
 
 from rl_runner.networks import declared
 from rl_runner.networks.base import Network
-from rl_runner.nn.layers import Skip
+from rl_runner.nn.layers import Skip, Stack
 
 
 class Residual(Network, declared.Residual):
@@ -23,5 +23,11 @@ class Residual(Network, declared.Residual):
         for index, (below, width) in enumerate(pairwise([inputs, *hidden])):
             if not index or below != width:
                 layers.append(mlp(below, [], width, activation, False))
-            layers.append(Skip(*norm(width), mlp(width, [width * self.options.expansion], width, activation, False)))
-        return nn.Sequential(*layers, *norm(hidden[-1]), mlp(hidden[-1], [], outputs, activation, False))
+            layers.append(
+                Skip(
+                    *norm(width),
+                    mlp(width, [width * self.options.expansion], width, activation, False),
+                    fast=self._fast,
+                )
+            )
+        return Stack(*layers, *norm(hidden[-1]), mlp(hidden[-1], [], outputs, activation, False), fast=self._fast)

@@ -63,7 +63,13 @@ def _input_name(leaf: Leaf) -> str:
 def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
     size = (_CHECKED_ROWS, len(leaf.low))
     rows: np.ndarray
-    if leaf.one_hot:
+    if leaf.role:
+        pixels = rng.uniform(*np.clip([leaf.low[0], leaf.high[0]], -255, 255), (_CHECKED_ROWS, leaf.size))
+        whole = leaf.in_bytes or leaf.role == "mask"
+        rows = (
+            pixels.round().astype(leaf.dtype if leaf.in_bytes else np.float32) if whole else pixels.astype(np.float32)
+        )
+    elif leaf.one_hot:
         rows = rng.integers(np.array(leaf.low, np.int64), np.array(leaf.high, np.int64), size, endpoint=True)
     else:
         rows = rng.standard_normal(size)

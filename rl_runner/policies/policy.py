@@ -6,7 +6,7 @@ import copy
 import io
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from rl_runner.config import definitions
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
+from rl_runner.envs.actions import read_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.nn.mlp import infer
@@ -39,7 +41,15 @@ class Policy:
     config: Config
     step: int
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
+        """`action_mask` is for a task that gives it in info or by a method, if the run used it."""
+        if action_mask is not None:
+            if self.adapter.mask is None:
+                raise BadInput("This policy was trained without a mask. Train with env.action_mask=auto.")
+            parts = observation if isinstance(observation, Mapping) else {"observation": observation}
+            observation = {**parts, self.adapter.mask.path[0]: read_mask(action_mask, self.adapter.actions)}
+        elif self.adapter.mask and not (isinstance(observation, Mapping) and self.adapter.mask.path[0] in observation):
+            raise BadInput("This policy needs the legal actions: call it as policy(observation, action_mask).")
         return self.adapter.env_action(self.inner_action(self.adapter.observation(observation)))
 
     def inner_action(self, obs: np.ndarray) -> np.ndarray:
@@ -71,6 +81,7 @@ def load_policy(run: str | os.PathLike[str], which: str = "last") -> Policy:
     if not path.is_file():
         folder = single_run(path)
         allow_local_imports(module_folder(folder))
+        definitions.restore(folder.path)
         path = folder.policy_file(which)
     if not path.exists():
         raise BadInput(

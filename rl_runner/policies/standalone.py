@@ -23,12 +23,15 @@ class Standalone(nn.Module):
             if isinstance(module, MLP):
                 module.fast = False  # the fused path cannot be traced
         adapter, normalizer, actions = policy.adapter, policy.normalizer, policy.adapter.actions
-        self.encoders = nn.ModuleList(_OneHot(leaf) if leaf.one_hot else _Flat(leaf) for leaf in adapter.leaves)
+        self.encoders = nn.ModuleList(map(_encoder, adapter.leaves))
         self.absorbing, self.actions = adapter.absorbing, actions
         self.limit = None if normalizer is None else normalizer.limit
         if normalizer is not None:
             self.shift, self.scale = _constant(normalizer.shift), _constant(normalizer.scale)
         self.action_dtype = torch.from_numpy(np.zeros(0, actions.dtype)).dtype
+        if actions.discrete:
+            self.meanings = _constant(actions.mask_entries)
+            self.offsets = _constant(np.array(actions.low, np.int64) - actions.starts)
         # Not every runtime has float64, so it appears only where the actions need it.
         precision = np.float32 if actions.dtype in ("float16", "float32") else np.float64
         self.centre, self.radius, self.low, self.high = (
@@ -41,12 +44,14 @@ class Standalone(nn.Module):
         if self.absorbing:
             obs = torch.cat([obs, torch.zeros_like(obs[:, :1])], 1)
         if self.limit is not None:
-            obs = ((obs - self.shift) * self.scale).clamp(-self.limit, self.limit)
+            scaled = ((obs[:, : len(self.shift)] - self.shift) * self.scale).clamp(-self.limit, self.limit)
+            obs = torch.cat([scaled, obs[:, len(self.shift) :]], 1) if len(self.shift) < obs.shape[1] else scaled
         return self._env_action(self.net(obs))
 
     def _env_action(self, action: Tensor) -> Tensor:
         if self.actions.discrete:
-            return action.reshape(-1).long() + int(self.actions.low[0])
+            chosen = self.meanings.index_select(0, action.reshape(-1).long()).reshape(-1, len(self.actions.low))
+            return (chosen + self.offsets).to(self.action_dtype).reshape(-1, *self.actions.shape)
         scaled = self.centre + self.radius * action.to(self.radius.dtype)
         scaled = torch.minimum(torch.maximum(scaled, self.low), self.high)
         if not self.action_dtype.is_floating_point:
@@ -63,6 +68,17 @@ class _Flat(nn.Module):
         return values.reshape(-1, self.entries)
 
 
+class _Image(_Flat):
+    def __init__(self, leaf: Leaf) -> None:
+        super().__init__(leaf)
+        self.scale, pixels = float(leaf.pixel_scale), leaf.planes[1] * leaf.planes[2]
+        self.by_pixel = None if leaf.channels_first else (leaf.frames, pixels, leaf.planes[0] // leaf.frames)
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.float() * self.scale
+        return super().forward(values.reshape(-1, *self.by_pixel).transpose(2, 3) if self.by_pixel else values)
+
+
 class _OneHot(_Flat):
     """Each column compares one entry of the leaf with one of the values that it can take."""
 
@@ -74,6 +90,10 @@ class _OneHot(_Flat):
 
     def forward(self, values: Tensor) -> Tensor:
         return (super().forward(values).index_select(1, self.entry) == self.choice).float()
+
+
+def _encoder(leaf: Leaf) -> nn.Module:
+    return _Image(leaf) if leaf.role == "image" else _OneHot(leaf) if leaf.one_hot else _Flat(leaf)
 
 
 def _constant(values: np.ndarray) -> Tensor:

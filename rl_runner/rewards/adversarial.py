@@ -40,7 +40,7 @@ class Adversarial(RewardSource, declared.Adversarial):
 
     def _pairs(self, obs: Tensor, action: Tensor) -> Tensor:
         if self._setup.adapter.discrete:
-            action = (action == torch.arange(self.action_dim, device=self.device)).float()
+            action = (action[:, :, None] == torch.arange(self.action_dim, device=self.device)).any(1).float()
         return torch.cat([obs, action], 1)
 
     @torch.no_grad()
@@ -68,6 +68,6 @@ class Adversarial(RewardSource, declared.Adversarial):
 
     def gradient_penalty(self, pairs: Tensor) -> Tensor:
         """(|grad logit| - 1)^2 for each row (Gulrajani et al. 2017)."""
-        logits = self.discriminator.plain(pairs.requires_grad_())
+        logits = getattr(self.discriminator, "plain", self.discriminator)(pairs.requires_grad_())
         (slopes,) = torch.autograd.grad(logits, pairs, torch.ones_like(logits), create_graph=True)
         return (slopes.norm(dim=1, keepdim=True) - 1).square()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,9 @@ class RewardSource(Part, declared.RewardSource):
         self._metrics.clear()
         return metrics
 
-    def _mlp(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> MLP:
-        return MLP(inputs, hidden, outputs, activation=activation, fast=self._fast).to(self.device)
+    def _mlp(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> Any:
+        body = partial(MLP, hidden=hidden, outputs=outputs, activation=activation, fast=self._fast)
+        return self.encoded(inputs, body).to(self.device)
 
     def _optimizer(self, module: nn.Module) -> Optimizer:
         return Optimizer(module.parameters(), self.options.lr, fast=self._fast)

@@ -45,6 +45,7 @@ class RND(RewardSource):
         "clip": optional(POSITIVE),
     }
     changes_reward = True
+    per_env = ("unscored", "episode_bonus")
 
 
 class Adversarial(RewardSource):

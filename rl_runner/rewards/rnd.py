@@ -13,6 +13,7 @@ from rl_runner.rewards import declared
 from rl_runner.rewards.base import RewardSource
 
 _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
+_SCORE_IMAGES_EVERY = 32
 
 
 class RND(RewardSource, declared.RND):
@@ -22,7 +23,7 @@ class RND(RewardSource, declared.RND):
         self.random_net = self._mlp(*shape, "relu").requires_grad_(False)
         self.predictor = self._mlp(*shape, "relu")
         self.optimizer = self._optimizer(self.predictor)
-        self.inputs = Normalizer(self.obs_dim, limit=5.0)
+        self.inputs = Normalizer(int(self.obs_dim), limit=5.0)
         # Running means of the error and its square, over batches of equal size.
         self.batches = 0
         self.moments = torch.zeros(2, device=self.device)
@@ -57,7 +58,7 @@ class RND(RewardSource, declared.RND):
     def observe(self, next_obs: np.ndarray) -> None:
         self.inputs.observe(next_obs)
         self.unscored.append(next_obs)
-        if len(self.unscored) == _SCORE_EVERY:
+        if len(self.unscored) == (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
             self._score_episode()
 
     def end_episode(self, episode_return: float) -> dict[str, float]:

@@ -11,6 +11,7 @@ import torch
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import demonstration_rows
+from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.options import Unread
@@ -23,7 +24,7 @@ from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
 from rl_runner.training.evaluator import Evaluator
-from rl_runner.training.learner import Learner
+from rl_runner.training.learner import Learner, RolloutLearner
 from rl_runner.training.task import Task, demos_seed_replay
 
 
@@ -35,6 +36,7 @@ class Agent(Stateful):
         seed_globals(derive_seed(seed, "environment"))
         torch.manual_seed(derive_seed(seed, "networks"))
         task = self._task = Task(config)
+        check_task(config, task.adapter)
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
         if (demos := task.load_demonstrations()) is not None:
@@ -44,14 +46,15 @@ class Agent(Stateful):
                 self.normalizer.observe(demos.obs)
 
         self.network = part_class("network", config["network"]["class"])(setup)
-        self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(replace(setup, network=self.network))
+        setup = replace(setup, network=self.network)
+        self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
         self.reward: RewardSource = part_class("reward", config["reward"]["class"])(setup)
         self.buffer: ReplayBuffer = part_class("buffer", config["buffer"]["class"])(
             setup if demos_seed_replay(config) else replace(setup, demos=None)
         )
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
-        self.collector = Collector(setup, task.stepper, *parts)
-        self.learner = Learner(setup, *parts)
+        self.collector = Collector(setup, task.open_copies(), *parts)
+        self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task)
         self._config = config
 
@@ -71,13 +74,14 @@ class Agent(Stateful):
         return live.snapshot(self.collector.step)
 
     def state_dict(self) -> dict[str, Any]:
+        self.collector.ready_to_save()
         return {"parts": super().state_dict(), "globals": global_states()}
 
     def restore(self, state: dict[str, Any]) -> bool:
         """Continue from `state`, given that the buffer's rows are back. False if the episode had to be abandoned."""
         self.load_state_dict(state["parts"])
         self.buffer.restored()
-        exact = self.collector.reenter_episode()
+        exact = self.collector.reenter_episodes()
         restore_globals(state["globals"])
         return exact
 

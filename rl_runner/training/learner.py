@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rl_runner.algorithms.base import Algorithm, Metrics
-from rl_runner.buffers.batch import Batch, first_steps, fold
+from rl_runner.buffers.batch import Batch, Transitions, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.config.declarations import own_options
 from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.graphs import recorder_for
+from rl_runner.speed.precision import at_precision
 from rl_runner.speed.recording import Recorded
 from rl_runner.state import Stateful
 from rl_runner.training.meter import Meter, Sums, sums_of
@@ -39,11 +43,13 @@ class Learner(Stateful):
         self._algorithm, self._buffer, self._reward, self._normalizer = algorithm, buffer, reward, normalizer
         self._adapter, self._device = setup.adapter, setup.device
         self._target_range = buffer.target_range()
+        self._reward_clip = None if "reward_clip" in own_options(type(algorithm)) else algorithm.options.reward_clip
         # A user's `sample` may ask for the step, which then keeps sampling out of the recording.
         step = [*inspect.signature(buffer.sample).parameters.values()][1:2]
         self._sample_takes_step = any(parameter.default is parameter.empty for parameter in step)
         self._step = 0
         options = setup.config["device"]
+        self._precision = options["precision"]
         recorder = recorder_for(setup.device) if options["graphs"] and options["fast"] else None
         self.whole = Recorded(self._learn, recorder)
         self.update = Recorded(self._update_algorithm, recorder)
@@ -84,7 +90,7 @@ class Learner(Stateful):
         return sums_of(self._reward.take_metrics(), self._device)
 
     def _update_algorithm(self, batch: Batch) -> Metrics:
-        return self._algorithm.update(batch) or {}
+        return at_precision(self._precision, self._algorithm.update, batch) or {}
 
     def _learn(self) -> Sums:
         batch = self.next_batch()
@@ -99,6 +105,17 @@ class Learner(Stateful):
             steps = self._buffer.sample(options.batch_size, self._step)
         else:
             steps = self._buffer.sample(options.batch_size)
+        self._pay(steps)
+        batch = self._prepared(fold(steps, options.gamma))
+        if self._algorithm.needs_one_step:
+            batch.one_step = self._prepared(first_steps(steps, options.gamma))
+        return batch
+
+    def _pay(self, steps: Transitions) -> None:
+        """Puts the rewards to learn from in place of the stored ones."""
+        options = self._algorithm.options
+        if self._reward_clip is not None:
+            steps.reward = steps.reward.clamp(-self._reward_clip, self._reward_clip)
         if options.terminal_reward is not None:
             steps.reward = torch.where(steps.terminated > 0, options.terminal_reward, steps.reward)
         steps.reward = self._reward.rewards(steps)
@@ -106,10 +123,6 @@ class Learner(Stateful):
             raise RunFailed(f"rewards must have shape {tuple(steps.terminated.shape)}, not {tuple(steps.reward.shape)}")
         if options.reward_scale != 1:
             steps.reward = steps.reward * options.reward_scale
-        batch = self._prepared(fold(steps, options.gamma))
-        if self._algorithm.needs_one_step:
-            batch.one_step = self._prepared(first_steps(steps, options.gamma))
-        return batch
 
     def _prepared(self, batch: Batch) -> Batch:
         batch.target_range = self._target_range
@@ -123,6 +136,42 @@ class Learner(Stateful):
                 self._normalizer.tensor(batch.next_obs),
             )
         return batch
+
+
+class RolloutLearner(Learner):
+    """Shows the algorithm each whole rollout, and then feeds it minibatches that carry its notes on their rows."""
+
+    _algorithm: Any
+    _buffer: Any
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        if self._normalizer is not None:
+            self._normalizer.hold()  # learning must see the inputs that acting saw
+
+    def work(self, step: int) -> None:
+        if not (self.owed_to_reward or self._buffer.reviewed):
+            self._review(step)
+        super().work(step)
+        if self._normalizer is not None and not self.owed:
+            self._normalizer.refresh()
+
+    def _review(self, step: int) -> None:
+        options = self._algorithm.options
+
+        def batches() -> Iterator[Batch]:
+            for steps in self._buffer.in_order(options.batch_size):
+                self._pay(steps)
+                self.meter.add(step, sums_of(self._reward.take_metrics(), self._device))
+                yield self._prepared(first_steps(steps, options.gamma))
+
+        notes, metrics = self._algorithm.review(batches(), self._buffer.episode_ends())
+        self._buffer.annotate(notes)
+        self.meter.add(step, sums_of(metrics, self._device))
+
+    def next_batch(self) -> Batch:
+        options = self._algorithm.options
+        return self._prepared(first_steps(self._buffer.sample(options.batch_size), options.gamma))
 
 
 def _errors(metrics: Metrics, rows: int) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rl_runner.config.tree import Config
+from rl_runner.errors import StateIntact
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.results import Results
 from rl_runner.stop import StopRequest
@@ -44,7 +45,11 @@ class Loop:
 
     def run(self) -> bool:
         """Train to `total_steps` and return True, or save and return False when asked to stop."""
-        self._train()
+        try:
+            self._train()
+        except StateIntact:
+            self.save()
+            raise
         self.save()
         # After the last save, so that extending the run drops an evaluation that is off the schedule, and
         # re-enters an episode that one on the training environment cuts short.

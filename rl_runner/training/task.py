@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from contextlib import chdir
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import gymnasium
 import numpy as np
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
+from rl_runner.envs.copies import Copy, open_copies
 from rl_runner.envs.goals import Goals
 from rl_runner.envs.make import close_env, make_env, time_limit, wrapped, wrapper_warnings
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
+from rl_runner.envs.suites import is_from
 from rl_runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -29,6 +33,7 @@ class Task:
     def __init__(self, config: Config) -> None:
         self._config, env_id = config, config["env"]["id"]
         self.made_in = Path.cwd()  # which the environment may change
+        self._copies = ExitStack()
         self.env = self.scored_env = make_env(config["env"], training=False)
         try:
             self.env = wrapped(self.scored_env, config["env"], "train_wrappers")
@@ -43,6 +48,7 @@ class Task:
             raise
         self.stepper = Stepper(self.env, self.adapter, config["eval"]["success"])
         self._warnings = list(wrapper_warnings(self.scored_env, self.env))
+        self._warnings += _unused_images(config, self.env, self.adapter)
 
     @property
     def warnings(self) -> list[str]:
@@ -54,13 +60,18 @@ class Task:
         if text not in self._warnings:
             self._warnings.append(text)
 
+    def open_copies(self) -> list[Copy]:
+        with chdir(self.made_in):
+            return open_copies(self._config, self.stepper, self.adapter, self._copies)
+
     def close(self) -> None:
+        self._copies.close()
         close_env(self.env)
 
     def _check_actions(self) -> None:
         algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"
-        if algo["actions"] != kind:
-            others = "algo=dqn" if self.adapter.discrete else "algo=td3, sac, ddpg or td7"
+        if algo["actions"] not in (kind, "any"):
+            others = "algo=dqn or ppo" if self.adapter.discrete else "algo=td3, sac, td7 or ppo"
             raise BadInput(
                 f"algo={algo['name']} needs {algo['actions']} actions, but {self._config['env']['id']} has "
                 f"{kind} ones ({self.env.action_space}). Use {others}."
@@ -85,6 +96,14 @@ class Task:
     def load_demonstrations(self) -> Demonstrations | None:
         with chdir(self.made_in):
             return demonstrations_of(self._config, self.adapter, time_limit(self.env))
+
+
+def _unused_images(config: Config, env: gymnasium.Env, adapter: Adapter) -> Iterator[str]:
+    if adapter.images and is_from(env, "ale_py") and not config["env"]["atari"]:
+        yield "This is the bare Atari game, under no published protocol. Use its plain id, with tuned=auto."
+    for leaf in adapter.leaves:
+        if len(leaf.shape) == 3 and leaf.dtype == "bool" and not leaf.role:
+            yield f"The grid of shape {leaf.dims} is flattened. To make it an image, set env.channels=last or first."
 
 
 def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:

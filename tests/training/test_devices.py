@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from grid import overrides_for, pairwise_cells, varied
+from grid import ONE_STEP, overrides_for, pairwise_cells, varied
 from parts import drive, fingerprint, logged, plain, returns
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -14,7 +14,7 @@ from rl_runner.speed import native
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.tape import Tape as Undoing
 
-CELLS = [cell for cell in pairwise_cells() if cell[1] != "her"]  # HER relabels on the host, through the environment
+CELLS = [cell for cell in pairwise_cells() if cell[1] not in ("her", "rollout")]  # which are sampled on the host
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
@@ -62,7 +62,8 @@ def test_the_guard_catches_reads_and_mixed_devices(fault):
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(CELLS)), ids=str)
 def test_updates_stay_on_the_device(tmp_path, without_kernels, index, cell):
-    options = ["buffer.n_step=3", "env.normalize_obs=true", "algo.max_grad_norm=1", "algo.optimizer=rmsprop"]
+    options = ["env.normalize_obs=true", "algo.max_grad_norm=1", "algo.optimizer=rmsprop"]
+    options += ["buffer.n_step=3"] * (cell[0] not in ONE_STEP)
     agent = drive([*overrides_for(tmp_path, *cell), *options * (index % 2), "device.graphs=false"], steps=45)
     reported, before = [], agent.algorithm.updates
     agent.learner.meter.add = lambda step, metrics: reported.append(metrics)

@@ -1,5 +1,5 @@
 import pytest
-from grid import CELLS, overrides_for, refusal
+from grid import CELLS, ONE_STEP, overrides_for, refusal
 from parts import WALK, compose, drive, plain, walk_demonstrations
 
 import rl_runner
@@ -14,7 +14,7 @@ def test_each_cell_trains_or_is_refused_up_front(here, cell):
         assert not (here / "outputs").exists()
         return
     assert (compose(*overrides)["buffer"]["name"], compose(*overrides)["reward"]["name"]) == cell[1:]
-    for extra in (["buffer.n_step=1"], ["buffer.n_step=3", "buffer.prioritized=true"]):
+    for extra in (["buffer.n_step=1"], ["buffer.n_step=3", "buffer.prioritized=true"])[: 2 - (cell[0] in ONE_STEP)]:
         agent = drive([*overrides, *extra], 45)
         trained = [optimizer for optimizer in vars(agent.algorithm).values() if hasattr(optimizer, "minimize")]
         assert trained

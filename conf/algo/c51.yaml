@@ -1,0 +1,7 @@
+# DQN with a categorical distribution of returns (Bellemare et al. 2017). More options: dqn.yaml.
+defaults:
+  - dqn
+class: c51
+double: false             # the online network picks the action that the target network values
+atoms: 51                 # returns that a distribution can hold ...
+value_range: [-10.0, 10.0]  # ... evenly spaced over this range, which must cover the task's discounted returns

@@ -1,0 +1,35 @@
+# @package _global_
+# Proximal policy optimisation (Schulman et al. 2017), at CleanRL's MuJoCo settings. More options: _common.yaml.
+defaults:
+  - override /buffer: rollout
+  - _self_
+
+algo:
+  class: ppo
+  actions: any
+  rollout_steps: 2048       # steps, over all environments, that are collected, learned from and dropped
+  epochs: 10                # passes over them
+  batch_size: 64            # rows in each update
+  lr: 3.0e-4                # learning rate ...
+  lr_horizon: 1_000_000     # ... which falls linearly to 0 over this many steps; null keeps it constant
+  eps: 1.0e-5
+  max_grad_norm: 0.5        # of both networks together
+  gamma: 0.99               # discount
+  gae_lambda: 0.95          # how far advantages look ahead
+  hidden: [64, 64]          # widths of the hidden layers
+  actor_hidden: ${.hidden}  # the actor's alone
+  critic_hidden: ${.hidden} # the value network's alone
+  activation: tanh          # relu, elu, tanh, silu, gelu or mish
+  log_std: 0.0              # the first log deviation of continuous actions, in the [-1, 1] scale
+  clip: 0.2                 # how far from 1 the ratio of probabilities is worth moving
+  value_clip: 0.2           # the same for values; null for none, as in Stable-Baselines3
+  value_weight: 0.25        # of the squared value error
+  entropy_weight: 0.0       # of the entropy bonus
+  normalize_advantage: true # standardises the advantages of each minibatch
+  normalize_reward: true    # divides rewards by the deviation of the discounted return, in learning only
+  warmup_steps: 0
+
+env:
+  normalize_obs: true
+eval:
+  every: 20_480

@@ -1,0 +1,16 @@
+# CleanRL's, except that the actor and the value network have an encoder each.
+match: {algo: [ppo], env: [ALE/*, "*NoFrameskip-v?"]}
+total_steps: 10_000_000
+env: {count: 8, normalize_obs: false}
+algo:
+  rollout_steps: 1024
+  epochs: 4
+  batch_size: 256
+  lr: 2.5e-4
+  lr_horizon: 10_000_000
+  hidden: [512]
+  activation: relu
+  clip: 0.1
+  value_clip: 0.1
+  entropy_weight: 0.01
+  normalize_reward: false

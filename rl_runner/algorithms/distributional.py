@@ -1,0 +1,63 @@
+"""DQN with a distribution of returns for each action: C51 (Bellemare et al. 2017) and QR-DQN (Dabney et al. 2018)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.dqn import DQN
+from rl_runner.algorithms.losses import project, quantile_loss
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.distributions import Categorical, Quantiles
+
+
+def _of_action(each: Tensor, action: Tensor) -> Tensor:
+    return each.gather(1, action[:, :, None].expand(-1, 1, each.shape[2]))[:, 0]
+
+
+def _head(q: Any) -> Any:
+    return getattr(q, "unmasked", q)
+
+
+class Distributional(DQN):
+    def row_losses(self, taken: Tensor, best_next: Tensor, batch: Batch) -> Tensor:
+        """From the outputs for the action taken, and the target network's for the best next one."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Metrics:
+        online, trailing = _head(self._q), _head(self.q_target.module)
+        with torch.no_grad():
+            following = trailing.each(batch.next_obs)
+            values = online(batch.next_obs) if self.options.double else trailing.mean(following)
+            values = values if online is self._q else self._q.mask(values, batch.next_obs)  # type: ignore[operator]
+            best_next = _of_action(following, batch.unless_absorbed(values.argmax(1, keepdim=True)))
+        taken = _of_action(online.each(batch.obs), batch.action)
+        per_row = self.row_losses(taken, best_next, batch)
+        return {"loss": batch.mean(per_row), "q": online.mean(taken.detach()[:, None]), "priority": per_row}
+
+
+class C51(Distributional, declared.C51):
+    def make_q(self) -> nn.Module:
+        options = self.options
+        self._atoms = torch.linspace(*options.value_range, options.atoms, device=self.device)
+        return Categorical(
+            self.make_body((self.action_dim + options.dueling) * options.atoms), self._atoms, options.dueling
+        )
+
+    def row_losses(self, taken: Tensor, best_next: Tensor, batch: Batch) -> Tensor:
+        target = project(batch.target(self._atoms[None]), best_next.softmax(1), self._atoms)
+        return -(target * taken.log_softmax(1)).sum(1, keepdim=True)
+
+
+class QRDQN(Distributional, declared.QRDQN):
+    def make_q(self) -> nn.Module:
+        size, dueling = self.options.quantiles, self.options.dueling
+        return Quantiles(self.make_body((self.action_dim + dueling) * size), size, dueling)
+
+    def row_losses(self, taken: Tensor, best_next: Tensor, batch: Batch) -> Tensor:
+        size = self.options.quantiles  # the paper sums over the levels
+        return size * quantile_loss(taken, batch.target(best_next), size, self._fast)

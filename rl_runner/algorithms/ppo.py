@@ -1,0 +1,100 @@
+"""Proximal policy optimisation (Schulman et al. 2017), for continuous and discrete actions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner.algorithms.rollouts import RewardScale, RolloutSchedule, advantages
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.choices import Branches
+from rl_runner.nn.heads import Head
+from rl_runner.nn.initial import orthogonal
+from rl_runner.nn.mlp import infer
+from rl_runner.part import Setup
+
+_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+class PPO(Algorithm, declared.PPO):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options, self._discrete = self.options, setup.adapter.discrete
+        self._actor = self.masked(
+            orthogonal(self.network(self.obs_dim, self.action_dim, options.actor_hidden), last=0.01)
+        )
+        self.critic = orthogonal(self.network(self.obs_dim, 1, options.critic_hidden), last=1.0)
+        trained = nn.ModuleList([self._actor, self.critic])
+        if self._discrete:
+            self.policy, self._branches = self.best_of(self._actor), Branches(setup.adapter).to(self.device)
+        else:
+            self.log_std = nn.Parameter(torch.full((self.action_dim,), options.log_std, device=self.device))
+            self.policy = Head(self._actor)  # the mean, which the environment's bounds clip
+            trained.append(nn.ParameterList([self.log_std]))
+        self.joint_optimizer = self.optimizer(trained)
+        self.schedule = RolloutSchedule(options)
+        self.reward_scale = RewardScale(options.gamma, setup.config["env"]["count"])
+
+    def act(self, obs: np.ndarray, step: int) -> Any:
+        outputs = infer(self._actor, obs)
+        if self._discrete:
+            return self.draw(outputs)
+        return outputs + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(self.action_dim)
+
+    def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Each action's log-probability, and the mean entropy."""
+        if self._discrete:
+            log_chances = self._branches.split(self._actor(obs)).log_softmax(2)
+            entropy = -(log_chances.exp() * log_chances).sum() / len(obs)
+            return self._branches.taken(log_chances, action).sum(1, keepdim=True), entropy
+        distance = (action - self._actor(obs)) / self.log_std.exp()
+        spread = self.log_std.sum() + self.action_dim * _HALF_LOG_TAU
+        return -0.5 * distance.square().sum(1, keepdim=True) - spread, spread + self.action_dim / 2
+
+    def review(self, rollout: Iterable[Batch], ended: np.ndarray) -> tuple[Tensor, Metrics]:
+        """Before learning from a rollout: each row's log-probability, value, advantage and value target."""
+        rows = []
+        for batch in rollout:
+            with torch.no_grad():
+                values = self.critic(batch.obs), self.critic(batch.next_obs) * batch.discount
+                rows.append(torch.cat([self.judge(batch.obs, batch.action)[0], *values, batch.reward], 1))
+        log_prob, value, next_value, reward = torch.cat(rows).cpu().double().numpy().T.reshape(4, *ended.shape)
+        if self.options.normalize_reward:
+            reward = self.reward_scale(reward, ended)
+        advantage = advantages(reward + next_value - value, ended, self.options.gamma * self.options.gae_lambda)
+        target = advantage + value
+        notes = torch.tensor(np.stack([log_prob, value, advantage, target], 2).reshape(-1, 4), dtype=torch.float32)
+        return notes, {"explained_variance": 1 - advantage.var() / target.var()} if target.var() else {}
+
+    def begin_update(self, step: int) -> None:
+        self.updates += 1
+        horizon = self.options.lr_horizon  # the first rollout is learned from at the full rate
+        self.joint_optimizer.decay_to(step, 1 - (step - self.options.rollout_steps) / horizon if horizon else 1)
+
+    def update(self, batch: Batch) -> Metrics:
+        assert batch.notes is not None
+        options, (old_log_prob, old_value, advantage, target) = self.options, batch.notes.split(1, 1)
+        if options.normalize_advantage:
+            deviation, mean = torch.std_mean(advantage)
+            advantage = (advantage - mean) / (deviation + 1e-8)
+        log_prob, entropy = self.judge(batch.obs, batch.action)
+        ratio = (log_ratio := log_prob - old_log_prob).exp()
+        clipped = ratio.clamp(1 - options.clip, 1 + options.clip)
+        actor_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
+        errors = ((value := self.critic(batch.obs)) - target).square()
+        if options.value_clip is not None:
+            near = old_value + (value - old_value).clamp(-options.value_clip, options.value_clip)
+            errors = torch.maximum(errors, (near - target).square())
+        critic_loss = errors.mean()
+        loss = torch.add(actor_loss, critic_loss, alpha=options.value_weight)
+        self.joint_optimizer.minimize(loss - options.entropy_weight * entropy if options.entropy_weight else loss)
+        with torch.no_grad():
+            drift = {"approx_kl": ratio - 1 - log_ratio, "clipped_share": ratio != clipped}
+        return {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, **drift}

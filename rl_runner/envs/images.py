@@ -1,0 +1,124 @@
+"""Wrappers that make, mark and stack images."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import Space, spaces
+
+from rl_runner.errors import BadInput, missing_extra
+
+_IMAGE_SIZE = 4096
+
+
+class Image(spaces.Box):
+    """(height, width), perhaps with channels; a stack of frames has one more axis in front."""
+
+    def __init__(self, frame: spaces.Box, channels_first: bool = False, stack: int = 1) -> None:
+        shape = (stack, *frame.shape) if stack > 1 else frame.shape
+        low, high = np.broadcast_to(frame.low, shape), np.broadcast_to(frame.high, shape)
+        super().__init__(low, high, shape, frame.low.dtype.type)
+        self.channels_first, self.frames = channels_first, stack
+
+
+def is_image(space: Space[Any]) -> bool:
+    """Without being told. A small grid of booleans or numbers is one only if `env.channels` says so."""
+    if isinstance(space, Image) or not isinstance(space, spaces.Box):
+        return isinstance(space, Image)
+    pixels = space.dtype == np.uint8 and space.high.max() == 255
+    return len(space.shape) >= 2 and (pixels or math.prod(space.shape) >= _IMAGE_SIZE)
+
+
+def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasium.Env:
+    """Images are stacked and the rest is left. An observation without any is stacked whole."""
+    if channels is None and stack == 1:
+        return env
+    images: list[Image] = []
+
+    def marked(space: Any) -> Space[Any]:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict({key: marked(part) for key, part in space.items()})
+        if isinstance(space, spaces.Tuple):
+            return spaces.Tuple(map(marked, space))
+        is_grid = channels and isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) == 3
+        if not (is_grid or is_image(space)):
+            return space
+        frame = space if isinstance(space, spaces.Box) else spaces.Box(0, 1, space.shape, np.uint8)
+        if len(frame.shape) == 4 and stack == 1:  # the user's own stack
+            frames, frame = frame.shape[0], spaces.Box(frame.low[0], frame.high[0], dtype=frame.low.dtype.type)
+        images.append(Image(frame, channels == "first", stack if frame.shape == space.shape else frames))
+        return images[-1]
+
+    space = marked(env.observation_space)
+    if images:
+        return Frames(env, space, stack)
+    return gymnasium.wrappers.FrameStackObservation(env, stack) if stack > 1 else env
+
+
+class Frames(gymnasium.ObservationWrapper):
+    """Before an episode's start, its first frame is repeated."""
+
+    def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int) -> None:
+        super().__init__(env)
+        self.observation_space, self._stack = space, stack
+        self._recent: deque[Any] = deque(maxlen=stack)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._recent.clear()
+        return super().reset(seed=seed, options=options)
+
+    def observation(self, observation: Any) -> Any:
+        if self._stack == 1:
+            return observation
+        self._recent += [copy.deepcopy(observation)] * (1 if self._recent else self._stack)  # arrays may be reused
+        return _stacked(self.observation_space, self._recent)
+
+
+def _stacked(space: Space[Any], recent: Sequence[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _stacked(part, [one[key] for one in recent]) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stacked(part, [one[index] for one in recent]) for index, part in enumerate(space))
+    return np.stack(recent) if isinstance(space, Image) else recent[-1]
+
+
+class Pixels(gymnasium.ObservationWrapper):
+    """Observes what the environment renders, as a square."""
+
+    def __init__(self, env: gymnasium.Env, size: int) -> None:
+        super().__init__(env)
+        self.observation_space, self._size = spaces.Box(0, 255, (size, size, 3), np.uint8), size
+
+    def observation(self, observation: Any) -> np.ndarray:
+        from PIL import Image as Picture  # most runs need not wait for it
+
+        picture = Picture.fromarray(rendered(self.env))
+        return np.asarray(picture.resize((self._size, self._size), Picture.Resampling.BOX))
+
+
+def drawing_problem(env: gymnasium.Env, mujoco_problem: str | None) -> str | None:
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        return "'rgb_array' is not among its metadata['render_modes']. Give the environment that mode."
+    modules = [type(value).__module__ for value in vars(env.unwrapped).values()]
+    return mujoco_problem if any(module.startswith(("mujoco", "dm_control")) for module in modules) else None
+
+
+def rendered(env: gymnasium.Env) -> np.ndarray:
+    try:
+        frame = np.asarray(env.render())
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise missing_extra("Drawing this environment", "video") from error
+    if frame.dtype.kind == "f" and frame.size and 0 <= frame.min() <= frame.max() <= 1:
+        frame = (frame * 255).round().astype(np.uint8)
+    if frame.ndim != 3 or frame.shape[2] != 3 or frame.dtype != np.uint8:
+        raise BadInput(
+            f"The environment's render() gave {frame.dtype} of shape {frame.shape}. "
+            "It must give uint8 of shape (height, width, 3)."
+        )
+    return frame

@@ -1,0 +1,79 @@
+"""Discrete outputs under an action mask, and in several branches."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.envs.spaces import Adapter
+from rl_runner.nn.mlp import infer, shortcut_for
+
+# Finite, so that a chance of 0 times its logarithm is 0, and a state without a legal action has a value.
+FORBIDDEN = -1e20
+
+
+class Masked(nn.Module):
+    """A network with an output for each choice, in which those that the observation's mask forbids are hugely low."""
+
+    def __init__(self, unmasked: nn.Module, adapter: Adapter) -> None:
+        super().__init__()
+        assert adapter.mask is not None
+        self.unmasked, self._columns = unmasked, adapter.mask.offset + adapter.actions.mask_entries
+        self.columns = nn.Buffer(torch.tensor(self._columns.ravel()), persistent=False)
+
+    def mask(self, outputs: Tensor, obs: Tensor) -> Tensor:
+        allowed = obs.index_select(1, self.columns).unflatten(1, self._columns.shape).amin(2)
+        return outputs.masked_fill(allowed == 0, FORBIDDEN)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.mask(self.unmasked(obs), obs)
+
+    @shortcut_for(forward)
+    def infer(self, obs: np.ndarray) -> np.ndarray:
+        return np.where(obs[self._columns].all(1), infer(self.unmasked, obs), FORBIDDEN)
+
+
+class Branches(nn.Module):
+    """Reads a row of outputs as one set of choices for each branch. Most tasks have a single branch."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__()
+        sizes = torch.tensor(adapter.actions.branches)
+        places = torch.arange(int(sizes.max()))
+        self.count, starts = len(sizes), sizes.cumsum(0) - sizes
+        self.starts = nn.Buffer(starts, persistent=False)
+        self.padding = nn.Buffer(places >= sizes[:, None], persistent=False)
+        self.columns = nn.Buffer(
+            (starts[:, None] + places).clamp(max=adapter.action_dim - 1).view(-1), persistent=False
+        )
+
+    def split(self, outputs: Tensor) -> Tensor:
+        """(rows, branches, choices), where a shorter branch is filled with forbidden ones."""
+        if self.count == 1:
+            return outputs[:, None]
+        return outputs.index_select(1, self.columns).unflatten(1, (self.count, -1)).masked_fill(self.padding, FORBIDDEN)
+
+    def best(self, outputs: Tensor) -> Tensor:
+        """The column of each branch's largest."""
+        return outputs.argmax(1, keepdim=True) if self.count == 1 else self.split(outputs).argmax(2) + self.starts
+
+    def taken(self, by_branch: Tensor, action: Tensor) -> Tensor:
+        """Of what `split` shaped, each branch's entry for this action."""
+        return by_branch.gather(2, (action - self.starts)[:, :, None])[:, :, 0]
+
+
+class BestOfEachBranch(nn.Module):
+    def __init__(self, q: nn.Module, adapter: Adapter) -> None:
+        super().__init__()
+        self.q, self.branches = q, Branches(adapter)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.branches.best(self.q(obs))
+
+
+class Streams(nn.ModuleList):
+    """Networks on one input, with their outputs side by side."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([stream(x) for stream in self], 1)

@@ -1,0 +1,76 @@
+"""Convolutions over the images in an observation, in front of any network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.envs.spaces import Leaf
+from rl_runner.nn.mlp import infer, shortcut_for, through_torch
+
+
+class WidthWithImages(int):
+    """A number of input columns that remembers, through sums, where an observation with images begins in it."""
+
+    start = 0
+
+    def _wider(self, by: Any, ahead: bool) -> Any:
+        if not isinstance(by, int):
+            return NotImplemented
+        wider = WidthWithImages(int(self) + int(by))
+        wider.start = self.start + ahead * int(by)
+        return wider
+
+    def __add__(self, other: Any) -> Any:
+        return self._wider(other, ahead=False)
+
+    def __radd__(self, other: Any) -> Any:
+        return self._wider(other, ahead=True)
+
+
+class Convolutions(nn.Module):
+    """(rows, channels, height, width) to (rows, features). A layer is channels, kernel and stride, then a ReLU."""
+
+    def __init__(self, channels: int, layers: Sequence[Sequence[int]], padding: int = 0) -> None:
+        super().__init__()
+        below = [channels, *(layer[0] for layer in layers)]
+        self.layers = nn.ModuleList(nn.Conv2d(n, *layer, padding) for n, layer in zip(below, layers, strict=False))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = layer(x).relu_()
+        return x.flatten(1)
+
+
+class Encoder(nn.Module):
+    """Replaces each image's columns, which lie together from `start` on, with its features."""
+
+    def __init__(self, images: Sequence[Leaf], encoders: Sequence[nn.Module], start: int, inputs: int) -> None:
+        super().__init__()
+        self.encoders, self._shapes = nn.ModuleList(encoders), [leaf.planes for leaf in images]
+        sizes = [leaf.size for leaf in images]
+        self._sizes = [start, *sizes, inputs - start - sum(sizes)]
+
+    def forward(self, x: Tensor) -> Tensor:
+        before, *images, after = x.split_with_sizes(self._sizes, 1)
+        parts = zip(self.encoders, images, self._shapes, strict=True)
+        features = [encoder(image.unflatten(1, shape)) for encoder, image, shape in parts]
+        columns = [part for part in (before, *features, after) if part.shape[1]]
+        return columns[0] if len(columns) == 1 else torch.cat(columns, 1)
+
+
+class Encoded(nn.Module):
+    def __init__(self, encoder: nn.Module, body: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.body = encoder, body
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.body(self.encoder(x))
+
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        return infer(self.body, through_torch(self.encoder, x))

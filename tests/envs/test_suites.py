@@ -1,0 +1,121 @@
+"""The suites by their plain ids, with their published settings."""
+
+from importlib.util import find_spec
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from parts import compose, drive, fingerprint
+from support import rlrun
+
+import rl_runner
+from rl_runner.config import env_ids
+from rl_runner.config.tree import flatten
+from rl_runner.envs.make import make_env
+from rl_runner.envs.suites import LOST_LIFE
+
+SMALL = ["algo.warmup_steps=30", "algo.batch_size=4", "algo.hidden=[8]", "total_steps=40", "eval.episodes=0"]
+
+
+def env_of(*overrides):
+    return make_env(compose("algo=dqn", *overrides)["env"], training=True)
+
+
+def test_atari_gives_gymnasiums_own_frames():
+    pytest.importorskip("ale_py")
+    ours = env_of("env=ALE/Breakout-v5")
+    theirs = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("ALE/Breakout-v5", frameskip=1), noop_max=0)
+    theirs = gymnasium.wrappers.FrameStackObservation(theirs, 4)
+    assert (ours.reset(seed=1)[0] == theirs.reset(seed=1)[0]).all()
+    for action in np.random.default_rng(0).integers(4, size=100):
+        (mine, reward, *_, info), (other, their_reward, *_) = ours.step(action), theirs.step(action)
+        assert ((mine == other).all(), reward, info[LOST_LIFE]) == (True, their_reward, False)
+
+
+def test_a_lost_life_stops_bootstrapping_but_not_the_game_and_only_learning_sees_clipped_rewards():
+    pytest.importorskip("ale_py")
+    agent = drive(["algo=der", "env=ALE/SpaceInvaders-v5", "buffer.n_step=1", "buffer.capacity=2000"], 0)
+    assert agent._task.env.unwrapped.ale.getFloat("repeat_action_probability") == 0
+    while not (episode := agent.step()):
+        pass
+    table, layout = agent.buffer._table, agent.buffer._layout
+    assert 3 <= table[:, layout.terminated].sum() <= 4  # a last life may be counted before the game ends
+    assert episode["episode_return"] == table[:, layout.reward].sum() > 10
+    agent.buffer.choose = lambda rows: torch.from_numpy(table[:, layout.reward].argsort()[-rows:].copy())
+    agent.buffer.priorities = None
+    assert agent.learner.next_batch().reward.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "settings"),
+    [
+        (
+            "algo=dqn env=ALE/Pong-v5",
+            {"env.atari": "sticky", "algo.lr": 6.25e-5, "algo.learning_starts": 20_000, "algo.double": False},
+        ),
+        ("algo=qr_dqn env=ALE/Pong-v5", {"algo.lr": 5e-5, "algo.target_every": 2500, "eval.epsilon": 0.001}),
+        ("algo=c51 env=PongNoFrameskip-v4", {"algo.lr": 2.5e-4, "algo.exploration.decay_steps": 1_000_000}),
+        ("algo=rainbow env=ALE/Pong-v5 env.atari=100k", {"total_steps": 100_000, "eval.episodes": 100}),
+        ("algo=der env=ALE/Pong-v5", {"env.atari": "100k", "buffer.n_step": 20, "algo.updates_per_step": 1}),
+        ("algo=dqn env=MinAtar/Breakout-v0", {"algo.optimizer": "centered_rmsprop", "buffer.capacity": 100_000}),
+        ("algo=rainbow env=MinAtar/Breakout-v0", {"algo.value_range": [-100, 100], "network.padding": 1}),
+    ],
+)
+def test_tuned_settings_are_the_published_ones(command, settings):
+    pytest.importorskip("minatar" if "MinAtar" in command else "ale_py")
+    assert flatten(compose(*command.split())).items() >= settings.items()
+
+
+@pytest.mark.parametrize(
+    ("package", "command"),
+    [
+        ("ale_py", "algo=dqn env=ALE/Pong-v5 network=data_efficient"),
+        ("minatar", "algo=dqn env=MinAtar/Breakout-v1"),
+        ("minigrid", "algo=dqn env=MiniGrid-DoorKey-5x5-v0"),
+    ],
+)
+def test_a_suite_resumes_exactly(here, stop_at, package, command):
+    pytest.importorskip(package)
+    overrides = [*command.split(), *SMALL, "eval.episodes=1", "eval.max_steps=10"]
+    stop_at(overrides, lambda loop: loop.step == 35)
+    assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
+
+
+def test_minatar_forgets_the_last_episodes_action():
+    pytest.importorskip("minatar")
+    env = env_of("env=MinAtar/Breakout-v0")
+    env.reset(seed=0), env.step(3), env.step(3), env.reset(seed=0)
+    assert env.unwrapped.game.last_action == 0
+
+
+def test_minigrids_codes_get_a_plane_each():
+    pytest.importorskip("minigrid")
+    env = env_of("env=MiniGrid-DoorKey-5x5-v0")
+    planes, codes = env.reset(seed=0)[0]["image"], env.unwrapped.gen_obs()["image"]
+    assert (np.stack([part.argmax(2) for part in np.split(planes, [11, 17], 2)], 2) == codes).all()
+    assert (planes.sum(2) == 3).all()
+
+
+@pytest.mark.parametrize(
+    ("package", "command"),
+    [
+        ("highway_env", "algo=dqn env=highway-fast-v0 algo.warmup_steps=3 total_steps=5"),
+        ("shimmy", "algo=drq_v2 env=dm_control/cartpole-swingup-v0 env.pixels=true env.pixel_size=16 total_steps=32"),
+    ],
+)
+def test_the_command_as_typed(here, package, command):
+    if not find_spec(package):
+        pytest.skip(f"{package} is not installed")
+    rlrun(*SMALL, *command.split(), cwd=here)
+    assert rl_runner.load_policy(here / "outputs").step == int(command.rpartition("total_steps=")[2])
+
+
+def test_a_missing_package_names_its_extra(monkeypatch):
+    monkeypatch.setitem(env_ids._SUITES, "nowhere/", ("not_installed", "atari"))
+    with pytest.raises(rl_runner.BadInput, match=r'"\.\[atari\]"'):
+        compose("env=Nowhere/Pong-v5")
+
+
+def test_a_function_makes_the_environment():
+    assert env_of("env=pixel_toys:make_spot", "env.kwargs.size=9").observation_space.shape == (9, 9, 3)
