@@ -30,7 +30,7 @@ OBSERVATIONS = spaces.Box(-np.inf, np.inf, (11,), np.float64)
 ACTIONS = spaces.Box(-1, 1, (3,), np.float32)
 
 
-def write_files(folder: Path, episodes: int, length: int, dtype: str) -> Iterator[tuple[str, Path, int]]:
+def write_files(folder: Path, episodes: int, length: int, dtype: str, only: str) -> Iterator[tuple[str, Path, int]]:
     """Each layout's name, its file, and the bytes of its arrays."""
     random = np.random.default_rng(0)
     obs = random.normal(size=(episodes, length + 1, 11)).astype(dtype)
@@ -54,13 +54,15 @@ def write_files(folder: Path, episodes: int, length: int, dtype: str) -> Iterato
     }
     path = folder / "demos.npz"
     for name, arrays in layouts.items():
+        if only not in name:
+            continue
         if "npz" in name:
             np.savez(path, **arrays)
         else:
             with h5py.File(path, "w") as file:
                 file.update(arrays)
         yield name, path, sum(array.nbytes for array in arrays.values())
-    if find_spec("minari"):
+    if only in "Minari" and find_spec("minari"):
         size = obs.nbytes + actions.nbytes + rewards.nbytes + 2 * last.nbytes
         yield "Minari", write_minari(folder, obs, actions, rewards), size
 
@@ -103,10 +105,13 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=1000)
     parser.add_argument("--length", type=int, default=1000)
     parser.add_argument("--dtype", choices=("float32", "float64"), default="float32")
+    parser.add_argument("--only", default="", help="part of a layout's name")
     options = parser.parse_args()
     print(f"{options.episodes * options.length:,} transitions, each layout loaded once in a new process")
     with tempfile.TemporaryDirectory() as folder, get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for name, path, size in write_files(Path(folder), options.episodes, options.length, options.dtype):
+        for name, path, size in write_files(
+            Path(folder), options.episodes, options.length, options.dtype, options.only
+        ):
             seconds, peak = pool.apply(measure, (path, options.episodes, options.length))
             print(f"{name:<24}{seconds:5.1f} s {size / 1e6:5.0f} MB, peak {peak / size:.2f} times that", flush=True)
 

@@ -105,12 +105,12 @@ def open_hdf5(path: Path) -> h5py.File:
     return file
 
 
-def read_hdf5(file: h5py.File, name: str) -> np.ndarray:
-    """`file[name][...]`, several times as fast for a small array of numbers."""
-    stored = h5py.h5d.open(file.id, name.encode())
-    if stored.dtype.kind not in "biuf":
-        return np.asarray(file[name][...])
-    rows = np.empty(stored.shape, stored.dtype)
+def read_hdf5(group: h5py.Group, name: str) -> np.ndarray:
+    """`group[name][...]`, several times as fast for a small array of numbers."""
+    stored = h5py.h5d.open(group.id, name.encode())
+    if (dtype := stored.dtype).kind not in "biuf":
+        return np.asarray(group[name][...])
+    rows = np.empty(stored.shape, dtype)
     stored.read(h5py.h5s.ALL, h5py.h5s.ALL, rows)
     return rows
 

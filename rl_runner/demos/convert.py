@@ -86,7 +86,7 @@ def inner_actions(
             )
         excess = np.abs(rows - bounded)
         # A bound written in float64 may lie a rounding error outside the same bound in float32.
-        outside += np.count_nonzero((excess > 1e-6 * (high - low)).any(axis=1))
+        outside += int((excess > 1e-6 * (high - low)).any(axis=1).sum())
         furthest = max(furthest, (excess.max(), rows.flat[excess.argmax()]))
         inner[block] = adapter.inner_actions(bounded)
     if adapter.discrete and (stored.ndim > 1 or stored.dtype.kind == "f"):

@@ -122,15 +122,16 @@ def _episodes(dataset: Any, folder: Path, indices: range) -> Iterator[Parts]:
     with open_hdf5(folder / _HDF5) as file:
         names = {path: _as_stored(file["episode_0"], path) for path in first}
         for index in indices:
-            yield {path: read_hdf5(file, f"episode_{index}/{name}") for path, name in names.items()}
+            episode = file[f"episode_{index}"]
+            yield {path: read_hdf5(episode, name) for path, name in names.items()}
 
 
 def _as_stored(episode: h5py.Group, path: str) -> str:
     """A tuple's members are called _index_0, _index_1 and so on."""
-    name = "."
+    name = ""
     for key in path.split("/"):
-        name += f"/{key}" if f"{name}/{key}" in episode else f"/_index_{key}"
-    return name
+        name += f"/{key}" if f".{name}/{key}" in episode else f"/_index_{key}"
+    return name[1:]
 
 
 def _import(module: str) -> ModuleType:

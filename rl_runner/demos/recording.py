@@ -50,16 +50,18 @@ class Stack:
 
     def __init__(self) -> None:
         self._bytes, self._rows = bytearray(), 0
-        self._like: np.ndarray | None = None
+        self._like: np.ndarray | None = None  # no rows, but their shape and a type that holds them all
 
     def add(self, rows: np.ndarray) -> None:
-        if rows.dtype.kind not in "biuf":
-            raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
-        like = rows[:0].copy() if self._like is None else np.concatenate([self._like, rows[:0]])
-        if self._like is not None and like.dtype != self._like.dtype:
-            self._bytes = bytearray(self.array().astype(like.dtype))
-        self._bytes += rows.astype(like.dtype, copy=False).tobytes()
-        self._like, self._rows = like, self._rows + len(rows)
+        if self._like is None or (rows.dtype, rows.shape[1:]) != (self._like.dtype, self._like.shape[1:]):
+            if rows.dtype.kind not in "biuf":
+                raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
+            like = rows[:0].copy() if self._like is None else np.concatenate([self._like, rows[:0]])
+            if self._like is not None and like.dtype != self._like.dtype:
+                self._bytes = bytearray(self.array().astype(like.dtype))
+            self._like, rows = like, rows.astype(like.dtype)
+        self._bytes += rows.tobytes()
+        self._rows += len(rows)
 
     def array(self) -> np.ndarray:
         assert self._like is not None
