@@ -7,9 +7,12 @@ import io
 import math
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rl_runner.arguments import Parser, positive_number, whole_number
+from rl_runner.errors import BadInput
 
 
 def _path(text: str) -> Path:
@@ -26,27 +29,57 @@ def _finite_number(text: str) -> float:
     return value
 
 
+def _columns(text: str) -> dict[str, str]:
+    pairs = [[word.strip() for word in pair.split("=", 1)] for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise argparse.ArgumentTypeError(f"expected ours=theirs, such as step=Step,return_mean=Value, got '{text}'")
+    return dict(pairs)
+
+
+class _Baselines(argparse.Action):
+    """Gathers each --baseline with the flags that follow it."""
+
+    def __call__(self, parser: argparse.ArgumentParser, given: Any, value: Any, flag: str | None = None) -> None:
+        if self.dest == "baseline":
+            given.baseline = [*given.baseline, {"path": value}]
+        elif not given.baseline:
+            parser.error(f"{flag} describes the --baseline before it, and there is none")
+        else:
+            given.baseline[-1][self.dest.removeprefix("baseline_")] = value
+
+
 def _parser() -> Parser:
     parser = Parser("report", __doc__)
     add = parser.add_argument
     add("folders", nargs="*", type=_path, metavar="DIR", help="results folders (default: outputs)")
     add("--out", type=_path, default="report", metavar="FOLDER", help="where to write (default: report)")
+    add("--style", type=_path, metavar="FILE", help="a YAML file of labels, order, colours, size and kind of band")
 
     add = parser.add_argument_group("what to include (each may be repeated)").add_argument
     add("--env", action="append", default=[], metavar="PATTERN", help="only these tasks; * is a wildcard")
     add("--experiment", action="append", default=[], metavar="PATTERN", help="only these experiments")
+
+    add = parser.add_argument_group(
+        "other people's results (the last three describe the --baseline before them)"
+    ).add_argument
     add(
         "--baseline",
-        action="append",
+        action=_Baselines,
         default=[],
         type=_path,
         metavar="PATH",
-        help="others' results: a CSV of experiment, env, seed, step, return_mean, or a results folder",
+        help="a CSV of experiment, env, seed, step, return_mean; Stable-Baselines3's monitor.csv or evaluations.npz; "
+        "a folder of those or of rlrun's results; or a pattern in quotes. May be repeated",
     )
+    add("--baseline-name", action=_Baselines, metavar="NAME", help="what to call it; its files are then seeds")
+    add("--baseline-env", action=_Baselines, metavar="ID", help="the task that it is on")
+    add("--baseline-columns", action=_Baselines, type=_columns, metavar="MAP", help="as in step=Step,return_mean=Value")
 
     scores = parser.add_argument_group("scores")
     add = scores.add_argument
-    add("--metric", choices=("return", "success"), default="return", help="default: return")
+    add("--metric", default="return", metavar="NAME", help="return (default), success, or any name that was logged")
+    add("--window", type=positive_number, metavar="N", help="steps to average a training metric over (eval.every)")
+    add("--normalize", metavar="REFERENCES", help="atari, d4rl, or a CSV of env, random, expert")
     add("--step", type=whole_number, metavar="N", help="score at step N (default: the last common step)")
     add("--reach", type=_finite_number, metavar="SCORE", help="add the steps and time taken to reach SCORE")
     add = scores.add_mutually_exclusive_group().add_argument
@@ -64,21 +97,32 @@ def run(args: list[str]) -> int:
 
     # Imported late, so that --help and a mistyped flag answer at once.
     from rl_runner.report.grouping import group_runs, select
-    from rl_runner.report.sources import holds_results, read_sources
+    from rl_runner.report.scores import Scoring
+    from rl_runner.runs.evaluations import EVAL_COLUMNS
+    from rl_runner.runs.foreign import Baseline
+    from rl_runner.runs.sources import holds_results, read_sources
 
+    scoring = Scoring(given.metric, given.step, given.last or 1, given.best)
+    if given.window and scoring.column in EVAL_COLUMNS:
+        raise BadInput("--window averages a training metric, such as --metric episode_return. Here, use --smooth.")
     folders = given.folders or [Path("outputs")]
     if given.baseline and not given.folders and not holds_results(folders[0]):
         folders = []
-    runs, notes = read_sources(folders, given.baseline)
-    all_series = select(group_runs(runs), given.env, given.experiment)
+    runs, notes = read_sources(folders, [Baseline(**one) for one in given.baseline], scoring.column, given.window or 0)
+    everything = group_runs(runs)
+    all_series = select(everything, given.env, given.experiment)
 
     from rl_runner.report.build import Options, analyse, render
     from rl_runner.report.formats import print_report
     from rl_runner.report.output import write_files
-    from rl_runner.report.scores import Scoring
+    from rl_runner.report.references import normalise
+    from rl_runner.report.style import Style, read_style, restyled
 
-    scoring = Scoring(given.metric, given.step, given.last or 1, given.best)
-    report = analyse(all_series, notes, Options(scoring, given.reach, given.x == "time", given.smooth))
+    if given.normalize:
+        scoring = replace(scoring, scale=normalise(all_series, given.normalize, scoring.column))
+    style = read_style(given.style, everything) if given.style else Style()
+    options = Options(scoring, given.reach, given.x == "time", given.smooth, style)
+    report = analyse(restyled(all_series, style), notes, options)
     write_files(given.out, render(report, shlex.join(["rlrun", "report", *args])))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack a name's characters

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rl_runner.config.tree import lookup
-from rl_runner.report.labels import frozen, varying_keys
-from rl_runner.report.model import Run, Series
+from rl_runner.demos.recording import counted
+from rl_runner.report.labels import frozen, split, varying_keys
+from rl_runner.report.model import Series
 from rl_runner.report.scores import Result, Scoring, common_step, is_near
+from rl_runner.runs.model import Run
 
 
 def _seeds(runs: Iterable[Run]) -> str:
@@ -19,10 +21,8 @@ def _seeds(runs: Iterable[Run]) -> str:
 
 def _grouped(facts: Iterable[tuple[Run, str]]) -> list[str]:
     """One phrase for all the seeds of which the same is true."""
-    runs_of: dict[str, list[Run]] = {}
-    for run, fact in facts:
-        runs_of.setdefault(fact, []).append(run)
-    return [f"{_seeds(runs)} {fact}" for fact, runs in runs_of.items() if fact]
+    alike = split((pair for pair in facts if pair[1]), lambda pair: pair[1])
+    return [f"{_seeds(run for run, _ in pairs)} {pairs[0][1]}" for pairs in alike]
 
 
 def run_caveats(series: Series) -> Iterator[str]:
@@ -33,6 +33,7 @@ def run_caveats(series: Series) -> Iterator[str]:
     for run in series.runs:
         if run.config and run.path.name != f"seed_{run.seed}":
             yield f"{series.title}: {run.path} counts as seed {run.seed}, which its config gives."
+    yield from (f"{series.title}: {phrase}." for phrase in _provenance(series.runs))
     unread = ((run, f"never read {key}, so setting it had no effect") for run in series.runs for key in _unread(run))
     warned = ((run, f"warned: {text}") for run in series.runs for text in run.record.get("warnings") or ())
     yield from (f"{series.title}: {phrase.rstrip('.')}." for phrase in _grouped([*unread, *warned]))
@@ -56,7 +57,10 @@ def panel_caveats(results: list[Result], scoring: Scoring) -> Iterator[str]:
         yield f"{results[0].series.panel}: compared at step {step:,} because lengths differ ({lengths})."
     for result in results:
         series = result.series
-        phrases = [*_raggedness(result, scoring), *_provenance(series.runs)]
+        phrases = list(_raggedness(result, scoring))
+        if series.offline_steps:
+            which = "all its" if series.offline_steps == np.inf else f"its first {series.offline_steps:,.0f}"
+            phrases.append(f"{which} steps are offline updates, not environment steps")
         if series.env != series.panel:
             phrases.append(f"shown beside {series.panel}, but scores may differ between versions of a task")
         yield from (f"{series.title}: {phrase}." for phrase in phrases)
@@ -66,13 +70,13 @@ def panel_caveats(results: list[Result], scoring: Scoring) -> Iterator[str]:
 def _raggedness(result: Result, scoring: Scoring) -> Iterator[str]:
     runs = result.series.runs
     yield from _grouped((run, _fate(run, result, scoring)) for run in runs)
-    finished = [run for run in result.scores if run.status == "finished"]
+    finished = [run for run in result.scores if run.status == "finished" and not run.stopped]
     if finished and not is_near(min(r.last_step for r in finished), max(r.last_step for r in finished)):
         yield "seeds differ in length: " + "; ".join(_grouped((r, f"to {r.last_step:,}") for r in finished))
     yield from _grouped(
         (run, f"not evaluated at step {result.target:,}, so scored at step {step:,}")
         for run, step in zip(result.scores, result.scored_steps, strict=True)
-        if not is_near(step, result.target)
+        if not is_near(step, result.target) and not run.stopped
     )
     # A run's final evaluation may be off the schedule.
     grids = [run.steps[:-1] for run in result.scores]
@@ -81,7 +85,9 @@ def _raggedness(result: Result, scoring: Scoring) -> Iterator[str]:
         yield "seeds were evaluated at different steps, so the curve interpolates between evaluations"
     counts = {run: int((run.steps <= result.target).sum()) for run in result.scores}
     yield from _grouped(
-        (run, f"averaged over only {count} evaluation(s)") for run, count in counts.items() if count < scoring.last
+        (run, f"averaged over only {counted(count, 'evaluation')}")
+        for run, count in counts.items()
+        if count < scoring.last
     )
 
 
@@ -90,6 +96,10 @@ def _fate(run: Run, result: Result, scoring: Scoring) -> str:
     state = {"pending": "not started", "running": "still running"}.get(run.status, run.status)
     if run.status == "failed" and (error := str(run.record.get("error") or "").strip()):
         state += f" ({error.splitlines()[-1][:200]})"
+    if run.stopped:
+        state = f"stopped early ({run.stopped.rstrip('.')})"
+        if run in result.scores:
+            return f"{state} at step {run.last_step:,}; its last evaluation stands for later steps"
     if run in result.scores:
         return "" if run.status == "finished" else f"{state}, last evaluated at {run.last_step:,}; counted"
     if not len(run.steps):
@@ -102,10 +112,7 @@ def _fate(run: Run, result: Result, scoring: Scoring) -> str:
 def _provenance(runs: list[Run]) -> Iterator[str]:
     hashed = [run for run in runs if run.record.get("code")]
     if parts := varying_keys([run.record["code"] for run in hashed]):
-        alike: dict[object, list[Run]] = {}
-        for run in hashed:
-            alike.setdefault(frozen(run.record["code"]), []).append(run)
-        sides = " against ".join(map(_seeds, alike.values()))
+        sides = " against ".join(map(_seeds, split(hashed, lambda run: frozen(run.record["code"]))))
         yield f"seeds made by different code are averaged ({', '.join(parts)}: {sides})"
     yield from _grouped((run, "resumed under changed code") for run in runs if run.record.get("earlier_code"))
     yield from _grouped((run, "resumed, but not exactly") for run in runs if run.record.get("exact") is False)

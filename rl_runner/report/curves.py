@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from rl_runner.report.model import Array, Series
+from rl_runner.report.model import Series
 from rl_runner.report.scores import is_near, pace_setters
+from rl_runner.runs.model import Array
 
 
 @dataclass
@@ -16,9 +17,9 @@ class Curve:
     """The mean has the same seeds from end to end, so that it cannot jump where one of them stops."""
 
     x: Array
-    mean: Array
-    std: Array | None
+    values: Array  # a row for each seed
     strays: list[tuple[Array, Array]]  # seeds that stop short of the mean, and the tails of longer ones
+    stops: list[tuple[float, float]]  # where seeds stopped early; their last values go on counting
 
     @property
     def end(self) -> float:
@@ -37,23 +38,23 @@ def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> C
     setters = pace_setters(list(lines))
     # A seed whose numbers stop before its evaluations do has diverged; it is drawn alone.
     end = min(min(run.last_step for run in setters), max(lines[run][0][-1] for run in setters))
-    full = [line for line in lines.values() if is_near(line[0][-1], end)]
+    whole = {run: is_near(run.horizon if run.stopped else line[0][-1], end) for run, line in lines.items()}
+    full = [line for run, line in lines.items() if whole[run]]
     grid = np.unique(np.concatenate([steps for steps, _, _ in full]))
     start = max(steps[0] for steps, _, _ in full)
     grid = grid[(grid >= min(start, end)) & (grid <= end)]
     if not len(grid):
         return None
-    values = np.array([np.interp(grid, steps, y) for steps, _, y in full])
     strays = []
-    for steps, x, y in lines.values():
-        if not is_near(steps[-1], end):
+    for run, (steps, x, y) in lines.items():
+        if not whole[run]:
             strays.append((x, y))
         elif not is_near(end, steps[-1]):
             first = max(0, int(np.searchsorted(steps, end, side="right")) - 1)
             strays.append((x[first:], y[first:]))
     return Curve(
-        np.mean([np.interp(grid, steps, x) for steps, x, _ in full], axis=0),
-        values.mean(axis=0),
-        values.std(axis=0, ddof=1) if len(full) > 1 else None,
+        grid if x_column == "step" else np.mean([np.interp(grid, steps, x) for steps, x, _ in full], axis=0),
+        np.array([np.interp(grid, steps, y) for steps, _, y in full]),
         strays,
+        [(x[-1], y[-1]) for run, (_, x, y) in lines.items() if run.stopped],
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from rl_runner.config.identity import experiment_settings, same_value
 from rl_runner.config.tree import Config, lookup, show
 from rl_runner.registry import SUPPORTING_KINDS
-from rl_runner.report.labels import describe, follows, printable, short_key, varying_keys
+from rl_runner.report.labels import describe, follows, printable, short_key, split, varying_keys
 from rl_runner.report.model import Series, by_panel
 from rl_runner.report.tables import Table
 
@@ -37,7 +37,7 @@ def find_differences(all_series: list[Series]) -> list[Difference]:
 
 
 def _label_shows(series: Series, key: str, settings: Config) -> bool:
-    label = f" {series.experiment} "
+    label = f" {series.own_label or series.experiment} "
     if key == "algo.name":
         return bool(re.search(rf"(?<!\w){re.escape(settings[key])}(?!\w)", label, re.IGNORECASE))
     return " demos=" in label if key == "demos.sha256" else f" {describe({key: settings[key]})} " in label
@@ -64,18 +64,17 @@ def _value(series: Series, key: str, settings: Config) -> str:
     return printable(show(settings[key]))
 
 
+def _told(difference: Difference) -> str:
+    sides = split(difference.values, difference.values.get)
+    told = (f"{difference.values[side[0]]} ({', '.join(series.experiment for series in side)})" for side in sides)
+    return f"{short_key(difference.key)} {' against '.join(told)}"
+
+
 def difference_notes(differences: list[Difference]) -> list[str]:
     """A note for each task, or one for all the tasks of which the same is true."""
-    phrases: dict[str, list[str]] = {}
-    for difference in differences:
-        sides: dict[str, list[str]] = {}
-        for series, value in difference.values.items():
-            sides.setdefault(value, []).append(series.experiment)
-        told = " against ".join(f"{value} ({', '.join(labels)})" for value, labels in sides.items())
-        phrases.setdefault(difference.panel, []).append(f"{short_key(difference.key)} {told}")
     tasks: dict[str, list[str]] = {}
-    for task, listed in phrases.items():
-        tasks.setdefault("; ".join(listed), []).append(task)
+    for same_task in split(differences, lambda difference: difference.panel):
+        tasks.setdefault("; ".join(map(_told, same_task)), []).append(same_task[0].panel)
     opening = "the experiments differ in settings that their labels do not show"
     return [printable(f"{', '.join(names)}: {opening}: {text}.") for text, names in tasks.items()]
 
@@ -85,9 +84,8 @@ def footnote(differences: list[Difference]) -> str:
     keys = list(dict.fromkeys(short_key(difference.key) for difference in differences))
     keys.sort(key=lambda key: "." in key)  # the parts and the algorithm's options first
     named, more = ", ".join(keys[:_MOST_IN_A_FOOTNOTE]), len(keys[_MOST_IN_A_FOOTNOTE:])
-    return printable(f"Beyond their labels, experiments differ in {named}{f' and {more} more' * bool(more)}.") * bool(
-        keys
-    )
+    text = f"Beyond their labels, experiments differ in {named}{f' and {more} more' * bool(more)}."
+    return printable(text) if keys else ""
 
 
 def mark(table: Table, differences: list[Difference]) -> Table:
@@ -106,8 +104,3 @@ def mark(table: Table, differences: list[Difference]) -> Table:
         columns=[*table.columns, "unlabelled_differences"],
         records=[(*row.values(), len(keys.get((row.get("env"), row["experiment"]), ()))) for row in rows],
     )
-
-
-def differences_table(differences: list[Difference]) -> Table:
-    records = [(s.env, s.experiment, d.key, value) for d in differences for s, value in d.values.items()]
-    return Table("differences", "", "", [], [], ["env", "experiment", "setting", "value"], list(records))

@@ -7,18 +7,24 @@ import math
 import textwrap
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
+from rich.cells import cell_len
 
+from rl_runner.errors import BadInput, suggest
 from rl_runner.report.grouping import natural
 from rl_runner.report.model import Series
+from rl_runner.report.style import Style
 
 Look = dict[str, Any]
 
@@ -29,8 +35,8 @@ _MARKERS = ("", "o", "s", "^", "D", "v", "P", "X", "*", "<", ">")
 _STYLE = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign
     "pdf.fonttype": 42,  # publishers reject Type 3 fonts
-    "font.size": 9,
-    "axes.titlesize": 10,
+    "axes.titlesize": "medium",
+    "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -38,7 +44,11 @@ _STYLE = {
     "grid.color": "#e8e8e8",
     "lines.markersize": 4,
 }
-_CHARACTER_INCHES, _LINE_INCHES = 0.078, 0.2
+_CHARACTER_EMS = 0.58
+_TROUBLES = {
+    "missing from": "No installed font has some characters of the names, which the figures show as boxes.",
+    "collapsed to zero": "A figure is too small for its text. Raise the style's size, or lower its font_size.",
+}
 
 
 @dataclass
@@ -50,103 +60,97 @@ class Picture:
 
 
 @contextmanager
-def report_style(notes: list[str]) -> Iterator[None]:
-    """The same look whatever the user's matplotlibrc says."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(record=True) as caught:
+def report_style(notes: list[str], style: Style, text: str) -> Iterator[None]:
+    """The same look whatever the user's matplotlibrc says, in fonts that have the characters of `text`."""
+    chosen = {"font.size": style.font_size, "font.family": _fonts_for(text, style.font)}
+    with matplotlib.style.context(["default", _STYLE | chosen]), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield
-    if any("missing from" in str(warning.message) for warning in caught):
-        notes.append("The figures' font lacks some characters of the names, which appear there as boxes.")
+    notes += [note for sign, note in _TROUBLES.items() if any(sign in str(warning.message) for warning in caught)]
 
 
-def assign_looks(all_series: list[Series]) -> dict[str, Look]:
+def _fonts_for(text: str, wanted: str | None) -> list[str]:
+    """The system is searched, since Matplotlib's list may be older than a font."""
+    usual = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    lacking, families = {ord(char) for char in text if char.isprintable()} - usual.get_charmap().keys(), ["DejaVu Sans"]
+    files = font_manager.findSystemFonts() if lacking or wanted else []
+    for file in sorted(files, key=lambda file: (not file.endswith(".ttf"), "regular" not in file.lower(), file)):
+        with suppress(RuntimeError, OSError):  # a bitmap font, or a damaged one
+            font = FT2Font(file)
+            covered = {code for code in lacking if font.get_char_index(code)}
+            if covered or font.family_name == wanted:
+                font_manager.fontManager.addfont(file)
+                families, lacking = [*families, font.family_name], lacking - covered
+    if wanted and wanted not in (known := font_manager.get_font_names()):
+        raise BadInput(f"The style's font '{wanted}' is not installed.{suggest(wanted, known)}")
+    return [wanted, *families] if wanted else families
+
+
+def assign_looks(all_series: list[Series], style: Style) -> dict[str, Look]:
     """One look for each experiment. Those on the most tasks get the clearest colours, then markers help."""
-    looks = {}
+    looks, styled = {}, {series.experiment: series.look for series in all_series}
+    order = [look["label"] for look in style.experiments.values()]
     for baseline, colours in ((False, _COLOURS), (True, _BASELINE_COLOURS)):
         tasks = Counter(series.experiment for series in all_series if series.baseline == baseline)
-        for index, name in enumerate(sorted(tasks, key=lambda name: (-tasks[name], natural(name)))):
+        ranks = {name: ("color" in styled[name], -tasks[name], natural(name)) for name in tasks}
+        for index, name in enumerate(sorted(ranks, key=ranks.__getitem__)):
             looks[name] = {
                 "color": colours[index % len(colours)],
                 "marker": _MARKERS[index // len(colours) % len(_MARKERS)],
                 "linestyle": (0, (4, 1.5)) if baseline else "-",
                 "linewidth": 1.1 if baseline else 1.6,
                 "zorder": 1.9 if baseline else 2,
-            }
-    return looks
+            } | styled[name]
+    return dict(sorted(looks.items(), key=lambda item: [*order, item[0]].index(item[0])))
 
 
 def wrap(text: str, width: int) -> str:
     return textwrap.fill(text, width, break_on_hyphens=False)
 
 
-class _Legend:
-    """A legend whose size is known before it is drawn."""
-
-    def __init__(self, looks: dict[str, Look], width: float) -> None:
-        self.looks = looks
-        self.labels = [wrap(name, int((width - 0.8) / _CHARACTER_INCHES)) for name in looks]
-        longest = max((len(line) for label in self.labels for line in label.splitlines()), default=0)
-        self.columns = max(1, min(len(looks), int(width / (longest * _CHARACTER_INCHES + 0.55))))
-        lines = max((label.count("\n") + 1 for label in self.labels), default=0)
-        self.height = math.ceil(len(looks) / self.columns) * lines * _LINE_INCHES + 0.1
-
-    def draw(self, figure: Figure, centre: float, top: float) -> None:
-        drawn = figure.legend(
-            [Line2D([], [], **look) for look in self.looks.values()],
-            ["."] * len(self.labels),
-            loc="upper center",
-            bbox_to_anchor=(centre, top),
-            bbox_transform=figure.transFigure,
-            borderaxespad=0,
-            columnspacing=1.2,
-            handletextpad=0.5,
-            ncols=self.columns,
-            frameon=False,
-        )
-        # Set afterwards, since Matplotlib may skip a label that begins with an underscore.
-        for text, label in zip(drawn.get_texts(), self.labels, strict=True):
-            text.set_text(label)
+def _legend(owner: Figure | Axes, looks: dict[str, Look], inches: float, **place: Any) -> float:
+    """Draws it in as many columns as fit, and gives its height in inches."""
+    em = matplotlib.rcParams["font.size"] / 72
+    labels = [wrap(name, max(8, int((inches / em - 4) / _CHARACTER_EMS))) for name in looks]
+    widths = [cell_len(line) * _CHARACTER_EMS + 3.7 for label in labels for line in label.splitlines()]
+    columns = len(looks) if sum(widths) < inches / em else max(1, int(inches / em / max(widths)))
+    lines = [Line2D([], [], **look) for look in looks.values()]
+    drawn = owner.legend(lines, ["."] * len(labels), ncols=columns, columnspacing=1.2, handletextpad=0.5, **place)
+    # Set afterwards, since Matplotlib may skip a label that begins with an underscore.
+    for text, label in zip(drawn.get_texts(), labels, strict=True):
+        text.set_text(label)
+    return 1.6 * em * math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
 
 
 def panel_grid(
-    contents: list[dict[str, Look]], height: float = 3.1, left: float = 0.0, footnote: str = ""
+    contents: list[set[str]],
+    looks: dict[str, Look],
+    style: Style,
+    footnote: str = "",
+    cell: Sequence[float] = (4.2, 2.9),
 ) -> tuple[Figure, list[Axes]]:
-    """A panel for each set of experiments, with a legend each if they differ and one for all if not.
-
-    Laid out in inches, because Matplotlib's layout engines are slow for many panels.
-    """
+    """A panel for each set of experiments, with a legend each if they differ and there is room, or one for all."""
     count = len(contents)
-    columns = 2 if count == 4 else min(count, max(3, math.ceil(math.sqrt(count / 2))))
-    cell = 6.0 if count == 1 else 4.2
-    width = left + cell * columns
-    everything = {name: look for looks in contents for name, look in looks.items()}
-    shared = all(len(looks) == len(everything) for looks in contents) or max(map(len, contents)) > 12
-    legends = [_Legend(everything, width)] if shared else [_Legend(looks, cell - 0.3) for looks in contents]
-    row_heights = [
-        height + (0 if shared else max(legend.height for legend in legends[first : first + columns]))
-        for first in range(0, count, columns)
-    ]
-    footnote = wrap(footnote, int((width - 0.3) / 0.064))
-    bottom = 0.15 * len(footnote.splitlines()) + 0.08 * bool(footnote)
-    total = sum(row_heights) + (legends[0].height if shared else 0) + bottom
-    figure = Figure(figsize=(width, total))
-    if footnote:
-        figure.text(0.5, 0.06 / total, footnote, ha="center", va="bottom", fontsize=7.5, color="#555555")
-    all_axes = []
-    for index in range(count):
-        row, column = divmod(index, columns)
-        x, y = left + column * cell, total - sum(row_heights[:row]) - height
-        box = ((x + 0.8) / width, (y + 0.52) / total, (cell - 1.05) / width, (height - 1.02) / total)
-        all_axes.append(figure.add_axes(box))
-        if not shared:
-            legends[index].draw(figure, (x + cell / 2 + 0.15) / width, y / total)
-    if shared:
-        legends[0].draw(figure, 0.5, (bottom + legends[0].height) / total)
+    columns = min(count, style.columns or (2 if count == 4 else max(3, math.ceil(math.sqrt(count / 2)))))
+    rows, width = math.ceil(count / columns), style.size[0] if style.size else max(6, cell[0] * columns)
+    figure = Figure(layout="constrained")
+    all_axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    *own, everything = ({n: looks[n] for n in looks if n in names} for names in [*contents, set().union(*contents)])
+    if style.size or all(one == everything for one in own) or max(map(len, own)) > 12:
+        legends = _legend(figure, everything, width, loc="outside upper center")
+    else:
+        below: Look = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}
+        legends = rows * max(_legend(all_axes[i], one, cell[0] - 0.8, **below) for i, one in enumerate(own))
+    if footnote and style.footnote:
+        figure.supxlabel(wrap(footnote, int(130 * width / style.font_size)), fontsize="small", color="#555555")
+    figure.set_size_inches(*style.size or (width, rows * cell[1] + legends + 0.2))
     return figure, all_axes
 
 
 def save(figure: Figure, name: str, caption: str) -> Picture:
     png, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(png, format="png", dpi=min(150, 6000 / max(figure.get_size_inches())))
+    figure.set_dpi(min(150, 6000 / max(figure.get_size_inches())))
+    FigureCanvasAgg(figure).print_png(png)
+    figure.set_layout_engine("none")  # once is enough, and it is slow
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Picture(name, caption, png.getvalue(), pdf.getvalue())

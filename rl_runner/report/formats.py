@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -63,20 +59,6 @@ def print_report(tables: list[Table], notes: list[str]) -> None:
         console.print(Text(table.title, style="bold"), Text(table.caption, style="dim"), drawn, "", sep="\n")
     if notes:
         console.print(Text("Notes", style="bold"), *(Text(f"- {note}") for note in notes), "", sep="\n")
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return f"{value:z.12g}" if math.isfinite(value) else ""
-    # A spreadsheet would run a name that begins like a formula.
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
-
-
-def as_csv(table: Table) -> str:
-    text = io.StringIO()
-    rows = [table.columns, *([_csv_cell(value) for value in record] for record in table.records)]
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
 
 
 def _markdown(text: str) -> str:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
 
 from rl_runner.config.identity import experiment_settings, same_value
-from rl_runner.config.tree import Config, flatten, lookup, show
+from rl_runner.config.tree import Config, flatten, lookup
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput, suggest
 from rl_runner.report.labels import (
@@ -18,12 +17,14 @@ from rl_runner.report.labels import (
     describe,
     frozen,
     make_unique,
+    rounded,
+    split,
     telling_values,
     varying_keys,
 )
-from rl_runner.report.model import Run, Series, tuned_values
+from rl_runner.report.model import Series, tuned_values
+from rl_runner.runs.model import Run
 
-T = TypeVar("T")
 # Settings that come with the environment, and so do not stop an experiment from matching across tasks.
 _TASK_KEYS = ("env.", "eval.", "demos.sha256")
 
@@ -52,13 +53,6 @@ class _Seeds:
         return {key: value for key, value in values.items() if key not in old or not same_value(value, old[key])}
 
 
-def _split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
-
-
 def group_runs(runs: list[Run]) -> list[Series]:
     """Labelled series, task by task, with baselines after our own experiments."""
     task_of = _label_tasks(runs)
@@ -70,7 +64,7 @@ def group_runs(runs: list[Run]) -> list[Series]:
     for label, (_, members) in zip(make_unique(label for label, _ in experiments), experiments, strict=True):
         for member in members:
             task = task_of[member[0]]
-            copies = [sorted(same, key=_best_copy_first) for same in _split(member, lambda run: run.seed)]
+            copies = [sorted(same, key=_best_copy_first) for same in split(member, lambda run: run.seed)]
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
             repeats = [run for same in copies for run in same[1:]]
             all_series.append(Series(task, label, kept, _panel(task, own_tasks), repeats))
@@ -90,8 +84,8 @@ def natural(label: str) -> list[str | float]:
 def _label_tasks(runs: list[Run]) -> dict[Run, str]:
     kwargs = {run: flatten(lookup(run.config, "env.kwargs") or {}) for run in runs}
     tasks, labels = [], []
-    for same_id in _split(runs, lambda run: run.env):
-        variants = _split(same_id, lambda run: frozen(kwargs[run]))
+    for same_id in split(runs, lambda run: run.env):
+        variants = split(same_id, lambda run: frozen(kwargs[run]))
         keys = varying_keys([kwargs[variant[0]] for variant in variants])
         tasks += variants
         labels += [f"{v[0].env} {describe(chosen_values(kwargs[v[0]], keys))}".strip() for v in variants]
@@ -110,9 +104,9 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
     settings = {run: experiment_settings(run.config) for run in runs}
     all_seeds = [
         _Seeds(task_of[same[0]], same, settings[same[0]])
-        for same in _split(runs, lambda run: (task_of[run], run.baseline, frozen(settings[run])))
+        for same in split(runs, lambda run: (task_of[run], run.baseline, frozen(settings[run])))
     ]
-    families = _split(all_seeds, lambda seeds: frozen(seeds.settings.get("name") or seeds.portable))
+    families = split(all_seeds, lambda seeds: frozen(seeds.settings.get("name") or seeds.portable))
     unnamed = [family for family in families if not family[0].settings.get("name")]
     name_algo = len({seeds.settings["algo.name"] for seeds in all_seeds}) > 1
     chosen = telling_values(
@@ -124,10 +118,10 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
     named = [(str(name), family) for family in families if (name := family[0].settings.get("name"))]
     experiments = []
     for label, family in [*named, *zip(labels, unnamed, strict=True)]:
-        for same_side in _split(family, lambda seeds: seeds.runs[0].baseline):
+        for same_side in split(family, lambda seeds: seeds.runs[0].baseline):
             _set_variants(same_side)
             mark = "(baseline)" if same_side[0].runs[0].baseline else ""
-            for members in _split(same_side, lambda seeds: frozen(seeds.variant)):
+            for members in split(same_side, lambda seeds: frozen(seeds.variant)):
                 words = filter(None, (label, describe(members[0].worth_naming(members[0].variant)), mark))
                 experiments.append((" ".join(words), [seeds.runs for seeds in members]))
     return experiments
@@ -138,14 +132,14 @@ def _label(family: list[_Seeds], portable: Config, name_algo: bool) -> str:
     values = {}
     for key, value in portable.items():
         used = [seeds.settings.get(key, value) for seeds in family]
-        values[key] = used[0] if len(set(map(frozen, used))) == 1 else "/".join(dict.fromkeys(map(show, used)))
+        values[key] = used[0] if len(set(map(frozen, used))) == 1 else "/".join(dict.fromkeys(map(rounded, used)))
     values = family[0].worth_naming(values)
     return f"{family[0].settings['algo.name'] if name_algo or not values else ''} {describe(values)}".strip()
 
 
 def _set_variants(family: list[_Seeds]) -> None:
     """Tell apart the experiments that would match each other although they are on the same task."""
-    tasks = _split(family, lambda seeds: seeds.task)
+    tasks = split(family, lambda seeds: seeds.task)
     rivalries = [rivals for rivals in tasks if len(rivals) > 1]
     for rivals in rivalries:
         keys = varying_keys([seeds.settings for seeds in rivals])
@@ -180,15 +174,15 @@ def _name_demonstrations(rivals: list[_Seeds]) -> None:
 def _plain_experiments(runs: list[Run], task_of: dict[Run, str], taken: set[str]) -> list[tuple[str, list[list[Run]]]]:
     """Curves match by name; those from different sources are never pooled on one task."""
     experiments = []
-    for named in _split(runs, lambda run: run.name):
+    for named in split(runs, lambda run: run.name):
         clash = (
             named[0].name in taken
             or len({run.baseline for run in named}) > 1
             or len({(task_of[run], run.origin) for run in named}) > len({task_of[run] for run in named})
         )
-        for members in _split(named, lambda run: run.origin) if clash else [named]:
+        for members in split(named, lambda run: run.origin) if clash else [named]:
             label = f"{members[0].name} ({members[0].origin})" if clash else members[0].name
-            experiments.append((label, _split(members, task_of.__getitem__)))
+            experiments.append((label, split(members, task_of.__getitem__)))
     return experiments
 
 

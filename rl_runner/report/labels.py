@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from rl_runner.config.tree import Config, show
 from rl_runner.registry import SUPPORTING_KINDS
 
+T = TypeVar("T")
 _ABSENT = object()
 # Followers whose name does not end in their leader's.
 _LEADERS = {
@@ -54,7 +56,14 @@ def short_key(key: str) -> str:
 
 
 def describe(values: Config) -> str:
-    return " ".join(f"{short_key(key)}={show(value)}" for key, value in values.items())
+    return " ".join(f"{short_key(key)}={rounded(value)}" for key, value in values.items())
+
+
+def rounded(value: Any) -> str:
+    """A search's value to three figures; for a discount and the like, three of its distance from 1."""
+    if not isinstance(value, float) or not math.isfinite(value) or float(f"{value:.6g}") == value:
+        return show(value)
+    return f"{1 - float(f'{1 - value:.3g}') if 0.9 < value < 1 else float(f'{value:.3g}'):.12g}"
 
 
 def telling_values(settings: Sequence[Config], folders: Sequence[set[str]], name_algo: bool) -> list[Config]:
@@ -85,11 +94,15 @@ def telling_values(settings: Sequence[Config], folders: Sequence[set[str]], name
     return values
 
 
-def _groups(settings: Sequence[Config], keys: list[str]) -> Iterable[list[int]]:
-    groups: dict[Hashable, list[int]] = {}
-    for index, one in enumerate(settings):
-        groups.setdefault(frozen([one.get(key) for key in keys]), []).append(index)
-    return groups.values()
+def split(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def _groups(settings: Sequence[Config], keys: list[str]) -> list[list[int]]:
+    return split(range(len(settings)), lambda index: frozen([settings[index].get(key) for key in keys]))
 
 
 def make_unique(labels: Iterable[str]) -> list[str]:

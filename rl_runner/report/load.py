@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from rl_runner.errors import BadInput
+from rl_runner.config.tree import flatten
+from rl_runner.errors import BadInput, suggest
 from rl_runner.report.caveats import run_caveats
 from rl_runner.report.differences import difference_notes, find_differences
 from rl_runner.report.grouping import group_runs
-from rl_runner.report.sources import read_sources
-from rl_runner.runs.folder import EVAL_COLUMNS
+from rl_runner.report.labels import varying_keys
+from rl_runner.runs.sources import read_sources
+from rl_runner.runs.training_log import read_training_log
 
 
 def load_results(
-    folder: str | os.PathLike[str] = "outputs", *, dir: str | os.PathLike[str] | None = None
+    folder: str | os.PathLike[str] = "outputs",
+    *,
+    dir: str | os.PathLike[str] | None = None,
+    training: bool = False,
+    config: bool | str | Sequence[str] = (),
 ) -> pd.DataFrame:
     """One row for each evaluation of each run under `folder` (or `dir`), labelled as in `rlrun report`.
 
-    The columns are env, experiment, seed, those of eval.csv, status and path. Unfinished runs are
-    included. A run that is unreadable, or repeats another's seed, is left out with a warning.
-    Settings in which experiments differ, and which their labels do not show, are warned of too.
+    The columns are env, experiment, seed, those of eval.csv, status and path. With `training`, a row is a step of
+    train.csv, with a column for each name logged. `config` adds columns for these keys, or if true all that vary.
+    Unfinished runs are included. What the report would note about the runs comes as warnings.
     """
     if dir is not None and folder != "outputs":
         raise BadInput("folder and dir are two names for one argument. Give only one.")
@@ -33,12 +39,24 @@ def load_results(
     notes += [note for series in all_series for note in run_caveats(series)]
     for note in notes + difference_notes(find_differences(all_series)):
         warnings.warn(note, stacklevel=2)
-    runs = [run for series in all_series for run in series.runs]
+    runs = [(series, run, flatten(run.config)) for series in all_series for run in series.runs]
+    keys = [config] if isinstance(config, str) else [] if isinstance(config, bool) else list(config)
+    keys += varying_keys([flat for _, _, flat in runs if flat and config is True])
+    known = {key for _, _, flat in runs for key in flat}
+    if unknown := [key for key in keys if key not in known]:
+        raise BadInput(f"No run's config has {unknown[0]}.{suggest(unknown[0], known)}")
     about = pd.DataFrame(
-        [(s.env, s.experiment, run.seed, run.status, str(run.path)) for s in all_series for run in s.runs],
-        columns=["env", "experiment", "seed", "status", "path"],
+        {"env": s.env, "experiment": s.experiment, "seed": run.seed, "status": run.status, "path": str(run.path)}
+        | {key: tuple(flat[key]) if isinstance(flat[key], list) else flat[key] for key in keys if key in flat}
+        for s, run, flat in runs
     )
-    frame = about.loc[about.index.repeat([len(run.steps) for run in runs])].reset_index(drop=True)
-    for name in EVAL_COLUMNS:
-        frame[name] = np.concatenate([run.columns[name] for run in runs])
-    return frame.astype({"step": "int64"})[["env", "experiment", "seed", *EVAL_COLUMNS, "status", "path"]]
+    frames = [_training_rows(run.path) if training else pd.DataFrame(run.columns) for _, run, _ in runs]
+    values = pd.concat(frames, ignore_index=True).astype({"step": "int64"})
+    about = about.loc[about.index.repeat(list(map(len, frames)))].reset_index(drop=True)
+    return pd.concat([about.iloc[:, :3], values, about.iloc[:, 3:]], axis=1)
+
+
+def _training_rows(run: Path) -> pd.DataFrame:
+    log = read_training_log(run / "train.csv").astype({"name": str})
+    log["repeat"] = log.groupby(["step", "name"]).cumcount()  # several episodes may end on one step
+    return log.pivot(index=["step", "repeat"], columns="name", values="value").droplevel(1).reset_index()

@@ -1,45 +1,13 @@
-"""What a report is made from: runs, and the seeds of one experiment on one task."""
+"""What a report is made from: the seeds of one experiment on one task."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rl_runner.config.tree import Config
-
-Array = NDArray[np.float64]
-
-
-@dataclass(eq=False)
-class Run:
-    """One seed's evaluations. A curve from a CSV or a bare text file has no config and no record."""
-
-    env: str
-    name: str  # the experiment's folder, or its name in a CSV
-    seed: int
-    path: Path
-    columns: dict[str, Array]  # by the names of eval.csv, in order of step; NaN where unknown
-    status: str = "finished"
-    config: Config = field(default_factory=dict)
-    record: dict[str, Any] = field(default_factory=dict)
-    baseline: bool = False
-    origin: str = ""  # the file or folder named on the command line
-    added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
-
-    @property
-    def steps(self) -> Array:
-        return self.columns["step"]
-
-    @property
-    def last_step(self) -> int:
-        return int(self.steps[-1]) if len(self.steps) else -1
-
-    def has(self, column: str) -> bool:
-        return bool(np.isfinite(self.columns[column]).any())
+from rl_runner.config.tree import Config, lookup
+from rl_runner.report.labels import split
+from rl_runner.runs.model import Run
 
 
 @dataclass(eq=False)
@@ -53,6 +21,8 @@ class Series:
     panel: str
     # Further copies of a seed, which are not independent of it and so are not counted.
     repeats: list[Run] = field(default_factory=list)
+    own_label: str = ""  # before a style replaced it
+    look: Config = field(default_factory=dict)  # what the style sets
 
     @property
     def baseline(self) -> bool:
@@ -63,8 +33,8 @@ class Series:
         return f"{self.env}, {self.experiment}"
 
     @property
-    def tuned(self) -> dict[str, Any]:
-        return tuned_values(self.runs)
+    def offline_steps(self) -> float:
+        return float(str(lookup(self.runs[0].config, "algo.offline_steps") or 0).replace("all", "inf"))
 
 
 def tuned_values(runs: list[Run]) -> dict[str, Any]:
@@ -73,7 +43,4 @@ def tuned_values(runs: list[Run]) -> dict[str, Any]:
 
 
 def by_panel(all_series: list[Series]) -> dict[str, list[Series]]:
-    panels: dict[str, list[Series]] = {}
-    for series in all_series:
-        panels.setdefault(series.panel, []).append(series)
-    return panels
+    return {panel[0].panel: panel for panel in split(all_series, lambda series: series.panel)}

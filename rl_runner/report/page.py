@@ -8,10 +8,12 @@ from html import escape
 
 from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import show
+from rl_runner.demos.recording import counted
 from rl_runner.report.drawing import Picture
 from rl_runner.report.labels import varying_keys
-from rl_runner.report.model import Run, Series
+from rl_runner.report.model import Series, tuned_values
 from rl_runner.report.tables import ABSENT, Table
+from rl_runner.runs.model import Run
 
 _CSS = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1e21; background: #fff; max-width: 68rem;
@@ -56,7 +58,7 @@ def _details(title: str, content: str) -> str:
 def _differences(task: str, panel: list[Series]) -> str:
     configured = [series for series in panel if series.runs[0].config]
     settings = [experiment_settings(series.runs[0].config) for series in configured]
-    tuned = [series.tuned for series in configured]
+    tuned = [tuned_values(series.runs) for series in configured]
     keys = dict.fromkeys(key for key in varying_keys(settings) if key != "name")
     keys |= dict.fromkeys(key for one in tuned for key in one if any(key in s for s in settings))
     keys |= dict.fromkeys(key for one in settings for key in one if key.startswith("env.kwargs."))
@@ -69,7 +71,7 @@ def _differences(task: str, panel: list[Series]) -> str:
         for key in sorted(keys)
     ]
     header = ["Setting", *(series.experiment for series in configured)]
-    return _details(f"{task}: {len(rows)} setting(s)", _table(header, [rows], len(header))) if rows else ""
+    return _details(f"{task}: {counted(len(rows), 'setting')}", _table(header, [rows], len(header))) if rows else ""
 
 
 def _made_with(run: Run) -> Iterable[str]:
@@ -89,20 +91,14 @@ def _commands(series: Series) -> str:
 
 
 def as_html(
-    tables: list[Table],
-    pictures: list[Picture],
-    notes: list[str],
-    panels: dict[str, list[Series]],
-    command: str,
+    tables: list[Table], pictures: list[Picture], notes: list[str], panels: dict[str, list[Series]], command: str
 ) -> str:
     all_series = [series for panel in panels.values() for series in panel]
-    counts = (
-        f"{sum(len(series.runs) for series in all_series):,} run(s) of "
-        f"{len({series.experiment for series in all_series})} experiment(s) on "
-        f"{len({series.env for series in all_series})} task(s)."
-    )
+    runs = counted(sum(len(series.runs) for series in all_series), "run")
+    experiments = counted(len({series.experiment for series in all_series}), "experiment")
+    counts = f"{runs} of {experiments} on {counted(len({series.env for series in all_series}), 'task')}."
     if notes:
-        counts += f' Read the <a href="#notes">{len(notes)} note(s)</a> before quoting the numbers.'
+        counts += f' Read the <a href="#notes">{counted(len(notes), "note")}</a> before quoting the numbers.'
     figures = {picture.name: _figure(picture) for picture in pictures}
     parts = [f"<h1>Results</h1><p>{counts}</p><h2>Learning curves</h2>{figures['curves']}"]
     parts += [_section(table) + figures.get(table.name, "") for table in tables]

@@ -8,8 +8,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from rl_runner.report.model import Array, Run, Series
+from rl_runner.report.model import Series
 from rl_runner.report.statistics import Summary, summarize
+from rl_runner.runs.model import Array, Run
 
 # A published curve "to a million steps" may end at 999,960.
 _NEAR = 0.999
@@ -24,18 +25,20 @@ class Scoring:
     step: int | None = None
     last: int = 1
     best: bool = False
+    scale: str = ""  # such as "human-normalised"
 
     @property
     def column(self) -> str:
-        return "return_mean" if self.metric == "return" else "success_rate"
+        return {"return": "return_mean", "success": "success_rate"}.get(self.metric, self.metric)
 
     @property
     def noun(self) -> str:
-        return "return" if self.metric == "return" else "success rate"
+        nouns = {"return_mean": "return", "success_rate": "success rate", "episode_return": "training return"}
+        return f"{self.scale} {nouns.get(self.column, self.column)}".lstrip()
 
     def describe(self) -> str:
         if self.best:
-            return f"best {self.noun} up to the step shown (optimistic: the maximum of noisy evaluations)"
+            return f"highest {self.noun} up to the step shown (optimistic: the maximum of noisy evaluations)"
         if self.last > 1:
             return f"mean {self.noun} over its last {self.last} evaluations up to the step shown"
         return f"{self.noun} at the step shown"
@@ -43,7 +46,7 @@ class Scoring:
     def score(self, run: Run, step: int) -> float:
         """NaN for a run that ends before the step, begins after it or has no number there."""
         values = run.columns[self.column][run.steps <= step]
-        if not is_near(run.last_step, step) or not np.isfinite(values).any():
+        if not is_near(run.horizon, step) or not np.isfinite(values).any():
             return math.nan
         return float(np.nanmax(values) if self.best else values[-self.last :].mean())
 
@@ -67,7 +70,8 @@ class Result:
 
     @property
     def step(self) -> int:
-        return min(self.scored_steps, default=self.target)
+        going = (step for run, step in zip(self.scores, self.scored_steps, strict=True) if not run.stopped)
+        return min(going, default=self.target)
 
     @cached_property
     def summary(self) -> Summary:
@@ -85,10 +89,11 @@ def score_series(series: Series, step: int, scoring: Scoring) -> Result:
 
 
 def pace_setters(runs: list[Run]) -> list[Run]:
-    """The runs whose length counts. A crash or a late start must not cut the finished ones short."""
+    """The runs whose length counts. A crash, a late start or an early stop must not cut the others short."""
 
-    def rank(run: Run) -> tuple[bool, bool, bool]:
-        return run.last_step == 0, run.status != "finished", run.status == "failed"
+    def rank(run: Run) -> tuple[int, ...]:
+        early = (1, -run.last_step) if run.stopped else (0, 0)
+        return run.last_step == 0, run.status != "finished", run.status == "failed", *early
 
     started = [run for run in runs if len(run.steps)]
     best = min(map(rank, started), default=None)
@@ -101,7 +106,7 @@ def common_step(runs: list[Run]) -> int:
     theirs = pace_setters([run for run in runs if run.baseline])
     if not own and not theirs:
         return 0
-    end = min(run.last_step for run in own + theirs)
+    end = min([run.last_step for run in own + theirs] + [run.horizon for run in runs if run.stopped])
     grids = [run.steps[run.steps * _NEAR <= end] for run in own or theirs]
     shared = reduce(np.intersect1d, grids)
     if len(shared) and shared[-1] >= end / 2:

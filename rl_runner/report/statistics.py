@@ -9,9 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from rl_runner.report.model import Array
+from rl_runner.runs.model import Array
 
 RESAMPLES = 2000
+BANDS = {
+    "std": "one standard deviation",
+    "sem": "one standard error",
+    "ci": "Student's 95% interval for the mean",
+    "iqr": "the seeds' quartiles",
+    "range": "the lowest to the highest seed",
+    "none": "",
+}
 
 
 class Summary(NamedTuple):
@@ -34,11 +42,20 @@ def summarize(scores: Array) -> Summary:
     count = len(scores)
     if count == 0:
         return Summary(*[math.nan] * 6)
-    mean = float(scores.mean())
-    std = float(scores.std(ddof=1)) if count > 1 else math.nan
-    margin = float(stdtrit(count - 1, 0.975)) * std / math.sqrt(count)
-    iqm = float(_iqm(scores, np.full((1, count), 1 / count))[0])
-    return Summary(mean, std, float(np.median(scores)), iqm, mean - margin, mean + margin)
+    interval = band(scores[:, None], "ci")
+    std, low, high = [math.nan] * 3 if interval is None else [scores.std(ddof=1), *interval[:, 0]]
+    iqm = _iqm(scores, np.full((1, count), 1 / count))[0]
+    return Summary(*map(float, (scores.mean(), std, np.median(scores), iqm, low, high)))
+
+
+def band(values: Array, kind: str) -> Array | None:
+    """The lower and upper edge, from a row for each seed."""
+    if len(values) < 2 or kind == "none":
+        return None
+    if kind in ("iqr", "range"):
+        return np.percentile(values, [25, 75] if kind == "iqr" else [0, 100], axis=0)
+    width = {"std": math.sqrt(len(values)), "sem": 1, "ci": stdtrit(len(values) - 1, 0.975)}[kind]
+    return values.mean(axis=0) + np.outer([-width, width], values.std(axis=0, ddof=1)) / math.sqrt(len(values))
 
 
 def _iqm(scores: Array, weights: Array) -> Array:

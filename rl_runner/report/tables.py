@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rl_runner.report.aggregate import Aggregate
+from rl_runner.report.labels import split
 from rl_runner.report.model import Series
 from rl_runner.report.scores import Result, Scoring, time_to_reach
 from rl_runner.report.statistics import RESAMPLES, Estimate, Summary
@@ -43,17 +44,17 @@ def _digits(results: Iterable[Result]) -> int:
 
 
 def _score_table(name: str, title: str, caption: str, results: list[Result]) -> Table:
-    groups: dict[tuple[str, int], list[Result]] = {}
-    for result in results:
-        groups.setdefault((result.series.panel, result.target), []).append(result)
+    groups = split(results, lambda result: (result.series.panel, result.target))
+    stopped = any(run.stopped for result in results for run in result.scores)
 
     def row(result: Result, digits: int) -> list[str]:
         series, summary, counted = result.series, result.summary, len(result.scores)
+        early = sum(bool(run.stopped) for run in result.scores)
         spread = f" ± {_fixed(summary.std, digits)}" if counted > 1 else ""
         return [
             series.env,
             series.experiment,
-            str(counted) if counted == len(series.runs) else f"{counted} of {len(series.runs)}",
+            f"{counted}{f' of {len(series.runs)}' * (counted < len(series.runs))}{f' ({early} early)' * bool(early)}",
             f"{result.step:,}",
             _fixed(summary.mean, digits) + spread,
             _fixed(summary.median, digits),
@@ -64,9 +65,9 @@ def _score_table(name: str, title: str, caption: str, results: list[Result]) -> 
     return Table(
         name,
         title,
-        caption,
+        caption + " A seed that stopped early keeps its last score." * stopped,
         ["Task", "Experiment", "Seeds", "Step", "Mean ± std", "Median", "IQM", "95% CI"],
-        [[row(result, digits) for result in group] for group in groups.values() for digits in [_digits(group)]],
+        [[row(result, digits) for result in group] for group in groups for digits in [_digits(group)]],
         ["env", "experiment", "seeds", "step", *Summary._fields],
         [(r.series.env, r.series.experiment, len(r.scores), r.step, *r.summary) for r in results],
         dispensable=("Median", "IQM"),
@@ -132,7 +133,7 @@ def aggregate_tables(across: Aggregate, scoring: Scoring) -> list[Table]:
         Table(
             "improvement",
             "Probability of improvement",
-            "The chance that a run of the first experiment beats a run of the second on one of those "
+            "The chance that a run of the first experiment scores above a run of the second on one of those "
             f"tasks, with its stratified bootstrap interval. 0.5 is a draw.{optimistic}",
             ["Experiment", "Over", "Probability", "95% CI"],
             [[[*pair, *cells(estimate)] for pair, estimate in across.improvements.items()]],

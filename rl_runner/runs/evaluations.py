@@ -18,15 +18,17 @@ def read_evaluations(path: Path, finished: bool) -> Columns:
     lines = _whole_lines(read_text(path) if path.exists() else "", finished)
     if len(lines) < 2:
         return {name: [] for name in EVAL_COLUMNS}
+    names = lines[0].split(",")  # further columns, as for eval.envs, follow ours
     # The file as rlrun wrote it needs none of the slower reader's care.
-    if lines[0] == ",".join(EVAL_COLUMNS):
+    if tuple(names[: len(EVAL_COLUMNS)]) == EVAL_COLUMNS and '"' not in lines[0]:
         with suppress(ValueError):
             rows = ([float(cell or "nan") for cell in line.split(",")] for line in lines[1:])
-            columns: Columns = dict(zip(EVAL_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
+            columns: Columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
             if all(first < second for first, second in pairwise([-1, *columns["step"], math.inf])):
                 return columns
     sheet = read_csv(path, ("step", "return_mean"), "\n".join(lines))
-    return sheet.curve(sheet.numbers(EVAL_COLUMNS))
+    further = [name for name in sheet.cells if any(mark in name for mark in EVAL_COLUMNS[1:5])]
+    return sheet.curve(sheet.numbers(list(dict.fromkeys([*EVAL_COLUMNS, *further]))))
 
 
 def _whole_lines(text: str, finished: bool) -> list[str]:

@@ -6,9 +6,10 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rl_runner import files
 from rl_runner.errors import BadInput
@@ -72,9 +73,11 @@ class Sheet:
             for name in names
         }
 
-    def curve(self, numbers: dict[str, list[float]], rows: Sequence[int] | None = None) -> dict[str, list[float]]:
+    def curve(
+        self, numbers: dict[str, list[float]], rows: Iterable[int] | None = None, value: str = "return_mean"
+    ) -> dict[str, list[float]]:
         """The given rows in order of step. A row may be repeated, but not contradicted."""
-        steps, returns = numbers["step"], numbers["return_mean"]
+        steps, returns = numbers["step"], numbers[value]
         row_at: dict[float, int] = {}
         for row in range(len(steps)) if rows is None else rows:
             first = row_at.setdefault(steps[row], row)
@@ -133,7 +136,7 @@ def _rows(path: Path, text: str, delimiter: str, needed: float = math.inf) -> It
         raise BadInput(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
 
 
-def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:
+def _find_header(path: Path, text: str, required: Sequence[str], advice: str) -> tuple[str, int, list[str]]:
     """The delimiter, line and names of the header, which may lie under title rows."""
     top = "\n".join(text[:50_000].splitlines()[:100])
     candidates = [
@@ -141,7 +144,7 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
         for delimiter in _DELIMITERS
         for line, row in _rows(path, top, delimiter)
     ]
-    needs = f"It needs a header row with: {', '.join(required)}."
+    needs = f"It needs a header row with: {', '.join(required)}.{advice}"
     if not candidates:
         raise BadInput(f"{path} is empty. {needs}")
     delimiter, line, names = max(candidates, key=lambda found: len(set(required) & set(found[2])))
@@ -152,13 +155,19 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
     return delimiter, line, names
 
 
-def read_csv(path: Path, required: Sequence[str], text: str | None = None) -> Sheet:
+def read_csv(
+    path: Path, required: Sequence[str], text: str | None = None, theirs: Mapping[str, str] = {}, advice: str = ""
+) -> Sheet:
+    """`theirs` gives the file's own heading for any of the required columns."""
     text = read_text(path) if text is None else text
-    delimiter, header_line, names = _find_header(path, text, required)
+    headings = {name: _column_name(theirs.get(name, name)) for name in required}
+    required = list(headings.values())
+    delimiter, header_line, names = _find_header(path, text, required, advice)
     width = max(index for index, name in enumerate(names) if name) + 1
-    places = {name: index for index, name in enumerate(names) if name}
-    needed = max(places[name] for name in required) + 1
-    first = places[required[0]]
+    places = {name: index for index, name in enumerate(names) if name and name not in required}
+    places |= {name: names.index(heading) for name, heading in headings.items()}
+    needed = max(map(names.index, required)) + 1
+    first = names.index(required[0])
     sheet = Sheet(path, [], {name: [] for name in places}, delimiter == ",")
     for line, row in _rows(path, text, delimiter, needed):
         if line <= header_line or (row[0].startswith("#") and not any(row[needed - 1 :])):
@@ -175,6 +184,18 @@ def read_csv(path: Path, required: Sequence[str], text: str | None = None) -> Sh
         for name, index in places.items():
             sheet.cells[name].append(row[index] if index < len(row) else "")
     return sheet
+
+
+def as_csv(columns: Sequence[str], records: Iterable[Iterable[Any]]) -> str:
+    def cell(value: Any) -> Any:
+        if isinstance(value, float):
+            return f"{value:z.12g}" if math.isfinite(value) else ""
+        # A spreadsheet would run a name that begins like a formula.
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (columns, *records))
+    return text.getvalue()
 
 
 def read_pairs(path: Path) -> Sheet:

@@ -1,13 +1,19 @@
 """Results folders for the report's tests, written as a trainer would."""
 
+from types import SimpleNamespace
+
+import pandas as pd
 import pytest
 
+from rl_runner.cli import report as report_command
 from rl_runner.config.tree import assign
+from rl_runner.report import figures
 from rl_runner.report.build import Options, analyse
+from rl_runner.report.drawing import Picture
 from rl_runner.report.grouping import group_runs
 from rl_runner.report.scores import Scoring
-from rl_runner.report.sources import read_sources
 from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
+from rl_runner.runs.sources import read_sources
 
 
 def make_config(env, algo, seed, settings):
@@ -78,3 +84,23 @@ class Results:
 @pytest.fixture
 def results(tmp_path):
     return Results(tmp_path / "outputs")
+
+
+@pytest.fixture
+def command(here, monkeypatch):
+    """`rlrun report` in this process. Gives its tables, its notes and its figures, which are not rendered."""
+    drawn = {}
+
+    def save(figure, name, caption):
+        drawn[name] = figure
+        return Picture(name, caption, b"", b"")
+
+    def run(*args, render=False):
+        with monkeypatch.context() as patch:
+            if not render:
+                patch.setattr(figures, "save", save)
+            assert report_command.run(list(map(str, args))) == 0
+        tables = {path.stem: pd.read_csv(path) for path in here.glob("report/*.csv")}
+        return SimpleNamespace(**tables, text=(here / "report/index.html").read_text(encoding="utf-8"), figures=drawn)
+
+    return run

@@ -10,9 +10,11 @@ from markdown_it import MarkdownIt
 
 from rl_runner.errors import BadInput
 from rl_runner.report.drawing import Picture, assign_looks, panel_grid, report_style
-from rl_runner.report.formats import as_csv, as_latex, as_markdown, print_report
+from rl_runner.report.formats import as_latex, as_markdown, print_report
 from rl_runner.report.output import write_files
 from rl_runner.report.page import as_html
+from rl_runner.report.style import Style
+from rl_runner.runs.spreadsheet import as_csv
 
 NAMES = [
     "=1+1",
@@ -34,7 +36,10 @@ def report(results):
 
 
 def test_csv_holds_no_formula(report):
-    names = {row["experiment"] for row in csv.DictReader(io.StringIO(as_csv(report.tables[0])))}
+    names = {
+        row["experiment"]
+        for row in csv.DictReader(io.StringIO(as_csv(report.tables[0].columns, report.tables[0].records)))
+    }
     assert names == {"'=1+1", *NAMES[1:], "td3"}
 
 
@@ -58,13 +63,13 @@ def test_html_escapes_names(report):
 
 
 def test_legend_shows_names_as_typed(report):
-    looks, notes = assign_looks([series for panel in report.panels.values() for series in panel]), []
-    with report_style(notes):
-        figure, _ = panel_grid([looks])
+    looks, notes = assign_looks([series for panel in report.panels.values() for series in panel], Style()), []
+    with report_style(notes, Style(), ""):
+        figure, _ = panel_grid([set(looks)], looks, Style())
         figure.savefig(io.BytesIO(), format="png", dpi=20)
     assert {text.get_text() for text in figure.legends[0].get_texts()} == {*NAMES, "td3"}
     assert len({look["color"] for look in looks.values()}) == len(looks)
-    assert "font lacks" in notes[0]
+    assert "No installed font" in notes[0]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

@@ -102,7 +102,7 @@ def test_ways_to_score(results, scoring, step, mean):
 
 def test_scores_that_cannot_be_had(results):
     results.run("td3", [1, 2])
-    assert "only 2 evaluation(s)" in notes(results.report(last=5))
+    assert "only 2 evaluations" in notes(results.report(last=5))
     with pytest.raises(BadInput, match="longest ends at 100"):
         results.report(step=500)
     with pytest.raises(BadInput, match="success rate"):
@@ -124,14 +124,14 @@ def test_the_mean_curve_keeps_its_seeds_throughout(results):
     results.run("td3", {0: 2, 200: 22, 300: 50}, seed=1)
     results.run("td3", [900, 900], seed=2, status="failed")
     curve = learning_curve(results.series()[0], "return_mean", "wall_time", smooth=1)
-    assert (curve.x.tolist(), curve.mean.tolist()) == ([0, 10, 20], [1, 11, 21])
-    assert curve.std == pytest.approx([2**0.5] * 3)
+    assert (curve.x.tolist(), curve.values.mean(0).tolist()) == ([0, 10, 20], [1, 11, 21])
+    assert curve.values.std(0, ddof=1) == pytest.approx([2**0.5] * 3)
     assert [y.tolist() for _, y in curve.strays] == [[22, 50], [900, 900]]
 
 
 def test_smoothing_is_centred(results):
     results.run("td3", [0, 0, 9, 0, 0])
-    assert learning_curve(results.series()[0], "return_mean", "step", 3).mean == pytest.approx([0, 3, 3, 3, 0])
+    assert learning_curve(results.series()[0], "return_mean", "step", 3).values[0] == pytest.approx([0, 3, 3, 3, 0])
 
 
 def test_beside_published_curves(results):

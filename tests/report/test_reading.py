@@ -6,7 +6,7 @@ import pytest
 
 import rl_runner
 from rl_runner.errors import BadInput
-from rl_runner.report.sources import read_sources
+from rl_runner.runs.sources import read_sources
 
 HEADER = "experiment,env,seed,step,return_mean\n"
 CLEAN = HEADER + "café,A-v0,0,0,-2.5\ncafé,A-v0,0,5000,1234.5\n"
@@ -113,7 +113,7 @@ def test_baselines_as_spreadsheets_save_them(tmp_path, content):
         ("", "is empty"),
         (HEADER, "no returns"),
         (b"PK\x03\x04", "Save it as CSV"),
-        (CLEAN.replace("seed", "run"), "no column seed"),
+        (CLEAN.replace("seed", "run"), "no column seed.*--baseline-columns"),
         (CLEAN.replace("1234.5", "high"), "line 3: return_mean is 'high'"),
         (CLEAN.replace("5000", "0.5"), "line 3: step is '0.5'"),
         (CLEAN.replace("1234.5", "1234,5"), "line 3: 6 cells"),

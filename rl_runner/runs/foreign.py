@@ -1,0 +1,169 @@
+"""Reads other tools' results: Stable-Baselines3's monitor.csv and evaluations.npz, and tables of any columns."""
+
+from __future__ import annotations
+
+import glob
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rl_runner.demos.recording import counted
+from rl_runner.errors import BadInput
+from rl_runner.files import walk
+from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.spreadsheet import read_csv, read_text
+
+_KEYS = ("experiment", "env", "seed")
+_TASK = r"[A-Za-z][\w-]*?-v\d+"
+_RUN_NUMBER = re.compile(r"(^|[_ -])((seed|run)[_= -]?)?\d+$", re.IGNORECASE)
+_SECONDS_IN_30_YEARS = 1e9
+_MAPPING_ADVICE = (
+    " For other headings, name them: --baseline-columns step=Step,return_mean=Value, as for TensorBoard's export."
+)
+
+
+@dataclass
+class Baseline:
+    """A file, folder or pattern, and what its files do not say."""
+
+    path: Path
+    name: str | None = None
+    env: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)  # ours to theirs
+
+
+@dataclass
+class Curve:
+    experiment: str
+    env: str | None
+    seed: int  # -1 where the file does not say
+    path: Path
+    rows: pd.DataFrame  # in order of step; a row is an evaluation, or with `episode_return` a training episode
+
+
+def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:
+    """A folder gives the files of Stable-Baselines3 in it: evaluations, unless only monitors have the `column`."""
+    path = baseline.path
+    matches = [] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    fixed = Path(*takewhile(lambda part: not (matches and glob.has_magic(part)), path.parts))
+    root = Path(os.path.abspath(fixed if fixed.is_dir() else fixed.parent)).parent  # noqa: PTH100
+    curves = []
+    for found in matches or [path]:
+        groups = list(_sb3_files(found, column)) if found.is_dir() else [[found]]
+        for files in groups:
+            if files[0].suffix.lower() in (".npz", ".npy"):
+                curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
+            elif files[0].name.endswith("monitor.csv") or read_text(files[0]).startswith('#{"t_start"'):
+                curves.append(_named_by_folder(files[0], root, *_read_monitors(files)))
+            else:
+                curves += _read_table(files[0], baseline, column, notes)
+    if not curves:
+        raise BadInput(
+            f"No runs in {path}: neither rlrun's, nor a monitor.csv or evaluations.npz. Name another folder."
+        )
+    if column == "return_mean" and any("episode_return" in curve.rows for curve in curves):
+        notes.append(
+            f"{path}: a monitor's returns are single training episodes, not evaluations. "
+            "--metric episode_return compares like with like."
+        )
+    for curve in curves:
+        curve.experiment, curve.env = baseline.name or curve.experiment, baseline.env or curve.env
+    return curves
+
+
+def _sb3_files(root: Path, column: str) -> Iterator[list[Path]]:
+    """A folder holds one run. Its several monitors are its environments."""
+    folders = [(folder, names) for folder, _, names in walk(root)]
+    evaluated = [[folder / "evaluations.npz"] for folder, names in folders if "evaluations.npz" in names]
+    monitored = [[folder / name for name in names if name.endswith("monitor.csv")] for folder, names in folders]
+    return filter(None, evaluated if evaluated and not column.startswith("episode_") else monitored)
+
+
+def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame) -> Curve:
+    """As in logs/sac/Hopper-v4_2, where the RL Zoo keeps its second run of SAC on that task."""
+    folder = Path(os.path.abspath(file.parent))  # noqa: PTH100
+    names = [_RUN_NUMBER.sub("", name) for name in folder.relative_to(root).parts]
+    tasks = [name for name in names if re.fullmatch(_TASK, name)]
+    name = "/".join(name for name in names if name and name not in tasks) or folder.parent.name
+    return Curve(name, env or next(iter(tasks), None), -1, file, rows)
+
+
+def _read_evaluations(path: Path) -> pd.DataFrame:
+    try:
+        with np.load(path) as arrays:
+            returns, absent = arrays["results"], np.full((len(arrays["results"]), 1), np.nan)
+            sources = {"return_mean": "results", "length_mean": "ep_lengths", "success_rate": "successes"}
+            means = {name: arrays.get(key, absent).reshape(len(returns), -1).mean(1) for name, key in sources.items()}
+            rows = {"step": arrays["timesteps"], **means, "return_std": returns.reshape(len(returns), -1).std(1)}
+            return pd.DataFrame(rows, dtype=float).sort_values("step")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
+    except Exception as error:  # NumPy, zip and zlib raise nearly any kind
+        raise BadInput(
+            f"{path} is not a whole evaluations.npz of Stable-Baselines3, with timesteps and results. Write other "
+            "arrays as a CSV: pandas.DataFrame({'step': ..., 'return_mean': ...}).to_csv('curve.csv')."
+        ) from error
+
+
+def _read_monitors(files: list[Path]) -> tuple[str | None, pd.DataFrame]:
+    """The task, and the episodes of all the files in the order in which they ended."""
+    frames, starts = [], []
+    for file in files:
+        heading, _, text = read_text(file).partition("\n")
+        try:
+            about = json.loads(heading.lstrip("# "))
+            starts.append(float(about["t_start"]))
+            frame = pd.read_csv(io.StringIO(text.rpartition("\n")[0]), index_col=False).astype(
+                dict.fromkeys("rlt", float)
+            )
+            if frame[["l", "t"]].isna().any(axis=None):
+                raise ValueError("a row lacks l or t")
+            frames.append(frame.assign(t=frame["t"] + (starts[-1] - starts[0])))
+        except (ValueError, KeyError, TypeError) as error:
+            raise BadInput(
+                f"{file} is not as Stable-Baselines3's Monitor wrote it ({error}): a line of JSON, then r,l,t. "
+                "Use the original file."
+            ) from error
+    episodes = pd.concat(frames).sort_values("t", kind="stable")
+    if episodes.empty:
+        raise BadInput(f"{files[0]} holds no episode. Leave it out.")
+    rows = pd.DataFrame({"step": episodes["l"].cumsum(), "wall_time": episodes["t"] + starts[0] - min(starts)})
+    rows[["return_mean", "episode_return", "episode_length"]] = episodes[["r", "r", "l"]].to_numpy()
+    return None if about.get("env_id") in (None, "None") else str(about["env_id"]), rows
+
+
+def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:
+    value = column if column in baseline.columns else "return_mean"
+    described = baseline.columns or baseline.name or baseline.env
+    # Without a description, a missing column is likelier a slip than one run of one experiment.
+    required = list(dict.fromkeys([*([] if described else _KEYS), "step", value, *baseline.columns]))
+    sheet = read_csv(path, required, theirs=baseline.columns, advice=_MAPPING_ADVICE)
+    measured = list(dict.fromkeys([*EVAL_COLUMNS, column]))
+    numbers = sheet.numbers([*(["seed"] * ("seed" in sheet.cells)), *measured])
+    for name in sheet.cells.keys() & {"experiment", "env"}:
+        if "" in sheet.cells[name]:
+            raise sheet.problem(sheet.cells[name].index(""), f"{name} is empty. Fill it in, or delete the row.")
+    named = {"experiment": _RUN_NUMBER.sub("", path.stem) or path.absolute().parent.name, "env": "", "seed": -1}
+    table = pd.DataFrame(numbers).assign(**{key: numbers.get(key) or sheet.cells.get(key, named[key]) for key in _KEYS})
+    blank = table[value].isna()
+    if blank.all():
+        raise BadInput(f"{path} has a header but no returns. Add a row for each evaluation.")
+    if blank.any():
+        first = sheet.lines[blank.argmax()]
+        notes.append(f"{path}: left out {counted(blank.sum(), 'row')} with no {value}, the first on line {first}.")
+    curves = []
+    for (name, env, seed), found in table[~blank].groupby(list(_KEYS), sort=False):
+        rows = pd.DataFrame(sheet.curve(numbers, found.index, value))[measured]
+        if (start := rows["wall_time"].min()) > _SECONDS_IN_30_YEARS:
+            rows["wall_time"] = (rows["wall_time"] - start) / (1000 if start > 1000 * _SECONDS_IN_30_YEARS else 1)
+            notes.append(f"{path}: its wall times are timestamps, so seconds count from each run's first row.")
+        curves.append(Curve(name, env or None, int(seed), path, rows))
+    return curves

@@ -1,0 +1,52 @@
+"""One seed's results, as they are read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rl_runner.config.tree import Config
+
+Array = NDArray[np.float64]
+
+
+@dataclass(eq=False)
+class Run:
+    """One seed's evaluations. A curve from a CSV or a bare text file has no config and no record."""
+
+    env: str
+    name: str  # the experiment's folder, or its name in a CSV
+    seed: int
+    path: Path
+    columns: dict[str, Array]  # by the names of eval.csv, in order of step; NaN where unknown
+    status: str = "finished"
+    config: Config = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict)
+    baseline: bool = False
+    origin: str = ""  # the file or folder named on the command line
+    added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
+
+    @property
+    def steps(self) -> Array:
+        return self.columns["step"]
+
+    @property
+    def last_step(self) -> int:
+        return int(self.steps[-1]) if len(self.steps) else -1
+
+    def has(self, column: str) -> bool:
+        return bool(np.isfinite(self.columns[column]).any())
+
+    @property
+    def stopped(self) -> str | None:
+        """Why it finished early, if it did."""
+        return self.record.get("stopped") if self.status == "finished" and len(self.steps) else None
+
+    @property
+    def horizon(self) -> int:
+        """The last step at which it has a score. To leave out those that stopped early would bias the rest."""
+        return max(self.last_step, self.config["total_steps"]) if self.stopped else self.last_step

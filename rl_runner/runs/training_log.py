@@ -1,0 +1,34 @@
+"""The one reader of train.csv."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rl_runner.errors import BadInput
+from rl_runner.files import read_text
+
+_TYPES = {"step": "int64", "name": "category", "value": "float64"}
+
+
+def read_training_log(path: Path) -> pd.DataFrame:
+    """The columns step, name and value. A last line without its end may be cut anywhere, and is left out."""
+    text = (read_text(path) if path.exists() else "").rpartition("\n")[0] or ",".join(_TYPES)
+    try:
+        missing = {"value": ["", "nan"]}
+        return pd.read_csv(io.StringIO(text), dtype=_TYPES, keep_default_na=False, na_values=missing)[list(_TYPES)]
+    except (ValueError, KeyError) as error:
+        raise BadInput(f"{path} is damaged ({error}). Copy it again.") from error
+
+
+def window_means(rows: pd.DataFrame, name: str, window: int, end: int) -> pd.Series:
+    """The mean `value` of the rows in each window of steps, by the window's last step, which is at most `end`."""
+    values, edges = rows["value"], np.minimum(np.ceil(rows["step"] / window) * window, end)
+    means = values.groupby(edges).mean().mask((~np.isfinite(values)).groupby(edges).any())
+    if name.startswith("episode_") and len(means):
+        # An episode may outlast a window, and then the latest ones still stand.
+        return means.reindex(np.append(np.arange(means.index[0], end, window), end), method="ffill")
+    return means

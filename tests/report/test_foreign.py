@@ -1,0 +1,112 @@
+"""Baselines as other tools write them."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rl_runner.errors import BadInput
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text)
+
+
+def monitor(name, rows, start=1.7e9, env="A-v0"):
+    write(name, f'#{{"t_start": {start}, "env_id": "{env}"}}\nr,l,t\n{rows}')
+
+
+def evaluations(folder, last, **more):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    np.savez(f"{folder}/evaluations.npz", timesteps=[100, 200], results=[[5, 15], [last - 10, last + 10]], **more)
+
+
+def scores(report):
+    return report.seeds[["env", "experiment", "seed", "step", "score"]].values.tolist()
+
+
+def test_a_monitor(command, results):
+    monitor("sb3/monitor.csv", "10,100,1.5\n20,50,2\n30,50,3.0\n99,1")
+    report = command("--baseline", "sb3/monitor.csv", "--reach", 30)
+    assert scores(report) == [["A-v0", "sb3", 0, 200, 30]] and report.reach.wall_time.tolist() == [3]
+    assert "single training episodes" in report.text
+    results.run("td3", [0, 0, 0], env="A-v0").train_file.write_text("step,name,value\n180,episode_return,7\n")
+    assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [7, 25]
+
+
+def test_the_monitors_of_one_folder_are_one_runs_environments(command):
+    monitor("sb3/0.monitor.csv", "1,10,1\n3,10,9\n")
+    monitor("sb3/1.monitor.csv", "2,5,1\n", start=1.7e9 + 2)
+    line = command("--baseline", "sb3", "--x", "time").figures["curves"].axes[0].lines[0]
+    assert line.get_xydata().tolist() == [[1, 1], [3, 2], [9, 3]]
+
+
+@pytest.mark.parametrize("path", ["logs", "logs/*/*/evaluations.npz"])
+def test_the_zoos_folders(command, path):
+    for folder, last in (("sac/A-v0_1", 30), ("sac/A-v0_2", 50), ("td3/A-v0_1", 70), ("td3/B-v3_1", 90)):
+        evaluations(f"logs/{folder}", last)
+        monitor(f"logs/{folder}/0.monitor.csv", "1,1,1\n")
+    assert scores(command("--baseline", path, "--baseline", "logs/sac/A-v0_1")) == [
+        ["A-v0", "logs/sac", 0, 200, 30],
+        ["A-v0", "logs/sac", 1, 200, 50],
+        ["A-v0", "logs/td3", 0, 200, 70],
+        ["B-v3", "logs/td3", 0, 200, 90],
+    ]
+
+
+def test_evaluations_take_the_only_task_and_a_name_makes_files_seeds(command, results):
+    results.run("td3", [0, 0, 1], success=[0, 0, 1])
+    evaluations(".", 30, successes=[[0, 0], [1, 0]])
+    evaluations("other", 50)
+    flags = [word for path in ("evaluations.npz", "other") for word in ("--baseline", path, "--baseline-name", "SB3")]
+    assert scores(command(*flags))[1:] == [["Hopper-v4", "SB3", 0, 200, 30], ["Hopper-v4", "SB3", 1, 200, 50]]
+    assert command("--baseline", "evaluations.npz", "--metric", "success").seeds.score.tolist() == [1, 0.5]
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_tensorboards_export_and_its_timestamps(command, unit):
+    for seed, start in enumerate((1748547209.25, 1748600000)):
+        write(f"ppo_{seed}.csv", f"Wall time,Step,Value\n{start * unit},0,10\n{(start + 60) * unit},500,9{seed}\n")
+    flags = "--baseline ppo_*.csv --baseline-env A-v0 --baseline-columns return_mean=Value --reach 50"
+    report = command(*flags.split())
+    assert scores(report) == [["A-v0", "ppo", 0, 500, 90], ["A-v0", "ppo", 1, 500, 91]]
+    assert report.reach.wall_time.tolist() == [60] and "timestamps" in report.text
+
+
+def test_any_columns(command):
+    write("all.csv", "Run;Method;Game;step;frames;Q (mean);Score\n1;a;A-v0;1;4;0,5;7,5\n2;a;A-v0;1;4;1,5;\n")
+    flags = ["--baseline", "all.csv", "--baseline-columns"]
+    keys = "seed=Run,experiment=Method,env=Game,step=frames"
+    assert scores(command(*flags, f"{keys},return_mean=Score")) == [["A-v0", "a", 1, 4, 7.5]]
+    assert command(*flags, f"{keys},q=Q (mean)", "--metric", "q").seeds.score.tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("--baseline evaluations.npz", "--baseline-env ID"),
+        ("--baseline curve.npy", "curve.npy is not a whole evaluations.npz.*to_csv"),
+        ("--baseline cut.npz", "cut.npz is not a whole"),
+        ("--baseline gone.npz", "Cannot read gone.npz"),
+        ("--baseline board.csv", "--baseline-columns step=Step,return_mean=Value"),
+        ("--baseline board.csv --baseline-columns return_mean=Val", "no column val"),
+        ("--baseline board.csv --baseline-columns retrun_mean=Value", "no column return_mean"),
+        ("--baseline board.csv --baseline-columns Value", "expected ours=theirs"),
+        ("--baseline-name x --baseline board.csv", "there is none"),
+        ("--baseline bad/monitor.csv", "is not as Stable-Baselines3's Monitor wrote it"),
+        ("--baseline new/monitor.csv", "holds no episode"),
+        ("--baseline nothing", "No runs in nothing"),
+    ],
+)
+def test_bad_baselines(command, args, message):
+    evaluations(".", 30)
+    np.save("curve.npy", [1.0, 2])
+    Path("cut.npz").write_bytes(Path("evaluations.npz").read_bytes()[:200])
+    write("board.csv", "Wall time,Step,Value\n1,0,1\n")
+    monitor("bad/monitor.csv", "1,ten,1\n")
+    monitor("new/monitor.csv", "")
+    write("nothing/notes.md", "")
+    with pytest.raises(BadInput, match=message):
+        command(*shlex.split(args))
