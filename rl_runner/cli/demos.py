@@ -37,9 +37,12 @@ def run(args: list[str]) -> int:
         return 0
 
     from rl_runner.config.compose import compose_env
+    from rl_runner.config.overrides import expand
     from rl_runner.envs.make import opened_env, time_limit
     from rl_runner.envs.spaces import Adapter
 
+    if len(expand(overrides)) > 1:
+        parser.error("give each setting one value, or write a list as [1,2]")
     config = compose_env(overrides)
     with opened_env(config, training=True) as env:
         adapter, limit = Adapter.of(env, config["id"]), time_limit(env)

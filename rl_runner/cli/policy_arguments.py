@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from rl_runner.arguments import Parser, whole_number
 class PolicyParser(Parser):
     """Takes a run and one of its policies and, for a command that `plays` it, a seed and `env.*` overrides."""
 
-    def __init__(self, command: str, description: str | None, *, plays: bool) -> None:
+    def __init__(self, command: str, description: str | None, *, plays: bool, many: bool = False) -> None:
         super().__init__(command, description)
-        self.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or a policy file")
+        self._many = many
+        about = "a run's folder, or a policy file" + ". Several may be given, or a folder that holds many" * many
+        self.add_argument("run", type=Path, metavar="RUN", help=about)
         self.add_argument("--policy", choices=("last", "best"), help="which of the run's policies (default: last)")
         if plays:
             self.add_argument(
@@ -23,8 +26,13 @@ class PolicyParser(Parser):
 
     def read(self, args: list[str]) -> Namespace:
         options = self.parse_intermixed_args(args)
-        if options.policy and options.run.is_file():
-            self.error(f"--policy chooses within a run's folder, but {options.run} is a file. Drop --policy")
+        options.runs = [options.run]
+        if self._many:  # a folder's name may hold `=` too
+            further = [word for word in options.overrides if "=" not in word or os.path.exists(word)]  # noqa: PTH110
+            options.runs += map(Path, further)
+            options.overrides = [word for word in options.overrides if word not in further]
+        for file in filter(Path.is_file, options.runs if options.policy else []):
+            self.error(f"--policy chooses within a run's folder, but {file} is a file. Drop --policy")
         options.policy = options.policy or "last"
         for override in getattr(options, "overrides", []):
             self._check_override(override)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rl_runner.config.compose import override_saved
+from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
@@ -21,6 +22,8 @@ _TRAINING_ONLY = {
 
 def trial_config(policy: Policy, overrides: list[str], seed: int | None, episodes: int | None) -> Config:
     """The policy's config with the user's changes, checked to give an environment that the policy fits."""
+    if len(expand(overrides)) > 1:
+        raise BadInput(f"{' '.join(overrides)} gives several values. Give one, or write a list as [1,2].")
     saved = policy.config
     config = override_saved(saved, overrides) if overrides else saved
     for key, reason in _TRAINING_ONLY.items():

@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -79,6 +80,9 @@ def test_a_policy_file_is_scored_without_a_log(toy_run, evaluate):
         ("env.normalize_obs=false", "no effect"),
         ("env.train_wrappers=[ClipAction]", "training only"),
         ("algo.lr=1", "env.key=value"),
+        ("env.kwargs.bonus=1,2", "Add -m"),
+        ("--out=scores.txt", r"\.csv or \.json"),
+        ("nowhere", "no run at nowhere"),
         ("seed=1", "write --seed N"),
         ("--episodes=0", "at least 1"),
         ("--video=film.avi", r"\.mp4 or \.gif"),
@@ -87,6 +91,41 @@ def test_a_policy_file_is_scored_without_a_log(toy_run, evaluate):
 def test_bad_input(toy_run, evaluate, argument, message):
     with pytest.raises(BadInput, match=message):
         evaluate(toy_run, argument)
+
+
+def test_many_runs_under_many_settings(train, evaluate, here, capsys):
+    runs = [train("algo.lr=0.01", f"seed={seed}", out=here / "outputs") for seed in (0, 1, 2)]
+    (runs[2] / "policy_last.pt").unlink()
+    first, second = (logged_returns(run)[40] for run in runs[:2])
+    output = evaluate("outputs", runs[1], "-m", "env.kwargs.bonus=0,2", "--out", "scores.csv")
+    rows = list(csv.DictReader((here / "scores.csv").read_text().splitlines()))
+    assert [(row["seed"], row["env.kwargs.bonus"]) for row in rows] == [("0", "0"), ("0", "2"), ("1", "0"), ("1", "2")]
+    assert [float(row["return_mean"]) for row in rows] == pytest.approx([first, first + 10, second, second + 10])
+    assert re.search(rf"bonus=2 +2 +{(first + second) / 2 + 10:.3f} \+/- {abs(first - second) / 2**0.5:.3f}", output)
+
+    assert evaluate(*runs[:2], "--out", "scores.json").count("identical") == 2
+    row = json.loads((here / "scores.json").read_text())[1]
+    assert (row["experiment"], row["step"], row["return_mean"]) == (runs[1].parent.name, 40, second)
+
+    for flags, message in ((f"--out={runs[0]}/eval.csv", "own files"), ("--video=a.gif", "films one policy")):
+        with pytest.raises(BadInput, match=message):
+            evaluate("outputs", flags)
+    assert f"Left out outputs/{'/'.join(runs[2].parts[-3:])}" in capsys.readouterr().err
+
+
+def test_one_failure_does_not_cost_the_other_scores(toy_run, here):
+    assert eval_command.run([str(toy_run), "-m", "env.kwargs.bonus=nan,0", "--out", "scores.json"]) == 1
+    rows = json.loads((here / "scores.json").read_text())
+    assert [row["return_mean"] for row in rows] == [None, logged_returns(toy_run)[40]]
+
+
+def test_runs_with_two_modules_of_one_name_are_not_mixed(toy_run, evaluate, here):
+    for name in "ab":
+        record = shutil.copytree(toy_run, here / name / "seed_3") / "run.json"
+        (here / name / "policies").mkdir()
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"module_folder": str(here / name)}))
+    with pytest.raises(BadInput, match="two commands"):
+        evaluate("a", "b")
 
 
 def test_policy_flag_is_not_ignored_for_a_file(toy_run, evaluate):

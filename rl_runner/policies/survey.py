@@ -1,0 +1,131 @@
+"""Scores many policies under many settings."""
+
+from __future__ import annotations
+
+import json
+import re
+import statistics
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rl_runner.config import definitions
+from rl_runner.config.overrides import parse
+from rl_runner.config.tree import Config, flatten, show
+from rl_runner.errors import BadInput
+from rl_runner.policies.output import require_suffix, require_writable, writing
+from rl_runner.policies.policy import Policy, load_policy
+from rl_runner.policies.trial import trial_config
+from rl_runner.runs.folder import RunFolder, find_runs, single_run
+from rl_runner.runs.relocate import module_folder
+from rl_runner.runs.spreadsheet import as_csv
+
+_SCORES = ("return_mean", "return_std", "length_mean", "success_rate")
+
+
+@dataclass(frozen=True)
+class Trial:
+    run: Path  # a folder, or a policy file
+    which: str
+    overrides: list[str]
+    config: Config
+
+    @property
+    def experiment(self) -> Path:
+        """The folder of the run and its fellow seeds."""
+        folder = self.run.parent if self.run.is_file() else single_run(self.run).path
+        return folder.absolute().parent if RunFolder(folder).config_file.exists() else self.run
+
+    def row(self, policy: Policy, scores: dict[str, Any] | None) -> dict[str, Any]:
+        changed = {"env.id" if one.key == "env" else one.key: one.value for one in map(parse, self.overrides)}
+        return {
+            "env": policy.config["env"]["id"],
+            "experiment": self.experiment.name,
+            "seed": policy.config["seed"],
+            "policy": self.run.name if self.run.is_file() else self.which,
+            "step": policy.step,
+            **changed,
+            "eval_seed": self.config["seed"],
+            "episodes": self.config["eval"]["episodes"],
+            **{name: (scores or {}).get(name) for name in _SCORES},
+            "path": str(self.run),
+        }
+
+
+def open_policy(run: Path, which: str) -> Policy:
+    if run.is_dir():  # another run may have a definition of the same name
+        definitions.restore(single_run(run).path, replace=True)
+    return load_policy(run, which)
+
+
+def plan_trials(
+    paths: list[Path], which: str, grid: list[list[str]], seed: int | None, episodes: int | None
+) -> list[Trial]:
+    """All are checked before any is played. Among several runs, one without a usable policy is left out."""
+    runs: dict[Path, Path] = {}
+    for path in paths:
+        found = [path] if path.is_file() else [run.path for run in find_runs(path) or [single_run(path)]]
+        for run in found:
+            runs.setdefault(run.resolve(), run if len(found) > 1 else path)
+    _refuse_namesakes([single_run(run) for run in runs.values() if run.is_dir()])
+    trials = []
+    for run in runs.values():
+        try:
+            policy = open_policy(run, which)
+        except BadInput as error:
+            if len(runs) == 1:
+                raise
+            print(f"warning: Left out {run}. {error}", file=sys.stderr)
+            continue
+        try:
+            trials += [Trial(run, which, one, trial_config(policy, one, seed, episodes)) for one in grid]
+        except BadInput as error:
+            raise BadInput(f"{run}: {error}" if len(runs) > 1 else str(error)) from error
+    if not trials:
+        raise BadInput(f"None of the {len(runs)} runs has a policy to score. See rlrun status.")
+    return trials
+
+
+def _refuse_namesakes(runs: list[RunFolder]) -> None:
+    """A process imports a module once, so the second run would be played with the first one's code."""
+    sources: dict[str, Path] = {}
+    for run in runs if len(runs) > 1 else []:
+        try:
+            folder, named = module_folder(run), str(list(flatten(run.read_config()).values()))
+        except BadInput:
+            continue  # it is left out later
+        for module in re.findall(r"'(\w+)[\w.]*:", named) if folder else []:
+            for file in (Path(str(folder), module + ending).resolve() for ending in (".py", "")):
+                if file.exists() and sources.setdefault(module, file) != file:
+                    raise BadInput(f"These runs use both {sources[module]} and {file}. Score them in two commands.")
+
+
+def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
+    """A row of text for each experiment and setting."""
+    groups: dict[tuple[Any, ...], list[float | None]] = {}
+    for trial, row in scored:
+        key = row["env"], trial.experiment, " ".join(trial.overrides)
+        groups.setdefault(key, []).append(row["return_mean"])
+    for (env, experiment, settings), returns in groups.items():
+        known = [value for value in returns if value is not None]
+        spread = f" +/- {statistics.stdev(known):.3f}" if len(known) > 1 else ""
+        count = f"{len(known)}{f' of {len(returns)}' * (len(known) < len(returns))}"
+        yield env, experiment.name, settings or "-", count, f"{statistics.mean(known):.3f}{spread}" if known else "-"
+
+
+def require_table(path: Path) -> None:
+    require_suffix(path, ".csv", ".json")
+    run = RunFolder(path.parent)
+    if run.config_file.exists() and path in (run.eval_file, run.train_file, run.record_file, run.heartbeat_file):
+        raise BadInput(f"Cannot write {path}: it is one of the run's own files. Choose another name.")
+    require_writable(path)
+
+
+def write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    cells = ([show(v) if isinstance(v, list | dict | bool) else v for v in row.values()] for row in rows)
+    strict = json.loads(json.dumps(rows), parse_constant=str)  # JSON has no NaN or infinity
+    text = json.dumps(strict, indent=1) + "\n" if path.suffix.lower() == ".json" else as_csv(list(rows[0]), cells)
+    with writing(path) as file:
+        file.write(text.encode())
