@@ -17,7 +17,7 @@ from rl_runner.algorithms.losses import smooth_action
 from rl_runner.algorithms.schedule import AssessmentSchedule
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import Actor
-from rl_runner.nn.mlp import infer
+from rl_runner.nn.mlp import infer, l1_normed
 from rl_runner.part import Setup
 from rl_runner.speed.graphs import side_by_side
 
@@ -33,7 +33,7 @@ class Encoders(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         """zs."""
-        return average_l1_norm(self.state_net(obs))
+        return l1_normed(average_l1_norm, self.state_net, obs)
 
     def pair(self, zs: Tensor, action: Tensor) -> Tensor:
         """zsa."""
@@ -48,7 +48,7 @@ class WithEmbeddings(nn.Module):
         self.linear, self.body = linear, body
 
     def forward(self, x: Tensor, *embeddings: Tensor) -> Tensor:
-        return self.body(torch.cat([average_l1_norm(self.linear(x)), *embeddings], 1))
+        return self.body(torch.cat([l1_normed(average_l1_norm, self.linear, x), *embeddings], 1))
 
 
 class EmbeddedCritics(nn.ModuleList):
@@ -62,7 +62,7 @@ class EmbeddedPolicy(nn.Module):
         self.actor, self.state_net = actor, state_net
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.actor(obs, average_l1_norm(self.state_net(obs)))
+        return self.actor(obs, l1_normed(average_l1_norm, self.state_net, obs))
 
 
 class TD7(NoisyActing, declared.TD7):

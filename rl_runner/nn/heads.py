@@ -13,6 +13,7 @@ from torch.nn.functional import softplus
 
 from rl_runner.nn.mlp import infer, shortcut_for
 from rl_runner.speed.fused import child
+from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.graphs import side_by_side
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -59,6 +60,17 @@ class Actor(Head):
         return output.clip(-1, 1) if self.clipped else _tanh(output)
 
 
+def squashed(output: Tensor, noise: Tensor, log_std_range: tuple[float, float]) -> tuple[Tensor, Tensor]:
+    mean, log_std = output.chunk(2, dim=1)
+    log_std = log_std.clamp(*log_std_range)
+    raw = torch.addcmul(mean, log_std.exp(), noise)
+    # Haarnoja et al. 2018, eq. 21, with log(1 - tanh(u)^2) = 2 (log 2 + u - softplus(2u)), which stays finite.
+    squash = torch.sub(raw, softplus(raw, beta=2), alpha=2)
+    surprise = torch.add(log_std, squash, alpha=2).addcmul(noise, noise, value=0.5)
+    constant = noise.shape[1] * (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
+    return raw.tanh(), -constant - surprise.sum(1, keepdim=True)
+
+
 class GaussianActor(Head):
     """A tanh-squashed Gaussian. `net` gives the means, then the log standard deviations."""
 
@@ -67,14 +79,9 @@ class GaussianActor(Head):
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions and their log-probabilities, from standard normal `noise`."""
-        mean, log_std = self.net(obs).chunk(2, dim=1)
-        log_std = log_std.clamp(*_LOG_STD_RANGE)
-        raw = torch.addcmul(mean, log_std.exp(), noise)
-        # Haarnoja et al. 2018, eq. 21, with log(1 - tanh(u)^2) = 2 (log 2 + u - softplus(2u)), which stays finite.
-        squash = torch.sub(raw, softplus(raw, beta=2), alpha=2)
-        surprise = torch.add(log_std, squash, alpha=2).addcmul(noise, noise, value=0.5)
-        constant = noise.shape[1] * (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
-        return raw.tanh(), -constant - surprise.sum(1, keepdim=True)
+        if getattr(self.net, "fast", False):
+            return fused_sample(squashed, self.net(obs), noise, _LOG_STD_RANGE)
+        return squashed(self.net(obs), noise, _LOG_STD_RANGE)
 
     @shortcut_for(Head.forward)
     def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:

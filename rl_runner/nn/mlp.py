@@ -16,9 +16,10 @@ from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
-from rl_runner.speed.stages import Stage, is_bare, mlp_stages, stage_of
+from rl_runner.speed.stages import Stage, in_torch, is_bare, mlp_stages, stage_of
 
 _FORWARD_OF: dict[Any, Callable[..., Any]] = {}
+_L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
 def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -105,6 +106,20 @@ def stages_of(module: nn.Module) -> list[Stage] | None:
     if _FORWARD_OF.get(getattr(kind, "kernel_stages", None)) is kind.forward:
         return kind.kernel_stages(module) if is_bare(module) else None
     return [stage] if (stage := stage_of(module)) else None
+
+
+def l1_normed(formula: Callable[[Tensor], Tensor], net: nn.Module, x: Tensor) -> Tensor:
+    """`formula(net(x))`. One autograd node, as long as the formula divides each row by its mean absolute value."""
+    if isinstance(net, MLP) and fused.takes(x) and (stages := stages_of(net)) and fused.is_unedited(formula, _try_out):
+        output = fused.run(net._cache, [*stages, _L1_NORM], x)
+        if output is not None:
+            return output
+    return formula(net(x))
+
+
+def _try_out(formula: Callable[[Tensor], Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    rows = torch.tensor([[1, -2, 4], [0, 2e-9, -1e-9], [3e4, 0, 1]], dtype=torch.float32, device="cpu")
+    return [formula(rows)], [in_torch(_L1_NORM, rows, None)]
 
 
 def infer(module: nn.Module, x: np.ndarray) -> np.ndarray:

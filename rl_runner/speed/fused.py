@@ -7,7 +7,7 @@ can be differentiated twice.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from rl_runner.speed.chain import Kernel, KernelCache
 from rl_runner.speed.native import is_dense
+from rl_runner.speed.passes import unwatched
 from rl_runner.speed.stages import Stage, in_torch
 
 _ENGINE = torch.autograd.Variable._execution_engine
@@ -23,6 +24,7 @@ _AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
 _ONE = torch.ones((), dtype=torch.float32, device="cpu")
 
 _destinations: dict[int, Tensor] | None = None  # the `.grad` buffers by parameter id
+_verdicts: dict[Any, bool] = {}
 
 
 def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dict[int, Tensor]) -> None:
@@ -67,6 +69,17 @@ def takes(x: Any) -> bool:
     if type(x) not in (Tensor, nn.Parameter) or torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
     return bool(x.is_cpu and x.dtype is torch.float32 and x.dim() == 2)
+
+
+def is_unedited(formula: Callable[..., Any], try_out: Callable[[Any], tuple[Any, Any]]) -> bool:
+    """Whether a kernel may stand in for a function: it is rlrun's, and `try_out` gets the same results from both."""
+    if not getattr(formula, "__globals__", {}).get("__name__", "").startswith("rl_runner."):
+        return False
+    if formula.__code__ not in _verdicts:
+        pairs = zip(*unwatched(try_out, formula), strict=True)
+        same = (a.shape == b.shape and torch.allclose(a, b, rtol=1e-5, atol=1e-5) for a, b in pairs)
+        _verdicts[formula.__code__] = unwatched(all, same)
+    return _verdicts[formula.__code__]
 
 
 def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: Tensor | None = None) -> Tensor | None:

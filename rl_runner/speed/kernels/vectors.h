@@ -106,17 +106,26 @@ INLINE Vector clamped(Vector x, float least, float most) {
     return where(x < least, filled(least), where(x > most, filled(most), x));
 }
 
-/* exp(x) - 1 for x <= 0: with x = n log 2 + r, it is 2^n (exp(r) - 1) + 2^n - 1, and r is small. */
-INLINE Vector expm1_below_zero(Vector x) {
+/* With x = n log 2 + r, where r is small, this gives exp(r) - 1 and 2^n. x lies below 88. */
+INLINE Vector reduced_expm1(Vector x, Vector *power) {
     const float rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
-    x = where(x < -30.0f, filled(-30.0f), x);
     Vector rounded = x * 1.44269504f + rounder, n = rounded - rounder;
     Vector r = x - n * 0.693359375f + n * 2.12194440e-4f; /* log 2 in two parts, the first exact */
     Vector series = filled(1.0f / 5040);
     const float taylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 1.0f / 2};
     UNROLLED for (int term = 0; term < 5; term++) series = series * r + taylor[term];
-    Vector power = (Vector)((((Integers)rounded + 127) & 255) << 23);
-    return power * (series * r * r + r) + (power - 1.0f);
+    *power = (Vector)((((Integers)rounded + 127) & 255) << 23);
+    return series * r * r + r;
+}
+
+INLINE Vector expm1_below_zero(Vector x) {
+    Vector power, rest = reduced_expm1(where(x < -30.0f, filled(-30.0f), x), &power);
+    return power * rest + (power - 1.0f);
+}
+
+INLINE Vector exponential(Vector x) {
+    Vector power, rest = reduced_expm1(clamped(x, -87, 87), &power);
+    return power * rest + power;
 }
 
 /* Each comparison is false for NaN, which must come through. */
