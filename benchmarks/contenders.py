@@ -83,6 +83,14 @@ def advance_loop(loop: Any, steps: int) -> None:
     loop._train()
 
 
+def warm_up(loop: Any, case: Case) -> None:
+    """Past the random steps, and past the updates that are watched and taped."""
+    advance_loop(loop, WARMUP + case.steps)
+    recorded = loop.agent.learner.whole
+    while loop.step < WARMUP + 20 and recorded.replays < 3:
+        advance_loop(loop, 1)
+
+
 def rlrun(case: Case, threads: int, extra: list[str]) -> Advance:
     loop = rlrun_loop([*rlrun_overrides(case), *extra], threads)
     return lambda steps: advance_loop(loop, steps)

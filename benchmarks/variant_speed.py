@@ -1,21 +1,33 @@
-"""The speed of a TD3 subclass that changes one line, against TD3's. They take short turns in one process.
+"""What a change costs: its speed over the speed without it. The two take short turns in one process.
 
-python benchmarks/variant_speed.py [KEY=VALUE ...]
+python benchmarks/variant_speed.py [NAME ...] [KEY=VALUE ...]
 """
 
 from __future__ import annotations
 
 import sys
-import timeit
-from functools import partial
+import time
 from statistics import median
+from typing import Any
 
-from contenders import WARMUP, Case, advance_loop, rlrun_loop, rlrun_overrides
+from contenders import CASES, Case, advance_loop, rlrun_loop, rlrun_overrides, warm_up
 from torch import Tensor
 
 from rl_runner import TD3
 
-_TURNS = 15
+_TURNS = 11
+_SUBCLASS = "algo.class=variant_speed:MeanTD3"
+_NARROW, _WIDE = Case("td3", "Hopper-v4", 32, steps=200), Case("td3", "Hopper-v4", steps=40)
+CHANGES = {
+    "subclass-32": (_NARROW, [_SUBCLASS]),
+    "subclass-256": (_WIDE, [_SUBCLASS]),
+    "unrecorded-32": (_NARROW, ["device.graphs=false"]),
+    "unrecorded-256": (_WIDE, ["device.graphs=false"]),
+    "layer_norm": (Case("sac", "Hopper-v4", steps=30), ["algo.layer_norm=true"]),
+    "noisy": (CASES["dqn"], ["algo.noisy=true"]),
+    "bfloat16-td3": (_WIDE, ["device.precision=bfloat16"]),
+    "bfloat16-flashsac": (Case("flashsac", "Hopper-v4", batch=512, steps=2), ["device.precision=bfloat16"]),
+}
 
 
 class MeanTD3(TD3):
@@ -23,13 +35,19 @@ class MeanTD3(TD3):
         return self.critics_target(obs, action).mean(1, keepdim=True)
 
 
+def seconds(loop: Any, steps: int) -> float:
+    began = time.process_time()
+    advance_loop(loop, steps)
+    return time.process_time() - began
+
+
 if __name__ == "__main__":
-    for width, steps in ((32, 200), (256, 40)):
-        overrides = [*rlrun_overrides(Case("td3", "Hopper-v4", width)), *sys.argv[1:]]
-        variant = [*overrides, "algo.class=variant_speed:MeanTD3"]
-        loops = [rlrun_loop(one) for one in (overrides, variant, [*variant, "device.graphs=false"])]
+    extra = [argument for argument in sys.argv[1:] if "=" in argument]
+    for name in [argument for argument in sys.argv[1:] if argument not in extra] or CHANGES:
+        case, change = CHANGES[name]
+        loops = [rlrun_loop([*rlrun_overrides(case), *extra, *own]) for own in ([], change)]
         for loop in loops:
-            advance_loop(loop, WARMUP + steps)
-        turns = [[timeit.timeit(partial(advance_loop, loop, steps), number=1) for loop in loops] for _ in range(_TURNS)]
-        recorded, plain = (median(turn[0] / turn[index] for turn in turns) for index in (1, 2))
-        print(f"Width {width}: {recorded:.2f} of TD3's speed; {plain:.2f} with device.graphs=false", flush=True)
+            warm_up(loop, case)
+        turns = [[seconds(loop, case.steps) for loop in loops] for _ in range(_TURNS)]
+        rate = case.steps / median(without for without, _ in turns)
+        print(f"{name}: {median(a / b for a, b in turns):.2f} of {rate:,.1f} steps a second", flush=True)

@@ -17,7 +17,7 @@ from rl_runner.algorithms.losses import smooth_action
 from rl_runner.algorithms.schedule import AssessmentSchedule
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import Actor
-from rl_runner.nn.mlp import infer, l1_normed
+from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, shortcut_for, through_torch
 from rl_runner.part import Setup
 from rl_runner.speed.graphs import side_by_side
 
@@ -50,6 +50,10 @@ class WithEmbeddings(nn.Module):
     def forward(self, x: Tensor, *embeddings: Tensor) -> Tensor:
         return self.body(torch.cat([l1_normed(average_l1_norm, self.linear, x), *embeddings], 1))
 
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray, *embeddings: np.ndarray) -> np.ndarray:
+        return infer(self.body, np.concatenate([infer_l1_normed(average_l1_norm, self.linear, x), *embeddings]))
+
 
 class EmbeddedCritics(nn.ModuleList):
     def forward(self, obs: Tensor, action: Tensor, zsa: Tensor, zs: Tensor) -> Tensor:
@@ -63,6 +67,12 @@ class EmbeddedPolicy(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.actor(obs, l1_normed(average_l1_norm, self.state_net, obs))
+
+    @shortcut_for(forward)
+    def infer(self, obs: np.ndarray) -> np.ndarray:
+        if not next(self.parameters()).is_cpu:  # one trip to a GPU, and not three
+            return through_torch(self, obs)
+        return infer(self.actor, obs, infer_l1_normed(average_l1_norm, self.state_net, obs))
 
 
 class TD7(NoisyActing, declared.TD7):

@@ -37,9 +37,9 @@ class Head(nn.Module):
         return self.finish(self.net(*inputs))
 
     @shortcut_for(forward)
-    def infer(self, obs: np.ndarray) -> np.ndarray:
+    def infer(self, *inputs: np.ndarray) -> np.ndarray:
         """This file's `finish` methods are given NumPy's rows, unless an edit has made them need torch's."""
-        output = infer(child(self, "net"), obs)[None]
+        output = infer(child(self, "net"), *inputs)[None]
         if self.finish.__module__ == __name__:
             try:
                 return self.finish(output)[0]
@@ -84,7 +84,7 @@ class GaussianActor(Head):
         return squashed(self.net(obs), noise, _LOG_STD_RANGE)
 
     @shortcut_for(Head.forward)
-    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:  # type: ignore[override]
         return super().infer(obs) if noise is None else self.explore(obs, noise)
 
     def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rl_runner.errors import BadInput
-from rl_runner.nn.mlp import MLP, shortcut_for, stages_of
+from rl_runner.nn.mlp import MLP, shortcut_for, stages_of, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import Stage, joined, learned_of
@@ -64,6 +65,16 @@ class Stack(nn.Sequential):
                 x, run, stages = layer(self._through(run, stages, x)), [], []
         return self._through(run, stages, x)
 
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        stages = self._all_stages()
+        kernel = fused.kernel_for_row(self._cache, stages and joined(stages), x)
+        return kernel.infer(x) if kernel else through_torch(self, x)
+
+    def _all_stages(self) -> list[Stage]:
+        parts = [stages_of(layer) for layer in self] if self.fast else []
+        return [stage for part in parts for stage in part or ()] if all(parts) else []
+
     def _through(self, run: list[nn.Module], stages: list[Stage], x: Tensor) -> Tensor:
         if run and fused.takes(x) and (output := fused.run(self._cache, joined(stages), x)) is not None:
             return output
@@ -74,11 +85,9 @@ class Stack(nn.Sequential):
 
 class Skip(Stack):
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast and fused.takes(x) and all(parts := [stages_of(layer) for layer in self]):
-            stages = [stage for part in parts for stage in part or ()]
-            if (output := fused.run(self._cache, joined([*stages, Stage("add")]), x)) is not None:
-                return output
-        return x + super().forward(x)
+        stages = self._all_stages() if fused.takes(x) else []
+        output = fused.run(self._cache, joined([*stages, Stage("add")]), x) if stages else None
+        return x + super().forward(x) if output is None else output
 
 
 class BoundedLogStd(nn.Module):

@@ -90,12 +90,11 @@ class MLP(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
+        if self.dropout or fused.child(self, "norms"):
+            kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), x)
+            return kernel.infer(x) if kernel else through_torch(self, x)
         weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
-        if (
-            not (self.fast and activation and weights and weights[0].is_cpu)
-            or self.dropout
-            or fused.child(self, "norms")
-        ):
+        if not (self.fast and activation and weights and weights[0].is_cpu):
             return through_torch(self, x)
         return through_layers(x, self._cache.array_layers(weights), activation)
 
@@ -110,11 +109,20 @@ def stages_of(module: nn.Module) -> list[Stage] | None:
 
 def l1_normed(formula: Callable[[Tensor], Tensor], net: nn.Module, x: Tensor) -> Tensor:
     """`formula(net(x))`. One autograd node, as long as the formula divides each row by its mean absolute value."""
-    if isinstance(net, MLP) and fused.takes(x) and (stages := stages_of(net)) and fused.is_unedited(formula, _try_out):
-        output = fused.run(net._cache, [*stages, _L1_NORM], x)
-        if output is not None:
-            return output
-    return formula(net(x))
+    stages = _with_l1_norm(formula, net) if fused.takes(x) else None
+    output = fused.run(net._cache, stages, x) if stages else None  # type: ignore[arg-type]
+    return formula(net(x)) if output is None else output
+
+
+def infer_l1_normed(formula: Callable[[Tensor], Tensor], net: nn.Module, x: np.ndarray) -> np.ndarray:
+    stages = _with_l1_norm(formula, net)
+    kernel = stages and fused.kernel_for_row(net._cache, stages, x)  # type: ignore[arg-type]
+    return kernel.infer(x) if kernel else formula(torch.from_numpy(infer(net, x)[None]))[0].numpy()
+
+
+def _with_l1_norm(formula: Callable[[Tensor], Tensor], net: nn.Module) -> list[Stage] | None:
+    stages = stages_of(net) if isinstance(net, MLP) else None
+    return [*stages, _L1_NORM] if stages and fused.is_unedited(formula, _try_out) else None
 
 
 def _try_out(formula: Callable[[Tensor], Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -122,20 +130,23 @@ def _try_out(formula: Callable[[Tensor], Tensor]) -> tuple[list[Tensor], list[Te
     return [formula(rows)], [in_torch(_L1_NORM, rows, None)]
 
 
-def infer(module: nn.Module, x: np.ndarray) -> np.ndarray:
-    """A module's output for one input, through NumPy where its class offers that: calls into torch cost more."""
+def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
+    """A module's output for one row, through NumPy where its class offers that: calls into torch cost more."""
     kind: Any = type(module)
     shortcut = getattr(kind, "infer", None)
     # An unmarked `infer` is a user's, and holds for the class that defines it.
-    holds = _FORWARD_OF[shortcut] is kind.forward if shortcut in _FORWARD_OF else "infer" in vars(kind)
-    return shortcut(module, x) if shortcut and holds and not fused.has_hooks(module) else through_torch(module, x)
+    marked = shortcut in _FORWARD_OF
+    holds = _FORWARD_OF[shortcut] is kind.forward if marked else "infer" in vars(kind) and len(inputs) == 1
+    if shortcut and holds and not fused.has_hooks(module):
+        return shortcut(module, *inputs)
+    return through_torch(module, *inputs)
 
 
 @torch.no_grad()
-def through_torch(module: nn.Module, x: np.ndarray) -> np.ndarray:
+def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     device = next((parameter.device for parameter in module.parameters()), None)
-    rows = torch.as_tensor(x[None])
+    rows = [torch.as_tensor(x[None]) for x in inputs]
     if device is not None:
         # Not waiting for the copy lets the layers be launched while the last update still runs.
-        rows = rows.to(device, non_blocking=device.type == "cuda")
-    return module(rows)[0].cpu().numpy()
+        rows = [row.to(device, non_blocking=device.type == "cuda") for row in rows]
+    return module(*rows)[0].cpu().numpy()

@@ -15,7 +15,7 @@ from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.nn.mlp import MLP, infer, shortcut_for, stages_of, through_layers, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
-from rl_runner.speed.stages import noisy_stages
+from rl_runner.speed.stages import Stage, noisy_stages
 
 
 class NoisyMLP(nn.Module):
@@ -32,20 +32,22 @@ class NoisyMLP(nn.Module):
                 nn.init.constant_(parameter, sigma / layer.get_parameter("weight").shape[1] ** 0.5)
         # Copies share a plain function, so a target network draws its own noise from the same stream.
         self._normal = lambda size: normal(size)
+        self._sizes = tuple(layer.in_features + layer.out_features for layer in self.scale)  # of each layer's noise
         self._cache = KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return self.mean(x)
-        sizes = [scale.in_features + scale.out_features for scale in self.scale]
-        normal = self._normal(sum(sizes))
-        if fused.takes(x):
-            stages = noisy_stages(stages_of(self.mean), self.scale)
-            if (output := fused.run(self._cache, stages, x, normal)) is not None:
-                return output
-        parts = zip(self.mean.layers, self.scale, normal.split(sizes), strict=True)
+        normal = self._normal(sum(self._sizes))
+        output = fused.run(self._cache, self._stages(), x, normal) if fused.takes(x) else None
+        if output is not None:
+            return output
+        parts = zip(self.mean.layers, self.scale, normal.split(self._sizes), strict=True)
         layers = [partial(self._layer, *part) for part in parts]
         return through_layers(x, layers, ACTIVATIONS[self.mean.activation].plain, list(self.mean.norms))
+
+    def _stages(self) -> list[Stage] | None:
+        return noisy_stages(stages_of(fused.child(self, "mean")), fused.child(self, "scale"))
 
     def _layer(self, mean: nn.Module, scale: nn.Linear, noise: Tensor, x: Tensor) -> Tensor:
         noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features])
@@ -54,7 +56,10 @@ class NoisyMLP(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, x: Any) -> Any:
-        return through_torch(self, x) if self.training else infer(self.mean, x)
+        if not self.training:
+            return infer(self.mean, x)
+        kernel = fused.kernel_for_row(self._cache, self._stages(), x)
+        return kernel.infer(x, self._normal(kernel.draws)) if kernel else through_torch(self, x)
 
 
 def with_noise(module: nn.Module, sigma: float, normal: Callable[..., Tensor]) -> nn.Module:

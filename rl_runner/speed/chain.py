@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ctypes import POINTER, c_double, c_long, c_void_p
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,6 +56,7 @@ class Kernel:
         self._drops = any(stage.dropout for stage in stages)
         self.takes_any_strides = all(stage.kind == "linear" for stage in stages) and not any(rounded)
         self.fewest_samples = 2 * any(stage.kind in ("batch_norm", "renorm") for stage in stages)
+        self.takes_one_row = not (self._drops or self.fewest_samples)
         self.draws = sum(sum(widths[at : at + 2]) for at, stage in enumerate(stages) if stage.kind == "noisy")
         described = (_Stage * len(stages))()
         for at, stage in enumerate(stages):
@@ -64,6 +66,7 @@ class Kernel:
             described[at] = _Stage(*names, widths[at], widths[at + 1], *tensors, *numbers)
         self._net = _Net(len(stages), described)
         self._as_parameter_ = ctypes.addressof(self._net)  # what ctypes passes for this object
+        self._tape_of_one = library.tape_before(self, 1, len(stages))
 
     def forward(self, x: Tensor, normal: Tensor | None) -> tuple[Tensor, Notes]:
         """`normal` has the noisy stages' draws."""
@@ -74,6 +77,19 @@ class Kernel:
         arguments = x.data_ptr(), *x.stride(), tape.data_ptr(), address(seeds), address(normal), output.data_ptr()
         live(self._library.forward, self, samples, *arguments, torch.get_num_threads(), writes=self._statistics)
         return output, Notes(tape, seeds)
+
+    def takes_draws(self, normal: Tensor | None) -> bool:
+        return not self.draws or (normal is not None and is_dense(normal) and normal.numel() == self.draws)
+
+    def infer(self, x: np.ndarray, normal: Tensor | None = None) -> np.ndarray:
+        """For one row, without calling torch."""
+        if not self.takes_draws(normal):
+            raise RuntimeError(f"the noisy layers need {self.draws} draws in float32 on the CPU")
+        memory = np.empty(self._tape_of_one + self.outputs, np.float32)
+        tape = memory.ctypes.data
+        output = tape + 4 * self._tape_of_one
+        self._library.forward(self, 1, x.tobytes(), self.inputs, 1, tape, None, address(normal), output, 1)
+        return memory[self._tape_of_one :]
 
     def backward(
         self, x: Tensor, notes: Notes, grad: Tensor, into: Sequence[Tensor | None], of_x: bool

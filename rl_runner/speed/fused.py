@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rl_runner.speed.chain import Kernel, KernelCache
-from rl_runner.speed.native import is_dense
 from rl_runner.speed.passes import unwatched
 from rl_runner.speed.stages import Stage, in_torch
 
@@ -85,13 +85,18 @@ def is_unedited(formula: Callable[..., Any], try_out: Callable[[Any], tuple[Any,
 def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: Tensor | None = None) -> Tensor | None:
     """None, with nothing done, where torch must do the work. The kernels must take `x`."""
     kernel = cache.kernel_for(stages, x.shape[1]) if stages else None
-    if kernel is None or stages is None or x.shape[0] < kernel.fewest_samples:
-        return None
-    if kernel.draws and (normal is None or not is_dense(normal) or normal.numel() != kernel.draws):
+    if kernel is None or stages is None or x.shape[0] < kernel.fewest_samples or not kernel.takes_draws(normal):
         return None
     if torch.is_grad_enabled():
         return _apply_node((kernel, normal), kernel.laid_out(x), *[t for stage in stages for t in stage.learned])
     return kernel.forward(kernel.laid_out(x), normal)[0]
+
+
+def kernel_for_row(cache: KernelCache, stages: Sequence[Stage] | None, x: Any) -> Kernel | None:
+    """The kernel whose `infer` can be given this NumPy vector."""
+    fits = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float32
+    kernel = cache.kernel_for(stages, len(x)) if stages and fits else None
+    return kernel if kernel and kernel.takes_one_row else None
 
 
 class _Node(torch.autograd.Function):

@@ -1,18 +1,25 @@
 """Norms, dropout, noise and bfloat16 in the kernels, against the ordinary modules under plain autograd."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
+from parts import build
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
 from rl_runner import MLP
+from rl_runner.algorithms import td7
+from rl_runner.buffers.sum_tree import SumTree
+from rl_runner.nn import heads
 from rl_runner.nn.layers import BatchRenorm, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
+from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed
 from rl_runner.nn.noisy import NoisyMLP
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.speed import native
+from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.precision import at_precision
 
 LIBRARIES = native.libraries()
@@ -206,3 +213,75 @@ def test_anyones_wide_layers_are_rounded_and_give_float32(layer, shape, rounds):
     rough = at_precision("bfloat16", net, x)
     assert rough.dtype is torch.float32 and torch.equal(rough, net(x)) != rounds
     assert functional.mse_loss(rough, net(x)) < 1e-4
+
+
+@pytest.mark.parametrize("name", NETS)
+def test_acting_gives_the_row_that_torch_gives(library, name):
+    net, plain = pair(name, 33)
+    x, noisy = torch.randn(1, 5), name.startswith("noisy")
+    assert_near([torch.tensor(infer(net.train(noisy), x[0].numpy()))], plain.train(noisy)(x.double()))
+
+
+def test_td7s_norm_is_fused_until_it_is_changed(library, monkeypatch):
+    net = MLP(5, [9], 21)
+    rows = torch.randn(6, 5) * torch.tensor([0, 1e-10, 1, 1, 1, 100])[:, None]
+    for layer in net.layers:
+        nn.init.zeros_(layer.bias)  # so two rows are below the clamp
+
+    def normed(net, x):
+        return l1_normed(td7.average_l1_norm, net, x)
+
+    assert type(normed(net, rows).grad_fn).__name__ == "_NodeBackward"
+    for x in rows.split(2):
+        for loss in (lambda net, x: normed(net, x).sin().sum(), lambda net, x: penalty(partial(normed, net), x)):
+            assert_near(passes(copy.deepcopy(net), x, loss), passes(copy.deepcopy(net).double(), x, loss))
+    monkeypatch.setattr(td7.average_l1_norm, "__code__", (lambda x: x * 0).__code__)  # as an edit of its file
+    assert not normed(net, rows).any() and not infer_l1_normed(td7.average_l1_norm, net, rows[3].numpy()).any()
+
+
+def test_td7_acts_as_its_policy_does():
+    policy, obs = build("algo", "algo=td7", action_dim=2).policy, torch.randn(1, 2)
+    assert_near([torch.tensor(infer(policy, obs[0].numpy()))], policy(obs))
+
+
+@pytest.mark.parametrize("twice", [False, True])
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (50, 3), (7, 17)])
+def test_the_squashed_gaussian_far_into_its_tails_and_past_its_clamp(library, rows, width, twice):
+    output, noise = torch.randn(rows, 2 * width) * torch.logspace(-1, 1.5, rows)[:, None], torch.randn(rows, width)
+
+    def results(sample, output, noise):
+        action, log_prob = sample(output.requires_grad_(), noise, (-20.0, 2.0))
+        (slope,) = torch.autograd.grad((action * noise).sum() + log_prob.sum(), output, create_graph=twice)
+        return action, log_prob, slope, *(torch.autograd.grad(slope.square().sum(), output) if twice else ())
+
+    ours = results(partial(fused_sample, heads.squashed), output.clone(), noise)
+    assert type(ours[0].grad_fn).__name__ == "_NodeBackward"
+    assert_close(
+        ours, results(heads.squashed, output.double(), noise.double()), check_dtype=False, rtol=1e-4, atol=1e-4
+    )
+
+
+def test_an_edit_of_the_gaussians_formula_is_followed_and_nan_comes_through(monkeypatch):
+    actor, obs, noise = (
+        heads.GaussianActor(MLP(3, [], 4)),
+        torch.tensor([[0, 1, 2], [0, torch.nan, 0]]),
+        torch.ones(2, 2),
+    )
+    assert torch.cat(actor.sample(obs, noise), 1).isnan().tolist() == [[False] * 3, [True] * 3]
+    monkeypatch.setattr(heads.squashed, "__code__", (lambda output, noise, limits: (noise, noise[:, :1])).__code__)
+    assert actor.sample(obs, noise)[0] is noise
+
+
+def test_the_sum_trees_kernels_give_torchs_sums_and_draws(monkeypatch):
+    def history():
+        tree, generator, drawn = SumTree(3000, torch.device("cpu")), torch.Generator().manual_seed(0), []
+        for count in (1, 700, 50):
+            tree.set(torch.randint(3000, (count,), generator=generator), torch.rand(count, generator=generator) + 0.01)
+            drawn.append(tree.sample(200, generator))
+        return drawn, tree.state_dict()
+
+    ours = history()
+    with pytest.raises((IndexError, RuntimeError)):
+        SumTree(5, torch.device("cpu")).set(torch.tensor([32]), torch.ones(1))
+    monkeypatch.setattr(native, "libraries", dict)
+    assert_close(ours, history(), atol=0, rtol=0)
