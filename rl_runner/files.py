@@ -54,7 +54,7 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, patient: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` if the block ends without an error."""
     temporary = path.with_name(f".{path.name}.tmp")
     try:
@@ -62,7 +62,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        patiently(temporary.replace, path)
+        patiently(temporary.replace, path) if patient else temporary.replace(path)
     finally:
         with suppress(OSError):
             temporary.unlink(missing_ok=True)

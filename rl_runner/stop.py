@@ -29,6 +29,8 @@ class StopRequest:
 
     def forget(self, number: int) -> bool:
         """Withdraws the request if nothing but this signal has made it."""
+        if not self.signal:
+            return False
         self.signal = 0  # first, so that a signal that arrives meanwhile is not lost
         if self.received != {number}:
             self.signal = number

@@ -59,7 +59,7 @@ class Job:
             # Without a checkpoint it would begin at step 0, over whatever results it has.
             has_results = reached or record.get("step") or _has_rows(run.train_file)
             return "restart" if has_results and not manifest_paths(run.checkpoint_folder) else "resume"
-        if wanted <= record["step"]:
+        if wanted <= record["step"] or record.get("stopped"):
             return "skip"
         if not manifest_paths(run.checkpoint_folder):
             raise BadInput(

@@ -17,11 +17,11 @@ from rl_runner.files import write_atomically
 from rl_runner.jobs.job import Job
 from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
-from rl_runner.registry import KINDS, allow_local_imports
+from rl_runner.registry import allow_local_imports
 from rl_runner.runs.claim import Placer, claim, readable_label
 from rl_runner.runs.code_hash import code_hashes
 from rl_runner.runs.folder import RunFolder
-from rl_runner.runs.relocate import module_folder
+from rl_runner.runs.relocate import module_folder, named_code
 
 
 class Planner:
@@ -43,7 +43,7 @@ class Planner:
             replay_bytes(config, found.adapter),
             composition.tuned,
             [*composition.notes, *found.notes, *(f"warning: {warning}" for warning in warnings_for(config))],
-            str(Path.cwd()) if defined or _names_a_module(config) else None,
+            str(Path.cwd()) if defined or any(":" in name for name in named_code(config)) else None,
             watched=composition.watched,
             warnings=found.warnings,
             repeats=found.repeats,
@@ -78,12 +78,6 @@ class Planner:
             repeats=found.repeats,
             definitions=defined,
         )
-
-
-def _names_a_module(config: Config) -> bool:
-    env = config["env"]
-    names = [env["id"], *(config[part]["class"] for part in KINDS)]
-    return any(":" in name for name in names) or bool(env["wrappers"] or env["train_wrappers"])
 
 
 def refuse_duplicates(jobs: list[Job]) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from rl_runner.config.tree import lookup
 from rl_runner.errors import format_bytes
 from rl_runner.jobs.display import Display, JobMonitor, print_line, print_table
 from rl_runner.jobs.job import Job, Outcome
@@ -81,7 +82,9 @@ def summarise(jobs: list[Job], outcomes: list[Outcome], stop: StopRequest) -> in
     print_line(f"Results are in {results_folder(jobs)}")
     if unfinished and stop.signal:
         return 128 + stop.signal
-    return 1 if failed or unfinished else 0
+    # A run that has had the time that it was given has not failed.
+    untimed = (o for job, o in zip(jobs, outcomes, strict=True) if not lookup(job.config, "stop.after_minutes"))
+    return 1 if failed or any(outcome.status in ("interrupted", "pending") for outcome in untimed) else 0
 
 
 def results_folder(jobs: list[Job]) -> Path:

@@ -1,16 +1,22 @@
-"""Writes a run's evaluations, training log and policies, and rolls them back to a checkpoint."""
+"""Writes a run's evaluations, training log and policies, and rolls them back to a checkpoint.
+
+On Windows a file cannot be written while, say, a spreadsheet has it open. Training goes on, and writes it later.
+"""
 
 from __future__ import annotations
 
 import csv
 import io
 import os
+import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from rl_runner.files import write_atomically
+from rl_runner.files import patiently, replacing
 from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
 from rl_runner.runs.tensorboard import EventWriter
 
@@ -28,19 +34,20 @@ class Results:
         self._best_return = -float("inf")
         self._policies: dict[str, bytes] = {}
         self._train_bytes = 0
+        self._held_up: dict[Path, bytes] = {}
+        self._next_try = 0.0
         self._unwritten = io.StringIO()
         self._train_rows = csv.writer(self._unwritten, lineterminator="\n")
         self._events = EventWriter(folder.path / "tensorboard") if tensorboard else None
 
     def open(self) -> None:
         """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
-        with self.folder.train_file.open("ab") as file:
-            file.truncate(min(self._train_bytes, file.tell()))
-        if not self.folder.train_file.stat().st_size:
-            self._train_rows.writerow(("step", "name", "value"))
-            self.flush()
+        with patiently(self.folder.train_file.open, "ab") as file:
+            if not file.truncate(min(self._train_bytes, file.tell())):
+                file.write(b"step,name,value\n")
+        self.flush(durably=True)
         for which, policy in self._policies.items():
-            write_atomically(self.folder.policy_file(which), policy)
+            self._publish(self.folder.policy_file(which), policy)
         self._write_evaluations()
         if self._events is not None:
             self._events.rebuild(self.folder.train_file, self.evaluations)
@@ -52,7 +59,7 @@ class Results:
 
     def add_policy(self, step: int, policy: bytes, which: str = "last") -> None:
         self.evaluated_step, self._policies[which] = step, policy
-        write_atomically(self.folder.policy_file(which), policy)
+        self._publish(self.folder.policy_file(which), policy)
 
     def add_evaluation(self, row: dict[str, Any], policy: bytes, may_be_best: bool) -> None:
         self.evaluations.append(row)
@@ -66,11 +73,27 @@ class Results:
 
     def _write_evaluations(self) -> None:
         rows = [[("" if row[key] is None else str(row[key])) for key in EVAL_COLUMNS] for row in self.evaluations]
-        write_atomically(self.folder.eval_file, "".join(",".join(row) + "\n" for row in [EVAL_COLUMNS, *rows]))
+        self._publish(self.folder.eval_file, "".join(",".join(row) + "\n" for row in [EVAL_COLUMNS, *rows]).encode())
         curve = "".join(f"{row['step']:d} {row['return_mean']:.1f}\n" for row in self.evaluations)
-        write_atomically(self.folder.curve_file, curve)
+        self._publish(self.folder.curve_file, curve.encode())
+
+    def _publish(self, path: Path, content: bytes) -> None:
+        self._held_up[path], self._next_try = content, time.monotonic() + 1
+        with suppress(PermissionError):
+            self._replace(path)
+
+    def _replace(self, path: Path) -> None:
+        with replacing(path, patient=False) as file:
+            file.write(self._held_up[path])
+        del self._held_up[path]
 
     def flush(self, durably: bool = False) -> None:
+        for path in list(self._held_up) if time.monotonic() > self._next_try else []:
+            self._publish(path, self._held_up[path])
+        with suppress(PermissionError):
+            self._append(durably)
+
+    def _append(self, durably: bool = False) -> None:
         if not (durably or self._unwritten.tell()):
             return
         with self.folder.train_file.open("ab") as file:
@@ -85,7 +108,9 @@ class Results:
     def close(self) -> None:
         if self._events is not None:
             self._events.close()
-        self.flush()
+        for path in list(self._held_up):
+            patiently(self._replace, path)
+        patiently(self._append)
 
     def state_dict(self) -> dict[str, Any]:
         self.flush(durably=True)
@@ -95,6 +120,7 @@ class Results:
             "best_return": self._best_return,
             "policies": {which: as_tensor(policy) for which, policy in self._policies.items()},
             "train_bytes": self._train_bytes,
+            "train_unwritten": self._unwritten.getvalue(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -102,3 +128,4 @@ class Results:
         self.evaluated_step = state.get("evaluated_step", self.evaluations[-1]["step"] if self.evaluations else -1)
         self._policies = {which: policy.numpy().tobytes() for which, policy in state["policies"].items()}
         self._train_bytes = state["train_bytes"]
+        self._unwritten.write(state.get("train_unwritten", ""))

@@ -13,7 +13,7 @@ from rl_runner.algorithms import declared
 from rl_runner.config.identity import same_value
 from rl_runner.runs import heartbeat, lock
 from rl_runner.runs.claim import Placer, claim
-from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.folder import RunFolder, find_runs
 from rl_runner.runs.lock import RunLock
 
 
@@ -100,14 +100,15 @@ def test_commands_racing_for_one_label_each_get_the_right_folder(here):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(heartbeat, "_GLANCE_BEATS", 40)
     monkeypatch.setattr(heartbeat, "STALE_SECONDS", 1.0)
     monkeypatch.setattr(lock, "_PATIENCE_SECONDS", 0.05)
     return RunFolder(tmp_path)
 
 
-def beat_from_afar(run):
+def beat_from_afar(run, behind=0):
     draft = run.path / "draft"
-    draft.write_text(json.dumps({"machine": "node7", "pid": 1, "born": 0, "time": time.time()}))
+    draft.write_text(json.dumps({"machine": "node7", "pid": 1, "born": 0, "time": time.time() - behind}))
     draft.replace(run.heartbeat_file)
 
 
@@ -121,16 +122,18 @@ def test_a_second_holder_is_refused_until_the_first_leaves(run):
     assert run.status() == "pending"
 
 
-def test_another_machine_holds_the_run_only_while_its_heart_beats(run):
+@pytest.mark.parametrize("behind", [0, 90, -3600, 10**6])
+def test_another_machine_holds_the_run_only_while_its_heart_beats_whatever_its_clock_says(run, behind):
     stopped = threading.Event()
 
     def keep_beating():
         while not stopped.wait(0.01):
-            beat_from_afar(run)
+            beat_from_afar(run, behind)
 
-    beat_from_afar(run)
+    beat_from_afar(run, behind)
     (thread := threading.Thread(target=keep_beating)).start()
     try:
+        assert run.status() == "running"
         with pytest.raises(BadInput, match="process 1 on node7"), RunLock(run):
             pass
     finally:
@@ -138,6 +141,18 @@ def test_another_machine_holds_the_run_only_while_its_heart_beats(run):
         thread.join()
     with RunLock(run):
         assert heartbeat.is_local(heartbeat.read_beat(run.heartbeat_file))
+
+
+def test_status_waits_once_for_all_dead_runs(run, monkeypatch):
+    runs = [RunFolder(run.path / f"seed_{seed}") for seed in range(20)]
+    for index, dead in enumerate(runs):
+        dead.path.mkdir()
+        dead.config_file.touch()
+        beat_from_afar(dead, behind=(90, -3600)[index % 2])
+    found = find_runs(run.path)
+    time.sleep(heartbeat._GLANCE_BEATS * heartbeat.BEAT_SECONDS)
+    monkeypatch.delattr(time, "sleep")
+    assert [dead.status() for dead in found] == ["pending"] * 20
 
 
 def test_a_holder_that_was_taken_for_dead_notices(run):

@@ -129,7 +129,7 @@ class Search:
         status = sweep.summarise(self.jobs, self.outcomes, stop)
         self._report()
         if self._cut_short:
-            return 128 + stop.signal if stop.signal else 1
+            return 128 + stop.signal if stop.signal else status
         if all(trial.score is None for trial in self._trials):
             raise RunFailed("No trial has a score, so there is no best one.")
         return status
