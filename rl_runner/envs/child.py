@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing.connection
 import os
 import signal
 import subprocess
@@ -38,13 +39,12 @@ def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) ->
     """Like `with opener(*args)`, but only the object's methods can be used, and all values are pickled."""
     ours, theirs = Pipe()
     with theirs:
-        # Not forked, which would share the parent's simulator. In a session of its own, Ctrl-C is left to the parent.
+        # Not forked, which would share the parent's simulator.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
+            **_apart_but_for(theirs.fileno()),
         )
     proxy = Proxy(ours, process)
     try:
@@ -56,6 +56,15 @@ def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) ->
             process.wait(proxy.seconds_to_close)
         process.kill()
         process.wait()
+
+
+def _apart_but_for(pipe: int) -> dict[str, Any]:
+    """The arguments with which a process inherits this pipe, and hears no Ctrl-C."""
+    if sys.platform == "win32":
+        os.set_handle_inheritable(pipe, True)
+        inherited = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [pipe]})
+        return {"startupinfo": inherited, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"pass_fds": [pipe], "start_new_session": True}
 
 
 class Proxy:
@@ -116,4 +125,4 @@ def _next_request(connection: Connection) -> Any:
 
 if __name__ == "__main__":
     with suppress(BrokenPipeError):
-        _serve(Connection(int(sys.argv[1])))
+        _serve(getattr(multiprocessing.connection, "PipeConnection", Connection)(int(sys.argv[1])))

@@ -18,10 +18,11 @@ def relocated(path: Path, results: Path) -> Path:
 
 
 def named_code(config: Config) -> list[str]:
-    """The environments, wrappers, callbacks and parts that a config names."""
+    """The environments, wrappers, callbacks and parts that a config names; one in a module has a colon."""
     envs = [config["env"], *(config["eval"].get("envs") or {}).values()]
     entries = [entry for env in envs for key in ("wrappers", "train_wrappers") for entry in env.get(key) or []]
     classes = [wrapper_call(entry)[0] for entry in [*entries, *(config.get("callbacks") or [])]]
+    classes = [name if ":" in name else ":".join(name.rsplit(".", 1)) for name in classes]
     return [*(env["id"] for env in envs if env.get("id")), *classes, *(config[part]["class"] for part in KINDS)]
 
 
