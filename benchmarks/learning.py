@@ -22,6 +22,10 @@ RESULTS = Path(__file__).resolve().parents[1] / "results"
 _SEEDS = "seed=0,1,2"
 _SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
 _DAC_CHEETAH = "algo=dac env=HalfCheetah-v4 demos.path={demos}/HalfCheetah-v4.hdf5 total_steps=100_000"
+_CHEETAH = "env=HalfCheetah-v4"
+_MEDIUM = "env=Hopper-v4 demos.path={demos}/hopper-medium-v2-10k.hdf5"
+_SMALL_RLPD = "algo=rlpd algo.critics=2 algo.updates_per_step=4 algo.hidden=[128,128] algo.warmup_steps=1000"
+_SMALL_RLPD += " total_steps=10_000 eval.every=2500"
 _DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=20_000"
 
 # Each line is the arguments of one rlrun command.
@@ -57,6 +61,28 @@ TABLES = {
         "-m algo=td7 env=HalfCheetah-v4 total_steps=100_000 seed=0,1",
         f"-m {_DAC_CHEETAH} name=dac {_SEEDS}",
         "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
+    ],
+    "baselines": [
+        f"-m algo=tqc {_CHEETAH} total_steps=100_000 {_SEEDS}",
+        f"algo=tqc {_CHEETAH} total_steps=100_000 device.precision=bfloat16",
+        f"-m algo=crossq algo.critic_hidden=[512,512] {_CHEETAH} total_steps=50_000 seed=0,1",
+        f"-m algo=droq algo.lr=1e-3 {_CHEETAH} total_steps=30_000 seed=0,1",
+        f"algo=flashsac {_CHEETAH} total_steps=30_000 device.precision=bfloat16",
+    ],
+    "offline": [
+        f"-m algo=bc,td3_bc,iql {_MEDIUM} total_steps=20_000 {_SEEDS}",
+        f"-m {_SMALL_RLPD} {_MEDIUM} name=rlpd seed=0,1",
+        f"-m {_SMALL_RLPD} env=Hopper-v4 buffer.demo_share=null name=rlpd-without-data seed=0,1",
+    ],
+    "cartpole": [
+        "-m algo=c51,qr_dqn,munchausen_dqn,rainbow,der,discrete_sac,ppo env=CartPole-v1",
+    ],
+    "ppo": [f"-m algo=ppo env=Hopper-v4,HalfCheetah-v4 {_SEEDS}"],
+    "pixels": [
+        "-m algo=dqn env=MinAtar/Breakout-v0,MinAtar/SpaceInvaders-v0 total_steps=500_000 seed=0,1",
+        "algo=rainbow env=MinAtar/SpaceInvaders-v0 total_steps=1_000_000",
+        "-m algo=der env=ALE/RoadRunner-v5,ALE/KungFuMaster-v5",
+        "-m algo=sac env=dm_control/cartpole-swingup-v0 total_steps=100_000 seed=0,1",
     ],
     "time-to-score": [
         f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",

@@ -21,6 +21,7 @@ eval:
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   max_steps: 10_000       # ends an evaluation episode of a task that has no time limit
   "on": copy              # a copy of the environment; process makes it in another; training_env waits for an episode's end
+  envs: {}                # further environments by name: each an id, or what differs from env, as in eval.envs.heavy.kwargs.g=15
   epsilon: 0.0            # the chance of a random action
   success: last           # an episode succeeds if info says so at its last step, or at any
 
@@ -31,6 +32,22 @@ checkpoint:
 log:
   every: 1000             # steps over which train.csv averages the losses
   tensorboard: false      # true also writes TensorBoard events
+  wandb: false            # true also sends the run to Weights & Biases
+  mlflow: false           # true also sends it to MLflow
+
+stop:
+  at_return: null         # finishes the run at the first evaluation with at least this mean return
+  at_success: null        # the same for the success rate
+  patience: null          # finishes it after this many evaluations in a row without a new best return
+  after_minutes: null     # saves it as interrupted after this long; repeat the command to go on
+
+callbacks: []             # each my_module:MyCallback, or {class: my_module:MyCallback, ...its arguments}
+
+init:
+  from: null              # a run whose networks and normaliser this one starts from; ${seed} in the path pairs seeds
+  buffer: false           # true takes its replay too
+  paired: false           # filled in: whether the path has ${seed}
+  sha256: null            # filled in from the source; when set, the source must match
 
 demos:
   path: null              # a demonstration file, or a Minari dataset's id or folder

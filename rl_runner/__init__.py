@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from rl_runner.algorithms.dqn import DQN
     from rl_runner.algorithms.drq_v2 import DrQv2
     from rl_runner.algorithms.flashsac import FlashSAC
+    from rl_runner.algorithms.iql import IQL
     from rl_runner.algorithms.munchausen import MunchausenDQN
+    from rl_runner.algorithms.offline import BC, TD3BC
     from rl_runner.algorithms.ppo import PPO
     from rl_runner.algorithms.redq import REDQ
     from rl_runner.algorithms.sac import SAC
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from rl_runner.buffers.batch import Batch, Transitions
     from rl_runner.buffers.hindsight import HindsightBuffer
     from rl_runner.buffers.replay import ReplayBuffer
+    from rl_runner.callbacks.base import Callback
     from rl_runner.errors import BadInput, RunFailed
     from rl_runner.jobs.api import train
     from rl_runner.networks.base import Network
@@ -61,6 +64,9 @@ _NAMES_IN = {
     "algorithms.discrete_sac": "DiscreteSAC",
     "algorithms.drq_v2": "DrQv2",
     "algorithms.ppo": "PPO",
+    "algorithms.offline": "BC TD3BC",
+    "algorithms.iql": "IQL",
+    "callbacks.base": "Callback",
     "buffers.batch": "Batch Transitions",
     "buffers.hindsight": "HindsightBuffer",
     "buffers.replay": "ReplayBuffer",
@@ -80,9 +86,11 @@ _NAMES_IN = {
 _MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names.split()}
 
 __all__ = [
+    "BC",
     "C51",
     "DDPG",
     "DQN",
+    "IQL",
     "MLP",
     "PPO",
     "QRDQN",
@@ -90,6 +98,7 @@ __all__ = [
     "RND",
     "SAC",
     "TD3",
+    "TD3BC",
     "TD7",
     "TQC",
     "Actor",
@@ -97,6 +106,7 @@ __all__ = [
     "Algorithm",
     "BadInput",
     "Batch",
+    "Callback",
     "Critics",
     "CrossQ",
     "DQfD",

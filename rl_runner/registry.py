@@ -72,8 +72,11 @@ KINDS = {
             "discrete_sac": "discrete_sac:DiscreteSAC",
             "drq_v2": "drq_v2:DrQv2",
             "ppo": "ppo:PPO",
+            "bc": "offline:BC",
+            "td3_bc": "offline:TD3BC",
+            "iql": "iql:IQL",
         },
-        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der"),
+        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd", "sac_cleanrl"),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

@@ -38,7 +38,7 @@ def interrupt(monkeypatch):
                     return result
 
                 setattr(owner, name, hook)
-            train(loop)
+            return train(loop)
 
         monkeypatch.setattr(Loop, "_train", watched)
 

@@ -1,23 +1,31 @@
 """The algorithm x buffer x reward grid, read from the registry and the YAML files so that new parts join it."""
 
 import itertools
+import os
+from collections import Counter
 
 from parts import WALK, composer, walk_demonstrations
 
 from rl_runner.registry import PARTS
 
-RESIZED = {"tqc_large", "td7_small", "der"}  # at the grid's sizes they are their parents
+RESIZED = {"tqc_large", "td7_small", "der", "sac_cleanrl"}  # at the grid's sizes they are their parents
 APART = {"drq_v2", "rollout"}  # one needs images, and the other is ppo's alone
 OPTIONS = [
     sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")
 ]
 PPO = ["algo.warmup_steps=0", "algo.rollout_steps=24", "buffer.capacity=24", "algo.epochs=3"]
-ONE_STEP = ("ppo", "munchausen_dqn")
+ONE_STEP = ("ppo", "munchausen_dqn", "bc")
+OFFLINE = ("bc", "td3_bc", "iql")
+WITH_DATA = ("dqfd", "dac", "rlpd", *OFFLINE)
 OWN_NETWORKS = ("crossq", "flashsac", "simba_v2")
 CELLS = [*itertools.product(*OPTIONS), *(("ppo", "rollout", reward) for reward in OPTIONS[2])]
 
 
 def refusal(algo, buffer, reward):
+    if algo == "rlpd" and (buffer == "prioritized" or reward == "adversarial"):
+        return "buffer.demo_share|buffer=her relabels"
+    if algo in OFFLINE and reward != "env":
+        return "offline there are none|buffer=her relabels|reads no reward|keeps the demonstrations"
     if algo == "ppo":
         return None if buffer == "rollout" else "learns only from its latest steps"
     if algo in ("flashsac", "simba_v2") and reward != "env":
@@ -27,18 +35,30 @@ def refusal(algo, buffer, reward):
     return "buffer=her relabels" if buffer == "her" else "algo=dqfd keeps" if algo == "dqfd" else None
 
 
-def pairwise_cells():
-    """Cells that train and hold, between them, every pair of parts that can go together."""
+def covering_cells():
+    """Cells that train, and hold between them every algorithm, and every buffer with every reward.
+
+    With RLRUN_ALL_PAIRS=1 they hold every pair of parts that can go together, which takes three times as long.
+    """
 
     def pairs(cell):
         return set(itertools.combinations(enumerate(cell), 2))
 
     valid, chosen = [cell for cell in CELLS if not refusal(*cell)], []
+    if not os.environ.get("RLRUN_ALL_PAIRS"):
+        for algo in [*OPTIONS[0], "ppo", "ppo"]:
+            uses = Counter(cell[1:] for cell in chosen)
+            chosen.append(min((cell for cell in valid if cell[0] == algo), key=lambda cell: uses[cell[1:]]))
+        assert {cell[1:] for cell in chosen} == {cell[1:] for cell in valid}
+        return chosen
     missing = set().union(*map(pairs, valid))
     while missing:
         chosen.append(max(valid, key=lambda cell: len(pairs(cell) & missing)))
         missing -= pairs(chosen[-1])
     return chosen
+
+
+pairwise_cells = covering_cells
 
 
 def small(algo):
@@ -54,7 +74,7 @@ def small(algo):
         "renorm_warmup": 30,
         "features": 4,
     }
-    if algo in ("redq", "droq"):
+    if algo in ("redq", "droq", "rlpd"):
         sizes |= {"updates_per_step": 2, "critics": 3}
     if algo in OWN_NETWORKS:
         sizes["actor_hidden"] = "[8]"
@@ -71,7 +91,7 @@ def overrides_for(folder, algo, buffer, reward):
         overrides.append("reward.hidden=[8]")
     if reward == "adversarial" and algo == "td7":
         overrides.append("algo.assessment.enabled=false")
-    if reward == "adversarial" or algo in ("dqfd", "dac"):
+    if reward == "adversarial" or algo in WITH_DATA:
         overrides.append(f"demos.path={walk_demonstrations(folder, discrete)}")
     return overrides
 

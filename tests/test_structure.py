@@ -14,7 +14,7 @@ LEVELS = [
     "cli",
     "jobs",
     "training",
-    "policies report",
+    "policies report callbacks",
     "runs",
     "algorithms rewards networks",
     "buffers",

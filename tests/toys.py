@@ -94,7 +94,6 @@ class Spaces(gymnasium.Env):
     def __init__(self, kind):
         box = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.observation_space = {
-            "image": spaces.Box(0, 255, (210, 160, 3), np.uint8),
             "text": spaces.Text(5),
             "nested": spaces.Tuple([spaces.MultiBinary(3), spaces.Dict({"a": box, "b": spaces.Discrete(3, start=1)})]),
         }.get(kind, box)
@@ -124,3 +123,23 @@ class PayDouble(gymnasium.RewardWrapper):
 for name, entry_point in {"Walk-v0": "toys:Walk", "toy/Walk-v0": "toys:Walk"}.items():
     if name not in gymnasium.registry:
         gymnasium.register(name, entry_point, max_episode_steps=12)
+
+
+class Fork(gymnasium.Env):
+    """Two steps. The first goes left to a hall or right to a sure 0.2; in the hall, right pays 1 and left -1."""
+
+    observation_space = spaces.Discrete(2)
+    action_space = spaces.Box(-1.0, 1.0, (1,), np.float32)
+
+    def __init__(self, start=0):
+        self.start = start
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.start
+        return self.place, {}
+
+    def step(self, action):
+        if self.place == 0 and action[0] < 0:
+            self.place = 1
+            return 1, 0.0, False, False, {}
+        return self.place, float(np.sign(action[0])) if self.place else 0.2, True, False, {}

@@ -9,6 +9,7 @@ hidden: ???               # widths of the hidden layers
 warmup_steps: ???         # steps of random actions at the start
 
 learning_starts: ${.warmup_steps}  # steps before the first update
+offline_steps: 0          # the first steps, or all, are one update each from demos.path, with no interaction
 min_episodes: 0           # episodes that must end before the first update
 train_every: 1            # steps between bursts of updates
 updates_per_step: 1.0     # a burst has train_every x updates_per_step updates; fractions carry over
@@ -23,5 +24,6 @@ lr_decay_every: 100_000   # ... every this many steps
 layer_norm: false         # normalises each hidden layer before its activation
 
 reward_clip: null         # bounds each step's reward from the environment, in learning only
+reward_shift: 0.0         # is added to it
 reward_scale: 1.0         # multiplies the reward that is learned from
 terminal_reward: null     # replaces the environment's reward on termination, in training only

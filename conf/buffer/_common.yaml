@@ -3,6 +3,7 @@ class: ???                # a built-in buffer, or my_module:MyClass
 name: ${.class}           # what tuned settings and reports call it
 capacity: 1_000_000       # transitions kept, besides demonstrations
 n_step: 1                 # rewards summed before bootstrapping
+demo_share: null          # this share of each batch comes from demos.path; null draws from all rows alike
 
 prioritized: false        # true samples in proportion to max(|td error| + eps, min_error)^alpha
 alpha: 0.6                # 0 is uniform

@@ -1,3 +1,3 @@
 # The latest rollout of an on-policy algorithm, such as ppo.
 class: rollout
-capacity: ${oc.select:algo.rollout_steps,2048}
+capacity: ${oc.select:algo.rollout_steps,2048}  # one rollout

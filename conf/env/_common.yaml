@@ -4,7 +4,7 @@ kwargs: {}                # passed to the environment; on the command line, env.
 wrappers: []              # each a name, or {class: name, ...its arguments}; see docs/environments.md
 train_wrappers: []        # the same, applied in training only
 max_episode_steps: null   # the time limit; null keeps the environment's own
-normalize_obs: false      # true standardises by running statistics, within 10 unless unclipped; bounds scales the space to [-1, 1]
+normalize_obs: false      # true standardises by running statistics, within 10 unless unclipped; also bounds or dataset
 frame_stack: 1            # frames in an observation; where there are images, only they are stacked
 action_repeat: 1          # steps for which each action is held
 pixels: false             # true observes the rendered image ...

@@ -56,12 +56,27 @@ class Algorithm(Declaration):
         "lr_decay": FACTOR,
         "terminal_reward": optional(NUMBER),
         "reward_clip": optional(POSITIVE),
+        "reward_shift": NUMBER,
+        "offline_steps": Rule(f"{WHOLE.expected}, or all", lambda x: x if x == "all" else WHOLE.read(x)),
     }
-    added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None}
+    added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None, "reward_shift": 0.0}
     _yielding_options = tuple(added_options)
+    added_options |= {"offline_steps": 0}
+    reads_rewards = True  # false takes demonstrations that have none
     on_policy = False  # true learns from buffer=rollout, through `review`
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if not config["algo"]["offline_steps"]:
+            return
+        if cls.on_policy:
+            yield f"algo={config['algo']['name']} learns only from its own latest steps. Drop algo.offline_steps."
+        if config["demos"]["path"] is None:
+            yield f"algo={config['algo']['name']} takes its offline steps from a dataset: set demos.path=FILE."
+        if declarations(config)["reward"].needs_interaction:
+            yield f"reward={config['reward']['name']} learns from the agent's own steps, and offline there are none."
 
     @classmethod
     def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
@@ -105,6 +120,49 @@ class DDPG(NoisyActing):
 class TD3(DDPG):
     option_rules = _SMOOTHING
     added_options = {"critics": 2}
+
+
+class TD3BC(TD3):
+    option_rules = {"q_weight": NOT_NEGATIVE}
+    needs_demonstrations = True
+
+
+class BC(Algorithm):
+    option_rules = {"activation": _ACTIVATION}
+    needs_demonstrations = takes_masks = takes_branches = True
+    reads_rewards = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["offline_steps"] != "all":
+            yield "Cloning would only copy its own steps, so algo.offline_steps must be all. To go on, use init.from."
+        if config["reward"]["class"] != "env" or config["buffer"]["n_step"] > 1:
+            yield "Behaviour cloning reads no reward: leave reward=env and buffer.n_step=1."
+
+
+class IQL(ActorCritic):
+    option_rules = {
+        **each(POSITIVE, "inverse_temperature largest_weight"),
+        "expectile": number("a number between 0 and 1", lambda x: 0 < x < 1),
+        "return_span": optional(POSITIVE),
+        "lr_horizon": optional(COUNT),
+    }
+    needs_demonstrations = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["offline_steps"] == "all":
+            yield from _past_the_horizon(config)
+        if config["buffer"].get("clip_targets"):
+            yield "IQL rescales rewards, so buffer.clip_targets would clip to the wrong range. Drop it."
+
+    @classmethod
+    def dataset_problems(cls, config: Config, returns: Any) -> Iterable[str]:
+        if config["algo"]["return_span"] and (returns is None or len({*returns}) < 2):
+            yield (
+                "algo.return_span scales rewards by the gap between the dataset's best and worst episodes, and it has "
+                "no two whole episodes that differ. Set algo.return_span=null, and perhaps algo.reward_scale."
+            )
 
 
 class DrQv2(NoisyActing):
@@ -174,6 +232,8 @@ class TQC(SAC):
 
 class REDQ(SAC):
     option_rules = {"subset": COUNT, "critic_layer_norm": SWITCH, "critic_dropout": _BELOW_ONE}
+    option_rules |= {"entropy_per_dimension": NUMBER, "entropy_in_target": SWITCH}
+    added_options = {"entropy_per_dimension": -1.0, "entropy_in_target": True}
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -225,11 +285,12 @@ class CategoricalSAC(OwnNetworks):
             or algo["terminal_reward"] is not None
             or algo["reward_scale"] != 1
             or algo["reward_clip"] is not None
+            or algo["reward_shift"]
             or clipped
         ):
             yield (
                 f"algo={algo['name']} fits its critics' range to the environment's own returns. Use reward=env, "
-                "without algo.terminal_reward, .reward_scale, .reward_clip or buffer.clip_targets."
+                "without algo.terminal_reward, algo.reward_* or buffer.clip_targets."
             )
 
 
@@ -312,8 +373,13 @@ class PPO(Algorithm):
         for key, part in {"algo.batch_size": algo["batch_size"], "env.count": config["env"]["count"]}.items():
             if algo["rollout_steps"] % part:
                 yield f"algo.rollout_steps ({algo['rollout_steps']}) must be a multiple of {key} ({part})."
-        if config["total_steps"] > (algo["lr_horizon"] or config["total_steps"]):
-            yield (
-                f"The learning rate falls to 0 at algo.lr_horizon={algo['lr_horizon']}, before total_steps="
-                f"{config['total_steps']}. Raise it, which makes a new experiment, or set null for a constant rate."
-            )
+        yield from _past_the_horizon(config)
+
+
+def _past_the_horizon(config: Config) -> Iterable[str]:
+    horizon, steps = config["algo"]["lr_horizon"], config["total_steps"]
+    if horizon and steps > horizon:
+        yield (
+            f"The learning rate falls to 0 at algo.lr_horizon={horizon}, before total_steps={steps}. "
+            "Raise it, which makes a new experiment, or set null for a constant rate."
+        )

@@ -1,4 +1,4 @@
-"""Randomised ensembled double Q-learning (Chen et al. 2021). DroQ is a setting of it.
+"""Randomised ensembled double Q-learning (Chen et al. 2021). DroQ and RLPD are settings of it.
 
 The many critic updates to each of the actor's are `updates_per_step` and `actor_every` in its YAML.
 """
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rl_runner.algorithms import declared
 from rl_runner.algorithms.sac import SAC
+from rl_runner.buffers.batch import Batch
 from rl_runner.nn.layers import initialised, with_dropout
 
 
@@ -24,6 +25,13 @@ class REDQ(SAC, declared.REDQ):
             self.obs_dim + self.action_dim, 1, options.critic_hidden, layer_norm=options.critic_layer_norm
         )
         return initialised(with_dropout(net, options.critic_dropout), nn.init.xavier_uniform_)
+
+    def usual_entropy(self) -> float:
+        return float(self.options.entropy_per_dimension * self.action_dim)
+
+    def next_action(self, batch: Batch, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        action, bonus = super().next_action(batch, temperature)
+        return action, bonus if self.options.entropy_in_target else bonus * 0
 
     def target_value(self, obs: Tensor, action: Tensor) -> Tensor:
         values = self.critics_target(obs, action)

@@ -23,6 +23,9 @@ class UpdateSchedule(Stateful):
         """Updates that come before step 0 and its evaluation."""
         return int(getattr(self._options, "pretrain_updates", 0))
 
+    def after_offline_step(self) -> int:
+        return 1
+
     def after_step(self, step: int, episode_return: float | None) -> int:
         """`step` counts the one just taken; `episode_return` is given if that ended an episode."""
         self.episodes += episode_return is not None
@@ -53,6 +56,10 @@ class AssessmentSchedule(UpdateSchedule):
         self.score_to_beat = -float("inf")
         self.late = False
         self.episode_began = self.released_at = 0
+
+    def after_offline_step(self) -> int:
+        self._promote()  # there are no episodes to assess it by
+        return 1
 
     def after_step(self, step: int, episode_return: float | None) -> int:
         self.held_back += super().after_step(step, episode_return)

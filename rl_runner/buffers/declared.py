@@ -16,7 +16,9 @@ class ReplayBuffer(Declaration):
         **each(NOT_NEGATIVE, "alpha eps demo_eps min_error"),
         "beta": SHARE,
         "refresh_every": optional(COUNT),
+        "demo_share": optional(SHARE),
     }
+    added_options = {"demo_share": None}
     needs_goals = False  # true asks for a goal task, whose rewards it then computes anew
     on_policy = False
 
@@ -33,6 +35,11 @@ class ReplayBuffer(Declaration):
             yield "Absorbing states put env.count's environments out of turn in replay, so buffer.n_step must be 1."
         if config["env"]["count"] > buffer["capacity"]:
             yield f"env.count ({config['env']['count']}) cannot exceed buffer.capacity ({buffer['capacity']})."
+        if buffer["demo_share"] is not None:
+            if config["demos"]["path"] is None or declarations(config)["reward"].replaces_reward:
+                yield "buffer.demo_share draws from prior data in replay: set demos.path=FILE with reward=env, or null."
+            if buffer["prioritized"]:
+                yield "buffer.demo_share draws evenly within each kind of row, so it cannot go with priorities."
         if buffer["prioritized"] and buffer["min_error"] == 0 and min(buffer["eps"], buffer["demo_eps"]) == 0:
             yield "A row without error would never be sampled again: set buffer.eps or buffer.min_error above 0."
 
@@ -49,8 +56,9 @@ class HindsightBuffer(ReplayBuffer):
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         unbounded = declarations(config)["reward"].changes_reward or config["algo"]["gamma"] == 1
+        unbounded |= bool(config["algo"]["reward_shift"])
         if config["buffer"]["clip_targets"] and unbounded:
-            yield "buffer.clip_targets needs bounded returns: use reward=env and algo.gamma below 1."
+            yield "buffer.clip_targets needs bounded returns: use reward=env, no reward_shift and algo.gamma below 1."
 
 
 class RolloutBuffer(ReplayBuffer):

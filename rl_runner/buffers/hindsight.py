@@ -140,6 +140,9 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
             steps.is_demo.numpy()[chosen] = False  # the demonstrator was not aiming at this goal
         return steps
 
+    def _info(self, slot: int) -> Any:
+        return self._infos.by_slot[slot]
+
     def span_extras(self, first: int, end: int) -> bytes:
         return super().span_extras(first, end) + self._infos.dump(slice(self.slot(first), self.slot(end - 1) + 1))
 

@@ -34,7 +34,7 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
     """
 
     section = "buffer"
-    _samples_on_host = False
+    _samples_on_host = _moved = False
 
     def __init__(self, setup: Setup) -> None:
         self._layout, self._lanes = Layout(setup.adapter, packed=True), setup.config["env"]["count"]
@@ -66,7 +66,7 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         self.cuts: list[int] = []  # rows at which an episode was abandoned after they had been saved
         self._copied = 0
         self._written_count, self._step_count = DeviceCount(self.device), DeviceCount(self.device)
-        self._step = 0
+        self._step, self._demo_share = 0, self.options.demo_share
         self._sampled = torch.zeros(0, dtype=torch.long)
         self.priorities = None
         if self.options.prioritized:
@@ -130,7 +130,13 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
         """The slots, below `len(self)`, at which the sampled windows begin."""
         if self.priorities is not None:
             return self.priorities.tree.sample(count, self.generator)
-        return self._uniform_slots(count)
+        if self._demo_share is None:
+            return self._uniform_slots(count)
+        # Until the agent has rows of its own, all are prior data.
+        own = self._written_count.tensor.clamp(max=self._capacity)
+        from_demos = (torch.arange(count, device=self.device) < round(count * self._demo_share)) | (own == 0)
+        draws = torch.randint(2**62, (count,), generator=self.generator, device=self.device)
+        return torch.where(from_demos, draws % self._demo_rows, self._demo_rows + draws % own.clamp(min=1))
 
     def sample(self, count: int, step: int | None = None) -> Transitions:
         unwatched(self.catch_up, step)
@@ -220,7 +226,7 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
     def catch_up(self, step: int | None = None) -> None:
         """Bring all that sampling reads up to date with the rows added since the last sample."""
         self._step = self._step if step is None else step
-        if self._mirrored or self.options.n_step > 1:
+        if self._mirrored or self.options.n_step > 1 or self._demo_share is not None:
             self._written_count.set(self.written)
         if self._mirrored:
             for first, end in self.spans(self._copied):
@@ -233,6 +239,19 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
             for first, end in self.spans(self.prioritised):
                 self.priorities.add(torch.arange(self.slot(first), self.slot(end - 1) + 1, device=self.device))
             self.prioritised = self.written
+
+    def stored_steps(self, first: int, end: int) -> Iterator[tuple[Any, ...]]:
+        """The arguments of `add` that would store these rows of the agent's again."""
+        layout, host = self._layout, torch.device("cpu")
+        for slot in self.slot(np.arange(first, end)):
+            row = self._table[slot]
+            pair = np.stack([row[layout.obs], row[layout.next_obs]])
+            obs, next_obs = self._frames.unpack(torch.from_numpy(pair), host).numpy() if self._frames else pair
+            ending = bool(row[layout.terminated]), bool(row[layout.ended])
+            yield obs, row[layout.action], row[layout.reward], next_obs, *ending, self._info(slot)
+
+    def _info(self, slot: int) -> dict[str, Any]:
+        return {}
 
     # What checkpoints use to save the ring a piece at a time.
 
@@ -263,6 +282,15 @@ class ReplayBuffer(Part, declared.ReplayBuffer):
             return extras
         self._frames.restore(file := io.BytesIO(extras))
         return file.read()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._moved = state["generator"][1][0] != self.device.type
+
+    @property
+    def moved(self) -> bool:
+        """Whether it was sampled on another kind of device when it was saved, which has other random numbers."""
+        return self._moved
 
     def restored(self) -> None:
         """Called once the rows and the state are back."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,13 @@ class Layout:
 
 def planned_rows(config: Config, adapter: Adapter) -> int:
     """The most rows of its own that a run will hold. A step into an absorbing state adds two."""
-    return int(min(config["buffer"]["capacity"], config["total_steps"] * (1 + adapter.absorbing)))
+    steps = max(config["total_steps"] - offline_steps(config), 0)
+    return int(min(config["buffer"]["capacity"], steps * (1 + adapter.absorbing)))
+
+
+def offline_steps(config: Config) -> float:
+    steps = config["algo"]["offline_steps"]
+    return math.inf if steps == "all" else steps
 
 
 def row_bytes(adapter: Adapter) -> int:
@@ -50,6 +57,7 @@ def row_bytes(adapter: Adapter) -> int:
 class Rows:
     table: np.ndarray
     weights: np.ndarray  # of each row in the discriminator's loss
+    returns: np.ndarray | None = None  # of the whole episodes
 
 
 def with_absorbing_states(table: np.ndarray, layout: Layout) -> np.ndarray:
@@ -80,7 +88,7 @@ def demonstration_rows(demos: Demonstrations, adapter: Adapter, subsample: int, 
     if adapter.absorbing:
         table = with_absorbing_states(table, layout)
     if subsample == 1:
-        return Rows(table, np.ones(len(table), np.float32))
+        return Rows(table, np.ones(len(table), np.float32), demos.returns)
 
     loops = layout.is_absorbing(table) if adapter.absorbing else np.zeros(len(table), bool)
     keep, start = loops.copy(), 0
@@ -91,7 +99,7 @@ def demonstration_rows(demos: Demonstrations, adapter: Adapter, subsample: int, 
         keep[rng.integers(len(keep))] = True
     table = table[keep]
     table[:, layout.ended] = 1  # the rows left are no longer consecutive
-    return Rows(table, np.where(loops[keep], 1 / subsample, 1).astype(np.float32))
+    return Rows(table, np.where(loops[keep], 1 / subsample, 1).astype(np.float32), demos.returns)
 
 
 def lengthened(array: np.ndarray, rows: int) -> np.ndarray:

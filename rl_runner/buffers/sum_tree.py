@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.speed import trees
+
 # Few, wide levels: a call into torch costs more than summing 32 numbers.
 _FAN_OUT = 32
 
@@ -32,6 +34,8 @@ class SumTree:
 
     def set(self, slots: Tensor, weights: Tensor) -> None:
         """A slot named twice gets the larger weight."""
+        if trees.set_weights(self._levels, slots, weights):
+            return
         self.weights.scatter_reduce_(0, slots, weights, "amax", include_self=False)
         for below, above in zip(self._levels, self._levels[1:], strict=False):
             slots = slots // _FAN_OUT
@@ -42,6 +46,8 @@ class SumTree:
         draws = torch.rand(len(self._levels), count, 1, generator=generator, dtype=torch.float64, device=device)
         # Strictly below each node's total, even after rounding, so that a child without weight is never found.
         draws *= 1 - 1e-15
+        if (nodes := trees.descend(self._levels, draws)) is not None:
+            return nodes
         nodes = torch.zeros(count, dtype=torch.long, device=device)
         for level, draw in zip(reversed(self._levels), draws, strict=True):
             totals = level.index_select(0, nodes).cumsum(1, dtype=torch.float64)

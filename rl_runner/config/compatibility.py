@@ -13,12 +13,16 @@ from rl_runner.registry import KINDS, target_of
 def check_combination(config: Config) -> None:
     for part in KINDS:
         target_of(part, config[part]["class"])
-    for problem in (*part_problems(config), *_unmet_needs(config), *_several_environments(config)):
+    for problem in (*part_problems(config), *_unmet_needs(config), *_several_environments(config), *_idle_keys(config)):
         raise BadInput(problem)
 
 
-def check_task(config: Config, adapter: object) -> None:
-    for problem in part_problems(config, "task_problems", adapter):
+def check_task(config: Config, adapter: object, returns: object) -> None:
+    """`returns` are those of the demonstrations' episodes."""
+    for problem in (
+        *part_problems(config, "task_problems", adapter),
+        *part_problems(config, "dataset_problems", returns),
+    ):
         raise BadInput(problem)
 
 
@@ -27,6 +31,16 @@ def _several_environments(config: Config) -> Iterator[str]:
     if (several or config["env"]["parallel"]) and config["eval"]["on"] == "training_env":
         yield "eval.on=training_env is for an environment that exists once. Drop env.count and env.parallel."
     yield from undeclared_episode_state(config) if several else ()
+
+
+def _idle_keys(config: Config) -> Iterator[str]:
+    needing = [f"stop.{key}" for key in ("at_return", "at_success", "patience") if config["stop"][key] is not None]
+    if (needing := needing + ["eval.envs"] * bool(config["eval"]["envs"])) and not config["eval"]["episodes"]:
+        yield f"{needing[0]} needs evaluations, but eval.episodes is 0."
+    if config["eval"]["envs"] and config["eval"]["on"] == "training_env":
+        yield "eval.envs makes further environments, which eval.on=training_env rules out. Use eval.on=process."
+    if config["init"]["buffer"] and (config["init"]["from"] is None or declarations(config)["buffer"].on_policy):
+        yield "init.buffer=true takes the replay of init.from=RUN, for an algorithm that learns from replay."
 
 
 def _unmet_needs(config: Config) -> Iterator[str]:
@@ -40,6 +54,8 @@ def _unmet_needs(config: Config) -> Iterator[str]:
                 "learns from demonstrations: set demos.path=FILE. To make a file from a trained run, use "
                 "`rlrun record RUN --episodes 10 --out demos.npz`."
             )
+    if config["env"]["normalize_obs"] == "dataset" and config["init"]["from"] is None:
+        yield "env.normalize_obs=dataset takes its statistics from demos.path. Set that, or use true."
     if demos["episodes"] is not None or demos["subsample"] != 1 or demos["rescale_actions"]:
         yield "demos.episodes, demos.subsample and demos.rescale_actions have no effect without demos.path."
 
@@ -48,7 +64,7 @@ def warnings_for(config: Config) -> Iterator[str]:
     algo = config["algo"]
     if config["total_steps"] < algo.get("rollout_steps", 0) and declarations(config)["algo"].on_policy:
         yield f"total_steps={config['total_steps']} ends within the first rollout, so nothing will be learned."
-    if config["total_steps"] <= algo["learning_starts"] and not algo.get("pretrain_updates"):
+    if config["total_steps"] <= algo["learning_starts"] and not (algo.get("pretrain_updates") or algo["offline_steps"]):
         yield (
             f"total_steps={config['total_steps']} ends within the warm-up ({algo['learning_starts']} steps), "
             "so nothing will be learned. Raise total_steps or lower algo.warmup_steps."

@@ -12,6 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.config import schema
 from rl_runner.config.compatibility import check_combination
+from rl_runner.config.eval_envs import by_name
 from rl_runner.config.identity import differing_keys, experiment_settings, same_value
 from rl_runner.config.library import GROUPS, Layer, Library, is_complete
 from rl_runner.config.overrides import Override, is_for_hydra, parse
@@ -64,6 +65,7 @@ class Composer:
         tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine + differences)
         config = self._resolve(files + tuned + mine, removed) if tuned else untuned
 
+        config["eval"]["envs"] = by_name(config, self._env_section)
         check_combination(config)
 
         result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine, config))
@@ -77,6 +79,10 @@ class Composer:
             if key in settings and key not in ("name", "env.id") and not same_value(settings[key], below.get(key)):
                 result.changes[key] = settings[key]
         return result
+
+    def _env_section(self, name: str) -> Config:
+        files = [file for file in self.selector.select([Override("env", name)]) if file.startswith("env/")]
+        return dict(_merged([layer for file in files for layer in self.library.layers(file)])["env"])
 
     def _layers(self, names: list[str]) -> tuple[list[Layer], list[Layer]]:
         """The layers below the tuned settings, and the user's, above them."""
@@ -134,6 +140,7 @@ class Composer:
             if not key.startswith("env.kwargs.") or last not in lookup(tree, parent, {}):
                 raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
             del lookup(tree, parent)[last]
+        tree["init"]["paired"] |= "${seed}" in str(tree["init"]["from"])
         origins = {key: layer.source for layer in layers for key in flatten(layer.values)}
         config = schema.check_values(_interpolated(tree), origins)
         env_id = _canonical_id(config, self.library.options("env"))

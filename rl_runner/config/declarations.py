@@ -31,6 +31,11 @@ class Declaration:
         """The same, given the environment's spaces."""
         return ()
 
+    @classmethod
+    def dataset_problems(cls, config: Config, returns: Any) -> Iterable[str]:
+        """The same, given the returns of the demonstrations' episodes."""
+        return ()
+
 
 def declaration(part: str, name: Any) -> Any:
     """A user's class itself; for a built-in, its namesake that does not wait for torch."""

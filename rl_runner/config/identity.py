@@ -9,7 +9,14 @@ from rl_runner.config.upgrade import later_keys
 
 # Keys and whole sections that cannot change what a learning curve means.
 _INCIDENTAL = ("seed", "total_steps", "out", "resume", "profile", "tuned", "device", "checkpoint", "log")
-_INCIDENTAL_KEYS = ("demos.path", "demos.allow_pickle", "env.parallel", "env.timeout_seconds")
+_INCIDENTAL_KEYS = (
+    "demos.path",
+    "demos.allow_pickle",
+    "env.parallel",
+    "env.timeout_seconds",
+    "stop.after_minutes",
+    "init.from",
+)
 
 
 def experiment_settings(config: Config) -> Config:

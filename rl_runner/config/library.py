@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries conf/ inside the package; a checkout has it next door.
 PACKAGED_CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 GROUPS = ("env", "device", *KINDS)
-TEXT_KEYS = ("name", "out", "demos.path", "env.id")
+TEXT_KEYS = ("name", "out", "demos.path", "env.id", "init.from")
 _DOTTED_THOUSAND = re.compile(r"[+-]?[1-9]\d{0,2}\.000")
 
 

@@ -61,13 +61,21 @@ GENERAL_RULES = {
     "env.action_mask": TEXT,
     "env.action_bounds": optional(list_of("[low,high], each a number or a list", _BOUND, lambda x: len(x) == 2)),
     "eval.epsilon": SHARE,
+    "callbacks": list_of("a list of callbacks, each my_module:MyClass or {class: ..., ...}", that("", _is_wrapper)),
+    **each(SWITCH, "log.wandb log.mlflow init.buffer init.paired"),
+    **each(optional(TEXT), "init.from init.sha256"),
+    "stop.at_return": optional(NUMBER),
+    "stop.at_success": optional(SHARE),
+    "stop.patience": optional(COUNT),
+    "stop.after_minutes": optional(POSITIVE),
     "name": optional(that("a folder name, without slashes or a leading dot", _is_folder_name)),
     "tuned": one_of("auto", "none"),
     "eval.on": one_of("copy", "process", "training_env"),
     "eval.success": one_of("last", "any"),
     "checkpoint.every_seconds": POSITIVE,
     "env.normalize_obs": that(
-        "true, false, unclipped or bounds", lambda x: isinstance(x, bool) or x in ("unclipped", "bounds")
+        "true, false, unclipped, bounds or dataset",
+        lambda x: isinstance(x, bool) or x in ("unclipped", "bounds", "dataset"),
     ),
     "device.precision": one_of("float32", "bfloat16"),
     "device.graphs": that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"),
@@ -84,7 +92,11 @@ def check_keys(layer: Layer, declared: Config) -> None:
         if key == f"{part}._target_" and known.get(f"{part}.class") == "???":
             raise BadInput(f"{layer.source} names no class.{pointer(key)}")
         is_users_part = part in KINDS and not is_builtin(part, str(declared[part]["class"]))
-        if key.startswith("env.kwargs.") or (key in known and (key in RULES or is_users_part)):
+        if (
+            key.startswith(("env.kwargs.", "eval.envs."))
+            or key == "eval.envs"
+            or (key in known and (key in RULES or is_users_part))
+        ):
             continue
         if isinstance(lookup(declared, key), dict):
             example = next(iter(flatten(lookup(declared, key))), "x")

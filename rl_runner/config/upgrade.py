@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 from rl_runner.config.declarations import added_options
 from rl_runner.config.tree import Config, assign, lookup
 
@@ -15,6 +17,9 @@ LATER_KEYS: Config = {
     "device.precision": "float32",
     "demos.rescale_actions": False,
     "eval.epsilon": 0.0,
+    "callbacks": [],
+    **dict.fromkeys(("stop.at_return", "stop.at_success", "stop.patience", "init.sha256")),
+    **dict.fromkeys(("init.buffer", "init.paired"), False),
     **dict.fromkeys(("env.frame_stack", "env.action_repeat", "env.count"), 1),
     **dict.fromkeys(("env.channels", "env.atari", "env.action_bounds")),
     "env.pixels": False,
@@ -23,7 +28,15 @@ LATER_KEYS: Config = {
 }
 
 # The same for keys that are no part of an experiment's identity.
-LATER_INCIDENTAL_KEYS: Config = {"env.parallel": False, "env.timeout_seconds": 300.0}
+LATER_INCIDENTAL_KEYS: Config = {
+    "env.parallel": False,
+    "env.timeout_seconds": 300.0,
+    "log.wandb": False,
+    "log.mlflow": False,
+    "stop.after_minutes": None,
+    "init.from": None,
+    "eval.envs": {},
+}
 
 _ABSENT = object()
 
@@ -36,7 +49,7 @@ def filled(config: Config, values: Config) -> Config:
     """`config`, given those of the flat `values` that it lacks."""
     for key, value in values.items():
         if lookup(config, key, _ABSENT) is _ABSENT:
-            assign(config, key, value)
+            assign(config, key, copy(value))
     return config
 
 

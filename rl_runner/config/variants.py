@@ -49,7 +49,7 @@ def options_to_watch(files: list[Layer], tuned: list[Layer], mine: list[Layer]) 
     for key in users:
         part, _, option = key.partition(".")
         changed = key not in shipped or not same_value(final[key], shipped[key])
-        if part in KINDS and changed and option not in ("class", "name", "actions"):
+        if part in KINDS and changed and option not in ("class", "name", "actions", "offline_steps"):
             followers = [key]
             for leader in followers:
                 followers += [other for other in final if leader in leaders[other] and other not in followers]

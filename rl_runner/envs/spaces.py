@@ -145,6 +145,20 @@ class Adapter:
         leaves = [asdict(leaf) for leaf in self.leaves]
         return {"leaves": leaves, "actions": asdict(self.actions), "absorbing": self.absorbing}
 
+    @property
+    def layout(self) -> str:
+        """In words, all that a network's shape depends on."""
+        parts = []
+        for leaf in self.leaves:
+            choices = np.subtract(leaf.high, leaf.low).astype(int) + 1 if leaf.one_hot else None
+            kind = f"of shape {leaf.dims}" if choices is None else f"of {' x '.join(map(str, choices))} values"
+            kind += f" ({leaf.role})" * bool(leaf.role)
+            parts.append(f"'{'/'.join(map(str, leaf.path))}' {kind}" if leaf.path else kind)
+        actions = f"actions of shape {tuple(self.actions.shape)}"
+        if self.discrete:
+            actions = f"{' x '.join(map(str, self.actions.counts))} discrete actions"
+        return f"observations {', '.join(parts)} and {actions}"
+
     def observation(self, raw: Any) -> np.ndarray:
         """A new flat vector: environments may reuse their own array."""
         if type(raw) is np.ndarray and raw.shape == self._flat_shape:

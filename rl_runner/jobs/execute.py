@@ -28,13 +28,14 @@ from rl_runner.runs.provenance import describe_platform, git_commit
 from rl_runner.runs.results import Results
 from rl_runner.seeds import preserved_globals
 from rl_runner.speed.native import missing_kernels
-from rl_runner.speed.runtime import compute_settings
+from rl_runner.speed.runtime import compute_settings, slow_precision
 from rl_runner.stop import StopRequest
 from rl_runner.training.agent import Agent
 from rl_runner.training.loop import Loop
 from rl_runner.training.meter import Diverged
 from rl_runner.training.profile import Profile
 from rl_runner.training.remarks import Remarks
+from rl_runner.training.warm_start import warm_start
 
 _DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
 
@@ -83,7 +84,7 @@ class _Session:
         self.job, self.monitor, self.stop, self.lock = job, monitor, stop, lock
         self.folder, self.config = job.run, job.config
         self.record = self.folder.read_record()
-        self.results = Results(self.folder, self.config["log"]["tensorboard"])
+        self.results = Results(self.folder)
         self.loop: Loop | None = None
         self.remarks: Remarks | None = None
         self.started = False
@@ -150,6 +151,10 @@ class _Session:
         platform = describe_platform(agent.algorithm.device, self.config)
         if self.config["device"]["fast"] and agent.algorithm.device.type == "cpu" and (why := missing_kernels()):
             self.say(f"warning: {why}")
+        if why := slow_precision(
+            self.config["device"]["precision"], agent.algorithm.device, self.config["device"]["fast"]
+        ):
+            self.say(f"warning: {why}")
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
         self.begin_record(platform, source, resumed=state is not None)
         if state is not None:
@@ -159,6 +164,9 @@ class _Session:
                     "keeps state between episodes), so a new episode starts"
                 )
             self.say(f"Resuming from step {loop.step}.")
+        elif self.config["init"]["from"] is not None:
+            self.say(warm_start(agent, self.config))
+        must_save = state is None and self.config["init"]["from"] is not None
         del state
 
         # The record first: a finished run's files must not change while it still reads as finished.
@@ -172,8 +180,15 @@ class _Session:
         self.evaluations_shown = len(self.results.evaluations)
         profile = Profile(loop) if self.config["profile"] else None
         self.remarks = Remarks(agent, unread)
+        if must_save:
+            loop.save()  # from here on it needs no source
         finished = loop.run()
         self.report(loop.step, ended=finished)
+        if finished and loop.stopped_early:
+            self.record["stopped"] = loop.stopped_early
+            self.say(f"Stopped early, at step {loop.step:,}: {loop.stopped_early}.")
+        elif not (finished or self.stop.signal):
+            self.say(f"stop.after_minutes={self.config['stop']['after_minutes']:g} is over, at step {loop.step:,}.")
         for line in profile.lines() if profile else []:
             self.say(line)
         return finished

@@ -9,13 +9,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rl_runner.config.compatibility import check_task
+from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
+from rl_runner.envs.child import call_in_child, wants_child
+from rl_runner.envs.make import read_spaces
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, missing_extra
 from rl_runner.jobs.memory import require_memory
 from rl_runner.jobs.probe import probe
+from rl_runner.jobs.sources import check_source
 from rl_runner.runs.relocate import relocated
-from rl_runner.training.task import demonstrations_of
+from rl_runner.training.callbacks import users_callbacks
+from rl_runner.training.task import demonstrations_of, needs_rewards
 
 _DOES_NOT_REPEAT = (
     "The environment does not repeat itself from a seed, so neither will this run. "
@@ -30,6 +35,7 @@ class Findings:
     demos: Config  # the file's absolute path and its hash
     notes: list[str]  # all that there is to say
     warnings: list[str]  # what bears on the numbers
+    returns: object = None  # of the demonstrations' episodes
 
 
 class Preflight:
@@ -41,8 +47,10 @@ class Preflight:
 
     def check(self, config: Config) -> Findings:
         """Completes `config["demos"]`."""
-        if config["log"]["tensorboard"] and find_spec("tensorboard") is None:
-            raise missing_extra("log.tensorboard=true", "tensorboard")
+        for tracker in ("tensorboard", "wandb", "mlflow"):
+            if config["log"][tracker] and find_spec(tracker) is None:
+                raise missing_extra(f"log.{tracker}=true", tracker)
+        users_callbacks(config)
         out, demos = Path(config["out"]).expanduser(), config["demos"]
         _check_writable(out)
         # Only a saved config has the hash, which then shows whether the file found is the same.
@@ -52,7 +60,9 @@ class Preflight:
             [config[key] for key in ("env", "demos", "reward")],
             config["algo"]["actions"],
             config["buffer"]["class"],
+            needs_rewards(config),
             config["eval"]["on"],
+            config["eval"]["envs"],
             config["eval"]["episodes"] > 0,
         )
         key = json.dumps(task, sort_keys=True, default=str)
@@ -60,7 +70,9 @@ class Preflight:
             self._by_task[key] = _examine_task(config)
         findings = self._by_task[key]
         demos.update(findings.demos)
-        check_task(config, findings.adapter)
+        check_task(config, findings.adapter, findings.returns)
+        if config["init"]["from"] is not None:
+            check_source(config, findings.adapter)
 
         if self._local:
             require_memory(config, findings.adapter)
@@ -73,13 +85,29 @@ class Preflight:
 
 def _examine_task(config: Config) -> Findings:
     trial = probe(config)
+    for name, other in evaluated_configs(config).items():
+        _check_evaluated(name, other, trial.adapter)
     warnings = [*trial.warnings, *([] if trial.repeats else [_DOES_NOT_REPEAT])]
     notes = [f"warning: {warning}" for warning in warnings]
     demos = demonstrations_of(config, trial.adapter, trial.time_limit)
     if demos is None:
         return Findings(trial.adapter, trial.repeats, {}, notes, warnings)
     found = {"path": demos.location, "sha256": demos.sha256}
-    return Findings(trial.adapter, trial.repeats, found, notes + demos.summary(), [*warnings, *demos.warnings])
+    return Findings(
+        trial.adapter, trial.repeats, found, notes + demos.summary(), [*warnings, *demos.warnings], demos.returns
+    )
+
+
+def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:
+    arguments = config["env"], trained.absorbing
+    try:
+        found = call_in_child(read_spaces, *arguments) if wants_child(config) else read_spaces(*arguments)
+    except BadInput as error:
+        raise BadInput(f"eval.envs.{name}: {error}") from error
+    if found.layout != trained.layout:
+        raise BadInput(f"eval.envs.{name} has {found.layout}, where the policy has {trained.layout}.")
+    if found.actions != trained.actions:
+        raise BadInput(f"eval.envs.{name} has actions from {found.actions.low} to {found.actions.high}, unlike env.")
 
 
 def _check_writable(out: Path) -> None:

@@ -11,6 +11,8 @@ from torch import Tensor
 from rl_runner.envs.spaces import Adapter
 from rl_runner.state import Stateful
 
+_NO_LIMIT = float(np.finfo(np.float32).max)
+
 
 class Normalizer(Stateful):
     """`clip((x - shift) * scale)`, where `observe` keeps shift and scale at the running mean and 1 / std.
@@ -93,6 +95,23 @@ class BoundsNormalizer(Normalizer):
         pass
 
 
+class DatasetNormalizer(Normalizer):
+    """By the first rows that it observes, which are a dataset's, as in TD3+BC."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__(_size(adapter), _NO_LIMIT)
+        self._scaled = slice(adapter.vector_dim)
+
+    def observe(self, x: np.ndarray) -> None:
+        if not self.count:
+            self.count, rows = len(x), x[:, self._scaled]
+            self.shift[self._scaled] = rows.mean(0, dtype=np.float64)
+            self.scale[self._scaled] = 1 / (rows.std(0, dtype=np.float64) + 1e-3)
+
+    def refresh(self) -> None:
+        pass
+
+
 def _size(adapter: Adapter) -> int:
     return adapter.vector_dim if adapter.images or adapter.mask else adapter.obs_dim
 
@@ -101,5 +120,7 @@ def make_normalizer(mode: bool | str, adapter: Adapter) -> Normalizer | None:
     """For `env.normalize_obs`. The absorbing indicator is left as it is."""
     if mode == "bounds":
         return BoundsNormalizer(adapter)
-    limit = float(np.finfo(np.float32).max) if mode == "unclipped" else 10.0
+    if mode == "dataset":
+        return DatasetNormalizer(adapter)
+    limit = _NO_LIMIT if mode == "unclipped" else 10.0
     return Normalizer(_size(adapter), limit, raw_columns=_size(adapter) - adapter.vector_dim) if mode else None

@@ -80,7 +80,7 @@ def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarra
 
 
 def _trace(policy: Policy, inputs: dict[str, np.ndarray]) -> bytes:
-    batch = torch.export.Dim("batch")
+    batch = torch.export.Dim("batch", max=2**31)  # without a bound, torch 2.6 cannot export a slice
     program = torch.onnx.export(
         Standalone(policy).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),

@@ -13,6 +13,7 @@ class RewardSource(Declaration):
     # True never reads the environment's reward. Demonstrations are then this part's alone, and stay out of replay.
     replaces_reward = False
     changes_reward = False
+    needs_interaction = False  # true refuses offline steps
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -44,7 +45,7 @@ class RND(RewardSource):
         "scale": NOT_NEGATIVE,
         "clip": optional(POSITIVE),
     }
-    changes_reward = True
+    changes_reward = needs_interaction = True
     per_env = ("unscored", "episode_bonus")
 
 
@@ -59,4 +60,4 @@ class Adversarial(RewardSource):
         "loss": one_of("cross_entropy", "without_typo", "original"),
         "reduction": one_of("mean", "sum"),
     }
-    needs_demonstrations = replaces_reward = changes_reward = True
+    needs_demonstrations = replaces_reward = changes_reward = needs_interaction = True

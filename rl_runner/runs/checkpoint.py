@@ -69,20 +69,22 @@ class Checkpoints:
                 with suppress(OSError):
                     path.unlink()
 
-    def load(self, buffer: ReplayBuffer, warn: Callable[[str], None]) -> dict[str, Any] | None:
-        """The newest intact checkpoint's state, having put its rows into `buffer`; None if there is none at all."""
+    def load(self, buffer: ReplayBuffer | None, warn: Callable[[str], None]) -> dict[str, Any] | None:
+        """The newest intact checkpoint's state, having put its rows into any `buffer`; None if there is none at all."""
         problems = []
         for path in manifest_paths(self.folder):
             try:
                 manifest = read_manifest(path)
-                for entry in (manifest["state"], *manifest["segments"]):
+                segments = [] if buffer is None else manifest["segments"]
+                for entry in (manifest["state"], *segments):
                     self._verify(entry)
             except Damaged as damage:
                 problems.append(str(damage))
                 continue
             if problems:
                 warn(f"The newest checkpoint is damaged ({problems[0]}); using the one at step {manifest['step']}.")
-            for segment in manifest["segments"]:
+            for segment in segments:
+                assert buffer is not None
                 with (self.folder / segment["file"]).open("rb") as file:
                     file.readinto(buffer.span_bytes(segment["first"], segment["end"]))
                     buffer.restore_extras(segment["first"], segment["end"], file.read())

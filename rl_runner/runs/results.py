@@ -18,7 +18,6 @@ import torch
 
 from rl_runner.files import patiently, replacing
 from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
-from rl_runner.runs.tensorboard import EventWriter
 
 
 def as_tensor(content: bytes) -> torch.Tensor:
@@ -27,7 +26,7 @@ def as_tensor(content: bytes) -> torch.Tensor:
 
 
 class Results:
-    def __init__(self, folder: RunFolder, tensorboard: bool) -> None:
+    def __init__(self, folder: RunFolder, tensorboard: bool = False) -> None:
         self.folder = folder
         self.evaluations: list[dict[str, Any]] = []
         self.evaluated_step = -1
@@ -38,7 +37,6 @@ class Results:
         self._next_try = 0.0
         self._unwritten = io.StringIO()
         self._train_rows = csv.writer(self._unwritten, lineterminator="\n")
-        self._events = EventWriter(folder.path / "tensorboard") if tensorboard else None
 
     def open(self) -> None:
         """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
@@ -49,13 +47,9 @@ class Results:
         for which, policy in self._policies.items():
             self._publish(self.folder.policy_file(which), policy)
         self._write_evaluations()
-        if self._events is not None:
-            self._events.rebuild(self.folder.train_file, self.evaluations)
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self._train_rows.writerows((step, name, f"{value:.8g}") for name, value in values.items())
-        if self._events is not None:
-            self._events.training(step, values)
 
     def add_policy(self, step: int, policy: bytes, which: str = "last") -> None:
         self.evaluated_step, self._policies[which] = step, policy
@@ -68,12 +62,11 @@ class Results:
             self._best_return = row["return_mean"]
             self.add_policy(row["step"], policy, "best")
         self._write_evaluations()
-        if self._events is not None:
-            self._events.evaluation(row)
 
     def _write_evaluations(self) -> None:
-        rows = [[("" if row[key] is None else str(row[key])) for key in EVAL_COLUMNS] for row in self.evaluations]
-        self._publish(self.folder.eval_file, "".join(",".join(row) + "\n" for row in [EVAL_COLUMNS, *rows]).encode())
+        columns = list(dict.fromkeys([*EVAL_COLUMNS, *(key for row in self.evaluations[:1] for key in row)]))
+        rows = [[("" if row[key] is None else str(row[key])) for key in columns] for row in self.evaluations]
+        self._publish(self.folder.eval_file, "".join(",".join(row) + "\n" for row in [columns, *rows]).encode())
         curve = "".join(f"{row['step']:d} {row['return_mean']:.1f}\n" for row in self.evaluations)
         self._publish(self.folder.curve_file, curve.encode())
 
@@ -106,8 +99,6 @@ class Results:
         self._unwritten.truncate()
 
     def close(self) -> None:
-        if self._events is not None:
-            self._events.close()
         for path in list(self._held_up):
             patiently(self._replace, path)
         patiently(self._append)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ import torch
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
-from rl_runner.buffers.rows import demonstration_rows
+from rl_runner.buffers.rows import demonstration_rows, offline_steps
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
+from rl_runner.envs.spaces import Adapter
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.options import Unread
 from rl_runner.part import Setup
@@ -36,7 +38,6 @@ class Agent(Stateful):
         seed_globals(derive_seed(seed, "environment"))
         torch.manual_seed(derive_seed(seed, "networks"))
         task = self._task = Task(config)
-        check_task(config, task.adapter)
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
         if (demos := task.load_demonstrations()) is not None:
@@ -45,6 +46,7 @@ class Agent(Stateful):
             if self.normalizer is not None:
                 self.normalizer.observe(demos.obs)
 
+        check_task(config, task.adapter, demos and demos.returns)
         self.network = part_class("network", config["network"]["class"])(setup)
         setup = replace(setup, network=self.network)
         self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
@@ -52,6 +54,10 @@ class Agent(Stateful):
         self.buffer: ReplayBuffer = part_class("buffer", config["buffer"]["class"])(
             setup if demos_seed_replay(config) else replace(setup, demos=None)
         )
+        self._offline_steps = offline_steps(config)
+        if self._offline_steps and demos is not None and demos.reward is not None:
+            for reward, ended in zip(demos.reward.tolist(), demos.ended.tolist(), strict=True):
+                self.algorithm.observe_reward(reward, ended)  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
         self.collector = Collector(setup, task.open_copies(), *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
@@ -62,8 +68,23 @@ class Agent(Stateful):
     def warnings(self) -> list[str]:
         return self._task.warnings
 
+    def warn(self, text: str) -> None:
+        self._task.warn(text)
+
+    @property
+    def adapter(self) -> Adapter:
+        return self._task.adapter
+
+    @property
+    def made_in(self) -> Path:
+        return self._task.made_in
+
     def step(self) -> dict[str, float] | None:
-        """One environment step, after which the learner owes what the schedule says. Returns an episode's log."""
+        """One step, after which the learner owes what the schedule says. Returns an episode's log."""
+        if self.collector.step < self._offline_steps:
+            self.collector.step += 1
+            self.learner.owe(self.algorithm.schedule.after_offline_step())
+            return None
         episode = self.collector.collect()
         episode_return = None if episode is None else episode["episode_return"]
         self.learner.owe(self.algorithm.schedule.after_step(self.collector.step, episode_return))

@@ -11,6 +11,7 @@ import numpy as np
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.buffers.rows import offline_steps
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.copies import Copy
 from rl_runner.envs.goals import goal_leaves
@@ -51,6 +52,7 @@ class Collector(Stateful):
         self._copies, self._adapter, self._normalizer = copies, setup.adapter, normalizer
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
         self._seed, self._warmup_steps = setup.config["seed"], algorithm.options.warmup_steps
+        self._offline_steps = offline_steps(setup.config)
         self._goals = goal_leaves(setup.adapter)
         self._action_shape = (
             (setup.adapter.action_width,) if setup.adapter.branched or not setup.adapter.discrete else ()
@@ -71,9 +73,13 @@ class Collector(Stateful):
         self.pending = self.saved_actions = _NO_ACTION  # the first has been sent, and its step not yet received
         self.lanes = Lanes((self, algorithm, algorithm.schedule, reward), len(copies))
 
+    @property
+    def _turn(self) -> int:
+        return int(max(self.step - self._offline_steps, 0)) % len(self._copies)
+
     def collect(self) -> dict[str, float] | None:
         """Take one step. If it ends an episode, return that episode's log."""
-        turn = self.step % len(self._copies)
+        turn = self._turn
         for lane in (*range(0 if turn else len(self._copies)), turn):
             self.lanes.switch(lane)
             if not self.pending.size:
@@ -152,7 +158,7 @@ class Collector(Stateful):
 
     def _each_lane(self) -> Iterator[None]:
         """Switches to each in turn, and ends on the one that took the latest step."""
-        for turn in range(self.step, self.step + len(self._copies)):
+        for turn in range(self._turn, self._turn + len(self._copies)):
             self.lanes.switch(turn % len(self._copies))
             yield
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
 from rl_runner.envs.stepper import Player, copy_for_evaluation
 from rl_runner.errors import RunFailed
@@ -27,21 +28,29 @@ class Evaluator:
         self.waiting: list[Policy] = []
 
     def score(self, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
-        """None if stopped."""
+        """None if stopped. The columns of `eval.envs` have their names in front."""
+        row: dict[str, Any] = {}
+        for name, config in {"": self._config, **evaluated_configs(self._config)}.items():
+            if (scores := self._score(config, policy, should_stop)) is None:
+                return None
+            row |= {f"{name}/{key}".removeprefix("/"): value for key, value in scores.items()}
+        return row
+
+    def _score(self, config: Config, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
         task = self._task
         folder = nullcontext() if self.interrupts else chdir(task.made_in)
         try:
-            with preserved_globals(), task.stepper.spaces_left_alone(), folder, self._player(policy) as player:
-                return score(episodes(player, policy, self._config, task.warn), should_stop)
+            with preserved_globals(), task.stepper.spaces_left_alone(), folder, self._player(config, policy) as player:
+                return score(episodes(player, policy, config, task.warn), should_stop)
         except RunFailed:
             if should_stop():  # a scheduler signals every process of a job
                 return None
             raise
 
-    def _player(self, policy: Policy) -> AbstractContextManager[Player]:
+    def _player(self, config: Config, policy: Policy) -> AbstractContextManager[Player]:
         if self.interrupts:
             return nullcontext(Player(self._task.scored_env, policy.adapter, self._config))
-        return copy_for_evaluation(self._config, policy.adapter, derive_seed(self._config["seed"], "environment"))
+        return copy_for_evaluation(config, policy.adapter, derive_seed(self._config["seed"], "environment"))
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""

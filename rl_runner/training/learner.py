@@ -43,7 +43,9 @@ class Learner(Stateful):
         self._algorithm, self._buffer, self._reward, self._normalizer = algorithm, buffer, reward, normalizer
         self._adapter, self._device = setup.adapter, setup.device
         self._target_range = buffer.target_range()
-        self._reward_clip = None if "reward_clip" in own_options(type(algorithm)) else algorithm.options.reward_clip
+        theirs = own_options(type(algorithm))
+        self._reward_clip = None if "reward_clip" in theirs else algorithm.options.reward_clip
+        self._reward_shift = 0 if "reward_shift" in theirs else algorithm.options.reward_shift
         # A user's `sample` may ask for the step, which then keeps sampling out of the recording.
         step = [*inspect.signature(buffer.sample).parameters.values()][1:2]
         self._sample_takes_step = any(parameter.default is parameter.empty for parameter in step)
@@ -116,6 +118,8 @@ class Learner(Stateful):
         options = self._algorithm.options
         if self._reward_clip is not None:
             steps.reward = steps.reward.clamp(-self._reward_clip, self._reward_clip)
+        if self._reward_shift:
+            steps.reward = steps.reward + self._reward_shift
         if options.terminal_reward is not None:
             steps.reward = torch.where(steps.terminated > 0, options.terminal_reward, steps.reward)
         steps.reward = self._reward.rewards(steps)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from rl_runner.callbacks.base import Run
 from rl_runner.config.tree import Config
 from rl_runner.errors import StateIntact
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.results import Results
 from rl_runner.stop import StopRequest
 from rl_runner.training.agent import Agent
+from rl_runner.training.callbacks import Callbacks
 
 _REPORT_SECONDS = 0.25
 
@@ -32,6 +36,17 @@ class Loop:
         self.stop, self.report = stop, report
         self.logged_step = -1
         self.clock_zero = time.monotonic()
+        self.callbacks = Callbacks(Run(config, agent, results, agent.warn))
+        self._deadline = time.monotonic() + 60 * (config["stop"]["after_minutes"] or math.inf)
+
+    @property
+    def stopped_early(self) -> str | None:
+        """The reason."""
+        return self.callbacks.run.stopped if self.step < self.config["total_steps"] else None
+
+    @property
+    def _arrived(self) -> bool:
+        return self.step >= self.config["total_steps"] or self.callbacks.run.stopped is not None
 
     @property
     def step(self) -> int:
@@ -44,43 +59,54 @@ class Loop:
         return (waiting[-1].step if waiting else self.results.evaluated_step) == self.step
 
     def run(self) -> bool:
-        """Train to `total_steps` and return True, or save and return False when asked to stop."""
+        """Train to the end and return True, or save and return False when asked to stop."""
+        status = "failed"
         try:
-            self._train()
+            status = "finished" if self._run() else "interrupted"
+        finally:
+            # A callback's trouble with a failed run must not hide the cause.
+            with suppress(*[StateIntact] * (status == "failed")):
+                self.callbacks.call("on_end", status)
+        return status == "finished"
+
+    def _run(self) -> bool:
+        try:
+            self.callbacks.call("on_start")
+            in_time = self._train()
         except StateIntact:
             self.save()
             raise
         self.save()
         # After the last save, so that extending the run drops an evaluation that is off the schedule, and
         # re-enters an episode that one on the training environment cuts short.
-        if not self.stop.signal and not self._policy_taken:
+        if in_time and not self._policy_taken:
             self._take_policy()
-        while self.agent.evaluator.waiting and not self.stop.signal:
+        while in_time and self.agent.evaluator.waiting and not self.stop.signal:
             self.evaluate()
-        done = self.step >= self.config["total_steps"] and not self.agent.learner.owed
-        return done and self.results.evaluated_step == self.step
+        return self._arrived and not self.agent.learner.owed and self.results.evaluated_step == self.step
 
-    def _train(self) -> None:
+    def _train(self) -> bool:
+        """False if it had to stop first."""
         config, agent, collector, learner = self.config, self.agent, self.agent.collector, self.agent.learner
         log_every, eval_every = config["log"]["every"], config["eval"]["every"]
         save_every = config["checkpoint"]["every_seconds"]
         waiting, waits_for_episode = agent.evaluator.waiting, agent.evaluator.interrupts
-        next_report, next_save = 0.0, time.monotonic() + save_every
+        run, next_report, next_save = self.callbacks.run, 0.0, time.monotonic() + save_every
         while not self.stop.signal:
             step = collector.step
             if learner.owed:
                 learner.work(step)
             elif step % log_every == 0 and step != self.logged_step:
-                self.results.log(step, learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
                 self.logged_step = step
+                self._log("on_log", learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
             elif step % eval_every == 0 and not self._policy_taken:
                 self._take_policy()
             elif waiting and (collector.episode_over or not waits_for_episode):
                 self.evaluate()
-            elif step >= config["total_steps"]:
-                return
+            elif step >= config["total_steps"] or run.stopped:
+                return True
             elif episode := agent.step():
-                self.results.log(collector.step, episode)
+                self._log("on_episode", episode)
 
             now = time.monotonic()
             if now >= next_report:
@@ -89,6 +115,13 @@ class Loop:
             if now >= next_save:
                 self.save()
                 next_save = time.monotonic() + save_every
+            if now >= self._deadline:
+                break
+        return False
+
+    def _log(self, hook: str, values: dict[str, float]) -> None:
+        self.results.log(self.step, values)
+        self.callbacks.call(hook, values)
 
     def _take_policy(self) -> None:
         self.agent.learner.meter.settle()
@@ -108,6 +141,7 @@ class Loop:
             self.results.add_evaluation(row, policy.to_bytes(), may_be_best=policy.step % options["every"] == 0)
             evaluator.waiting.pop(0)
             self.report(self.step)
+            self.callbacks.call("on_evaluation", row)
 
     def save(self) -> None:
         self.report(self.step)
@@ -115,6 +149,7 @@ class Loop:
             "agent": self.agent.state_dict(),
             "results": self.results.state_dict(),
             "waiting": self.agent.evaluator.state(self.step),
+            "callbacks": self.callbacks.state_dict(),
             "logged_step": self.logged_step,
             "wall_time": time.monotonic() - self.clock_zero,
         }
@@ -125,6 +160,9 @@ class Loop:
         exact = self.agent.restore(state["agent"])
         self.results.load_state_dict(state["results"])
         self.agent.evaluator.restore(state.get("waiting", []))
+        if "callbacks" in state:
+            self.callbacks.load_state_dict(state["callbacks"])
+        self.callbacks.run.resumed = True
         self.logged_step = state["logged_step"]
         self.clock_zero = time.monotonic() - state["wall_time"]
         return exact

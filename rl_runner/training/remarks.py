@@ -18,11 +18,14 @@ class Remarks:
         self._learner, self._algorithm, self._unread = agent.learner, agent.algorithm, unread
         self._first_update = agent.algorithm.updates
         self._made: set[str] = set()
+        self._replay_moved = agent.buffer.moved
 
     def make(self, ended: bool, say: Say, log: Say, doubt: Say) -> None:
         whole, update, reward = self._learner.whole, self._learner.update, self._learner.reward_update
         if any(recorded.went_wrong for recorded in (whole, update, reward)):
             self._once(doubt, "updates depend on something that a recording cannot see, so use device.graphs=false")
+        if self._replay_moved:
+            self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")
         if update.refusal:
             self._once(say, f"note: Updates are not recorded, which is slower but changes no number: {update.refusal}.")
         elif update.replays:

@@ -29,6 +29,10 @@ def demos_seed_replay(config: Config) -> bool:
     return not declarations(config)["reward"].replaces_reward
 
 
+def needs_rewards(config: Config) -> bool:
+    return demos_seed_replay(config) and declarations(config)["algo"].reads_rewards
+
+
 class Task:
     def __init__(self, config: Config) -> None:
         self._config, env_id = config, config["env"]["id"]
@@ -118,7 +122,7 @@ def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> De
         limit,
         episodes=options["episodes"],
         allow_pickle=options["allow_pickle"],
-        need_rewards=demos_seed_replay(config),
+        need_rewards=needs_rewards(config),
         rescale_actions=options["rescale_actions"],
     )
     if options["sha256"] not in (None, demos.sha256):

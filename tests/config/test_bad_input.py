@@ -1,9 +1,10 @@
+import sys
+
 import pytest
 import torch
 from support import rlrun
 
 import rl_runner
-from rl_runner.config import env_ids
 from rl_runner.jobs import preflight
 
 CASES = [
@@ -19,10 +20,9 @@ CASES = [
     ("env=toys:Wlak", "neither registers nor defines 'Wlak'. Did you mean Walk"),
     ("env=CartPole-v1", "td3 needs continuous actions.*Use algo=dqn"),
     ("algo=dqn env=Pendulum-v1", "dqn needs discrete actions"),
-    ("env=toys:Spaces env.kwargs.kind=image", "Image observations are not supported"),
     ("env=toys:Spaces env.kwargs.kind=text", "Text observations are not supported"),
     ("env=toys:Spaces env.kwargs.kind=unbounded", "actions are unbounded"),
-    ("env=toys:Spaces env.kwargs.kind=multi", "MultiDiscrete actions are not supported"),
+    ("env=toys:Spaces env.kwargs.kind=multi", "needs continuous actions"),
     ("env=Pendulum-v1 env.kwargs.gravity=1", "gravity.*Check env.kwargs"),
     ("env.wrappers=[ClipActoin]", "Did you mean ClipAction"),
     ("env.train_wrappers=[TimeAwareObservation]", "Move that wrapper to env.wrappers"),
@@ -82,8 +82,8 @@ def test_bad_input_is_named_before_anything_is_written(here, arguments, message)
     ("argument", "extra"), [("env=FetchNothing-v4", "robotics"), ("log.tensorboard=true", "tensorboard")]
 )
 def test_a_missing_extra_gives_the_install_command(here, monkeypatch, argument, extra):
-    for module in (env_ids, preflight):
-        monkeypatch.setattr(module, "find_spec", lambda name: None)
+    monkeypatch.setattr(preflight, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "gymnasium_robotics", None)
     with pytest.raises(rl_runner.BadInput, match=rf'pip install "\.\[{extra}\]"'):
         rl_runner.train([argument])
 

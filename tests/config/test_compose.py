@@ -177,16 +177,26 @@ def test_files_are_read_once_so_an_edit_cannot_split_a_sweep(tmp_path):
     assert frozen.compose(["algo=sac"]).config["seed"] == 1
 
 
+AN_ID = {"ALE/*": "ALE/Pong-v5", "*NoFrameskip-v?": "PongNoFrameskip-v4", "MinAtar/*": "MinAtar/Breakout-v0"}
+AN_ID |= {
+    f"dm_control/{domain}*": f"dm_control/{domain or 'walker-'}walk-v0" for domain in ("", "walker-", "humanoid-")
+}
+
+
 def test_every_rule_has_a_key_and_every_tuned_file_applies():
     library, keys, used = composer().library, set(), set()
     for group in ("algo", "buffer", "reward", "network"):
         for name in library.options(group):
-            keys |= flatten(compose(f"{group}={name}", "demos.path=x")).keys()
+            rest = ["algo=ppo"] if name in ("ppo", "rollout") else ["demos.path=x"]
+            keys |= flatten(compose(*rest, f"{group}={name}")).keys()
     assert keys == RULES.keys()
     for name in library.options("tuned"):
         match = library.layers(f"tuned/{name}")[0].values["match"]
-        for algo, env in ((algo, env) for algo in match["algo"] for env in match["env"]):
-            result = composer().compose([f"algo={algo}", f"env={env}", "demos.path=x"])
+        further = [f"{key}={values[0]}" for key, values in match.items() if "." in key]
+        for algo, env in (
+            (algo.replace("*", "dqn"), AN_ID.get(env, env)) for algo in match["algo"] for env in match["env"]
+        ):
+            result = composer().compose([f"algo={algo}", f"env={env}", *further, *["demos.path=x"] * (algo != "ppo")])
             used |= {Path(entry["file"]).stem for entry in result.tuned.values()}
     assert used == set(library.options("tuned"))
 

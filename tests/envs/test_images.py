@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from grid import OPTIONS, small
+from grid import OPTIONS, WITH_DATA, small
 from gymnasium import spaces
 from parts import TINY, compose, drive, fingerprint, record_demonstrations, returns
 from pixel_toys import Spot
@@ -96,7 +96,7 @@ def test_samples_are_what_the_policy_saw_after_the_ring_has_wrapped(form, count)
         assert len(pool.pixels) < 150
 
 
-@pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in ("dac", "dqfd")] + ["drq_v2"])
+@pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in WITH_DATA] + ["drq_v2"])
 def test_every_algorithm_trains_its_convolutions(algo):
     discrete, overrides = small(algo)
     extra = ["network.convolutions=[[2,3,2]]", f"env.kwargs.discrete={discrete}", "device.graphs=false"]

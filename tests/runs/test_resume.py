@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from grid import ONE_STEP, overrides_for, pairwise_cells
+from grid import OFFLINE, ONE_STEP, covering_cells, overrides_for
 from parts import TINY, WALK, drive, evaluations, fingerprint, plain, returns, walk_demonstrations
 from support import rlrun
 
@@ -18,17 +18,18 @@ def record(run):
     return json.loads((run / "run.json").read_text())
 
 
-@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
 def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, index, cell):
     replays = cell[1] != "rollout"
     overrides = [*overrides_for(here, *cell), *["buffer.capacity=45", "algo.train_every=4"] * replays]
     overrides += ["env.normalize_obs=true", "algo.lr_decay=0.5", "algo.lr_decay_every=30"] * (index % 2)
     overrides += ["buffer.n_step=3"] * (index % 2 and cell[0] not in ONE_STEP)
-    overrides += [f"buffer.prioritized={replays}", "device.fast=false"] * (index % 5 == 0)
+    overrides += [f"buffer.prioritized={replays and cell[0] != 'rlpd'}", "device.fast=false"] * (index % 5 == 0)
     overrides += ["env.count=3"] * (index % 3 == 0 and (cell[2] != "adversarial" or not index % 2))
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
     stop_at(overrides, lambda loop: loop.agent.algorithm.updates >= 6 and loop.agent.learner.owed)  # inside a burst
-    stop_at(overrides, lambda loop: loop.step > 70 and loop.agent.collector.episode_length > 1)  # after the wrap
+    offline = cell[0] in OFFLINE
+    stop_at(overrides, lambda loop: loop.step > 70 and (offline or loop.agent.collector.episode_length > 1))  # wrapped
     resumed = rl_runner.train(overrides)
     assert fingerprint(resumed) == fingerprint(unbroken)
     assert (record(resumed)["status"], record(resumed)["exact"]) == ("finished", True)

@@ -34,6 +34,14 @@ def test_its_results_and_policy_load(run):
     assert score(play(policy, policy.config), lambda: False)["return_mean"] == pytest.approx(returns(run)[60], rel=1e-3)
 
 
+def without_later(state):
+    """Without the attributes that came after format 1's first release."""
+    if isinstance(state, dict):
+        later = ("lanes", "episode_number", "pending", "released_at")
+        return {name: without_later(value) for name, value in state.items() if name not in later}
+    return [*map(without_later, state)] if isinstance(state, list) else state
+
+
 def test_every_stored_value_reaches_the_objects_that_train(run):
     agent = Agent(RunFolder(run).read_config())
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
@@ -42,8 +50,8 @@ def test_every_stored_value_reaches_the_objects_that_train(run):
     loaded = plain(agent.state_dict()["parts"])
     for part, (kind, attributes) in expected.items():
         # A stored name that today's part does not build would be loaded beside the weights in use, not into them.
-        assert kind == "plain" or attributes.keys() == built[part][1].keys()
-        assert loaded[part] == [kind, attributes]
+        assert kind == "plain" or attributes.keys() == without_later(built[part][1]).keys()
+        assert without_later(loaded[part]) == [kind, attributes]
 
 
 def test_its_saved_config_finds_and_extends_it(run):

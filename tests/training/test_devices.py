@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from grid import ONE_STEP, overrides_for, pairwise_cells, varied
+from grid import ONE_STEP, covering_cells, overrides_for, varied
 from parts import drive, fingerprint, logged, plain, returns
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -14,7 +14,7 @@ from rl_runner.speed import native
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.tape import Tape as Undoing
 
-CELLS = [cell for cell in pairwise_cells() if cell[1] not in ("her", "rollout")]  # which are sampled on the host
+CELLS = [cell for cell in covering_cells() if cell[1] not in ("her", "rollout")]  # which are sampled on the host
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
@@ -106,7 +106,7 @@ class FreezingRecorder(Recorder):
         return tape.replay, result
 
 
-@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
 def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatch, index, cell):
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
     # Only a real GPU keeps the learning rate in a tensor, so here it must stay the same.
@@ -124,7 +124,7 @@ def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatc
 
 
 @needs_gpu
-@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
 def test_graphs_on_a_gpu_give_the_eager_numbers(here, index, cell):
     overrides = [
         *varied(here, cell, index),

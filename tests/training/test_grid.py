@@ -14,8 +14,10 @@ def test_each_cell_trains_or_is_refused_up_front(here, cell):
         assert not (here / "outputs").exists()
         return
     assert (compose(*overrides)["buffer"]["name"], compose(*overrides)["reward"]["name"]) == cell[1:]
-    for extra in (["buffer.n_step=1"], ["buffer.n_step=3", "buffer.prioritized=true"])[: 2 - (cell[0] in ONE_STEP)]:
-        agent = drive([*overrides, *extra], 45)
+    for extra in (["buffer.n_step=1"], ["buffer.n_step=3", f"buffer.prioritized={cell[0] != 'rlpd'}"])[
+        : 2 - (cell[0] in ONE_STEP)
+    ]:
+        agent = drive([*overrides, *extra, "device.graphs=false"], 45)
         trained = [optimizer for optimizer in vars(agent.algorithm).values() if hasattr(optimizer, "minimize")]
         assert trained
         assert all(optimizer._flat.grad.abs().sum() > 0 for optimizer in trained)

@@ -1,0 +1,74 @@
+"""Implicit Q-learning (Kostrikov et al. 2022), which never asks a critic about an action outside the data."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.actor_critic import ActorCritic
+from rl_runner.algorithms.base import Metrics
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.heads import Actor
+from rl_runner.nn.initial import orthogonal
+from rl_runner.part import Setup
+
+_LOG_STD_RANGE = (-5.0, 2.0)
+
+
+class IQL(ActorCritic, declared.IQL):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        options = self.options
+        self.policy = orthogonal(Actor(self.network(self.obs_dim, self.action_dim, options.actor_hidden)))
+        self.log_std = nn.Parameter(torch.zeros(self.action_dim, device=self.device))
+        self.critics = orthogonal(self.make_critics())
+        self.value = orthogonal(self.network(self.obs_dim, 1, options.critic_hidden))
+        self.critics_target = self.target(self.critics)
+        self.actor_optimizer = self.optimizer(nn.ModuleList([self.policy, nn.ParameterList([self.log_std])]), "actor")
+        self.critic_optimizer, self.value_optimizer = (
+            self.optimizer(net, "critic") for net in (self.critics, self.value)
+        )
+        returns = setup.demos.returns if setup.demos and options.return_span else None
+        self._reward_scale = 1.0 if returns is None else options.return_span / float(np.ptp(returns))
+
+    def act(self, obs: np.ndarray, step: int) -> np.ndarray:
+        deviation = np.exp(self.log_std.numpy(force=True).clip(*_LOG_STD_RANGE))
+        return self.greedy(obs) + deviation * self.rng.standard_normal(self.action_dim)
+
+    def begin_update(self, step: int) -> None:
+        super().begin_update(step)
+        if self.options.offline_steps == "all" and (horizon := self.options.lr_horizon):
+            self.actor_optimizer.decay_to(step, (1 + math.cos(math.pi * (step - 1) / horizon)) / 2)
+
+    def update(self, batch: Batch) -> Metrics:
+        with torch.no_grad():
+            q = self.target_value(batch.obs, batch.action)
+        metrics = self.update_value(batch, q)
+        with torch.no_grad():
+            advantage = q - self.value(batch.obs)
+            target = torch.addcmul(batch.reward * self._reward_scale, batch.discount, self.value(batch.next_obs))
+        if self.actor_is_due():
+            metrics |= self.update_actor(batch, advantage)
+        metrics |= self.fit_critics(self.critics(batch.obs, batch.action), target, batch)
+        if self.due(self.options.target_every):
+            self.critics_target.follow(self.options.tau)
+        return metrics
+
+    def update_value(self, batch: Batch, q: Tensor) -> Metrics:
+        gap = q - self.value(batch.obs)
+        loss = batch.mean((self.options.expectile - (gap < 0).float()).abs() * gap.square())
+        self.value_optimizer.minimize(loss)
+        return {"value_loss": loss}
+
+    def update_actor(self, batch: Batch, advantage: Tensor) -> Metrics:
+        weight = (self.options.inverse_temperature * advantage).exp().clamp(max=self.options.largest_weight)
+        log_std = self.log_std.clamp(*_LOG_STD_RANGE)
+        distance = ((batch.action - self.policy(batch.obs)) / log_std.exp()).square().sum(1, keepdim=True)
+        surprise = distance / 2 + (log_std.sum() + self.action_dim * math.log(math.tau) / 2)
+        loss = batch.mean(weight * surprise)
+        self.actor_optimizer.minimize(loss)
+        return {"actor_loss": loss}

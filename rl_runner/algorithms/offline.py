@@ -1,0 +1,42 @@
+"""Behaviour cloning, and TD3+BC (Fujimoto and Gu 2021), which adds it to TD3's actor."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from rl_runner.algorithms import declared
+from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner.algorithms.td3 import TD3
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.choices import Branches
+from rl_runner.nn.heads import Actor
+from rl_runner.part import Setup
+
+
+class BC(Algorithm, declared.BC):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._net = self.masked(self.network(self.obs_dim, self.action_dim))
+        self._branches = Branches(setup.adapter).to(self.device) if setup.adapter.discrete else None
+        self.policy = self.best_of(self._net) if self._branches else Actor(self._net)
+        self.actor_optimizer = self.optimizer(self.policy)
+
+    def row_losses(self, batch: Batch) -> Tensor:
+        if self._branches is None:
+            return (self.policy(batch.obs) - batch.action).square().mean(1, keepdim=True)
+        log_chances = self._branches.split(self._net(batch.obs)).log_softmax(2)
+        return -self._branches.taken(log_chances, batch.action).sum(1, keepdim=True)
+
+    def update(self, batch: Batch) -> Metrics:
+        loss = batch.mean(per_row := self.row_losses(batch))
+        self.actor_optimizer.minimize(loss)
+        return {"actor_loss": loss, "priority": per_row}
+
+
+class TD3BC(TD3, declared.TD3BC):
+    def update_actor(self, batch: Batch) -> Metrics:
+        action = self.policy(batch.obs)
+        q, cloning = self.actor_value(batch.obs, action), (action - batch.action).square().mean()
+        loss = cloning - self.options.q_weight / q.detach().abs().mean() * q.mean()
+        self.actor_optimizer.minimize(loss)
+        return {"actor_loss": loss, "cloning_loss": cloning}

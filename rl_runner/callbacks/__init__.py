@@ -1,0 +1,1 @@
+"""What watches a run: early stopping, trackers, and users' own callbacks."""

@@ -1,0 +1,41 @@
+"""Follows a run's CSV files. Trackers are views of those, so they see every value once, whoever logged it."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator
+
+from rl_runner.runs.evaluations import read_evaluations
+from rl_runner.runs.folder import RunFolder
+
+Point = tuple[str, float, int]  # a tag, its value and the step
+
+
+class NewRows:
+    """`seen` counts the rows of each file to leave out. A resumed run writes its last few again."""
+
+    def __init__(self, run: RunFolder, seen: tuple[int, int] = (0, 0)) -> None:
+        self._run, self.seen = run, seen
+        self._offset, self._lines = 0, -1  # the first is the header
+
+    def take(self) -> list[Point]:
+        return [*self._training(), *self._evaluations()]
+
+    def _training(self) -> Iterator[Point]:
+        with self._run.train_file.open("rb") as file:
+            file.seek(self._offset)
+            whole = file.read().rpartition(b"\n")
+        self._offset += len(whole[0] + whole[1])
+        for step, name, value in csv.reader(whole[0].decode().splitlines(keepends=True)):
+            self._lines += 1
+            if self._lines > self.seen[0]:
+                tag = name.replace("_", "/", 1) if name.startswith("episode_") else f"train/{name}"
+                yield tag, float(value), int(step)
+        self.seen = max(self._lines, self.seen[0]), self.seen[1]
+
+    def _evaluations(self) -> Iterator[Point]:
+        steps = (columns := read_evaluations(self._run.eval_file, finished=False)).pop("step")
+        for row in range(self.seen[1], len(steps)):
+            known = ((name, column[row]) for name, column in columns.items() if column[row] == column[row])
+            yield from ((f"eval/{name}", value, int(steps[row])) for name, value in known)
+        self.seen = self.seen[0], max(len(steps), self.seen[1])

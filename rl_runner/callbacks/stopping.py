@@ -1,0 +1,29 @@
+"""`stop.at_return`, `stop.at_success` and `stop.patience`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rl_runner.callbacks.base import Callback, Run
+
+
+class EarlyStopping(Callback):
+    def __init__(self) -> None:
+        self.best, self.evaluations_since = -math.inf, 0
+
+    def on_evaluation(self, run: Run, values: dict[str, Any]) -> None:
+        options, score, success = run.config["stop"], values["return_mean"], values["success_rate"]
+        if options["at_return"] is not None and score >= options["at_return"]:
+            run.stop(f"its return of {score:g} reached stop.at_return={options['at_return']:g}")
+        if options["at_success"] is not None:
+            if success is None:
+                run.warn("stop.at_success has no effect so far: the task's info has had no is_success or success.")
+            elif success >= options["at_success"]:
+                run.stop(f"its success rate of {success:g} reached stop.at_success={options['at_success']:g}")
+        # An untrained policy's luck must not use up the patience before learning has begun.
+        if options["patience"] is not None and run.algorithm.updates:
+            self.evaluations_since = 0 if score > self.best else self.evaluations_since + 1
+            self.best = max(self.best, score)
+            if self.evaluations_since >= options["patience"]:
+                run.stop(f"stop.patience={options['patience']} evaluations did not beat its return of {self.best:g}")

@@ -1,0 +1,47 @@
+"""Before a run that has `init.from`: finds its source, and makes that part of the experiment."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from rl_runner.config.tree import Config
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
+from rl_runner.runs.folder import find_runs
+from rl_runner.runs.manifest import manifest_paths
+
+
+def check_source(config: Config, adapter: Adapter) -> None:
+    """Completes `config["init"]`. A run that has a checkpoint of its own no longer needs its source."""
+    init = config["init"]
+    init["from"] = str(Path(init["from"]).expanduser().absolute())
+    begun = _digests_of_begun_runs(config)
+    if init["sha256"] in begun or (begun and not init["sha256"] and not Path(init["from"]).exists()):
+        init["sha256"] = init["sha256"] or begun[-1]
+        return
+
+    import torch  # late, so that other runs' mistakes do not wait for it
+
+    from rl_runner.nn.normalizer import make_normalizer
+    from rl_runner.part import Setup
+    from rl_runner.registry import part_class
+    from rl_runner.training.warm_start import Source
+
+    source = Source(config)
+    with torch.random.fork_rng(devices=[]):
+        algorithm = part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
+    source.load_into(algorithm, make_normalizer(config["env"]["normalize_obs"], adapter), adapter)
+    init["sha256"] = source.sha256
+
+
+def _digests_of_begun_runs(config: Config) -> list[str]:
+    """Of this seed and this source, the newest last."""
+    found = []
+    for run in find_runs(Path(config["out"]).expanduser()):
+        begun = manifest_paths(run.checkpoint_folder) or run.policy_file("last").exists()
+        if run.seed == config["seed"] and begun:
+            with suppress(BadInput):
+                if (theirs := run.read_config()["init"])["from"] == config["init"]["from"]:
+                    found.append((run.config_file.stat().st_mtime, theirs["sha256"]))
+    return [digest for _, digest in sorted(found)]

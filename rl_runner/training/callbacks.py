@@ -1,0 +1,61 @@
+"""Builds a run's callbacks from its config, and calls them."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.stopping import EarlyStopping
+from rl_runner.callbacks.tensorboard import TensorBoard
+from rl_runner.callbacks.trackers import Tracker
+from rl_runner.config.tree import Config
+from rl_runner.envs.make import wrapper_call
+from rl_runner.errors import BadInput, StateIntact
+from rl_runner.registry import import_object
+
+
+def users_callbacks(config: Config) -> list[Callback]:
+    built = []
+    for name, arguments in map(wrapper_call, config["callbacks"]):
+        found = import_object(name, "callbacks") if ":" in name else None
+        if not (isinstance(found, type) and issubclass(found, Callback)):
+            raise BadInput(f"callbacks: {name} must be a subclass of rl_runner.Callback, named as my_module:MyClass.")
+        if hooks := sorted(hook for hook in dir(found) if hook.startswith("on_") and not hasattr(Callback, hook)):
+            known = ", ".join(hook for hook in vars(Callback) if hook.startswith("on_"))
+            raise BadInput(f"callbacks: {name}.{hooks[0]} would never be called. The hooks are {known}.")
+        try:
+            built.append(found(**arguments))
+        except Exception as error:
+            raise BadInput(f"callbacks: {name} failed with {type(error).__name__}: {error}") from error
+    return built
+
+
+class Callbacks:
+    def __init__(self, run: Run) -> None:
+        self.run, log = run, run.config["log"]
+        self._with_state = [*users_callbacks(run.config), EarlyStopping()]
+        # Last, so that they see what the others have logged.
+        self._all = [*self._with_state, *[TensorBoard()] * log["tensorboard"]]
+        self._all += [Tracker(name) for name in ("wandb", "mlflow") if log[name]]
+
+    def call(self, hook: str, *values: Any) -> None:
+        """One that raises does not keep the event from the others."""
+        failures = []
+        for callback in self._all:
+            try:
+                getattr(callback, hook)(self.run, *(dict(x) if isinstance(x, dict) else x for x in values))
+            except Exception as error:
+                failures.append((type(callback).__name__, error))
+        for name, cause in failures:
+            frame = traceback.extract_tb(cause.__traceback__)[-1]
+            place = f"{frame.filename}, line {frame.lineno}"
+            raise StateIntact(f"{name}.{hook} raised {type(cause).__name__}: {cause} ({place})") from cause
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"stopped": self.run.stopped, "each": [callback.state_dict() for callback in self._with_state]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.run.stopped = state["stopped"]
+        for callback, saved in zip(self._with_state, state["each"], strict=True):
+            callback.load_state_dict(saved)

@@ -1,0 +1,152 @@
+"""`init.from`: starts a run from another's networks, normaliser and, if asked, replay."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.algorithms.base import Algorithm
+from rl_runner.buffers.hindsight import HindsightBuffer
+from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.config.identity import lasting_settings
+from rl_runner.config.tree import Config, merge
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput, RunFailed
+from rl_runner.nn.normalizer import Normalizer
+from rl_runner.nn.target import Target
+from rl_runner.runs.checkpoint import Checkpoints
+from rl_runner.runs.folder import single_run
+from rl_runner.state import Stateful, pack, unpack
+from rl_runner.training.agent import Agent
+
+_PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew
+
+
+class Source:
+    """A run's latest checkpoint; or its last policy, if it kept none."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self.run = config, single_run(Path(config["init"]["from"]).expanduser())
+        self._theirs = self.run.read_config()
+        if not self.run.policy_file("last").exists():
+            raise BadInput(f"init.from: {self.run.path} has saved no policy yet.")
+        try:
+            state = Checkpoints(self.run.checkpoint_folder).load(None, print)
+            policy = torch.load(self.run.policy_file("last"), map_location="cpu", weights_only=True)
+        except Exception as error:
+            raise BadInput(f"init.from: {self.run.path} is damaged: {str(error).partition('. ')[0]}.") from error
+        self._adapter = Adapter.from_description(policy["spaces"])
+        self._parts = state["agent"]["parts"] if state else {}
+        self.step = self._parts["collector"][1]["step"][1] if state else policy["step"]
+        self._normalizer = self._parts["normalizer"][1] if state else policy["normalizer"]
+        learned = self._parts["algorithm"][1] if state else {"policy": ("object", policy["weights"])}
+        self._learned = {name: saved for name, saved in learned.items() if _is_learned(name, saved)}
+        self.sha256 = self._sha256()
+        if config["init"]["sha256"] not in (None, self.sha256):
+            raise self._refusal("it no longer holds what this run was planned from (init.sha256 differs)")
+
+    def _sha256(self) -> str:
+        """Of what is taken. Paired seeds differ in that, so for them it is of their experiment and its step."""
+        init = self._config["init"]
+        if init["paired"]:
+            content = [lasting_settings(self._theirs), self.step]
+        else:
+            content = [self._learned, self._normalizer, self.step if init["buffer"] else None]
+        text = json.dumps(content, sort_keys=True, default=lambda x: _digest(x) if isinstance(x, Tensor) else str(x))
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def load_into(self, algorithm: Algorithm, normalizer: Normalizer | None, adapter: Adapter) -> str:
+        """Returns what was loaded and what was left."""
+        self._require_same_inputs(adapter)
+        own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
+        if not (self._parts or any(weights.requires_grad for weights in algorithm.policy.parameters())):
+            raise self._refusal("it kept no checkpoint, and this algorithm's policy is only a copy of what it trains")
+        for name in (shared := sorted(own & self._learned.keys())):
+            current, saved = getattr(algorithm, name), self._learned[name]
+            ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
+            if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+                there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
+                raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
+            unpack(saved, current)
+        followers = [name for name in sorted(own.difference(shared)) if isinstance(getattr(algorithm, name), Target)]
+        for name in followers:
+            getattr(algorithm, name).follow()
+        if normalizer is not None:
+            normalizer.load_state_dict(self._normalizer)
+        loaded = [*shared, *["the normaliser"] * bool(normalizer), *["replay"] * self._config["init"]["buffer"]]
+        left = [
+            *sorted(self._learned.keys() - own),
+            "optimisers",
+            "the reward source",
+            *["replay"] * ("replay" not in loaded),
+        ]
+        fresh = sorted(own.difference(shared, followers))
+        news = f" Starting anew: {', '.join(fresh)}." * bool(fresh)
+        return f"Loaded from {self.run.path} at step {self.step:,}: {', '.join(loaded)}. Left: {', '.join(left)}.{news}"
+
+    def _require_same_inputs(self, adapter: Adapter) -> None:
+        ours, theirs = self._config["env"], self._theirs["env"]
+        if (adapter.layout, adapter.absorbing) != (self._adapter.layout, self._adapter.absorbing):
+            absorbing = ", and only one has absorbing states" * (adapter.absorbing != self._adapter.absorbing)
+            raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}")
+        for key in ["normalize_obs", *["count"] * self._config["init"]["buffer"]]:
+            if ours[key] != theirs[key]:
+                raise self._refusal(f"it has env.{key}={str(theirs[key]).lower()}. Set the same")
+        if self._config["init"]["buffer"] and not self._parts:
+            raise self._refusal("it did not keep its replay. Drop init.buffer")
+
+    def _refusal(self, cause: str) -> BadInput:
+        return BadInput(f"Cannot start from {self.run.path}: {cause}.")
+
+    def fill(self, buffer: ReplayBuffer) -> None:
+        """With the source's own steps, in whole rounds. Its episodes under way end there."""
+        settings = {"buffer": {"prioritized": False}, "device": {"name": "cpu"}, "total_steps": self.step}
+        setup = replace(
+            buffer._setup, config=merge(self._theirs, settings), demos=None, unread=None, device=torch.device("cpu")
+        )
+        with_infos = isinstance(buffer, HindsightBuffer) and "goals" in self._parts["buffer"][1]
+        theirs = HindsightBuffer(setup) if with_infos else ReplayBuffer(setup)
+        if Checkpoints(self.run.checkpoint_folder).load(theirs, print) is None:
+            raise RunFailed(f"{self.run.path} has lost its checkpoint")
+        theirs.written, theirs.cuts = (unpack(self._parts["buffer"][1][name], None) for name in ("written", "cuts"))
+        theirs.restored()
+        extra = (theirs.written - theirs.oldest) % self._config["env"]["count"]
+        for step in theirs.stored_steps(theirs.oldest + extra, theirs.written):
+            buffer.add(*step)
+        buffer.abandon_episode()
+
+
+def warm_start(agent: Agent, config: Config) -> str:
+    source = Source(config)
+    summary = source.load_into(agent.algorithm, agent.normalizer, agent.adapter)
+    if config["init"]["buffer"]:
+        source.fill(agent.buffer)
+    return summary
+
+
+def _is_learned(name: str, saved: Any) -> bool:
+    kind, content = saved
+    if kind in ("list", "tuple"):
+        return bool(content) and all(_is_learned(name, item) for item in content)
+    is_optimizer = kind == "object" and bool(content.keys() & {"moments", "param_groups"})
+    return kind in ("object", "tensor") and name not in _PROGRESS and not is_optimizer
+
+
+def _shapes(name: str, packed: Any) -> Iterator[tuple[str, str]]:
+    kind, content = packed
+    if kind == "tensor":
+        yield name, f"of shape {tuple(content.shape)}"
+    for key, item in content.items() if kind == "object" else enumerate(content) if kind in ("list", "tuple") else ():
+        if isinstance(item, Tensor | tuple):
+            yield from _shapes(f"{name}.{key}", ("tensor", item) if isinstance(item, Tensor) else item)
+
+
+def _digest(tensor: Tensor) -> str:
+    return hashlib.sha256(tensor.contiguous().numpy().tobytes()).hexdigest()

@@ -1,0 +1,138 @@
+"""Callbacks, early stopping, trackers and further evaluation environments."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+from parts import TINY, WALK, fingerprint, logged, returns
+from support import rlrun
+
+import rl_runner
+
+TALLIED = [*WALK, "callbacks=[watchers:Fragile,watchers:Tally]"]
+
+
+def record(run):
+    return json.loads((run / "run.json").read_text())
+
+
+def test_a_callback_logs_and_its_state_survives_its_neighbours_failure(here, monkeypatch):
+    unbroken = rl_runner.train([*TALLIED, "out=unbroken"])
+    assert logged(unbroken, "updates") == [(step, max(step - 20, 0)) for step in range(0, 101, 20)]
+    assert logged(unbroken, "episodes")[-1] == (100, len(logged(unbroken, "episode_return")))
+    with monkeypatch.context() as patch, pytest.raises(rl_runner.RunFailed, match=r"Fragile.on_evaluation .* no luck"):
+        patch.setenv("TOY_FAULTS", "1")
+        rl_runner.train(TALLIED)
+    assert next(here.glob("outputs/*/*/*/events.txt")).read_text() == "failed False [0, 40]"
+    resumed = rl_runner.train(TALLIED)
+    assert (resumed / "events.txt").read_text() == "finished True [0, 40, 80, 100]"
+    assert "Resuming from step 40" in (resumed / "log.txt").read_text()
+    assert fingerprint(resumed) == fingerprint(unbroken)
+
+
+def test_a_callback_ends_the_run_for_good(here, capsys):
+    overrides = [*WALK, "callbacks=[{class:watchers:Tally,stop_after:3}]"]
+    run = rl_runner.train(overrides)
+    end = logged(run, "episode_return")[2][0]
+    assert (max(returns(run)), record(run)["step"], record(run)["stopped"]) == (end, end, "enough episodes")
+    before = fingerprint(run)
+    assert fingerprint(rl_runner.train([*overrides, "total_steps=200"])) == before
+    assert record(run)["status"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "end"),
+    [
+        (["stop.at_return=5"], 0),
+        (["stop.at_return=5.5"], 200),
+        (["stop.patience=2"], 120),  # the first evaluation after learning began is the one to beat
+        ([*WALK[:1], "stop.at_success=0"], 0),
+    ],
+)
+def test_early_stopping(here, overrides, end):
+    run = rl_runner.train(["env=toys:Counter", "env.max_episode_steps=5", *TINY, "total_steps=200", *overrides])
+    assert (record(run)["status"], max(returns(run))) == ("finished", end)
+    assert (overrides[-1].partition("=")[0] in record(run).get("stopped", "")) == (end < 200)
+
+
+def test_a_time_limit_saves_the_run_as_interrupted(here):
+    assert "is over" in rlrun(*WALK, "stop.after_minutes=1e-9", cwd=here)
+    assert record(next(here.glob("outputs/*/*/seed_0")))["status"] == "interrupted"
+    assert fingerprint(rl_runner.train(WALK)) == fingerprint(rl_runner.train([*WALK, "out=unbroken"]))
+
+
+def test_further_environments_get_columns_and_leave_the_rest_alone(here):
+    counter = ["env=toys:Counter", "env.kwargs.terminate_at=3", *TINY]
+    further = ["eval.envs.long.kwargs.terminate_at=7", "eval.envs.cut.max_episode_steps=2"]
+    run = rl_runner.train([*counter, *further])
+    last = [*csv.DictReader((run / "eval.csv").read_text().splitlines())][-1]
+    assert [last[f"{name}return_mean"] for name in ("", "long/", "cut/")] == ["3.0", "7.0", "2.0"]
+    assert fingerprint(run)["log"] == fingerprint(rl_runner.train(counter))["log"]
+    run = rl_runner.train(["env=Pendulum-v1", *TINY, "total_steps=0", "eval.envs=[Pendulum-v1]"])
+    (row,) = csv.DictReader((run / "eval.csv").read_text().splitlines())
+    assert row["Pendulum-v1/return_mean"] == row["return_mean"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["callbacks=[watchers:Misspelt]"], "on_step would never be called"),
+        (["callbacks=[toys:Walk]"], "subclass of rl_runner.Callback"),
+        (["callbacks=[{class:watchers:Tally,colour:red}]"], "colour"),
+        (["stop.patience=1", "eval.episodes=0"], "needs evaluations"),
+        (["eval.envs.other=Pendulum-v1"], "where the policy has"),
+        (["eval.envs.other.kwarg.g=1"], "Unknown key env.kwarg.g"),
+        (["eval.envs.other.count=2"], "belongs to training"),
+    ],
+)
+def test_refusals(here, overrides, message):
+    with pytest.raises(rl_runner.BadInput, match=message):
+        rl_runner.train([*WALK, *overrides])
+    assert not (here / "outputs").exists()
+
+
+@pytest.fixture
+def offline(here, monkeypatch):
+    quiet = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    folders = {f"WANDB_{kind}_DIR": str(here / kind) for kind in ("CACHE", "CONFIG", "DATA")}
+    store = {"MLFLOW_TRACKING_URI": (here / "store").as_uri(), "MLFLOW_ALLOW_FILE_STORE": "true"}
+    for name, value in (quiet | folders | store).items():
+        monkeypatch.setenv(name, value)
+
+
+READ_MLFLOW = """
+import json, mlflow
+client = mlflow.MlflowClient()
+(experiment,) = (one for one in client.search_experiments() if one.name != "Default")
+(run,) = client.search_runs([experiment.experiment_id])
+points = [[one.step, one.value] for one in client.get_metric_history(run.info.run_id, "eval/return_mean")]
+losses = [one.step for one in client.get_metric_history(run.info.run_id, "train/critic_loss")]
+print(json.dumps([experiment.name, run.info.status, run.data.params["algo.hidden"], points, losses]))
+"""
+
+
+def test_trackers_continue_one_run_after_a_resume(here, offline, stop_at):
+    pytest.importorskip("wandb")
+    overrides = [*WALK, "log.mlflow=true", "log.wandb=true"]
+    stop_at(overrides, lambda loop: loop.step == 50)
+    run = rl_runner.train(overrides)
+    assert not record(run)["warnings"], [file.read_text() for file in run.glob("*.log")]
+    read = subprocess.run([sys.executable, "-c", READ_MLFLOW], capture_output=True, text=True, check=True).stdout
+    group = "/".join(run.parts[-3:-1])
+    curve = [*map(list, returns(run).items())]
+    assert json.loads(read.splitlines()[-1]) == [group, "FINISHED", "[8,8]", curve, [40, 60, 80, 100]]
+    files = sorted(run.glob("wandb/offline-run-*/*.wandb"))
+    assert [file.name for file in files] == [f"run-{json.loads((run / 'wandb.json').read_text())['id']}.wandb"] * 2
+    first, second = (file.read_bytes() for file in files)
+    assert (group.encode() in first, b"batch_size" in first) == (True, True)
+    for step, loss in logged(run, "critic_loss"):
+        assert [repr(loss).encode() in part for part in (first, second)] == [step < 50, step > 50]
+
+
+def test_a_tracker_that_cannot_be_reached_costs_only_a_warning(here, offline, monkeypatch):
+    (here / "store").write_text("not a folder")
+    run = rl_runner.train([*WALK, "log.mlflow=true"])
+    assert record(run)["status"] == "finished"
+    assert "mlflow has not received" in (run / "log.txt").read_text()

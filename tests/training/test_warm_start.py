@@ -1,0 +1,91 @@
+"""init.from: a run that starts from another."""
+
+import shutil
+
+import pytest
+import torch
+from parts import WALK, compose, drive, fingerprint, plain, returns, walk_demonstrations
+
+import rl_runner
+from rl_runner.training.warm_start import warm_start
+
+SAC = [*WALK, "algo=sac", "env.normalize_obs=true"]
+
+
+@pytest.mark.parametrize(
+    "algo",
+    [SAC, [*WALK, "algo=td7", "algo.embedding=4"], [*SAC, "checkpoint.keep_buffer=false"]],
+    ids=["sac", "td7", "policy"],
+)
+def test_the_first_evaluation_is_the_sources_last(here, algo):
+    algo = [*algo, "env=Pendulum-v1", "env.max_episode_steps=10"]
+    source = rl_runner.train([*algo, "out=source"])
+    run = rl_runner.train([*algo, f"init.from={source}", "algo.lr=0.01", "total_steps=0"])
+    assert returns(run)[0] == returns(source)[100] != returns(source)[0]
+    loaded, left = (run / "log.txt").read_text().partition("Loaded from")[2].split("Left:")
+    assert ("critics" in loaded, "optimisers" in left) == ((source / "checkpoint").exists(), True)
+
+
+def test_critics_come_along_optimisers_do_not_and_replay_only_if_asked(here):
+    overrides = [*SAC, "buffer=her", "buffer.capacity=41", "env.count=2"]
+    source = rl_runner.train(overrides)
+    theirs = drive(overrides, 100)
+    for rows in (0, 40):
+        overrides += [f"init.from={source}", f"init.buffer={rows > 0}"]
+        warm_start(agent := drive(overrides, 0), compose(*overrides))
+        for name in ("critics", "critics_target"):
+            assert plain(getattr(agent.algorithm, name).state_dict()) == plain(
+                getattr(theirs.algorithm, name).state_dict()
+            )
+        assert torch.equal(agent.algorithm.log_temperature, theirs.algorithm.log_temperature)
+        assert (agent.algorithm.critic_optimizer.state_dict()["steps"], len(agent.buffer)) == (0, rows)
+    for serial, (ours, expected) in enumerate(
+        zip(agent.buffer.stored_steps(0, 40), theirs.buffer.stored_steps(60, 100), strict=True)
+    ):
+        assert str(ours) == str((*expected[:5], expected[5] or serial >= 38, expected[6]))
+
+
+def test_a_cloned_policy_starts_td3_and_its_target(here):
+    source = rl_runner.train([*WALK, "algo=bc", f"demos.path={walk_demonstrations(here, False)}"])
+    overrides = [*WALK, "algo=td3", "env.normalize_obs=dataset", f"init.from={source}"]
+    summary = warm_start(agent := drive(overrides, 0), compose(*overrides))
+    assert "Starting anew: critics." in summary
+    assert plain(agent.algorithm.actor_target.state_dict()) == plain(rl_runner.load_policy(source).module.state_dict())
+
+
+def test_the_source_is_part_of_the_experiment_but_not_needed_again(here, stop_at):
+    source = rl_runner.train([*SAC, "out=source", "total_steps=40"])
+    overrides = [*SAC, f"init.from={source}"]
+    earlier = rl_runner.train(overrides)
+    rl_runner.train([*SAC, "out=source", "total_steps=60"])
+    unbroken = rl_runner.train([*overrides, "out=unbroken"])
+    stop_at(overrides, lambda loop: loop.step == 1)
+    shutil.rmtree(here / "source")
+    resumed = rl_runner.train(overrides)
+    assert resumed != earlier
+    assert fingerprint(resumed) == fingerprint(unbroken)
+
+
+def test_seed_in_the_path_pairs_two_sweeps(here):
+    short = [*SAC, "total_steps=0"]
+    sources = [rl_runner.train([*short, "out=source", f"seed={seed}"]) for seed in (0, 1)]
+    paired = [
+        rl_runner.train([*short, f"init.from={sources[0].parent}/seed_${{seed}}", f"seed={seed}"]) for seed in (0, 1)
+    ]
+    named = [rl_runner.train([*short, f"init.from={source}"]) for source in sources]
+    assert paired[0].parent == paired[1].parent
+    assert len({run.parent for run in (*paired, *named)}) == 3
+
+
+def test_what_does_not_fit_is_refused(here):
+    source = rl_runner.train([*SAC, "out=source", "total_steps=0"])
+    for override, message in {
+        "algo.hidden=[8,9]": r"of shape \(8, 8\) there and of shape \(9, 8\) here",
+        "algo.critics=3": "absent there",
+        "env.normalize_obs=false": "env.normalize_obs=true",
+        "env=Pendulum-v1": "this task has observations of shape",
+        "init.from=nowhere": "no run at",
+    }.items():
+        with pytest.raises(rl_runner.BadInput, match=message):
+            rl_runner.train([*SAC, f"init.from={source}", override])
+    assert not (here / "outputs").exists()
