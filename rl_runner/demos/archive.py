@@ -79,6 +79,11 @@ def refusing_damage(kind: str) -> Iterator[None]:
     except MemoryError as error:
         raise BadInput("It does not fit in memory. Use a file with fewer episodes.") from error
     except Exception as error:
+        if "unable to lock" in str(error).lower():
+            raise BadInput(
+                "It cannot be locked. Close any program that is writing it; on a file system without locks, "
+                "set HDF5_USE_FILE_LOCKING=FALSE before Python starts."
+            ) from error
         raise BadInput(
             f"The {kind} data is cut off or damaged ({str(error) or repr(error)}). Copy or write it again."
         ) from error

@@ -73,23 +73,24 @@ def inner_actions(
         if adapter.discrete:
             raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
         repairs.append("rescaled the actions from [-1, 1] to the environment's bounds")
-    inner, outside, furthest = np.empty((len(stored), len(low)), np.float32), 0, (0.0, 0.0)
+    inner, outside, furthest = np.empty((len(stored), adapter.action_width), np.float32), 0, (0.0, 0.0)
     for block in blocks(stored):
         rows = stored[block].reshape(-1, len(low)).astype(np.float64)
         if rescale:
             rows = adapter.action_centre + adapter.action_radius * rows
         bounded = rows.clip(low, high)
-        if adapter.discrete and len(odd := np.flatnonzero(rows != bounded.round())):
+        if adapter.discrete and len(odd := np.argwhere(rows != bounded.round())):
+            row, column = odd[0]
             raise BadInput(
-                f"It has the action {rows[odd[0], 0]:g} at {_place(block.start + odd[0], lengths)}, but the "
-                f"environment takes whole numbers from {low[0]:g} to {high[0]:g}. {_OTHER_TASK}"
+                f"It has the action {rows[row, column]:g} at {_place(block.start + row, lengths)}, but the "
+                f"environment takes whole numbers from {low[column]:g} to {high[column]:g}. {_OTHER_TASK}"
             )
         excess = np.abs(rows - bounded)
         # A bound written in float64 may lie a rounding error outside the same bound in float32.
         outside += int((excess > 1e-6 * (high - low)).any(axis=1).sum())
         furthest = max(furthest, (excess.max(), rows.flat[excess.argmax()]))
         inner[block] = adapter.inner_actions(bounded)
-    if adapter.discrete and (stored.ndim > 1 or stored.dtype.kind == "f"):
+    if adapter.discrete and (list(stored.shape[1:]) != adapter.actions.shape or stored.dtype.kind == "f"):
         repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
     if outside:
         repairs.append(f"clipped {outside:,} of {len(inner):,} actions to the bounds (furthest out: {furthest[1]:.3g})")

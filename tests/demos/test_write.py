@@ -3,6 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from rl_runner.demos.write import RawStep, write_demonstrations
+from rl_runner.envs.images import Image
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 
@@ -88,3 +89,21 @@ def test_what_cannot_be_written(toy, steps, cause):
     with pytest.raises(BadInput, match=cause):
         write_demonstrations(toy.path, steps)
     assert not toy.path.exists()
+
+
+@pytest.mark.parametrize("observed", [spaces.Box(0, 255, (8, 9, 3), np.uint8), Image(spaces.Box(0, 1, (10, 10, 4), bool))])
+@pytest.mark.parametrize("acted", [spaces.MultiDiscrete([3, 2, 4], start=[1, 0, -2]), spaces.MultiBinary(3)])
+@pytest.mark.parametrize("own_format", [True, False])
+def test_images_and_several_choices(toy, observed, acted, own_format):
+    observed.seed(0), acted.seed(0)
+    seen, done = [observed.sample() for _ in range(5)], [acted.sample() for _ in range(4)]
+    write_demonstrations(toy.path, [RawStep(seen[t], done[t], 1, seen[t + 1], t == 3, False) for t in range(4)])
+    arrays = {key: array for key, array in np.load(toy.path).items() if own_format or key != "rlrun_format"}
+    assert arrays["observations"].dtype == observed.dtype
+    demos, adapter = toy.load(arrays, observations=observed, actions=acted), Adapter.from_spaces(observed, acted)
+    assert adapter.images and demos.repairs == ()
+    assert np.array_equal(np.vstack([demos.obs, demos.next_obs[-1:]]), [adapter.observation(one) for one in seen])
+    assert np.array_equal([adapter.env_action(row) for row in demos.action], done)
+    arrays["actions"][2, 1] = 2
+    with pytest.raises(BadInput, match=r"action 2 at step 3 of episode 1.* from 0 to 1"):
+        toy.load(arrays, observations=observed, actions=acted)
