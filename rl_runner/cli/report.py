@@ -100,7 +100,7 @@ def run(args: list[str]) -> int:
     from rl_runner.report.scores import Scoring
     from rl_runner.runs.evaluations import EVAL_COLUMNS
     from rl_runner.runs.foreign import Baseline
-    from rl_runner.runs.sources import holds_results, read_sources
+    from rl_runner.runs.sources import holds_results, plain_id, read_sources
 
     scoring = Scoring(given.metric, given.step, given.last or 1, given.best)
     if given.window and scoring.column in EVAL_COLUMNS:
@@ -110,7 +110,7 @@ def run(args: list[str]) -> int:
         folders = []
     runs, notes = read_sources(folders, [Baseline(**one) for one in given.baseline], scoring.column, given.window or 0)
     everything = group_runs(runs)
-    all_series = select(everything, given.env, given.experiment)
+    all_series = select(everything, list(map(plain_id, given.env)), given.experiment)
 
     from rl_runner.report.build import Options, analyse, render
     from rl_runner.report.formats import print_report

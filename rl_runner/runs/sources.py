@@ -53,13 +53,15 @@ def read_sources(
         raise BadInput("\n".join(["No run could be read. Repair or remove these files:", *notes[:5]]))
     # A folder's name is the environment's id with unsafe characters replaced; runs know the original.
     ids = {run.path.absolute().parent.parent.name: run.env for run in runs if run.config}
-    own_tasks, numbered = {run.env for run in runs if not run.baseline}, Counter[tuple[str, ...]]()
+    own_tasks, numbered = {plain_id(run.env) for run in runs if not run.baseline}, Counter[tuple[str, ...]]()
     for run in runs:
         if not run.config and _CURVE_NAME.fullmatch(run.path.name) and run.env not in ids.values():
             run.env = ids.get(run.env, run.env)
         if not run.env and len(own_tasks) != 1:
             raise BadInput(f"{run.path} does not say which task it is on. Follow it with --baseline-env ID.")
-        run.env = run.env or min(own_tasks)
+        run.env = plain_id(run.env or min(own_tasks))
+        if run.config:
+            run.config["env"]["id"] = run.env
         if run.seed < 0:
             run.seed = numbered[run.env, run.name, run.origin]
             numbered[run.env, run.name, run.origin] += 1
@@ -68,6 +70,11 @@ def read_sources(
     if column not in EVAL_COLUMNS:
         notes += _read_metric(runs, column, window)
     return runs, list(dict.fromkeys(notes))
+
+
+def plain_id(env_id: str) -> str:
+    """Without the package of a suite that rlrun would import anyway, so that both spellings are one task."""
+    return re.sub(r"^(ale_py|gymnasium_robotics|highway_env|minigrid|shimmy):", "", env_id)
 
 
 def _read_metric(runs: list[Run], column: str, window: int) -> Iterator[str]:

@@ -96,3 +96,11 @@ def test_filters(results):
     assert [s.title for s in select(series, ["B-v0"], ["td3"])] == ["B-v0, hidden=[256,256]"]
     with pytest.raises(BadInput, match="Did you mean A-v0"):
         select(series, ["B-v0", "A-v1"], [])
+
+
+def test_a_suites_package_makes_no_other_task(results, command):
+    results.run("td3", [1], seed=0, env="dm_control/x-v0")
+    results.run("td3", [3], seed=1, env="shimmy:dm_control/x-v0")
+    results.run("td3", [5], env="mine:dm_control/x-v0")
+    assert [(s.env, len(s.runs)) for s in results.series()] == [("dm_control/x-v0", 2), ("mine:dm_control/x-v0", 1)]
+    assert command("--env", "shimmy:dm_control/x-v0").summary["mean"].tolist() == [2]
