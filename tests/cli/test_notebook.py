@@ -1,0 +1,179 @@
+"""`train` with dicts, and with classes and functions that no module holds."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import yaml
+from support import PROCESS_ENV, rlrun
+
+import rl_runner
+from rl_runner import BadInput
+from rl_runner.config.fingerprint import fingerprint
+
+SMALL = {"algo": {"hidden": (8,), "batch_size": 8, "warmup_steps": 10}, "total_steps": 20, "eval.episodes": 1}
+SMALL |= {"device": "cpu"}
+CELL = """
+import gymnasium, numpy as np
+MADE = []
+class Pays(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    def __init__(self, reward=None):
+        MADE.append(1)
+        self.reward = REWARD if reward is None else reward
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return np.zeros(1, np.float32), {}
+    def step(self, action):
+        self.t += 1
+        return np.zeros(1, np.float32), self.reward, self.t == 10, False, {}
+"""
+VARIANT = """
+import rl_runner
+class Scaled(rl_runner.SAC):
+    default_options = {"scale": 2.0}
+    def actor_value(self, obs, action):
+        return self.options.scale * super().actor_value(obs, action)
+"""
+
+
+@pytest.fixture
+def cell(here, monkeypatch):
+    """Runs source as a notebook would, and gives its namespace."""
+    main = type(sys)("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", main)
+
+    def run(source):
+        exec(source, vars(main))
+        return main
+
+    yield run
+    gymnasium.registry.pop("Pays-v0", None)
+
+
+def config_of(run):
+    return yaml.safe_load((run / "config.yaml").read_text())
+
+
+def test_a_dict_gives_the_same_run_as_its_arguments(cell):
+    odd = {"name": "007", "out": Path("a b,c's"), "algo.lr": np.float32(0.5), "algo.betas": np.array([0.5, 0.25])}
+    run = rl_runner.train(SMALL | odd | {"env.kwargs": {"g": 5}, "-j": 1, "--dry-run": False}, env="Pendulum-v1")
+    assert run == Path("a b,c's/Pendulum-v1/007/seed_0")
+    config = config_of(run)
+    assert [config["algo"][key] for key in ("lr", "betas", "hidden")] == [0.5, [0.5, 0.25], [8]]
+    assert config["env"]["kwargs"] == {"g": 5}
+
+
+@pytest.mark.parametrize("value", ["1", "true", "a, b=[c]", 'it\'s "x" \\', "", "試", None, [{"a": "1", "b": 1e-5}]])
+def test_values_arrive_as_given(capsys, value):
+    rl_runner.train({"env.kwargs.x": value, "--cfg": True}, env="Pendulum-v1", algo=rl_runner.SAC)
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["env"]["kwargs"]["x"], config["algo"]["class"]) == (value, "sac")
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"seed": [0, 1]}, {}, "pass sweep="),
+        ({}, {"sweep": {"seed": 3}}, "needs a list"),
+        ({"env": "CartPole-v1"}, {"env": "Pendulum-v1"}, "env is given twice"),
+        ({}, {"env": gymnasium.Env()}, "a class or a function"),
+        ({"env.kwargs.shape": len}, {}, "env.kwargs.shape must be"),
+        ({}, {"algo": dict}, "subclass of rl_runner.Algorithm"),
+        ({"algo.lrr": 1}, {}, "Did you mean algo.lr"),
+    ],
+)
+def test_bad_arguments(here, settings, arguments, message):
+    with pytest.raises(BadInput, match=message):
+        rl_runner.train(settings, **arguments)
+    assert not any(here.iterdir())
+
+
+def test_a_class_defined_again_is_another_task_only_if_it_changed(cell):
+    first = rl_runner.train(SMALL, env=cell(f"REWARD = 1\n{CELL}").Pays)
+    used = rl_runner.train(SMALL | {"seed": 1}, env=cell("").Pays)  # MADE has grown
+    same = rl_runner.train(SMALL | {"seed": 2}, env=cell(f"\n# moved\n{CELL}").Pays)
+    assert first.parent == used.parent == same.parent
+    rl_runner.train(SMALL | {"seed": 3}, env=cell("REWARD = -5").Pays)
+    frame = rl_runner.load_results()
+    assert sorted(frame.groupby("env").return_mean.agg(set), key=min) == [{-50}, {10}]
+
+
+@pytest.mark.parametrize("env", ["__main__:Pays", "Pays-v0"])
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_a_named_class_defined_again_is_warned_of_everywhere(cell, capsys, env):
+    for seed, reward in enumerate([1, 1, -5]):
+        assert "has changed" not in capsys.readouterr().out
+        cell(f"REWARD = {reward}\n{CELL}\ngymnasium.register('Pays-v0', Pays)")
+        rl_runner.train(SMALL | {"seed": seed}, env=env)
+    assert "The source of the environment has changed since seed_0, seed_1" in capsys.readouterr().out
+    with pytest.warns(UserWarning, match="different code .*environment: seeds 0, 1 against seed 2"):
+        rl_runner.load_results()
+
+
+def test_a_variant_has_its_parents_settings_and_its_own(cell):
+    run = rl_runner.train(SMALL | {"algo.scale": 3}, env="Pendulum-v1", algo=cell(VARIANT).Scaled)
+    algo, record = config_of(run)["algo"], json.loads((run / "run.json").read_text())
+    assert (algo["name"], algo["scale"], algo["temperature"]) == ("Scaled", 3, 1)
+    assert record["unread_options"] == {} and record["tuned"]
+
+
+def test_an_environments_own_process_gets_the_definition(cell):
+    run = rl_runner.train(SMALL | {"eval.on": "process"}, env=cell(f"{CELL}\nmake = lambda: Pays(4)").make)
+    assert rl_runner.load_results(run).return_mean.tolist() == [40, 40]
+
+
+def test_what_cannot_be_copied_runs_alone_but_not_in_a_sweep(cell, capsys):
+    main = cell(f"REWARD = 1\n{CELL}\nimport threading\nPays.lock = threading.Lock()")
+    with pytest.raises(BadInput, match=r"cannot be copied to another process.*lock"):
+        rl_runner.train(SMALL, env=main.Pays, sweep={"seed": [0, 1]})
+    assert not Path("outputs").exists()
+    assert (rl_runner.train(SMALL, env=main.Pays) / "eval.csv").exists()
+    assert "Only this program" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("def f(): return 1", "def f(): return 1.0"),
+        ("def f(x): return x + 1", "def f(x): return x - 1"),
+        ("def f(x=1): pass", "def f(x=2): pass"),
+        ("g = lambda: 1\nf = lambda: [g() for _ in 'a']", "g = lambda: 2\nf = lambda: [g() for _ in 'a']"),
+        ("f = (lambda r: lambda: r)(1)", "f = (lambda r: lambda: r)(2)"),
+        ("from functools import partial\nf = partial(dict, r=1)", "f = partial(dict, r=2)"),
+        ("import numpy\nA = numpy.zeros(5000)\nf = lambda: A", "A[2500] = 1"),
+        ("import torch\nT = torch.zeros(2)\nf = lambda: T", "T[1] = 1"),
+        ("class B: r = {'a', 'b'}\nclass f(B): pass", "B.r.add('c')"),
+        ("class f:\n @property\n def r(self): return 1", "class f:\n @property\n def r(self): return 2"),
+        ("import dataclasses\n@dataclasses.dataclass\nclass C: r: int\nc = C(1)\nf = lambda: c", "c.r = 2"),
+    ],
+)
+def test_a_fingerprint_follows_what_the_code_does(cell, before, after):
+    first = fingerprint(cell(before).f)
+    assert fingerprint(cell(f"\n\nr = 'unrelated'\n{before}").f) == first
+    assert fingerprint(cell(after).f) != first
+
+
+def test_a_scripts_definitions_reach_workers_and_later_commands(tmp_path):
+    script = f"""REWARD = 2\n{CELL}{VARIANT}
+gymnasium.register("Pays-v0", "__main__:Pays")
+rl_runner.train({SMALL}, algo=Scaled, sweep={{"env": ["Pays-v0"]}})
+"""
+    (tmp_path / "script.py").write_text(script)
+    for hash_seed, expected in (("1", "finished"), ("2", "has already run")):
+        environment = PROCESS_ENV | {"PYTHONHASHSEED": hash_seed}
+        done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0 and expected.encode() in done.stdout, done
+        assert b"has changed" not in done.stdout
+    (tmp_path / "script.py").unlink()
+    (run,) = tmp_path.glob("outputs/Pays-v0/*/seed_0")
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"finished"', '"interrupted"'))
+    assert "Resuming from step 20" in rlrun("resume", run, cwd=tmp_path)
+    assert json.loads((run / "run.json").read_text())["earlier_code"] == []
+    rlrun("eval", "outputs", "--out", "scores.json", cwd=tmp_path)
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert [row["return_mean"] for row in scores] == [20]
