@@ -57,6 +57,6 @@ def load_results(
 
 
 def _training_rows(run: Path) -> pd.DataFrame:
-    log = read_training_log(run / "train.csv").astype({"name": str})
+    log = read_training_log(run / "train.csv").astype({"name": str}).replace({"name": {"step": "logged_step"}})
     log["repeat"] = log.groupby(["step", "name"]).cumcount()  # several episodes may end on one step
     return log.pivot(index=["step", "repeat"], columns="name", values="value").droplevel(1).reset_index()

@@ -142,6 +142,9 @@ def _read_monitors(files: list[Path]) -> tuple[str | None, pd.DataFrame]:
 
 def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:
     value = column if column in baseline.columns else "return_mean"
+    if unknown := sorted(baseline.columns.keys() - {*_KEYS, *EVAL_COLUMNS, column}):
+        known = ", ".join(dict.fromkeys([*_KEYS, *EVAL_COLUMNS, column]))
+        raise BadInput(f"--baseline-columns: {unknown[0]} would not be used. Before each =, write one of {known}.")
     described = baseline.columns or baseline.name or baseline.env
     # Without a description, a missing column is likelier a slip than one run of one experiment.
     required = list(dict.fromkeys([*([] if described else _KEYS), "step", value, *baseline.columns]))
@@ -161,6 +164,9 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
         notes.append(f"{path}: left out {counted(blank.sum(), 'row')} with no {value}, the first on line {first}.")
     curves = []
     for (name, env, seed), found in table[~blank].groupby(list(_KEYS), sort=False):
+        if seed < 0 and not found["step"].is_monotonic_increasing:
+            back = found.index[(found["step"].diff() < 0).argmax()]
+            raise sheet.problem(back, "the step goes back. Sort one run's rows, or name the column that has the seed.")
         rows = pd.DataFrame(sheet.curve(numbers, found.index, value))[measured]
         if (start := rows["wall_time"].min()) > _SECONDS_IN_30_YEARS:
             rows["wall_time"] = (rows["wall_time"] - start) / (1000 if start > 1000 * _SECONDS_IN_30_YEARS else 1)

@@ -91,7 +91,9 @@ def test_what_cannot_be_written(toy, steps, cause):
     assert not toy.path.exists()
 
 
-@pytest.mark.parametrize("observed", [spaces.Box(0, 255, (8, 9, 3), np.uint8), Image(spaces.Box(0, 1, (10, 10, 4), bool))])
+@pytest.mark.parametrize(
+    "observed", [spaces.Box(0, 255, (8, 9, 3), np.uint8), Image(spaces.Box(0, 1, (10, 10, 4), bool))]
+)
 @pytest.mark.parametrize("acted", [spaces.MultiDiscrete([3, 2, 4], start=[1, 0, -2]), spaces.MultiBinary(3)])
 @pytest.mark.parametrize("own_format", [True, False])
 def test_images_and_several_choices(toy, observed, acted, own_format):

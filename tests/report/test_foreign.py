@@ -92,7 +92,8 @@ def test_any_columns(command):
         ("--baseline gone.npz", "Cannot read gone.npz"),
         ("--baseline board.csv", "--baseline-columns step=Step,return_mean=Value"),
         ("--baseline board.csv --baseline-columns return_mean=Val", "no column val"),
-        ("--baseline board.csv --baseline-columns retrun_mean=Value", "no column return_mean"),
+        ("--baseline board.csv --baseline-columns retrun_mean=Value", "retrun_mean would not be used"),
+        ("--baseline board.csv --baseline-columns return_mean=Value", "line 4: the step goes back"),
         ("--baseline board.csv --baseline-columns Value", "expected ours=theirs"),
         ("--baseline-name x --baseline board.csv", "there is none"),
         ("--baseline bad/monitor.csv", "is not as Stable-Baselines3's Monitor wrote it"),
@@ -104,7 +105,7 @@ def test_bad_baselines(command, args, message):
     evaluations(".", 30)
     np.save("curve.npy", [1.0, 2])
     Path("cut.npz").write_bytes(Path("evaluations.npz").read_bytes()[:200])
-    write("board.csv", "Wall time,Step,Value\n1,0,1\n")
+    write("board.csv", "Wall time,Step,Value\n1,0,1\n2,9,1\n3,5,1\n")
     monitor("bad/monitor.csv", "1,ten,1\n")
     monitor("new/monitor.csv", "")
     write("nothing/notes.md", "")
