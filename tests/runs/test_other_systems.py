@@ -2,12 +2,17 @@
 
 import errno
 import os
+import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
 import psutil
 import pytest
-from parts import WALK, fingerprint
+from parts import WALK, fingerprint, walk_demonstrations
 from support import PROCESS_ENV, rlrun
 
 import rl_runner
@@ -105,3 +110,13 @@ def test_a_sweep_needs_no_posix_signal_no_utf8_and_no_open_standard_input(tmp_pa
     variables = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{PROCESS_ENV['PYTHONPATH']}", "PYTHONIOENCODING": "cp1252"}
     printed = rlrun("-m", *WALK, "name=\N{GREEK SMALL LETTER TAU}", cwd=tmp_path, env=variables)
     assert "/?/seed_0] can block: False" in printed and "/?/seed_0] finished" in printed
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs LD_PRELOAD and a C compiler")
+def test_where_flock_is_refused_a_run_trains_from_an_hdf5_file(here):
+    code = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", "refuse.so"], input=code, text=True, check=True)
+    with h5py.File("demos.hdf5", "w") as file:
+        file.update(np.load(walk_demonstrations(here, discrete=False)))
+    printed = rlrun(*WALK, "demos.path=demos.hdf5", cwd=here, env={"LD_PRELOAD": str(here / "refuse.so")})
+    assert "step 100/100" in printed
