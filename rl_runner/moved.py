@@ -35,6 +35,7 @@ _NOW_AT = {
         "report.spreadsheet": "runs.spreadsheet",
         "runs.files": "files",
         "runs.identity": "config.identity",
+        "runs.tensorboard": "callbacks.tensorboard",
         "runs.upgrade": "config.upgrade",
         "training.graphed": "training.learner",
     }.items()
