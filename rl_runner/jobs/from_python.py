@@ -19,7 +19,9 @@ from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, PARTS
 
 # Where a config names code. Anywhere else a name would arrive as mere text.
-_NAMES_CODE = re.compile(r"env|env\.id|eval\.envs.*|callbacks|env\.\w*wrappers|(?!env\.kwargs).*\.(class|optimizer)")
+_NAMES_CODE = re.compile(
+    r"(env|eval\.envs(\.[\w-]+)?)(\.id|\.\w*wrappers)?|callbacks|(?!.*\.kwargs\.).*\.(class|optimizer)"
+)
 _NOT_TEXT = re.compile(r"true|false|null|inf|nan", re.IGNORECASE)
 
 
@@ -49,6 +51,8 @@ class Translator:
     def _text(self, key: str, value: Any) -> str:
         if key in KINDS and isinstance(value, type):
             value = self._file_for(key, value)
+        elif key == "callbacks" and hasattr(value, "on_start") and not isinstance(value, type):
+            value = name_for(_class_giving(value))
         elif callable(value) and _NAMES_CODE.fullmatch(key):
             value = name_for(value)
         value = os.fspath(value) if isinstance(value, os.PathLike) else _plain(value)
@@ -86,6 +90,11 @@ class Translator:
             (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")
             self._files[found] = name
         return self._files[found]
+
+
+def _class_giving(instance: Any) -> type:
+    """A config names classes. Calling this one gives the very object, so that its owner can read it afterwards."""
+    return type(type(instance).__name__, (type(instance),), {"__new__": lambda _: instance, "__module__": "__main__"})
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from rl_runner.config.compose import override_saved
 from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
@@ -41,12 +39,12 @@ def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
     if found.describe() == trained.describe():
         return
     # env.train_wrappers may have given training other bounds or dtypes than the run's own evaluation had.
-    same_layout = _layout(found) == _layout(trained)
+    same_layout = found.layout == trained.layout
     if same_layout and found.describe() == _adapter(policy.config["env"], policy).describe():
         return
     difference = "their bounds or dtypes differ"
     if not same_layout:
-        difference = f"it has {_layout(found)}, where the policy has {_layout(trained)}"
+        difference = f"it has {found.layout}, where the policy has {trained.layout}"
     if overrides:
         raise BadInput(
             f"With {' '.join(overrides)}, the spaces of {env['id']} are not the policy's: {difference}. "
@@ -61,14 +59,3 @@ def _adapter(config: Config, policy: Policy) -> Adapter:
     arguments = config, policy.adapter.absorbing
     alone = wants_child(policy.config | {"env": config})
     return call_in_child(read_spaces, *arguments) if alone else read_spaces(*arguments)
-
-
-def _layout(adapter: Adapter) -> str:
-    parts = []
-    for leaf in adapter.leaves:
-        choices = np.subtract(leaf.high, leaf.low).astype(int) + 1 if leaf.one_hot else None
-        kind = f"of shape {tuple(leaf.shape)}" if choices is None else f"of {' x '.join(map(str, choices))} values"
-        parts.append(f"'{'/'.join(map(str, leaf.path))}' {kind}" if leaf.path else kind)
-    shape = tuple(adapter.actions.shape)
-    actions = f"{adapter.action_dim} discrete actions" if adapter.discrete else f"actions of shape {shape}"
-    return f"observations {', '.join(parts)} and {actions}"

@@ -46,7 +46,10 @@ def code_hashes(config: Config) -> dict[str, str]:
         "environment": _environment_modules(config["env"]),
         "loop": ["rl_runner.training.loop"],
     }
-    sections = {kind.noun: config[part] for part, kind in KINDS.items()} | {"environment": config["env"]}
+    if callbacks := config.get("callbacks"):
+        modules["callbacks"] = [wrapper_call(entry)[0].partition(":")[0] for entry in callbacks]
+    sections = {kind.noun: config[part] for part, kind in KINDS.items()}
+    sections |= {"environment": config["env"], "callbacks": callbacks}
     return {name: _hash_with_imports(starts, fingerprints(sections.get(name))) for name, starts in modules.items()}
 
 

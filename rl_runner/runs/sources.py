@@ -23,6 +23,7 @@ from rl_runner.runs.spreadsheet import read_pairs
 from rl_runner.runs.training_log import read_training_log, window_means
 
 _CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
+_WINDOW_FOR_BASELINES = 5000
 
 
 def read_sources(
@@ -79,7 +80,7 @@ def plain_id(env_id: str) -> str:
 
 def _read_metric(runs: list[Run], column: str, window: int) -> Iterator[str]:
     """What was logged in training takes the place of the evaluations, as means over windows of steps."""
-    window = window or max(lookup(run.config, "eval.every") or 1 for run in runs)
+    window = window or max(lookup(run.config, "eval.every") or 0 for run in runs) or _WINDOW_FOR_BASELINES
     names = {name for run in runs for name in run.columns}
     for run in runs:
         rows = pd.DataFrame({"step": run.steps, "value": run.columns.setdefault(column, run.steps * np.nan)})

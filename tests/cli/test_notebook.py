@@ -13,6 +13,8 @@ from support import PROCESS_ENV, rlrun
 
 import rl_runner
 from rl_runner import BadInput
+from rl_runner.cli import eval as evaluate
+from rl_runner.cli import report
 from rl_runner.config.fingerprint import fingerprint
 
 SMALL = {"algo": {"hidden": (8,), "batch_size": 8, "warmup_steps": 10}, "total_steps": 20, "eval.episodes": 1}
@@ -125,6 +127,29 @@ def test_a_variant_has_its_parents_settings_and_its_own(cell):
 def test_an_environments_own_process_gets_the_definition(cell):
     run = rl_runner.train(SMALL | {"eval.on": "process"}, env=cell(f"{CELL}\nmake = lambda: Pays(4)").make)
     assert rl_runner.load_results(run).return_mean.tolist() == [40, 40]
+
+
+def test_callbacks_as_objects_and_further_environments_as_functions(cell):
+    main = cell(f"""REWARD = 1\n{CELL}\nimport rl_runner
+class Enough(rl_runner.Callback):
+    def __init__(self, episodes):
+        self.episodes, self.returns = episodes, []
+    def on_episode(self, run, values):
+        self.returns.append(values["episode_return"])
+        run.log(so_far=sum(self.returns))
+        if len(self.returns) == self.episodes:
+            run.stop("enough")
+""")
+    settings = SMALL | {"total_steps": 50, "eval.every": 10, "eval.envs.rich": cell("rich = lambda: Pays(7)").rich}
+    mine = main.Enough(2)
+    run = rl_runner.train(settings, env=main.Pays, callbacks=[mine])
+    assert mine.returns == [10, 10] and "callbacks" in json.loads((run / "run.json").read_text())["code"]
+    other = rl_runner.train(settings | {"seed": 1}, env=main.Pays, callbacks=[{"class": main.Enough, "episodes": 3}])
+    assert rl_runner.load_results(other)["rich/return_mean"].tolist() == [70] * 4
+    assert rl_runner.load_results(run, training=True).so_far.dropna().tolist() == [10, 20]
+    assert report.run([str(run), "--metric", "so_far"]) == 0
+    assert ",20,20,finished,enough," in Path("report/seeds.csv").read_text()
+    assert evaluate.run([str(run), "env.max_episode_steps=3", "--out", "short.csv"]) == 0
 
 
 def test_what_cannot_be_copied_runs_alone_but_not_in_a_sweep(cell, capsys):

@@ -32,6 +32,7 @@ def test_a_monitor(command, results):
     report = command("--baseline", "sb3/monitor.csv", "--reach", 30)
     assert scores(report) == [["A-v0", "sb3", 0, 200, 30]] and report.reach.wall_time.tolist() == [3]
     assert "single training episodes" in report.text
+    assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [20]
     results.run("td3", [0, 0, 0], env="A-v0").train_file.write_text("step,name,value\n180,episode_return,7\n")
     assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [7, 25]
 
