@@ -40,9 +40,7 @@ def main() -> None:
             loop.save()
             saving, peak = saving + time.perf_counter() - began, max(peak, psutil.Process().memory_info().rss)
     print(f"{steps:,} steps add {(peak - before) / 1e9:.2f} GB to a process of {before / 1e9:.2f} GB.")
-    print(
-        f"Checkpoints take {saving:.0f} s, which is {saving / steps / seconds_a_step:.2%} of DQN's time for those steps."
-    )
+    print(f"Checkpoints take {saving:.0f} s: {saving / steps / seconds_a_step:.2%} of DQN's time for those steps.")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from rl_runner.config.declarations import Declaration, declarations
 from rl_runner.config.tree import Config
@@ -274,7 +274,7 @@ class CategoricalSAC(OwnNetworks):
         "lr_horizon": COUNT,
         "lr_end_share": SHARE,
     }
-    per_env = ("returns.running",)
+    per_env: ClassVar[tuple[str, ...]] = ("returns.running",)
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:

@@ -42,8 +42,8 @@ class Distributional(DQN):
 
 class C51(Distributional, declared.C51):
     def make_q(self) -> nn.Module:
-        options = self.options
-        self._atoms = torch.linspace(*options.value_range, options.atoms, device=self.device)
+        options, (low, high) = self.options, self.options.value_range
+        self._atoms = torch.linspace(low, high, options.atoms, device=self.device)
         return Categorical(
             self.make_body((self.action_dim + options.dueling) * options.atoms), self._atoms, options.dueling
         )

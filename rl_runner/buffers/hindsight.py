@@ -90,7 +90,7 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
 
     def _index_episodes(self) -> None:
         ended, first = self._table[:, self._layout.ended], 0
-        for last in np.flatnonzero(ended[: self._demo_rows]):
+        for last in np.flatnonzero(ended[: self._demo_rows]).tolist():
             self._episode[first : last + 1], first = (first, last), last + 1
         self._open_from = self._demo_rows + np.arange(self._lanes)
         positions = self._demo_rows + np.arange(self.oldest, self.written)

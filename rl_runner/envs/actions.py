@@ -35,12 +35,12 @@ class Actions:
 
     @classmethod
     def of(cls, space: Space[Any]) -> Actions:
-        low, high = bounds_of(space) or (None, None)
-        if low is None:
+        if (bounds := bounds_of(space)) is None:
             raise BadInput(
                 f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary, "
                 "or convert them with env.wrappers."
             )
+        low, high = bounds
         if max(np.abs(low).max(), np.abs(high).max()) >= _UNBOUNDED:
             raise BadInput(
                 f"The actions are unbounded ({space}). Say what range the policy should use, as in "

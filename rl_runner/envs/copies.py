@@ -44,12 +44,12 @@ class _WithOwnGlobals(Copy):
 
     def __init__(self, stepper: Stepper) -> None:
         super().__init__(stepper)
-        self._globals = random.getstate(), np.random.MT19937(0)
+        self._globals: Any = random.getstate(), np.random.MT19937(0)
 
     def _swap(self) -> None:
-        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.get_bit_generator())
+        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.mtrand.get_bit_generator())
         random.setstate(python)
-        np.random.set_bit_generator(numpy)
+        np.random.mtrand.set_bit_generator(numpy)
 
     def _aside(self, call: Any, argument: Any) -> Any:
         self._swap()

@@ -64,7 +64,7 @@ def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarra
     size = (_CHECKED_ROWS, len(leaf.low))
     rows: np.ndarray
     if leaf.role:
-        pixels = rng.uniform(*np.clip([leaf.low[0], leaf.high[0]], -255, 255), (_CHECKED_ROWS, leaf.size))
+        pixels = rng.uniform(max(leaf.low[0], -255), min(leaf.high[0], 255), (_CHECKED_ROWS, leaf.size))
         whole = leaf.in_bytes or leaf.role == "mask"
         rows = (
             pixels.round().astype(leaf.dtype if leaf.in_bytes else np.float32) if whole else pixels.astype(np.float32)

@@ -40,7 +40,7 @@ class Results:
 
     def open(self) -> None:
         """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
-        with patiently(self.folder.train_file.open, "ab") as file:
+        with patiently(lambda: self.folder.train_file.open("ab")) as file:
             if not file.truncate(min(self._train_bytes, file.tell())):
                 file.write(b"step,name,value\n")
         self.flush(durably=True)
