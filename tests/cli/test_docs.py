@@ -14,6 +14,11 @@ from rl_runner.jobs.launchers.local import Processes
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
+ALSO = {
+    "algo=ppo": ["algo.warmup_steps=0", "algo.rollout_steps=16", "env.count=2"],
+    "algo=der": ["algo.warmup_steps=38", "eval.max_steps=5"],
+    "env.pixels=true": ["env.max_episode_steps=10"],
+}
 
 
 def blocks(page, language):
@@ -33,18 +38,24 @@ def run(here, monkeypatch):
 
     def run(args):
         if args[0] not in main.COMMANDS:
-            given = {word.partition("=")[0] for word in SMALL}
-            args = [word for word in args if word.partition("=")[0] not in given] + SMALL
+            small = SMALL + next((more for word, more in ALSO.items() if word in args), [])
+            given = {word.partition("=")[0]: word for word in small}
+            args = [word for word in args if word.partition("=")[0] not in given] + [*given.values()]
         monkeypatch.setattr("sys.argv", ["rlrun", *args])
         assert main.main() == 0, args
 
     return run
 
 
-@pytest.mark.parametrize("name", ["README", "configuration", "environments", "resuming", "python", "speed"])
-def test_a_pages_commands_run(here, run, name):
+@pytest.mark.parametrize(
+    "name", ["README", "configuration", "environments", "resuming", "python", "speed", "images", "offline", "callbacks"]
+)
+def test_a_pages_commands_run(here, run, monkeypatch, name):
     (page,) = (page for page in PAGES if page.stem == name)
     shutil.copytree(REPO / "examples" / "own_parts", here, dirs_exist_ok=True)
+    for block in (block for block in blocks(page, "python") if block.startswith("# ")):
+        (here / block.splitlines()[0].removeprefix("# ")).write_text(block)
+    monkeypatch.syspath_prepend(here)
     for args in commands(page):
         run(args)
     assert any(here.glob("outputs/*/*/seed_*/eval.csv"))
