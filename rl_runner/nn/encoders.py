@@ -11,6 +11,9 @@ from torch import Tensor, nn
 
 from rl_runner.envs.spaces import Leaf
 from rl_runner.nn.mlp import infer, shortcut_for, through_torch
+from rl_runner.speed import fused
+from rl_runner.speed.chain import KernelCache
+from rl_runner.speed.stages import convolution_stages
 
 
 class WidthWithImages(int):
@@ -35,15 +38,26 @@ class WidthWithImages(int):
 class Convolutions(nn.Module):
     """(rows, channels, height, width) to (rows, features). A layer is channels, kernel and stride, then a ReLU."""
 
-    def __init__(self, channels: int, layers: Sequence[Sequence[int]], padding: int = 0) -> None:
+    def __init__(self, channels: int, layers: Sequence[Sequence[int]], padding: int = 0, fast: bool = True) -> None:
         super().__init__()
         below = [channels, *(layer[0] for layer in layers)]
         self.layers = nn.ModuleList(nn.Conv2d(n, *layer, padding) for n, layer in zip(below, layers, strict=False))
+        self.fast, self._cache = fast, KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.fast and x.dim() == 4 and fused.takes(rows := x.flatten(1)):
+            output = fused.run(self._cache, convolution_stages(self.layers, x.shape[1:]), rows)
+            if output is not None:
+                return output
         for layer in self.layers:
             x = layer(x).relu_()
         return x.flatten(1)
+
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        stages = convolution_stages(fused.child(self, "layers"), x.shape) if self.fast else None
+        kernel = fused.kernel_for_row(self._cache, stages, row := x.reshape(-1))
+        return kernel.infer(row) if kernel else through_torch(self, x)
 
 
 class Encoder(nn.Module):
@@ -62,6 +76,12 @@ class Encoder(nn.Module):
         columns = [part for part in (before, *features, after) if part.shape[1]]
         return columns[0] if len(columns) == 1 else torch.cat(columns, 1)
 
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        if self._sizes != [0, len(x), 0]:  # there is more than a single image
+            return through_torch(self, x)
+        return infer(fused.child(fused.child(self, "encoders"), "0"), x.reshape(self._shapes[0]))
+
 
 class Encoded(nn.Module):
     def __init__(self, encoder: nn.Module, body: nn.Module) -> None:
@@ -73,4 +93,4 @@ class Encoded(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
-        return infer(self.body, through_torch(self.encoder, x))
+        return infer(fused.child(self, "body"), infer(fused.child(self, "encoder"), x))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rl_runner.errors import BadInput
 from rl_runner.registry import import_object
+from rl_runner.speed import private
 from rl_runner.speed.steps import Constants, FlatParameters
 
 _ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -62,7 +63,7 @@ class Optimizer:
         self._lr, settings = lr, _USUAL | settings
         self._constants = Constants(kind, tuple(settings["betas"]), settings["eps"], settings["weight_decay"])
         self._flat = FlatParameters(self.parameters, len(_MOMENTS.get(kind, ())), lr)
-        self._plain = None if fast and kind in _MOMENTS else self._plain_optimizer()
+        self._plain = None if fast and kind in _MOMENTS and not private.MISSING else self._plain_optimizer()
 
     @property
     def lr(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, c_double, c_long, c_void_p
 from typing import Any, NamedTuple
@@ -15,11 +16,13 @@ from rl_runner.speed import native
 from rl_runner.speed.native import address, is_dense
 from rl_runner.speed.passes import live
 from rl_runner.speed.precision import is_rounding, is_wide
-from rl_runner.speed.stages import ACTIVATIONS, KINDS, Stage
+from rl_runner.speed.stages import ACTIVATIONS, KINDS, Stage, patches_of
 
 _FLOAT, _CPU = torch.float32, torch.device("cpu")
 _SLOTS = 4  # for a stage's learned tensors
-_LEARNED = {"linear": (1, 2), "noisy": (4,), "layer_norm": (1, 2), "rms_norm": (1,)}  # how many it may have
+# How many of them it may have.
+_LEARNED = {"linear": (1, 2), "noisy": (4,), "convolution": (1, 2), "layer_norm": (1, 2), "rms_norm": (1,)}
+_MOST_BORROWED = 3 << 20  # floats; the allocator maps larger blocks afresh each time
 _MOST_KERNELS = 8  # of one module, in its modes and precisions
 
 
@@ -30,6 +33,7 @@ class _Stage(ctypes.Structure):
         ("statistics", c_void_p * 3),
         *((name, c_double) for name in ("eps", "momentum", "dropout")),
         *((name, c_long) for name in ("warmup", "bfloat16")),
+        ("geometry", c_long * 6),
     )
 
 
@@ -40,7 +44,7 @@ class _Net(ctypes.Structure):
 class Notes(NamedTuple):
     """What a forward pass leaves for the backward one."""
 
-    tape: Tensor
+    tape: Any  # a tensor, if there will be one
     seeds: Tensor | None
 
 
@@ -61,20 +65,21 @@ class Kernel:
         described = (_Stage * len(stages))()
         for at, stage in enumerate(stages):
             tensors = tuple(map(address, stage.learned)), tuple(map(address, stage.statistics))
-            numbers = stage.eps, stage.momentum, stage.dropout, int(stage.warmup), rounded[at]
+            numbers = stage.eps, stage.momentum, stage.dropout, int(stage.warmup), rounded[at], stage.geometry
             names = KINDS.index(stage.kind), ACTIVATIONS.index(stage.activation)
             described[at] = _Stage(*names, widths[at], widths[at + 1], *tensors, *numbers)
         self._net = _Net(len(stages), described)
         self._as_parameter_ = ctypes.addressof(self._net)  # what ctypes passes for this object
-        self._tape_of_one = library.tape_before(self, 1, len(stages))
+        self._row = ctypes.c_float * self.outputs
 
-    def forward(self, x: Tensor, normal: Tensor | None) -> tuple[Tensor, Notes]:
+    def forward(self, x: Tensor, normal: Tensor | None, for_backward: bool = True) -> tuple[Tensor, Notes]:
         """`normal` has the noisy stages' draws."""
         samples, count = x.shape[0], len(self.stages)
-        tape = torch.empty(self._library.tape_before(self, samples, count), dtype=_FLOAT, device=_CPU)
+        size = self._library.tape_before(self, samples, count)
+        tape = torch.empty(size, dtype=_FLOAT, device=_CPU) if for_backward or size > _MOST_BORROWED else None
         seeds = torch.randint(2**31, (2 * count,), dtype=torch.int32, device=_CPU) if self._drops else None
         output = torch.empty(samples, self.outputs, dtype=_FLOAT, device=_CPU)
-        arguments = x.data_ptr(), *x.stride(), tape.data_ptr(), address(seeds), address(normal), output.data_ptr()
+        arguments = x.data_ptr(), *x.stride(), address(tape), address(seeds), address(normal), output.data_ptr()
         live(self._library.forward, self, samples, *arguments, torch.get_num_threads(), writes=self._statistics)
         return output, Notes(tape, seeds)
 
@@ -85,11 +90,9 @@ class Kernel:
         """For one row, without calling torch."""
         if not self.takes_draws(normal):
             raise RuntimeError(f"the noisy layers need {self.draws} draws in float32 on the CPU")
-        memory = np.empty(self._tape_of_one + self.outputs, np.float32)
-        tape = memory.ctypes.data
-        output = tape + 4 * self._tape_of_one
-        self._library.forward(self, 1, x.tobytes(), self.inputs, 1, tape, None, address(normal), output, 1)
-        return memory[self._tape_of_one :]
+        output = self._row()
+        self._library.forward(self, 1, x.tobytes(), self.inputs, 1, None, None, address(normal), output, 1)
+        return np.frombuffer(output, np.float32)
 
     def backward(
         self, x: Tensor, notes: Notes, grad: Tensor, into: Sequence[Tensor | None], of_x: bool
@@ -170,10 +173,17 @@ def _new_kernel(stages: Sequence[Stage], inputs: int) -> Kernel | None:
 
 def _outputs_of(stage: Stage, inputs: int) -> int:
     """0 if its tensors do not fit."""
-    learned, statistics, multiplies = stage.learned, stage.statistics, stage.kind in ("linear", "noisy")
+    learned, statistics = stage.learned, stage.statistics
     if len(learned) not in _LEARNED.get(stage.kind, (2,) if statistics else (0,)) or not 0 <= stage.dropout < 1:
         return 0
-    outputs = learned[0].shape[0] if multiplies and learned[0].dim() else inputs
-    shapes = [(outputs, inputs) if multiplies else (outputs,), (outputs,)] * 2
+    weight: tuple[int, ...] = (inputs,)
+    if stage.kind in ("linear", "noisy", "convolution") and learned[0].dim():
+        weight = len(learned[0]), inputs
+    outputs = weight[0]
+    if stage.geometry:
+        channels, height, width, size, _, padding = stage.geometry
+        weight = outputs, channels, size, size
+        outputs *= math.prod(patches_of(stage)) * (inputs == channels * height * width and padding >= 0)
+    shapes = [weight, weight[:1]] * 2
     fit = all(is_dense(t) and t.shape == shape for t, shape in zip(learned + statistics[:2], shapes, strict=False))
     return outputs * (fit and all(t.is_cpu and t.dtype is torch.int64 and t.numel() == 1 for t in statistics[2:]))

@@ -15,11 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rl_runner.speed import private
 from rl_runner.speed.chain import Kernel, KernelCache
 from rl_runner.speed.passes import unwatched
 from rl_runner.speed.stages import Stage, in_torch
 
-_ENGINE = torch.autograd.Variable._execution_engine
+_ENGINE = private.find("torch.autograd.Variable._execution_engine")
 _AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
 _ONE = torch.ones((), dtype=torch.float32, device="cpu")
 
@@ -32,7 +33,7 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
     global _destinations
     _destinations = grads_by_id
     try:
-        if loss.is_cpu and loss.dtype is _ONE.dtype and not loss.dim():
+        if loss.is_cpu and loss.dtype is _ONE.dtype and not loss.dim() and not private.MISSING:
             # For small networks, the checks around this call cost as much as the kernels.
             _ENGINE.run_backward((loss,), (_ONE,), False, False, parameters, **_AS_BACKWARD)
         else:
@@ -43,11 +44,13 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
 
 def child(module: nn.Module, name: str) -> Any:
     """Past `nn.Module`'s slow attribute lookup."""
-    return module._modules[name]
+    return getattr(module, name) if private.MISSING else module._modules[name]
 
 
 def weights_of(mlp: nn.Module) -> list[Tensor] | None:
     """Weight, bias, weight, ... of its `layers`, read afresh. None if a layer does more than multiply and add."""
+    if private.MISSING:
+        return None
     weights: list[Tensor] = []
     for layer in child(mlp, "layers")._modules.values():
         weight, bias = layer._parameters.get("weight"), layer._parameters.get("bias")
@@ -60,7 +63,7 @@ def weights_of(mlp: nn.Module) -> list[Tensor] | None:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
+    return bool(private.MISSING or module._forward_hooks or module._forward_pre_hooks)
 
 
 def takes(x: Any) -> bool:
@@ -89,7 +92,7 @@ def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: T
         return None
     if torch.is_grad_enabled():
         return _apply_node((kernel, normal), kernel.laid_out(x), *[t for stage in stages for t in stage.learned])
-    return kernel.forward(kernel.laid_out(x), normal)[0]
+    return kernel.forward(kernel.laid_out(x), normal, for_backward=False)[0]
 
 
 def kernel_for_row(cache: KernelCache, stages: Sequence[Stage] | None, x: Any) -> Kernel | None:

@@ -15,6 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.speed import private
+
 _RUNNABLE = {"AVX512": ("avx512", "avx2"), "AVX2": ("avx2",)}
 _MATRIX = (c_void_p, c_long, c_long)  # an address and two strides
 _SIGNATURES = {
@@ -54,7 +56,7 @@ def _runnable() -> tuple[str, ...]:
 def libraries() -> dict[str, ctypes.CDLL]:
     """The kernels that were compiled and that this CPU can run, the fastest first."""
     found = {}
-    for name in _runnable():
+    for name in () if private.MISSING else _runnable():
         try:
             library = ctypes.CDLL(str(Path(__file__).with_name("kernels") / f"lib{name}.so"))
             for function, arguments in _SIGNATURES.items():
@@ -70,7 +72,9 @@ def library() -> Any:
 
 
 def missing_kernels() -> str | None:
-    """Advice, on a machine that could run the kernels but has none."""
+    """Advice, on a machine that could take the fast path but does not."""
+    if private.MISSING:
+        return f"Training takes the plain path, which is slower: {private.complaint()}. Try a newer rlrun."
     if _runnable() and not libraries():
         return "The CPU kernels are not compiled, so training is slower. Install a C compiler and reinstall rlrun."
     return None

@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves as leaves
 
+from rl_runner.speed import private
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.guards import Guards, Read
 from rl_runner.speed.passes import Pass, Question, Scalar, current
+from rl_runner.speed.private import tree_leaves as leaves
 from rl_runner.speed.reach import Reach
 from rl_runner.speed.tape import Tape, detached
 from rl_runner.speed.watch import Watch
@@ -63,6 +64,8 @@ class Recorded:
         self._questions: dict[Question, None] = {}
         self._ways: dict[Hashable, _Way] = {}
         self._setbacks = 0
+        if recorder and private.MISSING:
+            self._refuse(private.complaint())
 
     def __call__(self, *args: Any) -> Any:
         if self._recorder is None or current.get() is not None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -59,6 +60,8 @@ def compute_settings(threads: int) -> Iterator[None]:
     _keep_freed_memory()
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
+    for kind in (np.float16, np.float32, np.float64):
+        np.finfo(kind)  # NumPy 1 measures a type when first asked, and would warn if it found no denormals
     torch.set_flush_denormal(True)
     try:
         # NumPy only acts on single observations, where more threads just spin.

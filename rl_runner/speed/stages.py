@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rl_runner.speed import private
+
 # In the order of the kernels' enums.
-KINDS = ("linear", "noisy", "layer_norm", "rms_norm", "l1_norm", "batch_norm", "renorm", "fixed_norm", "copy", "add")
+KINDS = (
+    *("linear", "noisy", "convolution", "layer_norm", "rms_norm", "l1_norm"),
+    *("batch_norm", "renorm", "fixed_norm", "copy", "add"),
+)
 ACTIVATIONS = ("relu", "elu", "tanh", "identity")
 
-_LINEAR = nn.Linear.forward
+_LINEAR, _CONVOLUTION = nn.Linear.forward, nn.Conv2d.forward
+_MOST_THREADS = 2  # the kernels cut patches on one thread, and torch's convolutions use all
 
 
 class Stage(NamedTuple):
@@ -25,6 +31,7 @@ class Stage(NamedTuple):
     momentum: float = 0.0
     dropout: float = 0.0  # before the activation
     warmup: int = 0
+    geometry: tuple[int, ...] = ()  # a convolution's input channels, height and width, its size, stride and padding
 
 
 def learned_of(layer: nn.Module) -> tuple[Tensor, ...] | None:
@@ -38,6 +45,8 @@ def learned_of(layer: nn.Module) -> tuple[Tensor, ...] | None:
 
 def is_bare(module: nn.Module) -> bool:
     """Whether a call does what its class's `forward` does, and no more."""
+    if private.MISSING:
+        return False
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     return not hooks and "forward" not in module.__dict__
 
@@ -75,6 +84,8 @@ def stage_of(layer: nn.Module) -> Stage | None:
 
 def mlp_stages(mlp: nn.Module, activation: str, dropout: float) -> list[Stage] | None:
     """Of its `layers` and `norms`."""
+    if private.MISSING:
+        return None
     layers, norms = (list(mlp._modules[name]._modules.values()) for name in ("layers", "norms"))  # type: ignore[union-attr]
     stages: list[Any] = []
     if activation not in ACTIVATIONS or (norms and len(norms) != len(layers) - 1):
@@ -91,6 +102,27 @@ def mlp_stages(mlp: nn.Module, activation: str, dropout: float) -> list[Stage] |
         else:
             return None
     return stages
+
+
+def convolution_stages(layers: Iterable[Any], shape: Sequence[int]) -> list[Stage] | None:
+    """For images of this shape, as rows, with a ReLU after each layer."""
+    stages, (channels, height, width) = [], shape
+    for layer in layers:
+        if not (type(layer).forward is _CONVOLUTION and is_bare(layer) and (learned := learned_of(layer))):
+            return None
+        size, stride, padding = layer.kernel_size[0], layer.stride[0], layer.padding[0]
+        form = layer.stride[1], layer.padding[1], layer.dilation, layer.groups, layer.padding_mode
+        if form != (stride, padding, (1, 1), 1, "zeros") or isinstance(padding, str):
+            return None
+        stages.append(Stage("convolution", learned, "relu", geometry=(channels, height, width, size, stride, padding)))
+        channels, (height, width) = len(learned[0]), patches_of(stages[-1])
+    return joined(stages) if stages and torch.get_num_threads() <= _MOST_THREADS else None
+
+
+def patches_of(convolution: Stage) -> list[int]:
+    """How many there are down an image, and across it."""
+    _, *sides, size, stride, padding = convolution.geometry
+    return [max((side + 2 * padding - size) // stride + 1, 0) for side in sides]
 
 
 def noisy_stages(stages: list[Stage] | None, scales: Iterable[nn.Module]) -> list[Stage] | None:
@@ -125,6 +157,9 @@ def in_torch(stage: Stage, x: Tensor, noted: Any) -> Tensor:
     elif kind == "noisy":
         noise_in, noise_out = noted
         x = functional.linear(x, *learned[:2]) + functional.linear(x * noise_in, *learned[2:]) * noise_out
+    elif kind == "convolution":
+        *shape, _, stride, padding = stage.geometry
+        x = functional.conv2d(x.unflatten(1, shape), *learned, stride=stride, padding=padding).flatten(1)
     elif kind == "layer_norm":
         x = functional.layer_norm(x, x.shape[1:], *learned, eps=stage.eps)
     elif kind == "rms_norm":

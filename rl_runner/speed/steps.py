@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rl_runner.speed import fused
+from rl_runner.speed import fused, private
 from rl_runner.speed.graphs import in_cuda_graph
 from rl_runner.speed.native import StepKernel
 from rl_runner.speed.passes import live
@@ -119,7 +119,10 @@ class FlatParameters:
 
 @torch.no_grad()
 def move_toward(tensors: Sequence[Tensor], goals: Sequence[Tensor], share: float | Tensor) -> None:
-    if isinstance(share, Tensor):
+    if private.MISSING:
+        for tensor, goal in zip(tensors, goals, strict=True):
+            tensor.lerp_(goal, share)
+    elif isinstance(share, Tensor):
         torch._foreach_lerp_(list(tensors), list(goals), [share] * len(tensors))
     elif share == 1:
         torch._foreach_copy_(list(tensors), list(goals))

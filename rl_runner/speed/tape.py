@@ -13,9 +13,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from rl_runner.speed.private import TorchDispatchMode, tree_leaves, tree_map_only
 from rl_runner.speed.watch import current_place
 
 _ATEN = torch.ops.aten

@@ -15,7 +15,8 @@ from typing import Any
 
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+
+from rl_runner.speed.private import tree_leaves
 
 # Code that depends on nothing but its arguments and the objects of its own classes, so it need not be followed.
 _TRUSTED = ("torch.", "numpy.", "rl_runner.speed.", "rl_runner.options.")

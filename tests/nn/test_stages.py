@@ -14,6 +14,7 @@ from rl_runner import MLP
 from rl_runner.algorithms import td7
 from rl_runner.buffers.sum_tree import SumTree
 from rl_runner.nn import heads
+from rl_runner.nn.encoders import Convolutions
 from rl_runner.nn.layers import BatchRenorm, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed
 from rl_runner.nn.noisy import NoisyMLP
@@ -285,3 +286,30 @@ def test_the_sum_trees_kernels_give_torchs_sums_and_draws(monkeypatch):
         SumTree(5, torch.device("cpu")).set(torch.tensor([32]), torch.ones(1))
     monkeypatch.setattr(native, "libraries", dict)
     assert_close(ours, history(), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "padding"),
+    [
+        ((7, 4, 10, 10), [(16, 3, 1)], 0),
+        ((2, 4, 44, 52), [(32, 8, 4), (20, 4, 2), (17, 3, 1)], 0),
+        ((31, 1, 26, 29), [(3, 5, 5), (64, 5, 5)], 0),
+        ((3, 3, 19, 23), [(5, 3, 1), (2, 9, 2), (3, 1, 1)], 2),
+    ],
+)
+def test_convolutions(library, shape, layers, padding):
+    net, x = Convolutions(shape[1], layers, padding), torch.randn(shape)
+    plain = copy.deepcopy(net).double()
+    assert type(net(x).grad_fn).__name__ == "_NodeBackward" and not len(net(x[:0]))
+    assert_near([torch.tensor(infer(net, x[0].numpy()))], plain(x[:1].double()))
+    assert_near(passes(net, x), passes(plain, x))
+    assert_near(passes(net, x, penalty), passes(plain, x, penalty))
+
+
+@pytest.mark.parametrize("form", [{"dilation": 2}, {"groups": 2}, {"padding": "same"}, {"stride": (1, 2)}])
+def test_other_convolutions_are_left_to_torch(form):
+    net, x = Convolutions(2, [(4, 3, 1)]), torch.randn(2, 2, 8, 8)
+    net.layers[0] = nn.Conv2d(2, 4, 3, **form)
+    assert torch.equal(net(x), net.layers[0](x).relu().flatten(1))
+    with pytest.raises(RuntimeError, match="Kernel size"):
+        Convolutions(2, [(4, 9, 1)])(x)

@@ -40,16 +40,23 @@ OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long 
 }
 
 /* While a tile is summed: its rows of c, and a share of the block of b that is packed next. */
-INLINE void fetch_ahead(const Product *p, long row, long column, long start) {
+INLINE void fetch_ahead(const Product *p, long row, long column, long columns, long start) {
     bool last = start + TILE_DEPTH >= p->depth;
+    for (long i = row; last && i < row + TILE_ROWS; i++)
+        for (long j = 0; j < columns; j += LINE) __builtin_prefetch(from(p->c, i, column + j).at);
+    if (last && column + columns == p->columns) return;
     Matrix next = last ? from(p->b, 0, column + TILE_VECTORS * LANES) : from(p->b, start + TILE_DEPTH, column);
     const long lines = TILE_DEPTH / LINE;
     for (long i = row; i < row + TILE_ROWS; i++)
         for (long j = 0; j < TILE_VECTORS * LANES; j += LINE) {
-            if (last) __builtin_prefetch(from(p->c, i, column + j).at);
             Matrix line = next.column == 1 ? from(next, i, j) : from(next, i % lines * LINE, i / lines + j);
             __builtin_prefetch(line.at, 0, 2);
         }
+}
+
+INLINE void end_tile(const Product *product, long row, long column, long rows, const int vectors, TileRow *sums) {
+    const Product p = *product; /* a copy, which stores to c cannot change */
+    for (long i = 0; i < rows; i++) end_row(&p, row + i, column, vectors, sums[i]);
 }
 
 OUT_OF_LINE void multiply_tiles(const Product *p) {
@@ -62,12 +69,13 @@ OUT_OF_LINE void multiply_tiles(const Product *p) {
             for (long row = 0; row < p->rows; row += TILE_ROWS) {
                 long rows = smaller(TILE_ROWS, p->rows - row);
                 TileRow *sums = partial + (p->depth > TILE_DEPTH ? row : 0);
-                fetch_ahead(p, row, column, start);
+                fetch_ahead(p, row, column, columns, start);
                 sum_any_tile(p, packed, row, start, sums, rows, vectors);
                 if (start + TILE_DEPTH < p->depth) continue;
-                for (long i = 0; i < rows; i++)
-                    if (vectors == TILE_VECTORS) end_row(p, row + i, column, TILE_VECTORS, sums[i]);
-                    else end_any_row(p, row + i, column, vectors, sums[i]);
+                if (vectors == TILE_VECTORS) end_tile(p, row, column, rows, TILE_VECTORS, sums);
+                else if (vectors == 1) end_tile(p, row, column, rows, 1, sums);
+                else if (vectors == 2) end_tile(p, row, column, rows, 2, sums);
+                else for (long i = 0; i < rows; i++) end_any_row(p, row + i, column, vectors, sums[i]);
             }
         }
     }

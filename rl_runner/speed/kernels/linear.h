@@ -1,11 +1,19 @@
 /* Linear layers, with their dropout or their noise. Threads share out whole rows of a result, so no sum depends on
 their number. */
 
+#pragma once
+
 #include <stdlib.h>
 
 #include "dense.h"
 #include "sparse.h"
 #include "stage.h"
+
+static float *new_room(long floats) {
+    void *room;
+    if (posix_memalign(&room, LINE * sizeof(float), floats * sizeof(float))) abort();
+    return room;
+}
 
 static void multiply_rows(Product p, long first, long most, bool by_dots) {
     p.a = from(p.a, first, 0), p.c = from(p.c, first, 0), p.rows = smaller(most, p.rows - first);
@@ -17,8 +25,7 @@ static void multiply(Product p, const Stage *s, long threads) {
     float *room = NULL;
     if (s->bfloat16 && BFLOAT16) {
         long for_a = parts(room_for_pairs(p.rows, p.depth), LINE) * LINE;
-        long for_b = parts(room_for_pairs(p.columns, p.depth), LINE) * LINE;
-        if (!(room = aligned_alloc(LINE * sizeof(float), (for_a + for_b) * sizeof(float)))) abort();
+        room = new_room(for_a + room_for_pairs(p.columns, p.depth));
         p.a = paired(p.a, p.rows, p.depth, room);
         p.b = transposed(paired(transposed(p.b), p.columns, p.depth, room + for_a));
         p.depth = parts(p.depth, 2), p.paired = true;
@@ -33,11 +40,22 @@ static void multiply(Product p, const Stage *s, long threads) {
     free(room);
 }
 
-static void add_rows(Matrix m, long rows, long columns, float *sums) {
-    long whole = m.column == 1 ? columns / LANES * LANES : 0;
+INLINE void add_band(Matrix m, long rows, float *sums, const int vectors) {
+    Vector totals[vectors];
+    UNROLLED for (int v = 0; v < vectors; v++) totals[v] = load(sums + v * LANES);
     for (long row = 0; row < rows; row++)
-        for (long j = 0; j < whole; j += LANES) store(sums + j, load(sums + j) + load(from(m, row, j).at));
-    for (long j = whole; j < columns; j++) {
+        UNROLLED for (int v = 0; v < vectors; v++) totals[v] += load(from(m, row, v * LANES).at);
+    UNROLLED for (int v = 0; v < vectors; v++) store(sums + v * LANES, totals[v]);
+}
+
+static void add_rows(Matrix m, long rows, long columns, float *sums) {
+    long j = 0;
+    if (m.column == 1) {
+        for (; j + 8 * LANES <= columns; j += 8 * LANES) add_band(from(m, 0, j), rows, sums + j, 8);
+        for (; j + 2 * LANES <= columns; j += 2 * LANES) add_band(from(m, 0, j), rows, sums + j, 2);
+        for (; j + LANES <= columns; j += LANES) add_band(from(m, 0, j), rows, sums + j, 1);
+    }
+    for (; j < columns; j++) {
         float sum = sums[j];
         for (long row = 0; row < rows; row++) sum += *from(m, row, j).at;
         sums[j] = sum;

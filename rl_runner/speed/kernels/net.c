@@ -4,6 +4,7 @@ A "tape" keeps each stage's notes and then its output, but for the last one's. T
 its gradient where it lies. The last stage has neither an activation nor dropout.
 */
 
+#include "convolution.h"
 #include "linear.h"
 #include "norms.h"
 
@@ -68,10 +69,12 @@ void drop_as(const Net *net, long level, const uint32_t *seeds, float *x, long s
     drop(net->stages + level, seeds + 2 * level, (Matrix){x, net->stages[level].outputs, 1}, samples, IDENTITY);
 }
 
-/* `seeds` has two for each stage if any has dropout, and `normal` a draw for each noisy stage's inputs and outputs. */
+/* `seeds` has two for each stage if any has dropout, and `normal` a draw for each noisy stage's inputs and outputs.
+   Without a `tape` the pass borrows memory, which the last such pass has left in the cache. */
 void forward(const Net *net, long samples, float *x, long x_row, long x_column, float *tape, const uint32_t *seeds,
              const float *normal, float *output, long threads) {
     const Matrix input = {x, x_row, x_column};
+    float *borrowed = tape ? NULL : (tape = new_room(tape_before(net, samples, net->count)));
     Work w = {samples, threads, input};
     for (long level = 0; level < net->count; level++, w.below = w.above) {
         const Stage *s = net->stages + level;
@@ -79,12 +82,14 @@ void forward(const Net *net, long samples, float *x, long x_row, long x_column, 
         w.notes = tape + tape_before(net, samples, level);
         if (s->kind == LINEAR) linear_forward(s, &w);
         else if (s->kind == NOISY) noisy_forward(s, &w, normal), normal += s->inputs + s->outputs;
+        else if (s->kind == CONVOLUTION) convolution_forward(s, &w);
         else if (is_row_norm(s)) row_norm_forward(s, &w);
         else if (is_column_norm(s)) in_bands(band_forward, s, &w);
         else add(samples, s->inputs, w.below, s->kind == ADD_INPUT ? input : (Matrix){0}, s->activation, w.above);
         if (s->dropout) drop(s, seeds + 2 * level, w.above, samples, s->activation);
         if (s->kind == BATCH_NORM || s->kind == RENORM) ++*s->passes;
     }
+    free(borrowed);
 }
 
 /* Adds to each of `gradients` that is not null, fills `x_gradient` unless it is null, and uses up the tape.
@@ -104,6 +109,7 @@ void backward(const Net *net, long samples, float *x, long x_row, long x_column,
         if (s->dropout) drop(s, seeds + 2 * level, w.above, samples, IDENTITY);
         if (s->kind == LINEAR) linear_backward(s, &w);
         else if (s->kind == NOISY) noisy_backward(s, &w);
+        else if (s->kind == CONVOLUTION) convolution_backward(s, &w);
         else if (is_row_norm(s)) row_norm_backward(s, &w);
         else if (is_column_norm(s)) in_bands(band_backward, s, &w);
         else copy_backward(s, w);

@@ -86,7 +86,7 @@ static void row_norm_backward(const Stage *stage, const Work *work) {
 enum { MEAN, VAR, R, D, FIRST, SECOND, COLUMN_NOTES };
 
 #define LEAST_VAR 1e-12f
-#define BAND 256 /* columns that are finished together, while they are in the cache */
+#define BAND 1024 /* the most columns that are finished together */
 
 #define NOTE(which) (w.notes + (which) * padded(s.inputs) + j) /* speed/chain.py reads these too */
 #define COLUMNS for (long j = first, count = end - first; count > 0; j += LANES, count -= LANES)
@@ -159,6 +159,7 @@ static void band_backward(const Stage s, const Work w, long first, long end) {
 }
 
 static void in_bands(void (*band)(Stage, Work, long, long), const Stage *s, const Work *w) {
-#pragma omp parallel for num_threads(w->threads) schedule(static) if (w->threads > 1 && s->inputs > BAND)
-    for (long first = 0; first < s->inputs; first += BAND) band(*s, *w, first, smaller(first + BAND, s->inputs));
+    const long width = smaller(BAND, parts(s->inputs, w->threads * 8 * LINE) * 8 * LINE);
+#pragma omp parallel for num_threads(w->threads) schedule(static) if (w->threads > 1 && s->inputs > width)
+    for (long first = 0; first < s->inputs; first += width) band(*s, *w, first, smaller(first + width, s->inputs));
 }

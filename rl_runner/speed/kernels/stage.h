@@ -4,8 +4,14 @@
 
 #include "product.h"
 
-enum Kind { LINEAR, NOISY, LAYER_NORM, RMS_NORM, L1_NORM, BATCH_NORM, RENORM, FIXED_NORM, COPY, ADD_INPUT };
+enum Kind {
+    LINEAR, NOISY, CONVOLUTION, LAYER_NORM, RMS_NORM, L1_NORM, BATCH_NORM, RENORM, FIXED_NORM, COPY, ADD_INPUT,
+};
 enum Slot { WEIGHT, BIAS, WEIGHT_SCALE, BIAS_SCALE, SLOTS };
+
+typedef struct {
+    long channels, height, width, size, stride, padding; /* of a convolution's input, and of its square patches */
+} Geometry;
 
 typedef struct {
     long kind, activation, inputs, outputs;
@@ -14,6 +20,7 @@ typedef struct {
     int64_t *passes;
     double eps, momentum, dropout;
     long warmup, bfloat16;
+    Geometry geometry;
 } Stage;
 
 /* A stage's share of a pass. Only a linear one takes matrices whose rows are not dense. */

@@ -1,0 +1,48 @@
+"""The private names of torch that the fast paths use. If a release lacks one, all take the plain path instead."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_FOREACH = "add_ addcmul addcmul_ clamp_min copy_ div lerp_ mul_ sqrt sub_"
+NAMES = (
+    "torch.autograd.Variable._execution_engine.run_backward",
+    "torch.utils._python_dispatch.TorchDispatchMode",
+    "torch.utils._pytree.tree_leaves",
+    "torch.utils._pytree.tree_map_only",
+    "torch._C._AutoDispatchBelowADInplaceOrView",
+    "torch._C._nn",
+    "torch._fused_adam_",
+    "torch._fused_adamw_",
+    "torch.Tensor._backward_hooks",
+    "torch.default_generator._cdata",
+    "torch.ops.aten.relu.default._op",
+    "torch.ops.aten.relu.default._schema",
+    *(f"torch._foreach_{name}" for name in _FOREACH.split()),
+    *(f"torch.nn.modules.module._global{name}" for name in _HOOKS),
+)
+
+
+def find(name: str, otherwise: Any = None) -> Any:
+    try:
+        return resolve_name(name)
+    except (ImportError, AttributeError):
+        return otherwise
+
+
+def _missing() -> list[str]:
+    tables = {"_parameters", "_buffers", "_modules", *_HOOKS} - vars(torch.nn.Module()).keys()
+    return [name for name in NAMES if find(name) is None] + [f"torch.nn.Module.{name}" for name in sorted(tables)]
+
+
+MISSING = _missing()
+TorchDispatchMode: Any = find("torch.utils._python_dispatch.TorchDispatchMode", object)
+tree_leaves, tree_map_only = find("torch.utils._pytree.tree_leaves"), find("torch.utils._pytree.tree_map_only")
+
+
+def complaint() -> str:
+    return f"torch {torch.__version__} lacks {', '.join(MISSING)}"
