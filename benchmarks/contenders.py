@@ -24,8 +24,13 @@ class Case:
     width: int = 256
     batch: int = 256
     her: bool = False
-    steps: int = 100  # in one timed turn
+    steps: int = 60  # in one timed turn
     critic_width: int = 256  # CrossQ's
+
+    @property
+    def untimed_steps(self) -> int:
+        """The random ones, and enough more that every library has compiled or recorded its updates."""
+        return WARMUP + (self.steps if self.algo == "droq" else max(self.steps, 12))
 
 
 CASES = {
@@ -33,9 +38,10 @@ CASES = {
     "sac": Case("sac", "Hopper-v4"),
     "ddpg": Case("ddpg", "Hopper-v4"),
     "dqn": Case("dqn", "CartPole-v1", width=64, batch=64, steps=500),
-    "tqc": Case("tqc", "Hopper-v4"),
-    "droq": Case("droq", "Hopper-v4", steps=5),
-    "crossq": Case("crossq", "Hopper-v4", steps=60),
+    "td7": Case("td7", "Hopper-v4", steps=30),
+    "tqc": Case("tqc", "Hopper-v4", steps=40),
+    "droq": Case("droq", "Hopper-v4", steps=3),
+    "crossq": Case("crossq", "Hopper-v4", steps=45),
     "crossq-1024": Case("crossq", "Hopper-v4", steps=6, critic_width=1024),
     "sac-her": Case("sac", "FetchReach-v4", her=True, steps=50),
     "td3-humanoid": Case("td3", "Humanoid-v4", steps=50),
@@ -48,6 +54,8 @@ def rlrun_overrides(case: Case) -> list[str]:
     overrides += [f"algo.hidden=[{case.width},{case.width}]", f"algo.batch_size={case.batch}"]
     if case.algo == "crossq":
         overrides += [f"algo.critic_hidden=[{case.critic_width},{case.critic_width}]"]
+    if case.algo == "td7":  # the same updates, one a step and not in bursts
+        overrides += ["algo.assessment.enabled=false"]
     if case.algo == "dqn":  # as Stable-Baselines3's, which has no double Q and always clips
         overrides += ["algo.double=false", "algo.max_grad_norm=10", "algo.exploration.schedule=constant"]
         overrides += ["algo.exploration.start=0.05"]
@@ -81,14 +89,6 @@ def rlrun_loop(overrides: list[str], threads: int = 1) -> Any:
 def advance_loop(loop: Any, steps: int) -> None:
     loop.config["total_steps"] = loop.step + steps
     loop._train()
-
-
-def warm_up(loop: Any, case: Case) -> None:
-    """Past the random steps, and past the updates that are watched and taped."""
-    advance_loop(loop, WARMUP + case.steps)
-    recorded = loop.agent.learner.whole
-    while loop.step < WARMUP + 20 and recorded.replays < 3:
-        advance_loop(loop, 1)
 
 
 def rlrun(case: Case, threads: int, extra: list[str]) -> Advance:

@@ -1,7 +1,8 @@
 """Whole-loop steps a second of rlrun, Stable-Baselines3 and SBX, with the same hyperparameters.
 
 Each library lives in its own process on the same cores. They take short turns, so that drift in the
-machine's speed hits all alike, and each figure is the median over the turns. Needs the `benchmark` extra.
+machine's speed hits all alike, and each figure is the median over the turns, in CPU time on one core and in wall time
+otherwise. Needs the `benchmark` extra.
 
     python benchmarks/speed.py td3 sac ddpg dqn [--threads 2] [--set device=cuda]
 """
@@ -22,13 +23,14 @@ _SETTLE_SECONDS = 0.05  # for the last contender's threads to stop spinning
 
 def serve(name: str, case: contenders.Case, threads: int, extra: list[str], pipe: Connection) -> None:
     advance = getattr(contenders, name)(case, threads, extra)
-    advance(contenders.WARMUP + case.steps if name != "floor" else case.steps)
+    advance(case.untimed_steps if name != "floor" else case.steps)
+    clock = time.process_time if threads == 1 and "device=cuda" not in extra else time.perf_counter
     pipe.send(None)
     while pipe.recv():
         time.sleep(_SETTLE_SECONDS)
-        began = time.perf_counter()
+        began = clock()
         advance(case.steps)
-        pipe.send((time.perf_counter() - began) / case.steps)
+        pipe.send((clock() - began) / case.steps)
 
 
 def measure(case: contenders.Case, names: list[str], options: argparse.Namespace) -> dict[str, list[float]]:
@@ -63,15 +65,16 @@ def main() -> None:
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
 
     print("| Case | rlrun steps/s | SB3 | SBX | against SB3 | against SBX | share of the floor |\n" + "|---" * 7 + "|")
-    names = ["rlrun", "sb3", "sbx"] + ([] if "device=cuda" in options.set else ["floor"])  # the floor is the CPU's
     for name in options.cases:
-        seconds = measure(contenders.CASES[name], names, options)
-        rates = [f"{1 / median(seconds[who]):,.0f}" for who in ("rlrun", "sb3", "sbx")]
+        case = contenders.CASES[name]
+        names = ["rlrun"] + ([] if case.algo == "td7" else ["sb3", "sbx"])  # neither has TD7
+        seconds = measure(case, names + ([] if "device=cuda" in options.set else ["floor"]), options)  # the CPU's
+        rates = [f"{1 / median(seconds[who]):,.1f}" if who in names else "" for who in ("rlrun", "sb3", "sbx")]
         ratio = {
             who: median(t / ours for t, ours in zip(seconds[who], seconds["rlrun"], strict=True)) for who in seconds
         }
         share = f"{ratio['floor']:.0%}" if "floor" in ratio else ""
-        cells = [name, *rates, f"{ratio['sb3']:.2f}x", f"{ratio['sbx']:.2f}x", share]
+        cells = [name, *rates, *(f"{ratio[who]:.2f}x" if who in names else "" for who in ("sb3", "sbx")), share]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -10,7 +10,7 @@ import time
 from statistics import median
 from typing import Any
 
-from contenders import CASES, Case, advance_loop, rlrun_loop, rlrun_overrides, warm_up
+from contenders import CASES, Case, advance_loop, rlrun_loop, rlrun_overrides
 from torch import Tensor
 
 from rl_runner import TD3
@@ -47,7 +47,7 @@ if __name__ == "__main__":
         case, change = CHANGES[name]
         loops = [rlrun_loop([*rlrun_overrides(case), *extra, *own]) for own in ([], change)]
         for loop in loops:
-            warm_up(loop, case)
+            advance_loop(loop, case.untimed_steps)
         turns = [[seconds(loop, case.steps) for loop in loops] for _ in range(_TURNS)]
         rate = case.steps / median(without for without, _ in turns)
         print(f"{name}: {median(a / b for a, b in turns):.2f} of {rate:,.1f} steps a second", flush=True)

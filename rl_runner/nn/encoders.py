@@ -41,7 +41,9 @@ class Convolutions(nn.Module):
     def __init__(self, channels: int, layers: Sequence[Sequence[int]], padding: int = 0, fast: bool = True) -> None:
         super().__init__()
         below = [channels, *(layer[0] for layer in layers)]
-        self.layers = nn.ModuleList(nn.Conv2d(n, *layer, padding) for n, layer in zip(below, layers, strict=False))
+        self.layers = nn.ModuleList(
+            nn.Conv2d(n, out, size, stride, padding) for n, (out, size, stride) in zip(below, layers, strict=False)
+        )
         self.fast, self._cache = fast, KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:

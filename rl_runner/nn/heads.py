@@ -84,7 +84,7 @@ class GaussianActor(Head):
         return squashed(self.net(obs), noise, _LOG_STD_RANGE)
 
     @shortcut_for(Head.forward)
-    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:  # type: ignore[override]
+    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         return super().infer(obs) if noise is None else self.explore(obs, noise)
 
     def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class NoisyMLP(nn.Module):
                 nn.init.constant_(parameter, sigma / layer.get_parameter("weight").shape[1] ** 0.5)
         # Copies share a plain function, so a target network draws its own noise from the same stream.
         self._normal = lambda size: normal(size)
-        self._sizes = tuple(layer.in_features + layer.out_features for layer in self.scale)  # of each layer's noise
+        self._sizes = tuple(sum(layer.get_parameter("weight").shape) for layer in self.scale)  # of each layer's noise
         self._cache = KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -70,7 +70,7 @@ class Kernel:
             described[at] = _Stage(*names, widths[at], widths[at + 1], *tensors, *numbers)
         self._net = _Net(len(stages), described)
         self._as_parameter_ = ctypes.addressof(self._net)  # what ctypes passes for this object
-        self._row = ctypes.c_float * self.outputs
+        self._row: Any = ctypes.c_float * self.outputs
 
     def forward(self, x: Tensor, normal: Tensor | None, for_backward: bool = True) -> tuple[Tensor, Notes]:
         """`normal` has the noisy stages' draws."""

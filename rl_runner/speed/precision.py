@@ -39,6 +39,6 @@ class _RoundedProducts(TorchFunctionMode):
         is_product = func in (functional.linear, functional.conv2d) and len(args) > 1 and not kwargs
         if not (is_product and args[0].dtype is torch.float32 and (func is functional.conv2d or is_wide(args[1]))):
             return func(*args, **(kwargs or {}))
-        x, weight, bias = (*args, None)[:3]
+        x, weight, bias = args[0], args[1], args[2] if args[2:] else None
         product = func(x.bfloat16(), weight.bfloat16(), None, *args[3:]).float()
         return product if bias is None else product + (bias if func is functional.linear else bias[:, None, None])

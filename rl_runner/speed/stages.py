@@ -82,11 +82,11 @@ def stage_of(layer: nn.Module) -> Stage | None:
     return read(layer) if read and is_bare(layer) else None
 
 
-def mlp_stages(mlp: nn.Module, activation: str, dropout: float) -> list[Stage] | None:
+def mlp_stages(mlp: Any, activation: str, dropout: float) -> list[Stage] | None:
     """Of its `layers` and `norms`."""
     if private.MISSING:
         return None
-    layers, norms = (list(mlp._modules[name]._modules.values()) for name in ("layers", "norms"))  # type: ignore[union-attr]
+    layers, norms = (list(mlp._modules[name]._modules.values()) for name in ("layers", "norms"))
     stages: list[Any] = []
     if activation not in ACTIVATIONS or (norms and len(norms) != len(layers) - 1):
         return None
@@ -127,11 +127,9 @@ def patches_of(convolution: Stage) -> list[int]:
 
 def noisy_stages(stages: list[Stage] | None, scales: Iterable[nn.Module]) -> list[Stage] | None:
     """An MLP's stages, with the scales of each linear one's noise."""
-    learned = map(learned_of, scales)
+    learned = (learned_of(scale) or () for scale in scales)
     return stages and [
-        Stage("noisy", stage.learned + (next(learned, None) or ()), stage.activation)
-        if stage.kind == "linear"
-        else stage
+        Stage("noisy", stage.learned + next(learned, ()), stage.activation) if stage.kind == "linear" else stage
         for stage in stages
     ]
 
@@ -151,7 +149,8 @@ def in_torch(stage: Stage, x: Tensor, noted: Any) -> Tensor:
 
     `noted` is what the pass drew or took as constant: dropout's factors, the noise, or a batch norm's notes.
     """
-    kind, learned = stage.kind, stage.learned
+    kind = stage.kind
+    learned: Any = stage.learned
     if kind == "linear":
         x = functional.linear(x, *learned) if noted is None else functional.linear(x, *learned) * noted
     elif kind == "noisy":
@@ -159,9 +158,9 @@ def in_torch(stage: Stage, x: Tensor, noted: Any) -> Tensor:
         x = functional.linear(x, *learned[:2]) + functional.linear(x * noise_in, *learned[2:]) * noise_out
     elif kind == "convolution":
         *shape, _, stride, padding = stage.geometry
-        x = functional.conv2d(x.unflatten(1, shape), *learned, stride=stride, padding=padding).flatten(1)
+        x = functional.conv2d(x.unflatten(1, shape), learned[0], (*learned, None)[1], stride, padding).flatten(1)
     elif kind == "layer_norm":
-        x = functional.layer_norm(x, x.shape[1:], *learned, eps=stage.eps)
+        x = functional.layer_norm(x, x.shape[1:], learned[0], (*learned, None)[1], stage.eps)
     elif kind == "rms_norm":
         x = x * ((x * x).mean(1, keepdim=True) + stage.eps).rsqrt() * learned[0]
     elif kind == "l1_norm":
