@@ -9,10 +9,12 @@ from pathlib import Path
 # Those for which every package in constraints.txt has a wheel. Without one, pip fails late, inside a compiler.
 PYTHONS = ["3.14", "3.13", "3.12", "3.11"]
 FOR_DM_CONTROL = ["3.12", "3.11"]
-DESCRIBE = (
-    "import sys, sysconfig; special = sys.implementation.name != 'cpython' or sys.maxsize < 2**32"
-    " or sysconfig.get_config_var('Py_GIL_DISABLED'); print('%d.%d' % sys.version_info[:2] + '*' * bool(special))"
-)
+DESCRIBE = """
+import platform, sys, sysconfig
+unusual = sys.implementation.name != "cpython" or sys.maxsize < 2**32 or sysconfig.get_config_var("Py_GIL_DISABLED")
+without_torch = (sys.platform, platform.machine()) == ("darwin", "x86_64")
+print("%d.%d" % sys.version_info[:2] + "*" * bool(unusual or without_torch))
+"""
 CHECKOUT = Path(__file__).resolve().parents[1]
 VENV = CHECKOUT / ".venv"
 VENV_PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
@@ -35,7 +37,8 @@ def choose_python(allowed):
     for command in candidates:
         if version(command) in allowed:
             return command
-    print(f"The tested packages need a standard 64-bit Python, {allowed[-1]} to {allowed[0]}. {fix}", file=sys.stderr)
+    kind = "a Python for Apple silicon" if sys.platform == "darwin" else "a standard 64-bit Python"
+    print(f"The tested packages need {kind}, {allowed[-1]} to {allowed[0]}. {fix}", file=sys.stderr)
     sys.exit(2)
 
 

@@ -34,9 +34,9 @@ class Ray(Launcher):
         ):
             raise BadInput("hydra.launcher.ray holds two sections, init and remote, of `key: value` lines.")
         self._remote: Config = {key: value for key, value in sections["remote"].items() if value is not None}
+        self._remote["max_calls"] = 1  # a process to each job, so that none inherits another's memory, modules or GPU
         try:
-            # A process to each job, so that none inherits another's memory, modules or GPU.
-            self._function = ray.remote(**dict(self._remote, max_calls=1))(_run)
+            self._function = ray.remote(**self._remote)(_run)
         except (AssertionError, TypeError, ValueError) as error:
             raise BadInput(f"hydra.launcher.ray.remote: {error}") from error
 
