@@ -36,7 +36,7 @@ def test_a_run_resumes_exactly_and_is_exported(here, monkeypatch, capsys, algo):
     assert json.loads((run / "run.json").read_text())["exact"]
     assert "warning" not in capsys.readouterr().out
     command(monkeypatch, "export", run)
-    assert list(run.rglob("*.onnx"))
+    assert Path("policy.onnx").stat().st_size
 
 
 def test_a_sweep_says_nothing_needless_and_is_reported(here, monkeypatch):

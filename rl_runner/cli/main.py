@@ -14,7 +14,7 @@ from rl_runner.errors import BadInput, RunFailed, suggest
 COMMANDS = ("train", "list", "init", "status", "resume", "report", "eval", "export", "record", "demos")
 
 HELP = """\
-rlrun: off-policy deep RL experiments from YAML
+rlrun: deep RL experiments from YAML
 
 Train (repeat a command to resume it):
   rlrun algo=td3 env=Hopper-v4

@@ -114,7 +114,8 @@ class Launcher(ABC):
                         index, job = waiting.popleft()
                         monitor = JobMonitor(display, job.config["total_steps"], job.title)
                         self.active[index] = Submission(Task(job, Path.cwd(), logs / f"job_{index}.log"), monitor)
-                        self.active[index].task.permit.touch()
+                        with suppress(OSError):  # the folder is gone, which the job will say
+                            self.active[index].task.permit.touch()
                         batch.append(self.active[index])
                     if batch:
                         self.submit(batch)
