@@ -1,8 +1,8 @@
-"""Reruns a table of docs/results.md, and copies its small files into results/.
+"""Reruns a folder of results/, and copies its small files there.
 
     python benchmarks/learning.py TABLE --demos FOLDER [--out outputs] [--collect]
 
-FOLDER holds the public demonstration files that docs/results.md names. Repeat the command to resume.
+FOLDER holds the public data files that docs/results.md names. Repeat the command to resume.
 """
 
 from __future__ import annotations

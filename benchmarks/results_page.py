@@ -1,6 +1,6 @@
-"""Rewrites the tables and figures of docs/results.md from results/, with `rlrun report`.
+"""Rewrites the page and the figure of each folder in results/, with `rlrun report`.
 
-python benchmarks/results_page.py --published CSV
+python benchmarks/results_page.py --published CSV [TABLE ...]
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ import pandas as pd
 import rl_runner
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE = ROOT / "docs" / "results.md"
 _CAR_TIME_LIMIT = 200
 _LEFT_OUT = ("Across tasks", "Probability of improvement")  # they mean little over two tasks
 
@@ -37,6 +36,11 @@ SECTIONS = {
     "exploration": Section(),
     "imitation": Section("--experiment d*"),  # all but the expert, which is shorter
     "mujoco": Section("--reach 6000", last=5, digits=0),
+    "baselines": Section(last=2, digits=0),
+    "offline": Section(digits=0),
+    "cartpole": Section(),
+    "ppo": Section(digits=0),
+    "pixels": Section(),
 }
 
 
@@ -45,14 +49,14 @@ def report(name: str, flags: list[str]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "rl_runner", "report", f"results/{name}", "--out", folder, *flags]
         subprocess.run(command, cwd=ROOT, stdout=subprocess.DEVNULL, check=True)
-        (PAGE.parent / "figures" / f"{name}.png").write_bytes(Path(folder, "curves.png").read_bytes())
+        (ROOT / "results" / name / "curves.png").write_bytes(Path(folder, "curves.png").read_bytes())
         parts = re.split(r"^## ", Path(folder, "summary.md").read_text(), flags=re.MULTILINE)[1:]
-    return "".join(f"### {part}" for part in parts if not part.startswith(_LEFT_OUT))
+    return "".join(f"## {part}" for part in parts if not part.startswith(_LEFT_OUT))
 
 
 def baseline_flags(published: Path) -> list[str]:
     """Published curves, of any version of the tasks that we have runs on."""
-    tasks = sorted(folder.name.rpartition("-v")[0] for folder in (ROOT / "results" / "mujoco").iterdir())
+    tasks = sorted(folder.name.rpartition("-v")[0] for folder in (ROOT / "results" / "mujoco").glob("*-v*"))
     return ["--baseline", str(published), *(f"--env={task}-v*" for task in tasks)]
 
 
@@ -79,18 +83,18 @@ def each_seed(name: str, section: Section) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--published", type=Path, required=True, help="the curves to draw beside the MuJoCo runs")
-    published = parser.parse_args().published.resolve()
-    page = PAGE.read_text()
-    for name, section in SECTIONS.items():
+    parser.add_argument("tables", nargs="*", default=[name for name in SECTIONS if (ROOT / "results" / name).exists()])
+    options = parser.parse_args()
+    for name in options.tables:
+        section = SECTIONS[name]
         flags = [*section.flags.split(), "--last", str(section.last)]
         if name == "mujoco":
-            flags += baseline_flags(published)
-        tables = report(name, flags)
-        before, _, after = re.split(rf"<!-- /?{name} -->", page)
-        text = f"![Learning curves](figures/{name}.png)\n\n{each_seed(name, section)}\n"
-        text += f"<details><summary>The report's tables</summary>\n\n{tables.strip()}\n\n</details>"
-        page = f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}"
-    PAGE.write_text(page)
+            flags += baseline_flags(options.published.resolve())
+        opening = (
+            f"# {name.capitalize()}\n\nWritten by `benchmarks/results_page.py`. See [Results](../../docs/results.md)."
+        )
+        parts = opening, "![Learning curves](curves.png)", each_seed(name, section), report(name, flags)
+        (ROOT / "results" / name / "README.md").write_text("\n\n".join(map(str.strip, parts)) + "\n")
 
 
 if __name__ == "__main__":
