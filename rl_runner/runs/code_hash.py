@@ -76,9 +76,11 @@ def _hash_with_imports(starts: list[str], defined: list[Fingerprint]) -> str:
     packages = {start.partition(".")[0] for start in starts}
     seen = {found.digest: "" for found in defined}
     waiting = [*starts, *(module for found in defined for module in found.modules)]
+    looked_for: set[str] = set()
     while waiting:
         module = waiting.pop()
-        file = None if module in seen else _source_file(module, packages)
+        file = None if module in looked_for else _source_file(module, packages)
+        looked_for.add(module)
         if file is not None:
             seen[module], imports = _read(module, file, file.stat().st_mtime_ns)
             waiting += imports
