@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+
 from rl_runner import Callback
 
 
@@ -33,3 +35,11 @@ class Fragile(Callback):
 class Misspelt(Callback):
     def on_step(self, run):
         pass
+
+
+class Late(Callback):
+    def on_start(self, run):
+        self.rng = np.random.default_rng(run.config["seed"])
+
+    def on_log(self, run, values):
+        run.log(drawn=self.rng.random())

@@ -1,3 +1,3 @@
 # Dopamine's.
-match: {algo: [dqn], env: [ALE/*, "*NoFrameskip-v?"]}
+match: {algo: [dqn, dqfd], env: [ALE/*, "*NoFrameskip-v?"]}
 algo: {lr: 6.25e-5, eps: 1.5e-4, value_loss: mse, double: false}

@@ -153,6 +153,8 @@ class IQL(ActorCritic):
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["algo"]["offline_steps"] == "all":
             yield from _past_the_horizon(config)
+        if config["algo"]["reward_shift"] and config["algo"]["return_span"]:
+            yield "IQL either shifts rewards, as on AntMaze, or scales them. Add algo.return_span=null."
         if config["buffer"].get("clip_targets"):
             yield "IQL rescales rewards, so buffer.clip_targets would clip to the wrong range. Drop it."
 

@@ -40,6 +40,12 @@ class RewardScale(Stateful):
         self.running = np.zeros(lanes)
         self.count, self.mean, self.squares = 0, 0.0, 0.0
 
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        fresh = self.running
+        super().load_state_dict(state)
+        if len(self.running) != len(fresh):  # a warm start with another env.count
+            self.running = fresh
+
     def __call__(self, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
         keeps = self._gamma * np.vstack([np.ones_like(ended[:1]), ~ended[:-1]])
         returns = running_sums(rewards, keeps, self.running)

@@ -12,9 +12,9 @@ Point = tuple[str, float, int]  # a tag, its value and the step
 
 
 class NewRows:
-    """`seen` counts the rows of each file to leave out. A resumed run writes its last few again."""
+    """`seen` is a count of train.csv's rows and a step of eval.csv, to leave out. A resumed run writes its last few again."""
 
-    def __init__(self, run: RunFolder, seen: tuple[int, int] = (0, 0)) -> None:
+    def __init__(self, run: RunFolder, seen: tuple[int, int] = (0, -1)) -> None:
         self._run, self.seen = run, seen
         self._offset, self._lines = 0, -1  # the first is the header
 
@@ -35,7 +35,7 @@ class NewRows:
 
     def _evaluations(self) -> Iterator[Point]:
         steps = (columns := read_evaluations(self._run.eval_file, finished=False)).pop("step")
-        for row in range(self.seen[1], len(steps)):
+        for row in (row for row, step in enumerate(steps) if step > self.seen[1]):
             known = ((name, column[row]) for name, column in columns.items() if column[row] == column[row])
             yield from ((f"eval/{name}", value, int(steps[row])) for name, value in known)
-        self.seen = self.seen[0], max(len(steps), self.seen[1])
+        self.seen = self.seen[0], int(max([self.seen[1], *steps]))

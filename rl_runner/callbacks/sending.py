@@ -81,7 +81,7 @@ class _Sender:
 
     def __init__(self, name: str, run: RunFolder) -> None:
         self._kind, self._run, self._file = {"wandb": _WandB, "mlflow": _MLflow}[name], run, run.path / f"{name}.json"
-        self._noted: Any = json.loads(self._file.read_bytes()) if self._file.exists() else {"id": None, "rows": [0, 0]}
+        self._noted: Any = json.loads(self._file.read_bytes()) if self._file.exists() else {"id": None, "rows": [0, -1]}
         self._rows, self._unsent = NewRows(run, tuple(self._noted["rows"])), list[Point]()
         self.tracker: Any = None
 

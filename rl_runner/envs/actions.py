@@ -156,6 +156,8 @@ class Masked(gymnasium.Wrapper):
             given = self.env.get_wrapper_attr(self._name)()
         else:
             given = (info if self._convention == "info" else observation).get(self._name)
+        if self._convention == "observation" and isinstance(self.env, gymnasium.wrappers.FrameStackObservation):
+            given = given[-1]
         # A last state needs no legal action, but its value must stay finite.
         mask = read_mask(np.zeros(sum(self._actions.counts)) if given is None and ended else given, self._actions)
         stuck = ~np.logical_or.reduceat(mask, self._actions.starts)

@@ -57,6 +57,7 @@ def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
         env = with_category_planes(env)
     if config["action_bounds"] is not None:
         env = Bounded(env, config["action_bounds"])
+    env = with_frames(env, config["channels"], config["frame_stack"])
     if (name := config["action_mask"]) != "none":
         found = Actions.of(env.action_space).discrete and find_mask(env, env.reset(seed=0)[1], name)
         if not found and name != "auto":
@@ -65,7 +66,7 @@ def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
                 "an entry in reset's info or a method of that name."
             )
         env = Masked(env, *found) if found else env
-    return with_frames(env, config["channels"], config["frame_stack"])
+    return env
 
 
 @contextmanager
@@ -145,7 +146,7 @@ def _protocol_kwargs(config: Config, env_id: str) -> Config:
         if "ale_py" not in _entry_point(env_id) or config["kwargs"].keys() & {"frameskip", "continuous"}:
             raise BadInput(
                 f"env.atari={config['atari']} is for ALE's games, without frameskip or continuous in env.kwargs. "
-                "Use env.action_repeat, or env.atari=null."
+                "Use env.action_repeat, or tuned=none for the bare game."
             )
         return {"frameskip": 1, "repeat_action_probability": 0.25 * (config["atari"] == "sticky")}
     size = dict.fromkeys(("height", "width"), config["pixel_size"])  # far quicker than shrinking a large picture

@@ -26,7 +26,7 @@ class Network(Part, declared.Network):
     def encoder(self, shape: tuple[int, int, int]) -> nn.Module:
         """A new module from images of (rows, channels, height, width) to (rows, features)."""
         layers = declared.convolutions(self._setup.config["network"], shape)
-        return Convolutions(shape[0], layers, self.options.padding) if layers else nn.Flatten()
+        return Convolutions(shape[0], layers, self.options.padding, self._fast) if layers else nn.Flatten()
 
     def encoder_for(self, inputs: WidthWithImages) -> tuple[nn.Module, int]:
         """For all the images among these columns, and its width."""

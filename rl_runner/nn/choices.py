@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rl_runner.envs.spaces import Adapter
 from rl_runner.nn.mlp import infer, shortcut_for
 
-# Finite, so that a chance of 0 times its logarithm is 0, and a state without a legal action has a value.
+# Finite, so that a chance of 0 times its logarithm is 0.
 FORBIDDEN = -1e20
 
 
@@ -24,7 +24,8 @@ class Masked(nn.Module):
 
     def mask(self, outputs: Tensor, obs: Tensor) -> Tensor:
         allowed = obs.index_select(1, self.columns).unflatten(1, self._columns.shape).amin(2)
-        return outputs.masked_fill(allowed == 0, FORBIDDEN)
+        # Only the absorbing state allows nothing, and it must have a value too.
+        return outputs.masked_fill(allowed < allowed.amax(1, keepdim=True), FORBIDDEN)
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.mask(self.unmasked(obs), obs)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from rl_runner.callbacks.base import Callback, Run
@@ -11,7 +13,7 @@ from rl_runner.callbacks.tensorboard import TensorBoard
 from rl_runner.callbacks.trackers import Tracker
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import wrapper_call
-from rl_runner.errors import BadInput, StateIntact
+from rl_runner.errors import BadInput, RunFailed, StateIntact
 from rl_runner.registry import import_object
 
 
@@ -35,9 +37,20 @@ class Callbacks:
     def __init__(self, run: Run) -> None:
         self.run, log = run, run.config["log"]
         self._with_state = [*users_callbacks(run.config), EarlyStopping()]
+        self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.
         self._all = [*self._with_state, *[TensorBoard()] * log["tensorboard"]]
         self._all += [Tracker(name) for name in ("wandb", "mlflow") if log[name]]
+
+    def start(self) -> None:
+        """Saved state is loaded again afterwards: `on_start` may build what it goes into, and must not undo it."""
+        self.call("on_start")
+        self._load()
+        self._saved = None
+
+    def _load(self) -> None:
+        for callback, saved in zip(self._with_state, self._saved or (), strict=False):
+            callback.load_state_dict(copy.deepcopy(saved))
 
     def call(self, hook: str, *values: Any) -> None:
         """One that raises does not keep the event from the others."""
@@ -53,9 +66,10 @@ class Callbacks:
             raise StateIntact(f"{name}.{hook} raised {type(cause).__name__}: {cause} ({place})") from cause
 
     def state_dict(self) -> dict[str, Any]:
-        return {"stopped": self.run.stopped, "each": [callback.state_dict() for callback in self._with_state]}
+        each = self._saved or [callback.state_dict() for callback in self._with_state]
+        return {"stopped": self.run.stopped, "each": each}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.run.stopped = state["stopped"]
-        for callback, saved in zip(self._with_state, state["each"], strict=True):
-            callback.load_state_dict(saved)
+        self.run.stopped, self._saved = state["stopped"], state["each"]
+        with suppress(RunFailed):
+            self._load()

@@ -71,7 +71,7 @@ class Loop:
 
     def _run(self) -> bool:
         try:
-            self.callbacks.call("on_start")
+            self.callbacks.start()
             in_time = self._train()
         except StateIntact:
             self.save()

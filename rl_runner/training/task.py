@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from rl_runner.config.declarations import declarations
-from rl_runner.config.tree import Config
+from rl_runner.config.tree import Config, show
 from rl_runner.envs.copies import Copy, open_copies
 from rl_runner.envs.goals import Goals
 from rl_runner.envs.make import close_env, make_env, time_limit, wrapped, wrapper_warnings
@@ -52,7 +52,7 @@ class Task:
             raise
         self.stepper = Stepper(self.env, self.adapter, config["eval"]["success"])
         self._warnings = list(wrapper_warnings(self.scored_env, self.env))
-        self._warnings += _unused_images(config, self.env, self.adapter)
+        self._warnings += _image_warnings(config, self.env, self.adapter)
 
     @property
     def warnings(self) -> list[str]:
@@ -102,9 +102,12 @@ class Task:
             return demonstrations_of(self._config, self.adapter, time_limit(self.env))
 
 
-def _unused_images(config: Config, env: gymnasium.Env, adapter: Adapter) -> Iterator[str]:
-    if adapter.images and is_from(env, "ale_py") and not config["env"]["atari"]:
-        yield "This is the bare Atari game, under no published protocol. Use its plain id, with tuned=auto."
+def _image_warnings(config: Config, env: gymnasium.Env, adapter: Adapter) -> Iterator[str]:
+    options = config["env"]
+    if adapter.images and is_from(env, "ale_py"):
+        if not options["atari"] or (options["frame_stack"], options["action_repeat"]) != (4, 4):
+            found = ", ".join(f"env.{key}={show(options[key])}" for key in ("atari", "frame_stack", "action_repeat"))
+            yield f"{found} is no published protocol. A plain id with tuned=auto sets them, and algo.reward_clip."
     for leaf in adapter.leaves:
         if len(leaf.shape) == 3 and leaf.dtype == "bool" and not leaf.role:
             yield f"The grid of shape {leaf.dims} is flattened. To make it an image, set env.channels=last or first."

@@ -16,7 +16,7 @@ from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.hindsight import HindsightBuffer
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.config.identity import lasting_settings
-from rl_runner.config.tree import Config, merge
+from rl_runner.config.tree import Config, merge, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.normalizer import Normalizer
@@ -27,10 +27,13 @@ from rl_runner.state import Stateful, pack, unpack
 from rl_runner.training.agent import Agent
 
 _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew
+_MEANINGS = ("activation", "critic_activation", "actor_output", "value_range", "value_limit")  # no shape shows these
 
 
 class Source:
     """A run's latest checkpoint; or its last policy, if it kept none."""
+
+    _not_taken: set[str] = set()
 
     def __init__(self, config: Config) -> None:
         self._config, self.run = config, single_run(Path(config["init"]["from"]).expanduser())
@@ -48,6 +51,9 @@ class Source:
         self._normalizer = self._parts["normalizer"][1] if state else policy["normalizer"]
         learned = self._parts["algorithm"][1] if state else {"policy": ("object", policy["weights"])}
         self._learned = {name: saved for name, saved in learned.items() if _is_learned(name, saved)}
+        algo = config["algo"]
+        if not algo.get("learn_temperature") or algo.get("temperature") != self._theirs["algo"].get("temperature"):
+            self._not_taken = {"log_temperature"}  # the user has chosen it
         self.sha256 = self._sha256()
         if config["init"]["sha256"] not in (None, self.sha256):
             raise self._refusal("it no longer holds what this run was planned from (init.sha256 differs)")
@@ -56,7 +62,8 @@ class Source:
         """Of what is taken. Paired seeds differ in that, so for them it is of their experiment and its step."""
         init = self._config["init"]
         if init["paired"]:
-            content = [lasting_settings(self._theirs), self.step]
+            early = self.run.read_record().get("stopped")  # at a step of its own
+            content = [lasting_settings(self._theirs), self._theirs["total_steps"] if early else self.step]
         else:
             content = [self._learned, self._normalizer, self.step if init["buffer"] else None]
         text = json.dumps(content, sort_keys=True, default=lambda x: _digest(x) if isinstance(x, Tensor) else str(x))
@@ -68,7 +75,7 @@ class Source:
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not (self._parts or any(weights.requires_grad for weights in algorithm.policy.parameters())):
             raise self._refusal("it kept no checkpoint, and this algorithm's policy is only a copy of what it trains")
-        for name in (shared := sorted(own & self._learned.keys())):
+        for name in (shared := sorted(own & self._learned.keys() - self._not_taken)):
             current, saved = getattr(algorithm, name), self._learned[name]
             ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
             if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
@@ -82,7 +89,7 @@ class Source:
             normalizer.load_state_dict(self._normalizer)
         loaded = [*shared, *["the normaliser"] * bool(normalizer), *["replay"] * self._config["init"]["buffer"]]
         left = [
-            *sorted(self._learned.keys() - own),
+            *sorted(self._learned.keys() - shared),
             "optimisers",
             "the reward source",
             *["replay"] * ("replay" not in loaded),
@@ -99,6 +106,9 @@ class Source:
         for key in ["normalize_obs", *["count"] * self._config["init"]["buffer"]]:
             if ours[key] != theirs[key]:
                 raise self._refusal(f"it has env.{key}={str(theirs[key]).lower()}. Set the same")
+        for key in _MEANINGS:
+            if len({str(config["algo"][key]) for config in (self._config, self._theirs) if key in config["algo"]}) > 1:
+                raise self._refusal(f"its weights are for algo.{key}={show(self._theirs['algo'][key])}. Set the same")
         if self._config["init"]["buffer"] and not self._parts:
             raise self._refusal("it did not keep its replay. Drop init.buffer")
 

@@ -57,7 +57,9 @@ def test_bounds_replace_only_the_infinite_sides(here):
 def test_no_algorithm_takes_a_forbidden_action(algo):
     convention = ("info", "observation", "method")[DISCRETE.index(algo) % 3]
     overrides = [*MENU, *small(algo)[1], f"env.kwargs.convention={convention}", "env.kwargs.start=3"]
-    agent = drive([*overrides, "env.normalize_obs=true", "eval.epsilon=0.5", "device.graphs=false"], 60)
+    agent = drive(
+        [*overrides, "env.normalize_obs=true", "eval.epsilon=0.5", "env.frame_stack=2", "device.graphs=false"], 60
+    )
     assert agent.algorithm.updates
     assert agent.evaluator.score(agent.policy(), lambda: False)["length_mean"] == 3  # the task asserts the rest
 
@@ -67,8 +69,8 @@ def test_targets_ignore_forbidden_actions_even_where_all_values_are_negative():
     last = algorithm.q_target.module.unmasked.net.layers[-1]
     last.weight.zero_(), last.bias.copy_(torch.tensor([-4.0, -3, -2, -1]))
     following = torch.tensor([[0.0, 1, 1, 0, 0], [0, 1, 0, 1, 0], [0, 0, 0, 0, 0]])
-    batch = Batch(following, torch.zeros(3, 1).long(), column(1, 1, 1), following, column(0.5, 0.5, 0))
-    assert algorithm.td_target(batch).tolist() == [[1 - 1.5], [1 - 1], [1]]
+    batch = Batch(following, torch.zeros(3, 1).long(), column(1, 1, 1), following, column(0.5, 0.5, 0.5))
+    assert algorithm.td_target(batch).tolist() == [[1 - 1.5], [1 - 1], [1 - 0.5]]  # the last is an absorbing state
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from support import rlrun
 
-from rl_runner import BadInput
+from rl_runner import BadInput, opengl
 from rl_runner.cli import eval as eval_command
 from rl_runner.policies import renderer
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
-draws = renderer._draws
+draws = opengl._draws
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a choice of renderers")
 
 
@@ -20,7 +20,7 @@ def no_opengl(monkeypatch):
     """Spares each test the search for a renderer, and keeps its outcome from other tests."""
     import mujoco  # noqa: F401
 
-    monkeypatch.setattr(renderer, "_draws", lambda backend: False)
+    monkeypatch.setattr(opengl, "_draws", lambda backend: False)
     monkeypatch.setattr(os, "environ", {key: value for key, value in os.environ.items() if key != "MUJOCO_GL"})
 
 
@@ -78,7 +78,7 @@ def test_mujoco_is_filmed_without_a_display(mujoco_run, tmp_path):
 
 @linux_only
 def test_the_first_working_renderer_is_chosen_unless_the_user_chose(monkeypatch):
-    monkeypatch.setattr(renderer, "_draws", lambda backend: backend in ("osmesa", "glfw"))
+    monkeypatch.setattr(opengl, "_draws", lambda backend: backend in ("osmesa", "glfw"))
     renderer.Renderer()
     assert os.environ["MUJOCO_GL"] == "osmesa"
     os.environ["MUJOCO_GL"] = "glfw"

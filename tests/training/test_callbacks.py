@@ -10,8 +10,10 @@ from parts import TINY, WALK, fingerprint, logged, returns
 from support import rlrun
 
 import rl_runner
+from rl_runner.callbacks.rows import NewRows
+from rl_runner.runs.folder import RunFolder
 
-TALLIED = [*WALK, "callbacks=[watchers:Fragile,watchers:Tally]"]
+TALLIED = [*WALK, "callbacks=[watchers:Fragile,watchers:Tally,watchers:Late]"]
 
 
 def record(run):
@@ -136,3 +138,10 @@ def test_a_tracker_that_cannot_be_reached_costs_only_a_warning(here, offline, mo
     run = rl_runner.train([*WALK, "log.mlflow=true"])
     assert record(run)["status"] == "finished"
     assert "mlflow has not received" in (run / "log.txt").read_text()
+
+
+def test_a_tracker_gets_the_evaluation_that_replaces_a_dropped_one(here):
+    rows = NewRows(RunFolder(rl_runner.train([*WALK, "total_steps=30"])))
+    rows.take()
+    later = NewRows(RunFolder(rl_runner.train([*WALK, "total_steps=80"])), rows.seen).take()
+    assert [step for tag, _, step in later if tag == "eval/return_mean"] == [40, 80]

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 import torch
-from parts import WALK, compose, drive, fingerprint, plain, returns, walk_demonstrations
+from grid import PPO
+from parts import WALK, compose, drive, fingerprint, logged, plain, returns, walk_demonstrations
 
 import rl_runner
 from rl_runner.training.warm_start import warm_start
@@ -82,6 +83,7 @@ def test_what_does_not_fit_is_refused(here):
     for override, message in {
         "algo.hidden=[8,9]": r"of shape \(8, 8\) there and of shape \(9, 8\) here",
         "algo.critics=3": "absent there",
+        "algo.activation=tanh": "weights are for algo.activation=relu",
         "env.normalize_obs=false": "env.normalize_obs=true",
         "env=Pendulum-v1": "this task has observations of shape",
         "init.from=nowhere": "no run at",
@@ -89,3 +91,14 @@ def test_what_does_not_fit_is_refused(here):
         with pytest.raises(rl_runner.BadInput, match=message):
             rl_runner.train([*SAC, f"init.from={source}", override])
     assert not (here / "outputs").exists()
+
+
+def test_a_temperature_that_the_user_chose_is_kept(here):
+    overrides = [*SAC, f"init.from={rl_runner.train([*SAC, 'total_steps=0'])}", "algo.temperature=0.25"]
+    warm_start(agent := drive(overrides, 0), compose(*overrides))
+    assert agent.algorithm.log_temperature.exp().item() == pytest.approx(0.25)
+
+
+def test_ppo_goes_on_with_fewer_environments(here):
+    source = rl_runner.train([*WALK, "algo=ppo", *PPO, "env.count=2", "total_steps=24"])
+    assert logged(rl_runner.train([*WALK, "algo=ppo", *PPO, f"init.from={source}", "total_steps=40"]), "approx_kl")
