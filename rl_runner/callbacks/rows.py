@@ -12,7 +12,7 @@ Point = tuple[str, float, int]  # a tag, its value and the step
 
 
 class NewRows:
-    """`seen` is a count of train.csv's rows and a step of eval.csv, to leave out. A resumed run writes its last few again."""
+    """`seen` is a count of train.csv's rows and a step of eval.csv, to leave out after a resume."""
 
     def __init__(self, run: RunFolder, seen: tuple[int, int] = (0, -1)) -> None:
         self._run, self.seen = run, seen

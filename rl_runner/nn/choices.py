@@ -32,7 +32,8 @@ class Masked(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
-        return np.where(obs[self._columns].all(1), infer(self.unmasked, obs), FORBIDDEN)
+        allowed = obs[self._columns].all(1)
+        return np.where(allowed < allowed.any(), FORBIDDEN, infer(self.unmasked, obs))
 
 
 class Branches(nn.Module):

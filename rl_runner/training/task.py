@@ -104,10 +104,10 @@ class Task:
 
 def _image_warnings(config: Config, env: gymnasium.Env, adapter: Adapter) -> Iterator[str]:
     options = config["env"]
-    if adapter.images and is_from(env, "ale_py"):
-        if not options["atari"] or (options["frame_stack"], options["action_repeat"]) != (4, 4):
-            found = ", ".join(f"env.{key}={show(options[key])}" for key in ("atari", "frame_stack", "action_repeat"))
-            yield f"{found} is no published protocol. A plain id with tuned=auto sets them, and algo.reward_clip."
+    published = options["atari"] and options["frame_stack"] == options["action_repeat"] == 4
+    if adapter.images and is_from(env, "ale_py") and not published:
+        found = ", ".join(f"env.{key}={show(options[key])}" for key in ("atari", "frame_stack", "action_repeat"))
+        yield f"{found} is no published protocol. A plain id with tuned=auto sets them, and algo.reward_clip."
     for leaf in adapter.leaves:
         if len(leaf.shape) == 3 and leaf.dtype == "bool" and not leaf.role:
             yield f"The grid of shape {leaf.dims} is flattened. To make it an image, set env.channels=last or first."

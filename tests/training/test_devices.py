@@ -111,11 +111,12 @@ def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatc
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
     # Only a real GPU keeps the learning rate in a tensor, so here it must stay the same.
     overrides = varied(tmp_path, cell, index) + ["algo.lr_end_share=1"] * (cell[0] in ("flashsac", "simba_v2"))
+    overrides += ["algo.lr_horizon=null"] * (cell[0] in ("iql", "ppo"))
     eager = drive([*overrides, "device.graphs=false"], 80)
     monkeypatch.setattr("rl_runner.training.learner.recorder_for", FreezingRecorder)
     monkeypatch.setattr(FreezingRecorder, "captures", 0)
     recorded = drive(overrides, 80)
-    whole = cell[1] != "her" and cell[2] != "rnd"
+    whole = cell[1] != "her" and (cell[2] != "rnd" or cell[0] == "ppo")
     assert (recorded.learner.whole if whole else recorded.learner.update).replays > 20
     assert (recorded.learner.whole.refusal is None, recorded.learner.update.refusal) == (whole, None)
     assert 1 <= FreezingRecorder.captures <= 3 + (cell[2] == "adversarial")  # the discriminator has a graph of its own
