@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,7 @@ def with_dropout(module: nn.Module, rate: float) -> nn.Module:
 
 
 class Stack(nn.Sequential):
-    """With `fast`, on the CPU, each run of linear layers, ReLUs and norms is one autograd node, as an MLP is.
-
-    The kernels then stand in for the `forward` of each module that has `kernel_stages`.
-    """
+    """With `fast`, on the CPU, each run of linear layers, ReLUs and norms is one autograd node, as an MLP is."""
 
     def __init__(self, *layers: Any, fast: bool = False) -> None:
         super().__init__(*layers)
@@ -98,6 +96,13 @@ class BoundedLogStd(nn.Module):
         return torch.cat([mean, 6 * raw.tanh() - 4], 1)
 
 
+def _try_out(make: Callable[[], Any], _forward: Any, rows: Tensor) -> tuple[Any, Any]:
+    """A new norm's outputs in both modes, by its `forward` and by the kernels."""
+    plain, fast, modes = make().to(rows), make().to(rows), (True, True, False)
+    compiled = [fused.run(KernelCache(), [fast.train(mode).stage()], rows) for mode in modes]
+    return [plain.train(mode)(rows) for mode in modes], [rows[:0] if y is None else y for y in compiled]
+
+
 class BatchRenorm(nn.Module):
     """Batch renormalisation as CrossQ's authors compute it. For its first `warmup` passes it is plain batch norm."""
 
@@ -130,10 +135,16 @@ class BatchRenorm(nn.Module):
 
     @shortcut_for(forward)
     def kernel_stages(self) -> list[Stage] | None:
-        kind, learned = "renorm" if self.training else "fixed_norm", learned_of(self)
-        statistics = self.running_mean, self.running_var, self.passes
+        unedited = fused.is_unedited(BatchRenorm.forward, partial(_try_out, partial(BatchRenorm, 4, 0.1, 1)))
+        return [self.stage()] if unedited else None
+
+    def stage(self) -> Stage:
+        kind, statistics = (
+            "renorm" if self.training else "fixed_norm",
+            (self.running_mean, self.running_var, self.passes),
+        )
         settings: dict[str, Any] = {"eps": self.eps, "momentum": self.momentum, "warmup": self.warmup}
-        return [Stage(kind, learned, statistics=statistics, **settings)] if learned else None
+        return Stage(kind, learned_of(self) or (), statistics=statistics, **settings)
 
 
 @torch.no_grad()
@@ -181,7 +192,11 @@ class UnitRMSNorm(nn.Module):
 
     @shortcut_for(forward)
     def kernel_stages(self) -> list[Stage] | None:
-        return [Stage("rms_norm", learned, eps=1e-6)] if (learned := learned_of(self)) else None
+        unedited = fused.is_unedited(UnitRMSNorm.forward, partial(_try_out, partial(UnitRMSNorm, 4)))
+        return [self.stage()] if unedited else None
+
+    def stage(self) -> Stage:
+        return Stage("rms_norm", learned_of(self) or (), eps=1e-6)
 
     def rescale(self) -> None:
         self.weight.mul_(self.weight.square().mean().add_(1e-8).rsqrt_())

@@ -125,8 +125,7 @@ def _with_l1_norm(formula: Callable[[Tensor], Tensor], net: nn.Module) -> list[S
     return [*stages, _L1_NORM] if stages and fused.is_unedited(formula, _try_out) else None
 
 
-def _try_out(formula: Callable[[Tensor], Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    rows = torch.tensor([[1, -2, 4], [0, 2e-9, -1e-9], [3e4, 0, 1]], dtype=torch.float32, device="cpu")
+def _try_out(formula: Callable[[Tensor], Tensor], rows: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     return [formula(rows)], [in_torch(_L1_NORM, rows, None)]
 
 

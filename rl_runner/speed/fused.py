@@ -8,6 +8,7 @@ can be differentiated twice.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -74,15 +75,31 @@ def takes(x: Any) -> bool:
     return bool(x.is_cpu and x.dtype is torch.float32 and x.dim() == 2)
 
 
-def is_unedited(formula: Callable[..., Any], try_out: Callable[[Any], tuple[Any, Any]]) -> bool:
-    """Whether a kernel may stand in for a function: it is rlrun's, and `try_out` gets the same results from both."""
+def is_unedited(formula: Callable[..., Any], try_out: Callable[[Any, Tensor], tuple[Any, Any]]) -> bool:
+    """Whether a kernel may stand in for a function: it is rlrun's, and no edit of it shows in values or gradients.
+
+    `try_out(formula, rows)` gives the function's results and the kernel's.
+    """
     if not getattr(formula, "__globals__", {}).get("__name__", "").startswith("rl_runner."):
         return False
     if formula.__code__ not in _verdicts:
-        pairs = zip(*unwatched(try_out, formula), strict=True)
-        same = (a.shape == b.shape and torch.allclose(a, b, rtol=1e-5, atol=1e-5) for a, b in pairs)
-        _verdicts[formula.__code__] = unwatched(all, same)
+        _verdicts[formula.__code__] = unwatched(_agree, partial(try_out, formula))
     return _verdicts[formula.__code__]
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _agree(try_out: Callable[[Tensor], tuple[Any, Any]]) -> bool:
+    # Rows and columns of very different sizes, which reach the formulas' bounds.
+    table = [[2e-9, -1e-9, 1e-9, 0], [0.1, -2, -30, 8], [0.2, 1, 4, 9], [-0.1, 0.5, 0.3, 12], [0, -1, 20, 11]]
+    rows = torch.tensor(table, dtype=torch.float32, device="cpu", requires_grad=True)
+    both = [list(results) for results in try_out(rows)]
+    for results in both:
+        if (loss := torch.stack([result.sin().sum() for result in results]).sum()).requires_grad:
+            results += torch.autograd.grad(loss, rows)
+    return len(both[0]) == len(both[1]) and all(
+        a.shape == b.shape and torch.allclose(a, b, rtol=1e-4, atol=1e-4) for a, b in zip(*both, strict=True)
+    )
 
 
 def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: Tensor | None = None) -> Tensor | None:

@@ -22,10 +22,9 @@ def fused_sample(formula: Formula, output: Tensor, noise: Tensor, limits: tuple[
     return formula(output, noise, limits)
 
 
-def _try_out(formula: Formula) -> tuple[Any, Any]:
-    sizes = torch.tensor([-30, -3, -0.5, 0.1, 1, 4], dtype=torch.float32, device="cpu")
-    output, noise, limits = torch.cartesian_prod(*[sizes] * 2), sizes.sin().repeat(6)[:, None], (-20.0, 2.0)
-    return formula(output, noise, limits), _Node.apply(output, noise, limits, formula)
+def _try_out(formula: Formula, rows: Tensor) -> tuple[Any, Any]:
+    noise, limits = (rows.detach()[:, :2] + 1).cos(), (-20.0, 2.0)
+    return formula(rows, noise, limits), _Node.apply(rows, noise, limits, formula)
 
 
 class _Node(torch.autograd.Function):

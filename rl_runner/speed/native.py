@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from ctypes import POINTER, c_double, c_long, c_void_p
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,12 @@ class _Adam(ctypes.Structure):
         ("weights", POINTER(c_void_p)),
         *((name, c_void_p) for name in ("gradient", "mean", "square", "steps")),
     )
+
+
+def __getattr__(name: str) -> Any:
+    if name == "KernelCache":  # where an MLP that a release pickled looks for it
+        return import_module("rl_runner.speed.chain").KernelCache
+    raise AttributeError(name)
 
 
 def _runnable() -> tuple[str, ...]:

@@ -1,6 +1,9 @@
 """Norms, dropout, noise and bfloat16 in the kernels, against the ordinary modules under plain autograd."""
 
 import copy
+import inspect
+import pickle
+import textwrap
 from functools import partial
 
 import pytest
@@ -22,6 +25,7 @@ from rl_runner.nn.optimizer import Optimizer
 from rl_runner.speed import native
 from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.precision import at_precision
+from rl_runner.speed.runtime import slow_precision
 
 LIBRARIES = native.libraries()
 pytestmark = pytest.mark.skipif(not LIBRARIES, reason="no kernels on this machine")
@@ -313,3 +317,45 @@ def test_other_convolutions_are_left_to_torch(form):
     assert torch.equal(net(x), net.layers[0](x).relu().flatten(1))
     with pytest.raises(RuntimeError, match="Kernel size"):
         Convolutions(2, [(4, 9, 1)])(x)
+
+
+def edit(monkeypatch, function, old, new):
+    source, made = textwrap.dedent(inspect.getsource(function)), {}
+    assert old in source
+    exec(source.replace(old, new), function.__globals__, made)
+    monkeypatch.setattr(function, "__code__", made[function.__name__].__code__)
+
+
+@pytest.mark.parametrize(
+    ("function", "old", "new"),
+    [
+        (BatchRenorm.forward, "1 / 3, 3", "1 / 3, 4"),
+        (BatchRenorm.forward, "clamp(-5, 5)", "clamp(-2, 2)"),
+        (BatchRenorm.forward, "x.mean(0)", "x.mean(0).detach()"),
+        (UnitRMSNorm.forward, "1e-6", "1e-5"),
+        (heads.squashed, "surprise.sum", "surprise.mean"),
+        (heads.squashed, "log_std.exp()", "log_std.exp().detach()"),
+        (td7.average_l1_norm, "x.abs()", "x.detach().abs()"),
+        (td7.average_l1_norm, "1e-8", "1e-6"),
+    ],
+)
+def test_a_small_edit_of_a_formula_takes_it_off_the_kernels(monkeypatch, function, old, new):
+    def nodes():
+        x, net = torch.randn(4, 3), MLP(3, [], 4)
+        outputs = [Stack(norm(3), fast=True)(x) for norm in (BatchRenorm, UnitRMSNorm)]
+        outputs += heads.GaussianActor(net).sample(x, x[:, :2])[0], l1_normed(td7.average_l1_norm, net, x)
+        return sum(type(output.grad_fn).__name__ == "_NodeBackward" for output in outputs)
+
+    assert nodes() == 4
+    edit(monkeypatch, function, old, new)
+    assert nodes() == 3
+
+
+def test_a_pickle_from_the_release_finds_its_cache():
+    assert type(pickle.loads(b"crl_runner.nn.native\nKernelCache\n)R.")) is type(MLP(1, [], 1)._cache)
+
+
+def test_bfloat16_is_warned_of_where_it_does_not_pay(monkeypatch):
+    monkeypatch.setattr(native, "libraries", dict)
+    assert "slower" in slow_precision("bfloat16", torch.device("cpu"), fast=True)
+    assert slow_precision("float32", torch.device("cpu"), fast=True) is None

@@ -58,6 +58,16 @@ def test_so_do_networks_and_batches_large_enough_for_vector_code(capfd, algo, ex
     assert_same_as_eager([*overrides, "algo.hidden=[128,128]", "algo.batch_size=100"], capfd, steps=210)
 
 
+@pytest.mark.parametrize("kernels", [True, False], ids=["kernels", "torch alone"])
+def test_so_does_bfloat16_whose_numbers_are_its_own(capfd, monkeypatch, kernels):
+    if not kernels:
+        monkeypatch.setattr(native, "libraries", dict)
+    overrides = "algo=droq algo.updates_per_step=2 algo.hidden=[64,64] algo.batch_size=9 algo.warmup_steps=20"
+    overrides = [*overrides.split(), "env=Pendulum-v1", "tuned=none", "device=cpu"]
+    rough = assert_same_as_eager([*overrides, "device.precision=bfloat16"], capfd, steps=30)
+    assert plain(rough.algorithm.critics.state_dict()) != plain(drive(overrides, 30).algorithm.critics.state_dict())
+
+
 def test_a_run_writes_the_same_files(here):
     overrides = [*overrides_for(here, "dac", "uniform", "adversarial"), "algo.batch_size=7"]
     runs = [rl_runner.train([*overrides, f"device.graphs={on}", f"out=with-{on}"]) for on in ("auto", "false")]
