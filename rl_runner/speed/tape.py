@@ -6,6 +6,7 @@ more than usual here, because every pass through a network pushes their code out
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from types import BuiltinFunctionType, MethodDescriptorType
@@ -213,6 +214,8 @@ def _arrival(call: Callable[[], object]) -> Any:
 
 def _quickest(boxed: Callable[[], object], func: Any, homes: Any, args: Any, kwargs: Any) -> Callable[[], object]:
     """torch's Python binding costs a third as much, so it is used where it is seen to make the very same call."""
+    if sys.platform == "win32":  # an exception through torch's frames has crashed the process there, under Wine
+        return boxed
     for home in homes:
         if isinstance(binding := getattr(home, func.overloadpacket.__name__, None), _COMPILED):
             call = partial(binding, *args, **kwargs)
