@@ -97,7 +97,7 @@ def penalty(net, x):
 @pytest.mark.filterwarnings("ignore:grad and param do not obey")
 @pytest.mark.parametrize("name", NETS)
 def test_values_gradients_and_statistics_in_both_modes(library, name):
-    for rows, width in [(3, 4), (17, 33), (40, 300)]:
+    for rows, width in [(3, 4), (17, 32), (40, 300)]:
         net, plain = pair(name, width)
         for training in (True, True, False):
             x = torch.randn(5, rows).t() * 2 + 1

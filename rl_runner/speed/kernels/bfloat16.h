@@ -15,21 +15,24 @@ INLINE Vector add_pairs(Vector sum, Vector a, Vector b) {
 
 /* The word as it is: `filled` subtracts, which flushes what looks like a denormal. */
 INLINE Vector repeated(const float *word) { return _mm512_set1_ps(*word); }
+
+/* Both rounded to the nearest, and interleaved. */
+INLINE Vector pairs_of(Vector first, Vector second) {
+    const Integers order = lane_numbers() * 0x10001 + (LANES << 16);
+    Vector pairs;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0; vpermw %0, %3, %0" : "=&v"(pairs) : "v"(first), "v"(second), "v"(order));
+    return pairs;
+}
 #else
 #define BFLOAT16 false
 #define add_pairs(sum, a, b) (sum)
+#define pairs_of(first, second) (first)
 #endif
-
-/* To the nearest, and ties to even, in the upper half of each word. */
-INLINE Bits rounded(Vector x) {
-    Bits bits = (Bits)x;
-    return ((bits + 0x7fff + (bits >> 16 & 1)) | (Bits)(x != x) >> 1) & 0xffff0000;
-}
 
 static void pair_up(const float *first, const float *second, long firsts, long seconds, float *to) {
     for (long j = 0; j < firsts; j += LANES) {
-        Bits upper = j < seconds ? rounded(load_some(second + j, seconds - j)) : (Bits){0};
-        store(to + j, (Vector)(upper | rounded(load_some(first + j, firsts - j)) >> 16));
+        Vector upper = j < seconds ? load_some(second + j, seconds - j) : filled(0);
+        store(to + j, pairs_of(load_some(first + j, firsts - j), upper));
     }
 }
 

@@ -17,19 +17,17 @@ static float *new_room(long floats) {
 
 static void multiply_rows(Product p, long first, long most, bool by_dots) {
     p.a = from(p.a, first, 0), p.c = from(p.c, first, 0), p.rows = smaller(most, p.rows - first);
-    if (by_dots) multiply_dots(&p);
-    else if (p.paired || !multiply_strips(&p)) multiply_tiles(&p);
+    if (p.paired) { /* a block of a is paired just before its use, so that the pairs are still in the cache */
+        p.a = paired(p.a, p.rows, p.depth, new_room(room_for_pairs(p.rows, p.depth))), p.depth = parts(p.depth, 2);
+        multiply_tiles(&p);
+        free(p.a.at);
+    } else if (by_dots) multiply_dots(&p);
+    else if (!multiply_strips(&p)) multiply_tiles(&p);
 }
 
 static void multiply(Product p, const Stage *s, long threads) {
-    float *room = NULL;
-    if (s->bfloat16 && BFLOAT16) {
-        long for_a = parts(room_for_pairs(p.rows, p.depth), LINE) * LINE;
-        room = new_room(for_a + room_for_pairs(p.columns, p.depth));
-        p.a = paired(p.a, p.rows, p.depth, room);
-        p.b = transposed(paired(transposed(p.b), p.columns, p.depth, room + for_a));
-        p.depth = parts(p.depth, 2), p.paired = true;
-    }
+    if ((p.paired = s->bfloat16 && BFLOAT16))
+        p.b = transposed(paired(transposed(p.b), p.columns, p.depth, new_room(room_for_pairs(p.columns, p.depth))));
     bool by_dots = !p.paired && suits_dots(&p);
     long block = smaller(ROW_BLOCK, parts(p.rows, threads * LINE) * LINE);
     if (threads > 1 && p.rows > block) {
@@ -37,7 +35,7 @@ static void multiply(Product p, const Stage *s, long threads) {
         for (long first = 0; first < p.rows; first += block) multiply_rows(p, first, block, by_dots);
     } else
         for (long first = 0; first < p.rows; first += block) multiply_rows(p, first, block, by_dots);
-    free(room);
+    if (p.paired) free(p.b.at);
 }
 
 INLINE void add_band(Matrix m, long rows, float *sums, const int vectors) {

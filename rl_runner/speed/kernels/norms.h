@@ -13,23 +13,25 @@ INLINE Vector learned_or(const float *learned, long j, long count, float otherwi
     return learned ? load_some(learned + j, count) : filled(otherwise);
 }
 
+/* `whole` says that the width is a multiple of the lanes. */
+#define ALONG_ROW                                                                                                      \
+    _Pragma("GCC unroll 2")                                                                                            \
+    for (long j = 0, count = whole ? LANES : width; j < width; j += LANES, count -= !whole * LANES)
+
 /* The notes are each row's mean and its factor. All of those come first, so that no row waits for its own. */
-static void row_norm_forward(const Stage *stage, const Work *work) {
-    const Stage s = *stage;
-    const Work w = *work;
+INLINE void norm_rows(const Stage s, const Work w, const bool whole) {
     const long width = s.inputs;
     for (long first = 0; first < w.samples; first += LINE) {
         const long end = smaller(first + LINE, w.samples);
         for (long row = first; row < end; row++) {
             Vector sums = {0};
-            for (long j = 0; s.kind == LAYER_NORM && j < width; j += LANES)
-                sums += load_some(from(w.below, row, j).at, width - j);
+            if (s.kind == LAYER_NORM) ALONG_ROW sums += load_some(from(w.below, row, j).at, count);
             w.notes[2 * row] = total(sums) / width;
         }
         for (long row = first; row < end; row++) {
             Vector sums = {0};
-            for (long j = 0; j < width; j += LANES) {
-                Vector x = centred(from(w.below, row, j).at, w.notes[2 * row], width - j);
+            ALONG_ROW {
+                Vector x = centred(from(w.below, row, j).at, w.notes[2 * row], count);
                 sums += s.kind == L1_NORM ? where(x < 0.0f, -x, x) : x * x;
             }
             float size = total(sums) / width, eps = s.eps;
@@ -37,7 +39,7 @@ static void row_norm_forward(const Stage *stage, const Work *work) {
         }
         for (long row = first; row < end; row++) {
             const float mean = w.notes[2 * row], factor = w.notes[2 * row + 1];
-            for (long j = 0, count = width; count > 0; j += LANES, count -= LANES) {
+            ALONG_ROW {
                 Vector y = (load_some(from(w.below, row, j).at, count) - mean) * factor;
                 y = y * learned_or(s.learned[WEIGHT], j, count, 1) + learned_or(s.learned[BIAS], j, count, 0);
                 store_some(from(w.above, row, j).at, activate(s.activation, y), count);
@@ -46,9 +48,7 @@ static void row_norm_forward(const Stage *stage, const Work *work) {
     }
 }
 
-static void row_norm_backward(const Stage *stage, const Work *work) {
-    const Stage s = *stage;
-    const Work w = *work;
+INLINE void norm_rows_backward(const Stage s, const Work w, const bool whole) {
     const long width = s.inputs;
     float *const of_weight = w.gradients[WEIGHT], *const of_bias = w.gradients[BIAS];
     for (long first = 0; first < w.samples; first += LINE) {
@@ -57,7 +57,7 @@ static void row_norm_backward(const Stage *stage, const Work *work) {
         for (long row = first; row < end; row++) {
             const float mean = w.notes[2 * row], factor = w.notes[2 * row + 1];
             Vector shift = {0}, tilt = {0};
-            for (long j = 0, count = width; count > 0; j += LANES, count -= LANES) {
+            ALONG_ROW {
                 Vector slope = load_some(from(w.above, row, j).at, count);
                 Vector normed = (load_some(from(w.below, row, j).at, count) - mean) * factor;
                 if (of_weight) add_some(of_weight + j, slope * normed, count);
@@ -71,7 +71,7 @@ static void row_norm_backward(const Stage *stage, const Work *work) {
         for (long row = first; w.into.at && row < end; row++) {
             const float mean = w.notes[2 * row], factor = w.notes[2 * row + 1];
             const float shift = shifts[row - first], tilt = tilts[row - first];
-            for (long j = 0, count = width; count > 0; j += LANES, count -= LANES) {
+            ALONG_ROW {
                 Vector x = load_some(from(w.below, row, j).at, count), pull = (x - mean) * factor;
                 if (s.kind == L1_NORM) pull = where(x > 0.0f, filled(1), where(x < 0.0f, filled(-1), x));
                 Vector slope = load_some(from(w.above, row, j).at, count) * learned_or(s.learned[WEIGHT], j, count, 1);
@@ -79,6 +79,27 @@ static void row_norm_backward(const Stage *stage, const Work *work) {
             }
         }
     }
+}
+
+/* The usual layer norm gets a copy of the loops in which nothing is left to ask. */
+INLINE bool is_usual(const Stage *s) {
+    return s->kind == LAYER_NORM && s->inputs % LANES == 0 && s->learned[WEIGHT] && s->learned[BIAS];
+}
+
+static void row_norm_forward(const Stage *stage, const Work *work) {
+    Stage s = *stage;
+    Work w = *work;
+    w.below.column = w.above.column = 1;
+    if (is_usual(&s) && s.activation == RELU) norm_rows(s, w, true);
+    else norm_rows(s, w, false);
+}
+
+static void row_norm_backward(const Stage *stage, const Work *work) {
+    Stage s = *stage;
+    Work w = *work;
+    w.below.column = w.above.column = w.into.column = 1;
+    if (is_usual(&s) && w.below_activation == IDENTITY) norm_rows_backward(s, w, true);
+    else norm_rows_backward(s, w, false);
 }
 
 /* Each column becomes weight * (r (x - mean) + d sqrt(var)) / sqrt(var + r r eps) + bias, where plain batch norm has
