@@ -65,7 +65,11 @@ def compute_settings(threads: int) -> Iterator[None]:
     torch.set_flush_denormal(True)
     try:
         # NumPy only acts on single observations, where more threads just spin.
-        with threadpool_limits({"libopenblas": 1, "libscipy_openblas": 1}):
+        with (
+            threadpool_limits({"libopenblas": 1, "libscipy_openblas": 1}),
+            # By default a GPU's convolutions neither repeat nor keep to float32.
+            torch.backends.cudnn.flags(torch.backends.cudnn.enabled, deterministic=True, allow_tf32=False),
+        ):
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -23,7 +23,8 @@ void adam_step(Adam *, double, double, double, double, double, double, double);
 void rmsprop_step(Adam *, double, double, double, double, double);
 void quantile_loss(long, long, long, long, float *, float *, long, float *, float *);
 void sample_forward(long, long, double, double, float *, float *, float *, float *, float *);
-void sample_backward(long, long, double, double, float *, float *, float *, float *, long, long, float *, long, float *);
+void sample_backward(long, long, double, double, float *, float *, float *, float *, long, long, float *, long,
+                     float *);
 long tree_set(long, long, void **, long, long, int64_t *, float *, long);
 long tree_descend(long, long, void **, long, double *, int64_t *);
 
@@ -72,7 +73,8 @@ static void run_chain(long samples, long count, Stage *stages) {
     for (long at = 0; at < SLOTS * count; at++)
         if (gradients[at]) show(gradients[at], sizes[at]);
     for (Stage *s = stages; s < stages + count; s++)
-        if (s->kind == BATCH_NORM || s->kind == RENORM) show(s->running_mean, s->inputs), show(s->running_var, s->inputs);
+        if (s->kind == BATCH_NORM || s->kind == RENORM)
+            show(s->running_mean, s->inputs), show(s->running_var, s->inputs);
 }
 
 #define CHAIN(samples, ...) run_chain(samples, sizeof((Stage[]){__VA_ARGS__}) / sizeof(Stage), (Stage[]){__VA_ARGS__})
@@ -81,7 +83,8 @@ int main(void) {
     for (long activation = RELU; activation <= TANH; activation++)
         for (long samples = 1; samples < 300; samples = 6 * samples + 1)
             for (long width = 1; width < 300; width = 4 * width + 1)
-                CHAIN(samples, {LINEAR, activation, 7, width}, {LINEAR, activation, width, 22}, {LINEAR, IDENTITY, 22, 1});
+                CHAIN(samples, {LINEAR, activation, 7, width}, {LINEAR, activation, width, 22},
+                      {LINEAR, IDENTITY, 22, 1});
     CHAIN(9, {LINEAR, IDENTITY, 301, 37, .dropout = 0.3}, {LAYER_NORM, RELU, 37, 37}, {NOISY, ELU, 37, 11},
           {RMS_NORM, IDENTITY, 11, 11}, {L1_NORM, IDENTITY, 11, 11});
     CHAIN(21, {RENORM, IDENTITY, 13, 13}, {LINEAR, RELU, 13, 50}, {BATCH_NORM, RELU, 50, 50},

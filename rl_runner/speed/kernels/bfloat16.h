@@ -1,4 +1,4 @@
-/* Operands rounded to bfloat16, two to a word, which AVX-512 can multiply and add to float32 sums in one instruction. */
+/* Operands rounded to bfloat16, two to a word, which AVX-512 multiplies and adds to float32 sums in one instruction. */
 
 #pragma once
 

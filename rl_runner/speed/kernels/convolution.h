@@ -115,8 +115,10 @@ static void pass_image_down(const Cutter *c, const Stage *s, const Work w, long 
     const long lines = s->geometry.padding ? c->channels * s->geometry.height : 1, length = s->inputs / lines;
     for (long line = 0; line < lines; line++) {
         const float *slopes = c->slopes + start_of(c, s->geometry, line);
-        for (long j = 0, at = line * length, count = length; count > 0; j += LANES, at += LANES, count -= LANES)
-            pass_down(&w, sample, at, load_some(slopes + j, count), load_some(from(w.below, sample, at).at, count), count);
+        for (long j = 0, at = line * length, count = length; count > 0; j += LANES, at += LANES, count -= LANES) {
+            Vector input = load_some(from(w.below, sample, at).at, count);
+            pass_down(&w, sample, at, load_some(slopes + j, count), input, count);
+        }
     }
 }
 

@@ -148,7 +148,8 @@ static void noisy_backward(const Stage *s, const Work *w) {
             long count = inputs - j;
             Vector slope = load_some(weight + at, count);
             if (to[WEIGHT]) add_some(to[WEIGHT] + at, slope, count);
-            if (to[WEIGHT_SCALE]) add_some(to[WEIGHT_SCALE] + at, slope * load_some(w->notes + j, count) * noise, count);
+            if (to[WEIGHT_SCALE])
+                add_some(to[WEIGHT_SCALE] + at, slope * load_some(w->notes + j, count) * noise, count);
         }
     }
 }

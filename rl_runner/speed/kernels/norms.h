@@ -143,7 +143,8 @@ static void band_forward(const Stage s, const Work w, long first, long end) {
         }
         Vector scale = load_some(s.learned[WEIGHT] + j, count) / ROOT(var + r * r * eps);
         store(NOTE(R), r), store(NOTE(D), d), store(NOTE(FIRST), scale * r);
-        store(NOTE(SECOND), load_some(s.learned[BIAS] + j, count) + scale * d * ROOT(clamped(var, LEAST_VAR, INFINITY)));
+        store(NOTE(SECOND),
+              load_some(s.learned[BIAS] + j, count) + scale * d * ROOT(clamped(var, LEAST_VAR, INFINITY)));
     }
     CELLS {
         Vector y = (load_some(from(w.below, row, j).at, count) - load(NOTE(MEAN))) * load(NOTE(FIRST));
