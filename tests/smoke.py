@@ -9,7 +9,10 @@ from support import rlrun
 import rl_runner
 from rl_runner.runs.folder import RunFolder
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
+# The warnings that a user would see. Python hides those of deprecation, of which some are UserWarnings too.
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "error::FutureWarning", "default::DeprecationWarning"
+)
 
 SMALL = ["algo.hidden=[16,16]", "algo.batch_size=16", "algo.warmup_steps=50", "eval.episodes=1", "device=cpu"]
 PENDULUM = ["env=Pendulum-v1", *SMALL, "total_steps=100"]
