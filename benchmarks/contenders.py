@@ -81,7 +81,7 @@ def rlrun_loop(overrides: list[str], threads: int = 1) -> Any:
     _UNTIL_EXIT.enter_context(compute_settings(threads))
     folder = RunFolder(Path(_UNTIL_EXIT.enter_context(tempfile.TemporaryDirectory())) / "seed_0")
     folder.path.mkdir()
-    results, checkpoints = Results(folder, tensorboard=False), Checkpoints(folder.checkpoint_folder)
+    results, checkpoints = Results(folder), Checkpoints(folder.checkpoint_folder)
     results.open()
     return Loop(config, Agent(config), results, checkpoints, StopRequest(), lambda step: results.flush())
 

@@ -64,7 +64,7 @@ TABLES = {
     ],
     "baselines": [
         f"-m algo=tqc {_CHEETAH} total_steps=100_000 {_SEEDS}",
-        f"algo=tqc {_CHEETAH} total_steps=100_000 device.precision=bfloat16",
+        f"algo=td7_small {_CHEETAH} total_steps=50_000 device.precision=bfloat16",
         f"-m algo=crossq algo.critic_hidden=[512,512] {_CHEETAH} total_steps=50_000 seed=0,1",
         f"-m algo=droq algo.lr=1e-3 {_CHEETAH} total_steps=30_000 seed=0,1",
         f"algo=flashsac {_CHEETAH} total_steps=30_000 device.precision=bfloat16",
@@ -86,7 +86,9 @@ TABLES = {
     ],
     "time-to-score": [
         f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
-        f"-m algo=td7_small env=Hopper-v4 total_steps=120_000 {_SEEDS}",
+        "algo=td7_small env=Hopper-v4 total_steps=120_000",
+        "algo=td7_small env=Hopper-v4 total_steps=75_000 seed=1",
+        "algo=td7_small env=Hopper-v4 total_steps=120_000 stop.at_return=3000 seed=2",
     ],
 }
 

@@ -58,9 +58,6 @@ def covering_cells():
     return chosen
 
 
-pairwise_cells = covering_cells
-
-
 def small(algo):
     """Whether it takes discrete actions, and settings to go after TINY."""
     declared = (

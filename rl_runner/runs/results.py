@@ -26,7 +26,7 @@ def as_tensor(content: bytes) -> torch.Tensor:
 
 
 class Results:
-    def __init__(self, folder: RunFolder, tensorboard: bool = False) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.evaluations: list[dict[str, Any]] = []
         self.evaluated_step = -1

@@ -1,7 +1,7 @@
 """That on the CPU a recording changes no bit of a built-in's run."""
 
 import pytest
-from grid import overrides_for, pairwise_cells, varied
+from grid import covering_cells, overrides_for, varied
 from parts import drive, fingerprint, plain
 
 import rl_runner
@@ -22,8 +22,8 @@ def assert_same_as_eager(overrides, capfd, steps=80):
 
 
 @pytest.mark.parametrize("shift", [0, 1], ids=["some options", "the others"])
-@pytest.mark.parametrize(("index", "cell"), list(enumerate(pairwise_cells())), ids=str)
-def test_every_pair_of_parts_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift):
+@pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
+def test_every_part_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift):
     assert_same_as_eager([*varied(tmp_path, cell, index + shift), *DECAY], capfd)
 
 
