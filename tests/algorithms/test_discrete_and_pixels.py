@@ -103,3 +103,19 @@ def test_drq_v2s_actor_leaves_the_encoder_alone_and_its_gradient_passes_the_boun
 def test_it_learns(here, algo):
     settings = ["algo.lr=1e-2", "total_steps=400", "eval.every=400", "eval.episodes=8", "env.kwargs.discrete=true"]
     assert returns(rl_runner.train(["env=toys:Bandit", *TINY, *small(algo)[1], *settings]))[400] == 0
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_drq_v2_learns_what_only_the_picture_shows(here, seed):
+    task = ["env=pixel_toys:Spot", "env.kwargs.discrete=false", "env.kwargs.form=blind", "env.pixels=true"]
+    task += ["env.kwargs.size=16", "env.pixel_size=16", "total_steps=500", "eval.every=500", "eval.episodes=20"]
+    sizes = [
+        "network.convolutions=[[8,3,2]]",
+        "algo.features=8",
+        "algo.hidden=[32]",
+        "algo.batch_size=16",
+        "algo.shift=1",
+    ]
+    settings = ["algo.lr=2e-3", "algo.gamma=0", "buffer.n_step=1", "algo.warmup_steps=100", f"seed={seed}"]
+    scores = returns(rl_runner.train(["algo=drq_v2", *TINY, *task, *sizes, *settings]))
+    assert scores[0] < 0.5 and scores[500] > 0.9  # of 1
