@@ -11,7 +11,7 @@ import torch
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
-from rl_runner.buffers.rows import demonstration_rows, offline_steps
+from rl_runner.buffers.rows import Layout, Rows, demonstration_rows, offline_steps
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
@@ -40,13 +40,8 @@ class Agent(Stateful):
         task = self._task = Task(config)
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
-        if (demos := task.load_demonstrations()) is not None:
-            rng = np.random.default_rng(derive_seed(seed, "demonstrations"))
-            setup = replace(setup, demos=demonstration_rows(demos, task.adapter, config["demos"]["subsample"], rng))
-            if self.normalizer is not None:
-                self.normalizer.observe(demos.obs)
-
-        check_task(config, task.adapter, demos and demos.returns)
+        setup = replace(setup, demos=self._demonstrations(config))
+        check_task(config, task.adapter, setup.demos and setup.demos.returns)
         self.network = part_class("network", config["network"]["class"])(setup)
         setup = replace(setup, network=self.network)
         self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
@@ -55,14 +50,24 @@ class Agent(Stateful):
             setup if demos_seed_replay(config) else replace(setup, demos=None)
         )
         self._offline_steps = offline_steps(config)
-        if self._offline_steps and demos is not None and demos.reward is not None:
-            for reward, ended in zip(demos.reward.tolist(), demos.ended.tolist(), strict=True):
-                self.algorithm.observe_reward(reward, ended)  # some scale their rewards by those seen
+        if self._offline_steps and setup.demos is not None:
+            table, layout = setup.demos.table, Layout(task.adapter)
+            for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
+                self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
         self.collector = Collector(setup, task.open_copies(), *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task)
         self._config = config
+
+    def _demonstrations(self, config: Config) -> Rows | None:
+        """The file's own arrays are let go before replay takes its copy."""
+        if (demos := self._task.load_demonstrations()) is None:
+            return None
+        if self.normalizer is not None:
+            self.normalizer.observe(demos.obs)
+        rng = np.random.default_rng(derive_seed(config["seed"], "demonstrations"))
+        return demonstration_rows(demos, self.adapter, config["demos"]["subsample"], rng)
 
     @property
     def warnings(self) -> list[str]:

@@ -12,6 +12,7 @@ import rl_runner
 from rl_runner import BadInput, RunFailed
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, read_manifest
+from rl_runner.state import Stateful
 
 
 def record(run):
@@ -237,3 +238,16 @@ def test_a_full_disk_promises_no_checkpoint_that_is_not_there(here, monkeypatch)
     monkeypatch.setattr("rl_runner.runs.checkpoint.write_manifest", full)
     with pytest.raises(RunFailed, match=r"No space left on device\. There is no checkpoint yet"):
         rl_runner.train([*WALK, "total_steps=1"])
+
+
+def test_replay_that_has_moved_off_the_gpu_is_not_called_exact(here, stop_at, monkeypatch):
+    def as_on_a_gpu(buffer):
+        state = Stateful.state_dict(buffer)
+        return state | {"generator": ("torch_generator", ("cuda", state["generator"][1][1]))}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(rl_runner.ReplayBuffer, "state_dict", as_on_a_gpu)
+        stop_at(WALK, lambda loop: loop.step == 30)
+    resumed = record(rl_runner.train(WALK))
+    assert not resumed["exact"]
+    assert "another device" in resumed["notes"][0]
