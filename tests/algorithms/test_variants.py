@@ -18,6 +18,7 @@ from rl_runner.config.declarations import declaration
 from rl_runner.registry import PARTS, part_class
 
 PUBLIC = {(part, name): target.rpartition(":")[2] for part in PARTS for name, target in PARTS[part].items()}
+del PUBLIC["buffer", "rollout"]
 
 
 @pytest.fixture
@@ -55,7 +56,10 @@ def record(run):
 def test_an_empty_subclass_gives_its_parents_numbers(here, write, part, name):
     write({"mine.py": subclass(PUBLIC[part, name]), f"conf/{part}/mine.yaml": f"defaults: [{name}]\nclass: mine:Mine"})
     cell = {"algo": "td3", "buffer": "uniform", "reward": "env"} | ({} if part == "network" else {part: name})
+    cell["buffer"] = "rollout" if name == "ppo" else cell["buffer"]
     overrides = overrides_for(here, *cell.values())
+    if name == "drq_v2":
+        overrides += ["env=pixel_toys:Spot", "network.convolutions=[[2,3,2]]"]
     child = train(*overrides, f"{part}=mine")
     assert fingerprint(child) == fingerprint(train(*overrides, f"{part}={name}"))
     assert record(child)["recorded"]
