@@ -123,8 +123,8 @@ def test_other_unread_files_stop_nothing(here, capsys):
         ("-c job", ["td3"]),
         ("--cfg=job --resolve", ["td3"]),
         ("--cfg all", ["td3"]),
-        ("-m algo=glob(td*) -c", ["td3", "td7", "td7_small"]),
-        ("-m algo=glob(td*,exclude=td3) env=glob(Hopper*) -c", ["td7", "td7", "td7_small", "td7_small"]),
+        ("-m algo=glob(td*,exclude=td3_bc) -c", ["td3", "td7", "td7_small"]),
+        ("-m algo=glob(td*,exclude=td3*) env=glob(Hopper*) -c", ["td7", "td7", "td7_small", "td7_small"]),
     ],
 )
 def test_hydras_habits_that_work(here, capsys, arguments, algos):
