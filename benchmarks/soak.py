@@ -8,6 +8,7 @@ Each attempt is a fork of this process, so that it need not import torch again. 
 from __future__ import annotations
 
 import argparse
+import io
 import itertools
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from kill_sweep import furthest_step, numbers
@@ -72,7 +74,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng, kills, runs, different = random.Random(options.seed), Counter[str](), 0, []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         os.chdir(folder)
         rl_runner.train(["env=Dash-v0", "total_steps=0", "name=expert"])
         start("record outputs/Dash-v0/expert --out dash.npz").join()
@@ -80,7 +82,8 @@ def main() -> int:
             family, runs = min(FAMILIES, key=kills.__getitem__), runs + 1
             arguments, killed = f"{_SMALL} {FAMILIES[family]} seed={runs}", Path(f"killed-{runs}")
             unbroken = rl_runner.train([*arguments.split(), f"out=unbroken-{runs}"]).parents[2]
-            kills[family] += kills_until_it_ends(arguments, killed, rng, options.kills - kills.total())
+            share = min(options.kills - kills.total(), -(-options.kills // len(FAMILIES)))
+            kills[family] += kills_until_it_ends(arguments, killed, rng, share)
             different += [arguments] * (numbers(killed) != numbers(unbroken))
     print(
         f"{kills.total()} kills in {runs} runs: {dict(kills)}. {len(different)} ended differently.",

@@ -1,2 +1,2 @@
 match: {algo: [discrete_sac], env: [CartPole-v1]}
-algo: {tau: 0.02, temperature: 0.2}
+algo: {tau: 0.05, temperature: 0.2, entropy_share: 0.8}  # a good policy must go on seeing failures
