@@ -17,14 +17,14 @@ _STEPS_BETWEEN_SAVES = 50_000  # about what the default two minutes hold
 
 def main() -> None:
     steps = int(float(sys.argv[1])) if sys.argv[1:] else 1_000_000
-    settings = ["algo=dqn", "env=ALE/Pong-v5", "eval.episodes=0", "algo.warmup_steps=1000", f"buffer.capacity={steps}"]
+    settings = ["algo=dqn", "env=ALE/Pong-v5", "eval.episodes=0", "algo.warmup_steps=700", f"buffer.capacity={steps}"]
     loop, game = contenders.rlrun_loop(settings), []
     buffer, add = loop.agent.buffer, loop.agent.buffer.add
-    buffer.add = lambda *step: game.append(step)
+    buffer.add = lambda *step: (game.append(step), add(*step))
     while not loop.agent.step():
         pass
     buffer.add = add
-    contenders.advance_loop(loop, 1200 - min(loop.step, 1000))
+    contenders.advance_loop(loop, 400)
     began = time.perf_counter()
     contenders.advance_loop(loop, 400)
     seconds_a_step, before, saving, peak = (
