@@ -24,7 +24,7 @@ def run(request, here):
 
 
 def test_there_are_stored_runs():
-    assert len(RUNS) >= 4
+    assert len(RUNS) >= 14
 
 
 def test_its_results_and_policy_load(run):
@@ -34,15 +34,18 @@ def test_its_results_and_policy_load(run):
     assert score(play(policy, policy.config), lambda: False)["return_mean"] == pytest.approx(returns(run)[60], rel=1e-3)
 
 
-def without_later(state):
-    """Without the attributes that came after format 1's first release."""
+# For each folder, the attributes that came after it was stored.
+LATER = {"format-1": ("lanes", "episode_number", "pending", "released_at"), "format-1-more-parts": ()}
+
+
+def without(names, state):
     if isinstance(state, dict):
-        later = ("lanes", "episode_number", "pending", "released_at")
-        return {name: without_later(value) for name, value in state.items() if name not in later}
-    return [*map(without_later, state)] if isinstance(state, list) else state
+        return {name: without(names, value) for name, value in state.items() if name not in names}
+    return [without(names, item) for item in state] if isinstance(state, list) else state
 
 
-def test_every_stored_value_reaches_the_objects_that_train(run):
+def test_every_stored_value_reaches_the_objects_that_train(run, request):
+    later = LATER[request.node.callspec.params["run"].parts[0]]
     agent = Agent(RunFolder(run).read_config())
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
     expected, built = plain(stored["parts"]), plain(agent.state_dict()["parts"])
@@ -50,8 +53,8 @@ def test_every_stored_value_reaches_the_objects_that_train(run):
     loaded = plain(agent.state_dict()["parts"])
     for part, (kind, attributes) in expected.items():
         # A stored name that today's part does not build would be loaded beside the weights in use, not into them.
-        assert kind == "plain" or attributes.keys() == without_later(built[part][1]).keys()
-        assert without_later(loaded[part]) == [kind, attributes]
+        assert kind == "plain" or attributes.keys() == without(later, built[part][1]).keys()
+        assert without(later, loaded[part]) == [kind, attributes]
 
 
 def test_its_saved_config_finds_and_extends_it(run):
