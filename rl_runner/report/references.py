@@ -25,7 +25,8 @@ def normalise(all_series: list[Series], source: str, column: str) -> str:
         zip(sheet.cells["env"], *sheet.numbers(("random", "expert")).values(), strict=True)
     ):
         if math.isnan(high - low) or high == low or references.setdefault(env.lower(), (low, high)) != (low, high):
-            raise sheet.problem(row, f"{env} needs one row, with two different numbers for random and expert.")
+            task = env or "each task"
+            raise sheet.problem(row, f"{task} needs one row, with two different numbers for random and expert.")
     for series in all_series:
         env = series.runs[0].env.rpartition(":")[2]
         names = [

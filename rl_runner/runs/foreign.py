@@ -62,7 +62,7 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve
             if files[0].suffix.lower() in (".npz", ".npy"):
                 curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
             elif files[0].name.endswith("monitor.csv") or read_text(files[0]).startswith('#{"t_start"'):
-                curves.append(_named_by_folder(files[0], root, *_read_monitors(files)))
+                curves.append(_named_by_folder(files[0], root, *_read_monitors(files, notes)))
             else:
                 curves += _read_table(files[0], baseline, column, notes)
     if not curves:
@@ -113,17 +113,18 @@ def _read_evaluations(path: Path) -> pd.DataFrame:
         ) from error
 
 
-def _read_monitors(files: list[Path]) -> tuple[str | None, pd.DataFrame]:
+def _read_monitors(files: list[Path], notes: list[str]) -> tuple[str | None, pd.DataFrame]:
     """The task, and the episodes of all the files in the order in which they ended."""
     frames, starts = [], []
     for file in files:
         heading, _, text = read_text(file).partition("\n")
+        text, _, unfinished = text.rpartition("\n")
+        if unfinished.strip():
+            notes.append(f"{file}: left out its last row, which no line break ends, so it may be cut short.")
         try:
             about = json.loads(heading.lstrip("# "))
             starts.append(float(about["t_start"]))
-            frame = pd.read_csv(io.StringIO(text.rpartition("\n")[0]), index_col=False).astype(
-                dict.fromkeys("rlt", float)
-            )
+            frame = pd.read_csv(io.StringIO(text), index_col=False).astype(dict.fromkeys("rlt", float))
             if frame[["l", "t"]].isna().any(axis=None):
                 raise ValueError("a row lacks l or t")
             frames.append(frame.assign(t=frame["t"] + (starts[-1] - starts[0])))

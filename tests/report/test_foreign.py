@@ -31,7 +31,7 @@ def test_a_monitor(command, results):
     monitor("sb3/monitor.csv", "10,100,1.5\n20,50,2\n30,50,3.0\n99,1")
     report = command("--baseline", "sb3/monitor.csv", "--reach", 30)
     assert scores(report) == [["A-v0", "sb3", 0, 200, 30]] and report.reach.wall_time.tolist() == [3]
-    assert "single training episodes" in report.text
+    assert "single training episodes" in report.text and "left out its last row" in report.text
     assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [20]
     results.run("td3", [0, 0, 0], env="A-v0").train_file.write_text("step,name,value\n180,episode_return,7\n")
     assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [7, 25]
