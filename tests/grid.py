@@ -3,8 +3,9 @@
 import itertools
 import os
 from collections import Counter
+from functools import cache
 
-from parts import WALK, composer, walk_demonstrations
+from parts import WALK, compose, composer, walk_demonstrations
 
 from rl_runner.registry import PARTS
 
@@ -58,11 +59,14 @@ def covering_cells():
     return chosen
 
 
+@cache
+def _defaults(algo):
+    return compose(f"algo={algo}", "demos.path=x" if algo != "ppo" else "seed=0", "tuned=none")["algo"]
+
+
 def small(algo):
     """Whether it takes discrete actions, and settings to go after TINY."""
-    declared = (
-        composer().compose([f"algo={algo}", "demos.path=x" if algo != "ppo" else "seed=0", "tuned=none"]).config["algo"]
-    )
+    declared = _defaults(algo)
     sizes = {
         "pretrain_updates": 10,
         "embedding": 8,
