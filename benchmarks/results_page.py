@@ -90,9 +90,8 @@ def main() -> None:
         flags = [*section.flags.split(), "--last", str(section.last)]
         if name == "mujoco":
             flags += baseline_flags(options.published.resolve())
-        opening = (
-            f"# {name.capitalize()}\n\nWritten by `benchmarks/results_page.py`. See [Results](../../docs/results.md)."
-        )
+        title = {"ppo": "PPO", "cartpole": "CartPole"}.get(name, name.capitalize())
+        opening = f"# {title}\n\nWritten by `benchmarks/results_page.py`. See [Results](../../docs/results.md)."
         parts = opening, "![Learning curves](curves.png)", each_seed(name, section), report(name, flags)
         (ROOT / "results" / name / "README.md").write_text("\n\n".join(map(str.strip, parts)) + "\n")
 

@@ -85,6 +85,7 @@ def main() -> int:
             share = min(options.kills - kills.total(), -(-options.kills // len(FAMILIES)))
             kills[family] += kills_until_it_ends(arguments, killed, rng, share)
             different += [arguments] * (numbers(killed) != numbers(unbroken))
+            print(f"{family}: {kills.total()} kills so far, {len(different)} runs different", file=sys.stderr)
     print(
         f"{kills.total()} kills in {runs} runs: {dict(kills)}. {len(different)} ended differently.",
         *different,
