@@ -28,6 +28,7 @@ class Section:
     column: str = "return_mean"
     last: int = 1
     digits: int = 1
+    title: str = ""  # where capitalising the folder's name is wrong
 
 
 SECTIONS = {
@@ -38,8 +39,8 @@ SECTIONS = {
     "mujoco": Section("--reach 6000", last=5, digits=0),
     "baselines": Section(last=2, digits=0),
     "offline": Section(digits=0),
-    "cartpole": Section(),
-    "ppo": Section(digits=0),
+    "cartpole": Section(title="CartPole"),
+    "ppo": Section(digits=0, title="PPO"),
     "pixels": Section(),
 }
 
@@ -90,7 +91,7 @@ def main() -> None:
         flags = [*section.flags.split(), "--last", str(section.last)]
         if name == "mujoco":
             flags += baseline_flags(options.published.resolve())
-        title = {"ppo": "PPO", "cartpole": "CartPole"}.get(name, name.capitalize())
+        title = section.title or name.capitalize()
         opening = f"# {title}\n\nWritten by `benchmarks/results_page.py`. See [Results](../../docs/results.md)."
         parts = opening, "![Learning curves](curves.png)", each_seed(name, section), report(name, flags)
         (ROOT / "results" / name / "README.md").write_text("\n\n".join(map(str.strip, parts)) + "\n")

@@ -18,9 +18,14 @@ RUNS = [run.path.relative_to(STORED) for run in find_runs(STORED)]
 
 
 @pytest.fixture(params=RUNS, ids=str)
-def run(request, here):
-    shutil.copytree(STORED / request.param.parts[0], here, dirs_exist_ok=True)
-    return Path(*request.param.parts[1:])
+def original(request):
+    return request.param
+
+
+@pytest.fixture
+def run(original, here):
+    shutil.copytree(STORED / original.parts[0], here, dirs_exist_ok=True)
+    return Path(*original.parts[1:])
 
 
 def test_there_are_stored_runs():
@@ -44,8 +49,8 @@ def without(names, state):
     return [without(names, item) for item in state] if isinstance(state, list) else state
 
 
-def test_every_stored_value_reaches_the_objects_that_train(run, request):
-    later = LATER[request.node.callspec.params["run"].parts[0]]
+def test_every_stored_value_reaches_the_objects_that_train(run, original):
+    later = LATER[original.parts[0]]
     agent = Agent(RunFolder(run).read_config())
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
     expected, built = plain(stored["parts"]), plain(agent.state_dict()["parts"])
