@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import glob
-import io
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -24,6 +22,9 @@ from rl_runner.runs.spreadsheet import read_csv, read_text
 _KEYS = ("experiment", "env", "seed")
 _TASK = r"[A-Za-z][\w-]*?-v\d+"
 _RUN_NUMBER = re.compile(r"(^|[_ -])((seed|run)[_= -]?)?\d+$", re.IGNORECASE)
+# A monitor's first line is JSON, until a spreadsheet splits it into cells and quotes those.
+_MONITOR_START = re.compile(r'["#\s]*#.*?t_start"+:\s*(\d+\.?\d*)')
+_MONITOR_ENV = re.compile(r'.*?env_id"+:\s*"*([^"}\n,;]+)')
 _SECONDS_IN_30_YEARS = 1e9
 _MAPPING_ADVICE = (
     " For other headings, name them: --baseline-columns step=Step,return_mean=Value, as for TensorBoard's export."
@@ -61,7 +62,7 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve
         for files in groups:
             if files[0].suffix.lower() in (".npz", ".npy"):
                 curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
-            elif files[0].name.endswith("monitor.csv") or read_text(files[0]).startswith('#{"t_start"'):
+            elif files[0].name.endswith("monitor.csv") or _MONITOR_START.match(read_text(files[0])):
                 curves.append(_named_by_folder(files[0], root, *_read_monitors(files, notes)))
             else:
                 curves += _read_table(files[0], baseline, column, notes)
@@ -115,30 +116,34 @@ def _read_evaluations(path: Path) -> pd.DataFrame:
 
 def _read_monitors(files: list[Path], notes: list[str]) -> tuple[str | None, pd.DataFrame]:
     """The task, and the episodes of all the files in the order in which they ended."""
-    frames, starts = [], []
-    for file in files:
-        heading, _, text = read_text(file).partition("\n")
-        text, _, unfinished = text.rpartition("\n")
-        if unfinished.strip():
-            notes.append(f"{file}: left out its last row, which no line break ends, so it may be cut short.")
-        try:
-            about = json.loads(heading.lstrip("# "))
-            starts.append(float(about["t_start"]))
-            frame = pd.read_csv(io.StringIO(text), index_col=False).astype(dict.fromkeys("rlt", float))
-            if frame[["l", "t"]].isna().any(axis=None):
-                raise ValueError("a row lacks l or t")
-            frames.append(frame.assign(t=frame["t"] + (starts[-1] - starts[0])))
-        except (ValueError, KeyError, TypeError) as error:
-            raise BadInput(
-                f"{file} is not as Stable-Baselines3's Monitor wrote it ({error}): a line of JSON, then r,l,t. "
-                "Use the original file."
-            ) from error
-    episodes = pd.concat(frames).sort_values("t", kind="stable")
+    envs, starts, frames = zip(*(_read_monitor(file, notes) for file in files), strict=True)
+    timed = (frame.assign(t=frame["t"] + (start - min(starts))) for frame, start in zip(frames, starts, strict=True))
+    episodes = pd.concat(timed).sort_values("t", kind="stable")
     if episodes.empty:
         raise BadInput(f"{files[0]} holds no episode. Leave it out.")
-    rows = pd.DataFrame({"step": episodes["l"].cumsum(), "wall_time": episodes["t"] + starts[0] - min(starts)})
+    rows = pd.DataFrame({"step": episodes["l"].cumsum(), "wall_time": episodes["t"]})
     rows[["return_mean", "episode_return", "episode_length"]] = episodes[["r", "r", "l"]].to_numpy()
-    return None if about.get("env_id") in (None, "None") else str(about["env_id"]), rows
+    return envs[-1], rows
+
+
+def _read_monitor(file: Path, notes: list[str]) -> tuple[str | None, float, pd.DataFrame]:
+    """Its task, its start and its episodes."""
+    text, _, unfinished = read_text(file).rpartition("\n")
+    if unfinished.strip():
+        notes.append(f"{file}: left out its last row, which no line break ends, so it may be cut short.")
+    start, env = _MONITOR_START.match(text), _MONITOR_ENV.match(text)
+    if not start:
+        raise BadInput(f"{file} lacks the first line of Stable-Baselines3's Monitor, with t_start. Use the original.")
+    sheet = read_csv(file, "rlt", text)
+    episodes = pd.DataFrame(sheet.numbers("rlt"), dtype=float)
+    if (lacking := episodes[["l", "t"]].isna().any(axis=1)).any():
+        raise sheet.problem(lacking.argmax(), "l or t is empty. Correct or delete the row.")
+    if (back := episodes["t"].diff() < 0).any():
+        notes.append(
+            f"{file}: t goes back on line {sheet.lines[back.argmax()]}, and episodes are taken in order of t. "
+            "If a second run was appended there, give it a file of its own."
+        )
+    return env[1] if env and env[1] not in ("None", "null") else None, float(start[1]), episodes
 
 
 def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:

@@ -37,6 +37,26 @@ def test_a_monitor(command, results):
     assert command("--baseline", "sb3", "--metric", "episode_return").seeds.score.tolist() == [7, 25]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff"#{""t_start"": 1700000000.5"," ""env_id"": ""ALE/A-v0""}",\r\nr,l,t\r\n10.5,100,1.5\r\n-2,50,2\r\n',
+        '"#{""t_start"": 1700000000.5";" ""env_id"": ""ALE/A-v0""}";\nr;l;t\n10,5;100;1,5\n-2;50;2\n;;\n',
+        '#{"env_id": "ALE/A-v0", "t_start": 1700000000.5}\nr\tl\tt\tlives\n10.5\t100\t1.5\t3\n-2\t50\t2\t0\n',
+    ],
+)
+def test_a_monitor_that_was_saved_again(command, text):
+    Path("sb3.csv").write_bytes(text.encode())
+    report = command("--baseline", "sb3.csv", "--x", "time")
+    assert report.seeds[["env", "step"]].values.tolist() == [["ALE/A-v0", 150]]
+    assert report.figures["curves"].axes[0].lines[0].get_xydata().tolist() == [[1.5, 10.5], [2, -2]]
+
+
+def test_a_monitor_whose_time_goes_back_is_remarked_on(command):
+    monitor("sb3/monitor.csv", "1,10,1\n2,10,5\n3,10,2\n")
+    assert "t goes back on line 5" in command("--baseline", "sb3").text
+
+
 def test_the_monitors_of_one_folder_are_one_runs_environments(command):
     monitor("sb3/0.monitor.csv", "1,10,1\n3,10,9\n")
     monitor("sb3/1.monitor.csv", "2,5,1\n", start=1.7e9 + 2)
@@ -97,7 +117,9 @@ def test_any_columns(command):
         ("--baseline board.csv --baseline-columns return_mean=Value", "line 4: the step goes back"),
         ("--baseline board.csv --baseline-columns Value", "expected ours=theirs"),
         ("--baseline-name x --baseline board.csv", "there is none"),
-        ("--baseline bad/monitor.csv", "is not as Stable-Baselines3's Monitor wrote it"),
+        ("--baseline bad/monitor.csv", "line 3: l is 'ten'"),
+        ("--baseline gap/monitor.csv", "line 4: l or t is empty"),
+        ("--baseline bare/monitor.csv", "lacks the first line of Stable-Baselines3's Monitor"),
         ("--baseline new/monitor.csv", "holds no episode"),
         ("--baseline nothing", "No runs in nothing"),
     ],
@@ -108,6 +130,8 @@ def test_bad_baselines(command, args, message):
     Path("cut.npz").write_bytes(Path("evaluations.npz").read_bytes()[:200])
     write("board.csv", "Wall time,Step,Value\n1,0,1\n2,9,1\n3,5,1\n")
     monitor("bad/monitor.csv", "1,ten,1\n")
+    monitor("gap/monitor.csv", "1,10,1\n1,,2\n")
+    write("bare/monitor.csv", "r,l,t\n1,10,1\n")
     monitor("new/monitor.csv", "")
     write("nothing/notes.md", "")
     with pytest.raises(BadInput, match=message):
