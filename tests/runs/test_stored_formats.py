@@ -29,7 +29,7 @@ def run(original, here):
 
 
 def test_there_are_stored_runs():
-    assert len(RUNS) >= 14
+    assert len(RUNS) >= 18
 
 
 def test_its_results_and_policy_load(run):
@@ -40,7 +40,7 @@ def test_its_results_and_policy_load(run):
 
 
 # For each folder, the attributes that came after it was stored.
-LATER = {"format-1": ("lanes", "episode_number", "pending", "released_at"), "format-1-more-parts": ()}
+LATER = {"format-1": ("lanes", "episode_number", "pending", "released_at")}
 
 
 def without(names, state):
@@ -50,8 +50,11 @@ def without(names, state):
 
 
 def test_every_stored_value_reaches_the_objects_that_train(run, original):
-    later = LATER[original.parts[0]]
-    agent = Agent(RunFolder(run).read_config())
+    later = LATER.get(original.parts[0], ())
+    config = RunFolder(run).read_config()
+    if dataset := config["demos"]["path"]:
+        config["demos"]["path"] = Path(dataset).name  # a launch would look for it; this builds the agent directly
+    agent = Agent(config)
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
     expected, built = plain(stored["parts"]), plain(agent.state_dict()["parts"])
     agent.restore(stored)
