@@ -1,0 +1,151 @@
+"""Where replay's rows lie: demonstrations that stay for good, then a ring of the agent's own transitions."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl_runner.buffers.frames import Frames
+from rl_runner.buffers.rows import Layout, lengthened, planned_rows, row_bytes, with_absorbing_states
+from rl_runner.options import as_attributes
+from rl_runner.part import Setup
+
+_SPAN_BYTES = 32_000_000
+
+
+class Ring:
+    """The table is as long as the run needs, and grows if more comes. No number depends on its length.
+
+    Several environments add their rows in turn, so an episode's next row lies that many further on.
+    Checkpoints save and restore the rows a span at a time.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self._layout, self._lanes = Layout(setup.adapter, packed=True), setup.config["env"]["count"]
+        self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
+        self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
+        # A window looks ahead of the newest row, and one step may add two.
+        self._spare = setup.config["buffer"]["n_step"] * self._lanes + 2
+        self._table = np.zeros(
+            (self._length_for(planned_rows(setup.config, setup.adapter)), self._layout.width), np.float32
+        )
+        self._frames = None
+        if setup.adapter.images:
+            self._frames = Frames(setup.adapter, len(self._table), self._lanes, lambda: self._table)
+        if setup.demos is not None:
+            self._add_demonstrations(setup.demos.table, Layout(setup.adapter))
+        # Frames are copied on their way to a checkpoint.
+        self._longest_span = max(_SPAN_BYTES // row_bytes(setup.adapter), 1) if self._frames else self._capacity
+        self._absorbing, self._room = setup.adapter.absorbing, self._room_in_table()
+        self.written = 0  # rows that the agent has ever added
+        self.cuts: list[int] = []  # rows at which an episode was abandoned after they had been saved
+
+    def _add_demonstrations(self, table: np.ndarray, layout: Layout) -> None:
+        if self._frames is None:
+            self._table[: len(table)] = table
+            return
+        for row, stored in zip(table, self._table, strict=False):
+            obs, next_obs = self._frames.pack(row[layout.obs], row[layout.next_obs], in_turn=False)
+            stored[:] = np.r_[obs, row[layout.obs.stop : layout.next_obs.start], next_obs, row[layout.terminated :]]
+
+    def _length_for(self, rows: int) -> int:
+        return int(self._demo_rows + min(rows + self._spare, self._capacity))
+
+    def _room_in_table(self) -> float:
+        rows = len(self._table) - self._demo_rows
+        return math.inf if rows == self._capacity else rows - self._spare
+
+    def _grow(self, rows: int) -> None:
+        """Makes room for twice as many of the agent's rows."""
+        self._table = lengthened(self._table, self._length_for(2 * rows))
+        self._room = self._room_in_table()
+
+    def __len__(self) -> int:
+        return self._demo_rows + min(self.written, self._capacity)
+
+    def add(
+        self,
+        obs: np.ndarray,
+        action: Any,
+        reward: float,
+        next_obs: np.ndarray,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any],
+    ) -> None:
+        if self._frames is not None:
+            obs, next_obs = self._frames.pack(obs, next_obs)
+        layout, row = self._layout, self._table[self.slot(self.written)]
+        row[layout.obs] = obs
+        row[layout.action] = action
+        row[layout.reward] = reward
+        row[layout.next_obs] = next_obs
+        row[layout.terminated] = terminated
+        row[layout.ended] = terminated or truncated
+        if terminated and self._absorbing:
+            row[:], self._table[self.slot(self.written + 1)] = with_absorbing_states(row[None], layout)
+            self.written += 1
+        self.written += 1
+        if self.written > self._room:
+            self._grow(self.written)
+
+    def slot(self, serial: Any) -> Any:
+        """Where the agent's `serial`-th row goes."""
+        return self._demo_rows + serial % self._capacity
+
+    def stored_steps(self, first: int, end: int) -> Iterator[tuple[Any, ...]]:
+        """The arguments of `add` that would store these rows of the agent's again."""
+        layout, host = self._layout, torch.device("cpu")
+        for slot in self.slot(np.arange(first, end)):
+            row = self._table[slot]
+            pair = np.stack([row[layout.obs], row[layout.next_obs]])
+            obs, next_obs = self._frames.unpack(torch.from_numpy(pair), host).numpy() if self._frames else pair
+            ending = bool(row[layout.terminated]), bool(row[layout.ended])
+            yield obs, row[layout.action], row[layout.reward], next_obs, *ending, self._info(slot)
+
+    def _info(self, slot: int) -> dict[str, Any]:
+        return {}
+
+    @property
+    def oldest(self) -> int:
+        return max(self.written - self._capacity, 0)
+
+    def spans(self, since: int) -> Iterator[tuple[int, int]]:
+        """The rows from `since` on that are still stored, as ranges that do not wrap."""
+        first = max(since, self.oldest)
+        while first < self.written:
+            end = min(self.written, first - first % self._capacity + self._capacity, first + self._longest_span)
+            yield first, end
+            first = end
+
+    def span_bytes(self, first: int, end: int) -> memoryview:
+        """The rows' own memory, to write out or read into without a copy."""
+        if end > self._room:
+            self._grow(end)
+        return self._table[self.slot(first) : self.slot(end - 1) + 1].data.cast("B")
+
+    def span_extras(self, first: int, end: int) -> bytes:
+        return self._frames.dump(self._table[self.slot(first) : self.slot(end - 1) + 1]) if self._frames else b""
+
+    def restore_extras(self, first: int, end: int, extras: bytes) -> bytes:
+        """Returns what follows its own share, for a subclass."""
+        if self._frames is None:
+            return extras
+        self._frames.restore(file := io.BytesIO(extras))
+        return file.read()
+
+    def restored(self) -> None:
+        """Called once the rows and the state are back."""
+        self.cuts = [serial for serial in self.cuts if serial >= self.oldest]
+        for serial in self.cuts:
+            self._table[self.slot(serial), self._layout.ended] = 1
+
+    def abandon_episode(self) -> None:
+        """End the episodes of all lanes' newest rows, as a time limit would."""
+        self.cuts += range(max(self.written - self._lanes, 0), self.written)
+        self.restored()
