@@ -79,3 +79,7 @@ class Streams(nn.ModuleList):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([stream(x) for stream in self], 1)
+
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([infer(stream, x) for stream in self])

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+import torch
 from torch import Tensor, nn
+
+from rl_runner.nn.mlp import infer, shortcut_for, through_torch
 
 
 class Quantiles(nn.Module):
@@ -14,7 +18,10 @@ class Quantiles(nn.Module):
 
     def each(self, obs: Tensor) -> Tensor:
         """(rows, actions, size)."""
-        outputs = self.net(obs).unflatten(1, (-1, self.size))
+        return self._by_action(self.net(obs))
+
+    def _by_action(self, outputs: Tensor) -> Tensor:
+        outputs = outputs.unflatten(1, (-1, self.size))
         if not self.dueling:
             return outputs
         value, advantage = outputs.split_with_sizes([1, outputs.shape[1] - 1], 1)
@@ -25,6 +32,12 @@ class Quantiles(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.mean(self.each(obs))
+
+    @shortcut_for(forward)
+    def infer(self, obs: np.ndarray) -> np.ndarray:
+        if type(self) not in (Quantiles, Categorical) or not next(self.parameters()).is_cpu:
+            return through_torch(self, obs)
+        return self.mean(self._by_action(torch.from_numpy(infer(self.net, obs)[None]))).numpy()[0]
 
 
 class Categorical(Quantiles):

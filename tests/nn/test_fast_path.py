@@ -7,6 +7,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from rl_runner import MLP
+from rl_runner.nn.choices import Streams
+from rl_runner.nn.distributions import Categorical, Quantiles
 from rl_runner.nn.heads import Actor, GaussianActor, Greedy, QNetwork
 from rl_runner.nn.mlp import infer
 from rl_runner.nn.optimizer import Optimizer
@@ -137,6 +139,7 @@ def test_acting_through_numpy_matches_torch_as_weights_change(activation, layer_
     net = MLP(3, [8, 8], 4, activation=activation, layer_norm=layer_norm)
     obs, optimizer = np.array([3, -2, 1], np.float32), Optimizer(net.parameters(), 0.1)
     heads = [Actor(net), Actor(net, "clip"), GaussianActor(net), QNetwork(net, True), Greedy(QNetwork(net, True))]
+    heads += [Quantiles(net, 2, False), Categorical(Streams([net, MLP(3, [], 2)]), torch.tensor([-1.0, 3.0]), True)]
     for _ in range(3):
         for head in [*heads, *copy.deepcopy(heads)]:
             np.testing.assert_allclose(infer(head, obs), head(torch.tensor(obs[None]))[0].detach(), atol=1e-5)
@@ -149,3 +152,11 @@ def test_a_subclass_that_changes_forward_is_not_bypassed_when_acting():
             return super().forward(obs) * 0
 
     assert infer(Silent(MLP(1, [4], 1)), np.ones(1, np.float32)) == 0
+
+
+def test_nor_is_one_that_changes_a_distribution():
+    class Silent(Quantiles):
+        def each(self, obs):
+            return super().each(obs) * 0
+
+    assert infer(Silent(MLP(1, [4], 2), 2, False), np.ones(1, np.float32)) == 0

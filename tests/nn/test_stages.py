@@ -227,6 +227,15 @@ def test_acting_gives_the_row_that_torch_gives(library, name):
     assert_near([torch.tensor(infer(net.train(noisy), x[0].numpy()))], plain.train(noisy)(x.double()))
 
 
+def test_a_noisy_layer_too_large_for_the_cache_is_taken_in_bands(library):
+    net = NoisyMLP(MLP(1030, [1100], 130), 0.5, same_noise)
+    plain, x = copy.deepcopy(net).double(), torch.randn(7, 1030)
+    plain._normal = lambda size: same_noise(size).double()
+    assert_near(passes(net, x), passes(plain, x))
+    with torch.no_grad():
+        assert_near([net(x), torch.tensor(infer(net, x[0].numpy()))], [plain(x.double()), plain(x.double())[0]])
+
+
 def test_td7s_norm_is_fused_until_it_is_changed(library, monkeypatch):
     net = MLP(5, [9], 21)
     rows = torch.randn(6, 5) * torch.tensor([0, 1e-10, 1, 1, 1, 100])[:, None]

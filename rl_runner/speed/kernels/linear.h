@@ -113,43 +113,55 @@ static Stage as_linear(const Stage *s, float *notes) {
     return linear;
 }
 
-static void noisy_forward(const Stage *s, const Work *w, const float *normal) {
-    const long inputs = s->inputs, draws = inputs + s->outputs;
+/* How many outputs to take at a time, so that their weights or gradients are still in the second cache when used. */
+static long noisy_band(const Stage *s) { return parts(65536, 64 * s->inputs) * 64; }
+
+static void noisy_forward(const Stage *s, const Work *w, const float *normal, bool for_backward) {
+    const long inputs = s->inputs, draws = inputs + s->outputs, band = for_backward ? s->outputs : noisy_band(s);
     for (long j = 0; j < draws; j += LANES) {
         Vector x = load_some(normal + j, draws - j), root = ROOT(where(x < 0.0f, -x, x));
         store_some(w->notes + j, where(x < 0.0f, -root, root), draws - j);
     }
     Stage linear = as_linear(s, w->notes);
-    for (long i = 0; i < s->outputs; i++) {
-        float own = w->notes[inputs + i];
-        linear.learned[BIAS][i] = s->learned[BIAS][i] + s->learned[BIAS_SCALE][i] * own;
-        for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
-            long count = inputs - j;
-            Vector noise = load_some(s->learned[WEIGHT_SCALE] + at, count) * load_some(w->notes + j, count) * own;
-            store_some(linear.learned[WEIGHT] + at, load_some(s->learned[WEIGHT] + at, count) + noise, count);
+    for (long first = 0; first < s->outputs; first += band) {
+        linear.outputs = smaller(band, s->outputs - first);
+        for (long row = 0, i = first; row < linear.outputs; row++, i++) {
+            float own = w->notes[inputs + i], *weight = linear.learned[WEIGHT] + row * inputs;
+            linear.learned[BIAS][row] = s->learned[BIAS][i] + s->learned[BIAS_SCALE][i] * own;
+            for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
+                long count = inputs - j;
+                Vector noise = load_some(s->learned[WEIGHT_SCALE] + at, count) * load_some(w->notes + j, count) * own;
+                store_some(weight + j, load_some(s->learned[WEIGHT] + at, count) + noise, count);
+            }
         }
+        linear_forward(&linear, &(Work){w->samples, w->threads, w->below, from(w->above, 0, first)});
     }
-    linear_forward(&linear, w);
 }
 
 static void noisy_backward(const Stage *s, const Work *w) {
-    const long inputs = s->inputs;
+    const long inputs = s->inputs, band = noisy_band(s);
     Stage linear = as_linear(s, w->notes);
-    float *weight = linear.learned[BIAS] + s->outputs, *bias = weight + inputs * s->outputs, *const *to = w->gradients;
-    memset(weight, 0, (inputs + 1) * s->outputs * sizeof(float));
-    Work own = *w;
-    own.gradients = (float *const[]){weight, bias};
-    linear_backward(&linear, &own);
-    for (long i = 0; i < s->outputs; i++) {
-        float noise = w->notes[inputs + i];
-        if (to[BIAS]) to[BIAS][i] += bias[i];
-        if (to[BIAS_SCALE]) to[BIAS_SCALE][i] += bias[i] * noise;
-        for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
-            long count = inputs - j;
-            Vector slope = load_some(weight + at, count);
-            if (to[WEIGHT]) add_some(to[WEIGHT] + at, slope, count);
-            if (to[WEIGHT_SCALE])
-                add_some(to[WEIGHT_SCALE] + at, slope * load_some(w->notes + j, count) * noise, count);
+    float *bias = linear.learned[BIAS] + s->outputs, *weight = bias + s->outputs, *const *to = w->gradients;
+    for (long first = 0; first < s->outputs; first += band) {
+        linear.outputs = smaller(band, s->outputs - first);
+        memset(bias, 0, (s->outputs + linear.outputs * inputs) * sizeof(float));
+        linear_backward(&linear, &(Work){
+            w->samples, w->threads, w->below, from(w->above, 0, first), NULL, (float *const[]){weight, bias},
+        });
+        for (long row = 0, i = first; row < linear.outputs; row++, i++) {
+            float noise = w->notes[inputs + i];
+            if (to[BIAS]) to[BIAS][i] += bias[row];
+            if (to[BIAS_SCALE]) to[BIAS_SCALE][i] += bias[row] * noise;
+            for (long j = 0, at = i * inputs; j < inputs; j += LANES, at += LANES) {
+                long count = inputs - j;
+                Vector slope = load_some(weight + row * inputs + j, count);
+                if (to[WEIGHT]) add_some(to[WEIGHT] + at, slope, count);
+                if (to[WEIGHT_SCALE])
+                    add_some(to[WEIGHT_SCALE] + at, slope * load_some(w->notes + j, count) * noise, count);
+            }
         }
     }
+    Work down = *w; /* last, since it overwrites the input */
+    down.gradients = (float *const[]){NULL, NULL}, linear.outputs = s->outputs;
+    linear_backward(&linear, &down);
 }

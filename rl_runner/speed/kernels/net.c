@@ -81,7 +81,7 @@ void forward(const Net *net, long samples, float *x, long x_row, long x_column, 
         w.above = level + 1 == net->count ? (Matrix){output, s->outputs, 1} : output_of(net, samples, tape, level);
         w.notes = tape + tape_before(net, samples, level);
         if (s->kind == LINEAR) linear_forward(s, &w);
-        else if (s->kind == NOISY) noisy_forward(s, &w, normal), normal += s->inputs + s->outputs;
+        else if (s->kind == NOISY) noisy_forward(s, &w, normal, !borrowed), normal += s->inputs + s->outputs;
         else if (s->kind == CONVOLUTION) convolution_forward(s, &w);
         else if (is_row_norm(s)) row_norm_forward(s, &w);
         else if (is_column_norm(s)) in_bands(band_forward, s, &w);
