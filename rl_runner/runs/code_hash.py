@@ -124,7 +124,7 @@ def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
         tree = ast.parse(file.read_bytes())
         package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
         imports += _imports(tree, package)
-        for node in ast.walk(tree):
+        for node in _statements(tree):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
                 node.body = node.body[1:] or [ast.Pass()]
         return ast.unparse(tree), imports
@@ -132,8 +132,17 @@ def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
         return file.read_text(errors="replace"), imports
 
 
+def _statements(tree: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without the expressions, which are most of the nodes."""
+    nodes = [tree]
+    for node in nodes:
+        for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+            nodes += getattr(node, block, ())
+    return nodes
+
+
 def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

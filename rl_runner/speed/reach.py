@@ -72,11 +72,11 @@ class Reach:
 
     def __init__(self, work: Callable[..., Any], visits: Iterable[Visit]) -> None:
         self.reads: dict[tuple[Any, int, Any], Read] = {}
-        self.unknowable: dict[
-            int, tuple[Any, str]
-        ] = {}  # objects whose state cannot be checked, and where each is used
+        # Objects whose state cannot be checked, and where each is used.
+        self.unknowable: dict[int, tuple[Any, str]] = {}
         self._functions: dict[types.CodeType, dict[Any, None]] = {}
         self._whole: dict[int, Any] = {}
+        self._class_names: dict[int, set[str]] = {}
         self._visits = list(visits)
         self.path = {(visit.code, line) for visit in self._visits for line in visit.lines}
         self._asked = {name for visit in self._visits for name in visit.computed_names}
@@ -117,9 +117,19 @@ class Reach:
                 self._refuse(visit.code, "too many objects to check", start)
                 return
             waiting += ((inner, name, place) for inner in self._inside(value, name, place))
-            for attribute, line in () if isinstance(value, _WITHOUT_ATTRIBUTES) else attributes.items():
-                found = self._attribute(value, attribute, visit.place(line))
-                waiting += ((inner, attribute, visit.place(line)) for inner in found)
+            for attribute in () if isinstance(value, _WITHOUT_ATTRIBUTES) else self._offered(value, attributes):
+                place = visit.place(attributes[attribute])
+                waiting += ((inner, attribute, place) for inner in self._attribute(value, attribute, place))
+
+    def _offered(self, value: Any, names: Iterable[str]) -> list[str]:
+        """Those names under which `_attribute` may find or note anything. Most are some other object's."""
+        kind, own = (value, {}) if isinstance(value, type) else (type(value), _own_attributes(value))
+        if id(kind) not in self._class_names:
+            self._class_names[id(kind)] = self._asked.union(["__dict__"], *map(vars, kind.__mro__))
+        of_class = self._class_names[id(kind)]
+        if isinstance(value, nn.Module):
+            of_class = of_class.union(*(own[table] for table in _MODULE_TABLES))
+        return [name for name in names if name in of_class or name in own]
 
     def _inside(self, value: Any, name: str, place: str) -> Iterable[Any]:
         """Notes the state that an object has apart from its attributes, and returns the objects in it."""
