@@ -19,6 +19,7 @@ from pathlib import Path
 from rl_runner.runs.folder import find_runs
 
 RESULTS = Path(__file__).resolve().parents[1] / "results"
+_KEPT_OF_LOG = {"exploration": "episode_length", "pixels": "episode_return"}  # what results_page.py reads
 _SEEDS = "seed=0,1,2"
 _SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
 _DAC_CHEETAH = "algo=dac env=HalfCheetah-v4 demos.path={demos}/HalfCheetah-v4.hdf5 total_steps=100_000"
@@ -107,9 +108,9 @@ def collect(out: Path, demos: Path, into: Path) -> None:
         target = into / run.path.relative_to(out)
         target.mkdir(parents=True, exist_ok=True)
         shutil.copy(run.eval_file, target)
-        if into.name == "exploration":  # for the step of the first flag
+        if kept := _KEPT_OF_LOG.get(into.name):
             header, *rows = (run.path / "train.csv").read_text().splitlines(keepends=True)
-            (target / "train.csv").write_text(header + "".join(row for row in rows if ",episode_length," in row))
+            (target / "train.csv").write_text(header + "".join(row for row in rows if f",{kept}," in row))
         record = json.dumps(run.read_record() | {"module_folder": None}, indent=2) + "\n"
         for name, text in (("run.json", record), ("config.yaml", run.config_file.read_text())):
             relative = re.sub(rf"(?<=[= ])({folders})(/?)", lambda match: "" if match[2] else "outputs", text)

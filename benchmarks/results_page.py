@@ -10,7 +10,8 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +23,15 @@ _CAR_TIME_LIMIT = 200
 _LEFT_OUT = ("Across tasks", "Probability of improvement")  # they mean little over two tasks
 
 
+def first_flag(lengths: pd.DataFrame) -> str:
+    steps = lengths.step[lengths.value < _CAR_TIME_LIMIT]
+    return f"{steps.iloc[0]:,}" if len(steps) else "never"
+
+
+def last_hundred(returns: pd.DataFrame) -> str:
+    return f"{returns.value.tail(100).mean():.1f}"
+
+
 @dataclass(frozen=True)
 class Section:
     flags: str = ""
@@ -29,19 +39,22 @@ class Section:
     last: int = 1
     digits: int = 1
     title: str = ""  # where capitalising the folder's name is wrong
+    from_log: dict[str, Callable[[pd.DataFrame], str]] = field(default_factory=dict)  # more columns, from train.csv
 
 
 SECTIONS = {
     "control": Section(),
     "goals": Section("--metric success --reach 0.95", "success_rate", digits=2),
-    "exploration": Section(),
+    "exploration": Section(from_log={"Step of the first flag": first_flag}),
     "imitation": Section("--experiment d*"),  # all but the expert, which is shorter
     "mujoco": Section("--reach 6000", last=5, digits=0),
     "baselines": Section(last=2, digits=0),
     "offline": Section(digits=0),
     "cartpole": Section(title="CartPole"),
     "ppo": Section(digits=0, title="PPO"),
-    "pixels": Section(),
+    "pixels": Section(
+        title="Atari, MinAtar and DeepMind Control", from_log={"Last 100 training episodes": last_hundred}
+    ),
 }
 
 
@@ -61,23 +74,15 @@ def baseline_flags(published: Path) -> list[str]:
     return ["--baseline", str(published), *(f"--env={task}-v*" for task in tasks)]
 
 
-def first_flag(run: str) -> str:
-    episodes = pd.read_csv(Path(run, "train.csv"))
-    steps = episodes.step[episodes.value < _CAR_TIME_LIMIT]
-    return f"{steps.iloc[0]:,}" if len(steps) else "never"
-
-
 def each_seed(name: str, section: Section) -> str:
-    header = ["Task", "Experiment", "Step", "Scores, from seed 0"]
-    if name == "exploration":
-        header.append("Step of the first flag")
+    header = ["Task", "Experiment", "Step", "Scores, from seed 0", *section.from_log]
     rows = [header, [":--"] * len(header)]
     for (env, experiment), frame in rl_runner.load_results(ROOT / "results" / name).groupby(["env", "experiment"]):
         seeds = [run for _, run in frame.groupby("seed")]
         scores = [f"{run[section.column].tail(section.last).mean():.{section.digits}f}" for run in seeds]
         rows.append([env, experiment, f"{frame.step.max():,}", "; ".join(scores)])
-        if name == "exploration":
-            rows[-1].append("; ".join(first_flag(run.path.iloc[0]) for run in seeds))
+        for read in section.from_log.values():
+            rows[-1].append("; ".join(read(pd.read_csv(Path(run.path.iloc[0], "train.csv"))) for run in seeds))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
