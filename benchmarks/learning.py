@@ -27,6 +27,8 @@ _CHEETAH = "env=HalfCheetah-v4"
 _MEDIUM = "env=Hopper-v4 demos.path={demos}/hopper-medium-v2-10k.hdf5"
 _SMALL_RLPD = "algo=rlpd algo.critics=2 algo.updates_per_step=4 algo.hidden=[128,128] algo.warmup_steps=1000"
 _SMALL_RLPD += " total_steps=10_000 eval.every=2500"
+_TD3_HOPPER = "algo=td3 env=Hopper-v4 total_steps=200_000"
+_TD3_PAPER = "algo.hidden=[400,300] algo.batch_size=100 algo.lr=1e-3 algo.warmup_steps=1000"
 _DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=20_000"
 
 # Each line is the arguments of one rlrun command.
@@ -58,10 +60,16 @@ TABLES = {
         "-m algo=td3 env=Hopper-v4 seed=0,1",
         f"-m algo=td3,sac env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
         f"-m algo=sac algo.lr=1e-3 env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
+        f"-m algo=sac_cleanrl env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
+        "-m algo=td7_small env=Humanoid-v4 total_steps=200_000 seed=0,1",
         f"-m algo=ddpg env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
         "-m algo=td7 env=HalfCheetah-v4 total_steps=100_000 seed=0,1",
         f"-m {_DAC_CHEETAH} name=dac {_SEEDS}",
         "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
+    ],
+    "td3-start": [
+        f"-m {_TD3_HOPPER} name=td3 {_SEEDS}",
+        f"-m {_TD3_HOPPER} {_TD3_PAPER} name=td3-paper-settings {_SEEDS}",
     ],
     "baselines": [
         f"-m algo=tqc {_CHEETAH} total_steps=100_000 {_SEEDS}",

@@ -38,6 +38,7 @@ class Section:
     column: str = "return_mean"
     last: int = 1
     digits: int = 1
+    published: bool = False  # whether the published curves are drawn too
     title: str = ""  # where capitalising the folder's name is wrong
     from_log: dict[str, Callable[[pd.DataFrame], str]] = field(default_factory=dict)  # more columns, from train.csv
 
@@ -47,7 +48,14 @@ SECTIONS = {
     "goals": Section("--metric success --reach 0.95", "success_rate", digits=2),
     "exploration": Section(from_log={"Step of the first flag": first_flag}),
     "imitation": Section("--experiment d*"),  # all but the expert, which is shorter
-    "mujoco": Section("--reach 6000", last=5, digits=0),
+    "mujoco": Section("--reach 6000", last=5, digits=0, published=True),
+    "td3-start": Section(
+        "--experiment td3* --baseline results/td3-start/sb3/*.csv",
+        last=5,
+        digits=0,
+        published=True,
+        title="TD3's start",
+    ),
     "baselines": Section(last=2, digits=0),
     "offline": Section(digits=0),
     "cartpole": Section(title="CartPole"),
@@ -68,9 +76,9 @@ def report(name: str, flags: list[str]) -> str:
     return "".join(f"## {part}" for part in parts if not part.startswith(_LEFT_OUT))
 
 
-def baseline_flags(published: Path) -> list[str]:
+def baseline_flags(name: str, published: Path) -> list[str]:
     """Published curves, of any version of the tasks that we have runs on."""
-    tasks = sorted(folder.name.rpartition("-v")[0] for folder in (ROOT / "results" / "mujoco").glob("*-v*"))
+    tasks = sorted(folder.name.rpartition("-v")[0] for folder in (ROOT / "results" / name).glob("*-v*"))
     return ["--baseline", str(published), *(f"--env={task}-v*" for task in tasks)]
 
 
@@ -94,8 +102,8 @@ def main() -> None:
     for name in options.tables:
         section = SECTIONS[name]
         flags = [*section.flags.split(), "--last", str(section.last)]
-        if name == "mujoco":
-            flags += baseline_flags(options.published.resolve())
+        if section.published:
+            flags += baseline_flags(name, options.published.resolve())
         title = section.title or name.capitalize()
         opening = f"# {title}\n\nWritten by `benchmarks/results_page.py`. See [Results](../../docs/results.md)."
         parts = opening, "![Learning curves](curves.png)", each_seed(name, section), report(name, flags)
