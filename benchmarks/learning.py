@@ -90,7 +90,8 @@ TABLES = {
     "pixels": [
         "-m algo=dqn env=MinAtar/Breakout-v0,MinAtar/SpaceInvaders-v0 total_steps=500_000 seed=0,1",
         "algo=rainbow env=MinAtar/SpaceInvaders-v0 total_steps=1_000_000",
-        "-m algo=der env=ALE/RoadRunner-v5,ALE/KungFuMaster-v5 seed=0,1",
+        "algo=der env=ALE/RoadRunner-v5",
+        "-m algo=der env=ALE/KungFuMaster-v5 seed=0,1",
         "-m algo=sac env=dm_control/cartpole-swingup-v0 total_steps=100_000 seed=0,1",
     ],
     "time-to-score": [
