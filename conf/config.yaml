@@ -14,6 +14,7 @@ out: outputs              # results go to <out>/<env>/<experiment>/
 name: null                # the experiment's folder; null makes a label from the settings
 resume: true              # false starts over and moves the old run aside
 tuned: auto               # auto applies the matching files of tuned/; none turns them off
+settled: false            # filled in: true once what the settings leave open has been decided from the task
 profile: false            # true prints where the run's time went
 
 eval:
@@ -53,6 +54,9 @@ demos:
   path: null              # a demonstration file, or a Minari dataset's id or folder
   episodes: null          # use only the first N episodes
   subsample: 1            # keep every k-th transition
-  rescale_actions: false  # true stretches actions stored in [-1, 1], as in SB3's buffers, to the task's bounds
+  # Where the file leaves one of the next three in doubt, null refuses it.
+  rescale_actions: null   # true stretches actions stored in [-1, 1], as in SB3's buffers, to the task's bounds
+  zero_rows: null         # rows of zeros among the steps are padding or steps
+  ends: null              # episodes that may have been cut are terminated or truncated
   allow_pickle: false     # true reads pickled arrays, which can run code: only for files you trust
   sha256: null            # filled in from the file's content; when set, the file must match

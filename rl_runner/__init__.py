@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from rl_runner.nn.heads import Actor, Critics, GaussianActor, Greedy, QNetwork
     from rl_runner.nn.mlp import MLP
     from rl_runner.nn.modes import inference
-    from rl_runner.policies.policy import load_policy
+    from rl_runner.policies.load import load_policy
     from rl_runner.report.load import load_results
     from rl_runner.rewards.adversarial import Adversarial
     from rl_runner.rewards.base import RewardSource
@@ -77,7 +77,7 @@ _NAMES_IN = {
     "nn.heads": "Actor Critics GaussianActor Greedy QNetwork",
     "nn.mlp": "MLP",
     "nn.modes": "inference",
-    "policies.policy": "load_policy",
+    "policies.load": "load_policy",
     "report.load": "load_results",
     "rewards.adversarial": "Adversarial",
     "rewards.base": "RewardSource",

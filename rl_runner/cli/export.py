@@ -17,7 +17,7 @@ def run(args: list[str]) -> int:
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.policies.export import describe_signature, to_onnx
-    from rl_runner.policies.policy import load_policy
+    from rl_runner.policies.load import load_policy
     from rl_runner.policies.summary import describe_policy
 
     policy = load_policy(options.run, options.policy)

@@ -18,7 +18,7 @@ def run(args: list[str]) -> int:
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.demos.write import write_demonstrations
-    from rl_runner.policies.policy import load_policy
+    from rl_runner.policies.load import load_policy
     from rl_runner.policies.record import record_episodes, refuse_foreign_file
     from rl_runner.policies.summary import describe_policy, describe_score
     from rl_runner.policies.trial import trial_config

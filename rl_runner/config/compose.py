@@ -65,6 +65,7 @@ class Composer:
         tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine + differences)
         config = self._resolve(files + tuned + mine, removed) if tuned else untuned
 
+        config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
         config["eval"]["envs"] = by_name(config, self._env_section)
         check_combination(config)
 

@@ -16,6 +16,7 @@ _INCIDENTAL_KEYS = (
     "env.timeout_seconds",
     "stop.after_minutes",
     "init.from",
+    "settled",
 )
 
 

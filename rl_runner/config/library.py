@@ -13,6 +13,7 @@ from typing import Any
 from rl_runner.config.saved import read_saved
 from rl_runner.config.strays import meant_names
 from rl_runner.config.tree import Config, assign, flatten, lookup, merge
+from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
 from rl_runner.files import read_text, walk
@@ -102,7 +103,7 @@ class Library:
 
     def _read_layer(self, name: str, folder: Path, file: Path) -> Layer:
         if file.name == "config.yaml" and file.with_name("run.json").is_file():
-            return Layer(str(file), _escaped(read_saved(file)), None, False)
+            return Layer(str(file), _escaped(upgraded(read_saved(file), of_users=True)), None, False)
         document = read_document(file)
         defaults = document.content.pop("defaults", None)
         if defaults is not None and not isinstance(defaults, list):

@@ -16,6 +16,7 @@ LATER_KEYS: Config = {
     "eval.success": "last",
     "device.precision": "float32",
     "demos.rescale_actions": False,
+    **dict.fromkeys(("demos.zero_rows", "demos.ends")),
     "eval.epsilon": 0.0,
     "callbacks": [],
     **dict.fromkeys(("stop.at_return", "stop.at_success", "stop.patience", "init.sha256")),
@@ -36,6 +37,7 @@ LATER_INCIDENTAL_KEYS: Config = {
     "stop.after_minutes": None,
     "init.from": None,
     "eval.envs": {},
+    "settled": True,
 }
 
 _ABSENT = object()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any
 
 import gymnasium
@@ -9,11 +10,14 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.envs.images import Image
-from rl_runner.errors import import_extra
+from rl_runner.errors import EnvFault, import_extra
 
 LOST_LIFE = "rlrun/lost_life"  # in info: the learner takes the step for a termination, and the episode goes on
 _ATARI_SIZE, _MOST_NOOPS = 84, 30
 _MINIGRID_CODES = (11, 6, 3)  # how many objects, colours and states there are
+_PLANE_ENTRY = np.repeat(np.arange(3), _MINIGRID_CODES)
+_PLANE_CODE = np.concatenate([np.arange(count) for count in _MINIGRID_CODES])
+WORD_BITS = 16
 
 
 def is_from(env: gymnasium.Env, package: str) -> bool:
@@ -69,6 +73,19 @@ class ForgetsHeldAction(gymnasium.Wrapper):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.env.get_wrapper_attr("game").last_action = 0
         return self.env.reset(seed=seed, options=options)
+
+
+def category_planes(codes: np.ndarray) -> np.ndarray:
+    """A MiniGrid's "image", or a stack of them, with a plane for each value of each of its three codes."""
+    return (codes[..., _PLANE_ENTRY] == _PLANE_CODE).view(np.uint8)
+
+
+def word_bits(text: str, words: int) -> np.ndarray:
+    """A row of bits for each word, which are its checksum's, so that no vocabulary is needed. Then rows of zeros."""
+    sums = [zlib.crc32(word.encode()) for word in text.split()]
+    if len(sums) > words:
+        raise EnvFault(f"the mission '{text}' has over {words} words. Make it numbers with env.wrappers")
+    return (np.array(sums + [0] * (words - len(sums)))[:, None] >> np.arange(WORD_BITS) & 1).astype(np.int8)
 
 
 def with_category_planes(env: gymnasium.Env) -> gymnasium.Env:

@@ -11,6 +11,7 @@ from pathlib import Path
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
+from rl_runner.demos.for_run import demonstrations_of, needs_rewards
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
 from rl_runner.envs.spaces import Adapter
@@ -20,7 +21,6 @@ from rl_runner.jobs.probe import probe
 from rl_runner.jobs.sources import check_source
 from rl_runner.runs.relocate import relocated
 from rl_runner.training.callbacks import users_callbacks
-from rl_runner.training.task import demonstrations_of, needs_rewards
 
 _DOES_NOT_REPEAT = (
     "The environment does not repeat itself from a seed, so neither will this run. "
@@ -57,7 +57,7 @@ class Preflight:
         if demos["sha256"] and demos["path"] and Path(demos["path"]).is_absolute():
             demos["path"] = str(relocated(Path(demos["path"]), out))
         task = (
-            [config[key] for key in ("env", "demos", "reward")],
+            [config[key] for key in ("env", "demos", "reward", "settled")],
             config["algo"]["actions"],
             config["buffer"]["class"],
             needs_rewards(config),
@@ -69,7 +69,8 @@ class Preflight:
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config)
         findings = self._by_task[key]
-        demos.update(findings.demos)
+        demos.update(findings.demos, rescale_actions=bool(demos["rescale_actions"]))
+        config["settled"] = True
         check_task(config, findings.adapter, findings.returns)
         if config["init"]["from"] is not None:
             check_source(config, findings.adapter)

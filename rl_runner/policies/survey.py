@@ -15,8 +15,9 @@ from rl_runner.config import definitions
 from rl_runner.config.overrides import parse
 from rl_runner.config.tree import Config, flatten, show
 from rl_runner.errors import BadInput
+from rl_runner.policies.load import load_policy
 from rl_runner.policies.output import require_suffix, require_writable, writing
-from rl_runner.policies.policy import Policy, load_policy
+from rl_runner.policies.policy import Policy
 from rl_runner.policies.trial import trial_config
 from rl_runner.runs.folder import RunFolder, find_runs, single_run
 from rl_runner.runs.relocate import module_folder

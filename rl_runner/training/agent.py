@@ -14,6 +14,7 @@ from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import Layout, Rows, demonstration_rows, offline_steps
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
+from rl_runner.demos.for_run import demos_seed_replay
 from rl_runner.envs.spaces import Adapter
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.options import Unread
@@ -27,7 +28,7 @@ from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
 from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.learner import Learner, RolloutLearner
-from rl_runner.training.task import Task, demos_seed_replay
+from rl_runner.training.task import Task
 
 
 class Agent(Stateful):

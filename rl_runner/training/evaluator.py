@@ -13,7 +13,8 @@ from rl_runner.config.tree import Config
 from rl_runner.envs.stepper import Player, copy_for_evaluation
 from rl_runner.errors import RunFailed
 from rl_runner.policies.evaluate import episodes, score
-from rl_runner.policies.policy import Policy, read_policy
+from rl_runner.policies.load import read_policy
+from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
 from rl_runner.seeds import derive_seed, preserved_globals
 from rl_runner.training.task import Task

@@ -12,6 +12,7 @@ import numpy as np
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, show
+from rl_runner.demos.for_run import demonstrations_of
 from rl_runner.envs.copies import Copy, open_copies
 from rl_runner.envs.goals import Goals
 from rl_runner.envs.make import close_env, make_env, time_limit, wrapped, wrapper_warnings
@@ -22,15 +23,6 @@ from rl_runner.errors import BadInput
 
 if TYPE_CHECKING:
     from rl_runner.demos.demonstrations import Demonstrations
-
-
-def demos_seed_replay(config: Config) -> bool:
-    """Otherwise they are the reward source's, which tells them from replay."""
-    return not declarations(config)["reward"].replaces_reward
-
-
-def needs_rewards(config: Config) -> bool:
-    return demos_seed_replay(config) and declarations(config)["algo"].reads_rewards
 
 
 class Task:
@@ -111,26 +103,3 @@ def _image_warnings(config: Config, env: gymnasium.Env, adapter: Adapter) -> Ite
     for leaf in adapter.leaves:
         if len(leaf.shape) == 3 and leaf.dtype == "bool" and not leaf.role:
             yield f"The grid of shape {leaf.dims} is flattened. To make it an image, set env.channels=last or first."
-
-
-def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:
-    options = config["demos"]
-    if options["path"] is None:
-        return None
-    from rl_runner.demos.load import load_demonstrations  # most runs need not wait for h5py
-
-    demos = load_demonstrations(
-        options["path"],
-        adapter,
-        limit,
-        episodes=options["episodes"],
-        allow_pickle=options["allow_pickle"],
-        need_rewards=needs_rewards(config),
-        rescale_actions=options["rescale_actions"],
-    )
-    if options["sha256"] not in (None, demos.sha256):
-        raise BadInput(
-            f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "
-            "Restore the file, or start a new run with it."
-        )
-    return demos

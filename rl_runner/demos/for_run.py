@@ -1,0 +1,45 @@
+"""The demonstrations that a config names."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
+
+if TYPE_CHECKING:
+    from rl_runner.demos.demonstrations import Demonstrations
+
+
+def demos_seed_replay(config: Config) -> bool:
+    """Otherwise they are the reward source's, which tells them from replay."""
+    return not declarations(config)["reward"].replaces_reward
+
+
+def needs_rewards(config: Config) -> bool:
+    return demos_seed_replay(config) and declarations(config)["algo"].reads_rewards
+
+
+def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:
+    options = config["demos"]
+    if options["path"] is None:
+        return None
+    from rl_runner.demos.load import load_demonstrations  # most runs need not wait for h5py
+
+    demos = load_demonstrations(
+        options["path"],
+        adapter,
+        limit,
+        episodes=options["episodes"],
+        allow_pickle=options["allow_pickle"],
+        need_rewards=needs_rewards(config),
+        rescale_actions=options["rescale_actions"],
+    )
+    if options["sha256"] not in (None, demos.sha256):
+        raise BadInput(
+            f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "
+            "Restore the file, or start a new run with it."
+        )
+    return demos
