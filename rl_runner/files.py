@@ -27,10 +27,12 @@ def patiently(operation: Callable[..., T], *args: Any, **kwargs: Any) -> T:
 
 def read_text(path: Path) -> str:
     """A file as any editor or spreadsheet saved it."""
-    from bs4.dammit import UnicodeDammit  # late, so that --help does not wait
+    import ftfy  # late, so that --help does not wait
 
     try:
-        return UnicodeDammit(patiently(path.read_bytes), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+        return ftfy.guess_bytes(patiently(path.read_bytes))[0].removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError as error:
+        raise BadInput(f"Cannot read {path}: it is cut short or damaged ({error}). Copy it again.") from error
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 

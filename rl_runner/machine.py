@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shutil
 import subprocess
@@ -13,12 +12,12 @@ from pathlib import Path
 import psutil
 
 
-def _cgroup_files(controller: str, name: str) -> Iterator[str]:
+def _memory_limits(name: str) -> Iterator[str]:
     """A control file's content in this process's cgroup and each one above it, under version 1 or 2."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
+            if not controllers or "memory" in controllers.split(","):
                 relative = Path(group.lstrip("/"))
                 for folder in (relative, *relative.parents):
                     with suppress(OSError):
@@ -26,7 +25,7 @@ def _cgroup_files(controller: str, name: str) -> Iterator[str]:
 
 
 def total_memory() -> int:
-    limits = [*_cgroup_files("memory", "memory.max"), *_cgroup_files("memory", "memory.limit_in_bytes")]
+    limits = [*_memory_limits("memory.max"), *_memory_limits("memory.limit_in_bytes")]
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
@@ -35,13 +34,9 @@ def free_memory() -> int:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quotas = [text.split() for text in _cgroup_files("cpu", "cpu.max")]
-    quotas += map(
-        list,
-        zip(_cgroup_files("cpu", "cpu.cfs_quota_us"), _cgroup_files("cpu", "cpu.cfs_period_us"), strict=False),
-    )
-    return min([cores, *(math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit())])
+    import loky  # late, since only a sweep needs it
+
+    return int(loky.cpu_count())
 
 
 def gpu_ids() -> list[str]:

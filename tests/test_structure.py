@@ -1,12 +1,13 @@
-"""Imports go one way, torch's private names stay in one place, and released import paths keep working."""
+"""Imports go one way, torch's private names stay in one place, and the paths in stored pickles hold."""
 
 import ast
 import re
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 from support import REPO
+
+import rl_runner
 
 PACKAGE = REPO / "rl_runner"
 LEVELS = [
@@ -25,7 +26,7 @@ LEVELS = [
     "envs",
     "options",
     "config",
-    "__init__ arguments errors files machine moved opengl registry rules seeds state stop",
+    "__init__ arguments errors files machine opengl registry rules seeds state stop",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LEVELS) for name in names.split()}
 GROUND = len(LEVELS) - 1
@@ -58,16 +59,36 @@ def test_only_speed_uses_torchs_private_names():
     assert {own for file, own in FILES.items() if private.search(file.read_text())} == {"speed"}
 
 
-@pytest.mark.parametrize("line", Path(__file__).with_name("released_modules.txt").read_text().splitlines())
-def test_released_modules_import(line):
-    for name in line.split():
-        assert Path(import_module(f"rl_runner.{name}").__file__).is_relative_to(PACKAGE)
+# A stored notebook's classes name their bases by module.
+RELEASED_BASES = {
+    "base": "Algorithm",
+    "crossq": "CrossQ",
+    "ddpg": "DDPG",
+    "discrete_sac": "DiscreteSAC",
+    "distributional": "C51 QRDQN",
+    "dqfd": "DQfD",
+    "dqn": "DQN",
+    "drq_v2": "DrQv2",
+    "flashsac": "FlashSAC",
+    "iql": "IQL",
+    "munchausen": "MunchausenDQN",
+    "offline": "BC TD3BC",
+    "ppo": "PPO",
+    "redq": "REDQ",
+    "sac": "SAC",
+    "simba_v2": "SimbaV2",
+    "td3": "TD3",
+    "td7": "TD7",
+    "tqc": "TQC",
+}
 
 
-def test_an_old_path_gives_the_module_itself():
-    from rl_runner.runs.identity import same_value
+@pytest.mark.parametrize(("module", "names"), RELEASED_BASES.items())
+def test_algorithms_keep_their_paths(module, names):
+    for name in names.split():
+        assert getattr(import_module(f"rl_runner.algorithms.{module}"), name) is getattr(rl_runner, name)
 
-    from rl_runner.nn import native
 
-    assert native is import_module("rl_runner.speed.native")
-    assert same_value is import_module("rl_runner.config.identity").same_value
+def test_every_public_name_resolves():
+    assert {"train", "load_policy", "SAC"} < set(rl_runner.__all__)
+    assert [getattr(rl_runner, name).__name__ for name in rl_runner.__all__] == rl_runner.__all__

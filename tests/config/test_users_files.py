@@ -19,7 +19,9 @@ def compose(folder, files, *overrides):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["é", "# ±\r\n", "name: “x” € Größe\n", "a\n" * 50_000 + "µ"], ids=len)
+@pytest.mark.parametrize(
+    "text", ["é", "# ±\r\n\0\0", "name: aÉb", "name: “x” € Größe\n", "a\n" * 50_000 + "µ"], ids=len
+)
 def test_short_and_long_files_open_to_the_same_text(tmp_path, text, encoding):
     (tmp_path / "f").write_bytes(text.encode(encoding))
     assert read_text(tmp_path / "f") == text
