@@ -22,6 +22,14 @@ def needs_rewards(config: Config) -> bool:
     return demos_seed_replay(config) and declarations(config)["algo"].reads_rewards
 
 
+def dataset_overrides(path: str) -> list[str]:
+    """The environment that a Minari dataset names, as overrides. Empty for any other file."""
+    from rl_runner.demos.minari_datasets import environment_at
+
+    named = environment_at(path)
+    return named.overrides() if named else []
+
+
 def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:
     options = config["demos"]
     if options["path"] is None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, read_hdf5, refusing_damage
+from rl_runner.demos.dataset_env import DatasetEnv
 from rl_runner.demos.memory import require_memory
 from rl_runner.demos.recording import Parts, Recording, Stack, keep_end_flags_at, last_rows, require_rows, split_parts
 from rl_runner.errors import BadInput, import_extra
@@ -41,6 +44,17 @@ def data_folder(path: Path) -> Path | None:
     """The folder with a dataset's data, given that folder, the one above it or the HDF5 file inside it."""
     candidates = [path.parent] if path.is_file() and path.name == _HDF5 else [path / "data", path]
     return next((folder for folder in candidates if (folder / _METADATA).is_file()), None)
+
+
+def environment_at(text: str) -> DatasetEnv | None:
+    """None too where there is no dataset to read, which loading then explains."""
+    try:
+        path = Path(os.path.expanduser(text))  # noqa: PTH111
+        folder = data_folder(folder_of_id(text) if is_dataset_id(text) and not path.exists() else path)
+        with refusing_damage("Minari"):
+            return DatasetEnv.of(json.loads((folder / _METADATA).read_bytes())) if folder else None
+    except (BadInput, OSError):
+        return None
 
 
 def hash_dataset(folder: Path) -> str:
