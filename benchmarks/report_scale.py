@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
+from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.folder import RunFolder
 
 EVALUATIONS = 200
 

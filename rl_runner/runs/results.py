@@ -5,7 +5,6 @@ On Windows a file cannot be written while, say, a spreadsheet has it open. Train
 
 from __future__ import annotations
 
-import csv
 import io
 import os
 import time
@@ -17,7 +16,9 @@ import numpy as np
 import torch
 
 from rl_runner.files import patiently, replacing
-from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
+from rl_runner.runs.cells import text_cell
+from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.folder import RunFolder
 
 
 def as_tensor(content: bytes) -> torch.Tensor:
@@ -36,7 +37,6 @@ class Results:
         self._held_up: dict[Path, bytes] = {}
         self._next_try = 0.0
         self._unwritten = io.StringIO()
-        self._train_rows = csv.writer(self._unwritten, lineterminator="\n")
 
     def open(self) -> None:
         """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
@@ -49,7 +49,7 @@ class Results:
         self._write_evaluations()
 
     def log(self, step: int, values: dict[str, float]) -> None:
-        self._train_rows.writerows((step, name, f"{value:.8g}") for name, value in values.items())
+        self._unwritten.writelines(f"{step},{text_cell(str(name))},{value:.8g}\n" for name, value in values.items())
 
     def add_policy(self, step: int, policy: bytes, which: str = "last") -> None:
         self.evaluated_step, self._policies[which] = step, policy

@@ -13,6 +13,7 @@ from typing import Any
 
 from rl_runner import files
 from rl_runner.errors import BadInput
+from rl_runner.runs.cells import original_text, text_cell
 
 _DELIMITERS = ",;\t|"
 _WHOLE_COLUMNS = ("step", "seed")
@@ -182,20 +183,18 @@ def read_csv(
             continue
         sheet.lines.append(line)
         for name, index in places.items():
-            sheet.cells[name].append(row[index] if index < len(row) else "")
+            sheet.cells[name].append(original_text(row[index]) if index < len(row) else "")
     return sheet
 
 
 def as_csv(columns: Sequence[str], records: Iterable[Iterable[Any]]) -> str:
-    def cell(value: Any) -> Any:
-        if isinstance(value, float):
-            return f"{value:z.12g}" if math.isfinite(value) else ""
-        # A spreadsheet would run a name that begins like a formula.
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
+    return "".join(",".join(map(_cell, row)) + "\n" for row in (columns, *records))
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in (columns, *records))
-    return text.getvalue()
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:z.12g}" if math.isfinite(value) else ""
+    return "" if value is None else str(value) if isinstance(value, int) else text_cell(str(value))
 
 
 def read_pairs(path: Path) -> Sheet:

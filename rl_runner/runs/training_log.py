@@ -10,18 +10,28 @@ import pandas as pd
 
 from rl_runner.errors import BadInput
 from rl_runner.files import read_text
+from rl_runner.runs.cells import original_text
 
 _TYPES = {"step": "int64", "name": "category", "value": "float64"}
+_LONGEST_NAME = 1000
 
 
 def read_training_log(path: Path) -> pd.DataFrame:
     """The columns step, name and value. A last line without its end may be cut anywhere, and is left out."""
-    text = (read_text(path) if path.exists() else "").rpartition("\n")[0] or ",".join(_TYPES)
+    text = (read_text(path) if path.exists() else "").rpartition("\n")[0]
+    while text.count('"') % 2 and '"' in text[-_LONGEST_NAME:]:  # the cut is inside a name of several lines
+        text = text[: text.rindex('"')].rpartition("\n")[0]
     try:
-        missing = {"value": ["", "nan"]}
-        return pd.read_csv(io.StringIO(text), dtype=_TYPES, keep_default_na=False, na_values=missing)[list(_TYPES)]
+        log = pd.read_csv(
+            io.StringIO(text or ",".join(_TYPES)),
+            dtype=_TYPES,
+            keep_default_na=False,
+            na_values={"value": ["", "nan"]},
+            lineterminator=None if "\r" in text.partition("\n")[0] else "\n",  # a name may hold a bare one
+        )[list(_TYPES)]
     except (ValueError, KeyError) as error:
         raise BadInput(f"{path} is damaged ({error}). Copy it again.") from error
+    return log.assign(name=log["name"].map(original_text))
 
 
 def window_means(rows: pd.DataFrame, name: str, window: int, end: int) -> pd.Series:

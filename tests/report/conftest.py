@@ -12,7 +12,8 @@ from rl_runner.report.build import Options, analyse
 from rl_runner.report.drawing import Picture
 from rl_runner.report.grouping import group_runs
 from rl_runner.report.scores import Scoring
-from rl_runner.runs.folder import EVAL_COLUMNS, RunFolder
+from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.sources import read_sources
 
 

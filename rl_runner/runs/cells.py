@@ -1,0 +1,23 @@
+"""Text in a CSV file: any survives, and it stays text in a spreadsheet."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+# A spreadsheet would run it. Apostrophes count too, so that the one put in front can always be taken off again.
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+@lru_cache(4096)
+def text_cell(text: str) -> str:
+    # No text file holds a zero byte or half a character.
+    text = text.encode(errors="backslashreplace").decode().replace("\0", r"\x00")
+    text = f"'{text}" if _FORMULA.match(text) else text
+    is_plain = text.isprintable() and not re.search('[,;"]', text)
+    return text if is_plain else '"' + text.replace('"', '""') + '"'
+
+
+def original_text(cell: str) -> str:
+    """Of a cell as a CSV reader gives it."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
