@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import sys
 import time
-from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any, Protocol
 
+from rl_runner.jobs.pace import Pace
+
 _QUIET_SECONDS = 30.0  # the longest wait between plain lines
-_RATE_SECONDS = 30.0
 
 
 class Monitor(Protocol):
@@ -65,9 +64,9 @@ class Display:
 class JobMonitor:
     """One job's bar or lines. `title` tells it from the others of a sweep."""
 
-    def __init__(self, display: Display, total_steps: int, title: str = "") -> None:
+    def __init__(self, display: Display, total_steps: int, title: str = "", warmup_steps: int = 0) -> None:
         self._display, self._total, self._prefix = display, total_steps, f"[{title}] " if title else ""
-        self._recent: deque[tuple[float, int]] = deque()
+        self._pace = Pace(total_steps, warmup_steps)
         self._score, self._last_line = "", time.monotonic()
         if display.bars is not None:
             self._bar = display.bars.add_task(title, total=total_steps, text="starting")
@@ -77,29 +76,18 @@ class JobMonitor:
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None:
         now = time.monotonic()
-        # Only a step's first report counts, so that the rate spans whole bursts of updates however long they are.
-        if not self._recent or step != self._recent[-1][1]:
-            self._recent.append((now, step))
-            while len(self._recent) > 2 and now - self._recent[1][0] >= _RATE_SECONDS:
-                self._recent.popleft()
+        self._pace.add(now, step, evaluated=evaluation is not None)
         if evaluation is not None:
             success = evaluation["success_rate"]
             self._score = f"  return {evaluation['return_mean']:.1f}"
             self._score += "" if success is None else f"  success {success:.2f}"
             self._score += "" if evaluation.get("step", step) == step else f" (at step {evaluation['step']:,})"
-        text = f"step {step:,}/{self._total:,}{self._score}{self._pace()}"
+        text = f"step {step:,}/{self._total:,}{self._score}{self._pace.text()}"
         if self._display.bars is not None:
             self._display.bars.update(self._bar, completed=step, text=text)
         elif evaluation is not None or now - self._last_line > _QUIET_SECONDS:
             self._last_line = now
             self.say(text)
-
-    def _pace(self) -> str:
-        (then, step_then), (now, step) = self._recent[0], self._recent[-1]
-        if step <= step_then or now <= then:
-            return ""
-        rate = (step - step_then) / (now - then)
-        return f"  {rate:,.0f} steps/s  {timedelta(seconds=round((self._total - step) / rate))} left"
 
     def close(self) -> None:
         if self._display.bars is not None:
