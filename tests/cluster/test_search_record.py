@@ -9,7 +9,8 @@ import yaml
 import rl_runner
 from rl_runner.jobs.job import Outcome
 from rl_runner.jobs.launchers.local import Processes
-from rl_runner.runs.folder import EVAL_COLUMNS
+from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.pruning import was_pruned
 
 pytest.importorskip("optuna")
 
@@ -126,3 +127,36 @@ def test_pruning_compares_the_mean_curves_best_with_the_median_of_earlier_batche
     # Without pruning the trial counts after all, and pruning then takes no score away.
     assert search(*SEARCH, "seed=0,1", **options)[2]["score"] == 99
     assert search(*SEARCH, "seed=0,1", prune="true", **options)[2]["score"] == 99
+
+
+def pruned_levels(launches, later, keep, **options):
+    """Four trials that stay at 10, 20, 30 and 40 come first. Gives those of the `later` levels that are pruned."""
+    levels = [10, 20, 30, 40, *later]
+    launches.curves = [[level] * 5 for level in levels]
+    trials = search(*SEARCH, prune="true", prune_keep_percent=keep, n_trials=len(levels), **options)
+    return [level for level, trial in zip(levels, trials, strict=True) if trial["pruned_at"] is not None]
+
+
+@pytest.mark.parametrize(("keep", "pruned"), [(100, []), (75, [5, 15]), (25, [5, 15, 28])])
+def test_the_percent_is_the_share_that_is_kept(launches, keep, pruned):
+    assert pruned_levels(launches, [5, 15, 28, 35], keep) == pruned
+    assert sum(was_pruned(job.run.path) for job in launches) == len(pruned)
+
+
+def test_a_search_that_was_pruned_by_the_inverse_percent_goes_on_so(launches, capsys):
+    assert pruned_levels(launches, [5, 20, 30, 40], 75) == [5]  # as 25 did in format 2
+    (file,) = Path("outputs").glob("search-*.yaml")
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"format": 2}))
+    assert pruned_levels(launches, [5, 20, 30, 40, 25, 6, 25, 25], 25) == [5, 6]
+    assert pruned_levels(launches, [5, 20, 30, 40, 25, 6, 25, 25, 26], 25) == [5, 6]
+    assert "kept the best 75%" in capsys.readouterr().out
+
+
+def test_trials_that_would_differ_in_their_task_unasked_are_refused(launches, here):
+    (here / "experiment").mkdir()
+    for name, repeat in (("a", 1), ("b", 2)):
+        (here / f"experiment/{name}.yaml").write_text(f"env: {{action_repeat: {repeat}}}")
+    args = [*SEARCH, "--config-dir", ".", "+experiment=a,b"]
+    with pytest.raises(rl_runner.BadInput, match=r"cannot compare tasks.*env\.action_repeat"):
+        search(*args, n_jobs=8, n_trials=8)
+    assert not launches and len(search(*args, "env.action_repeat=2", n_trials=4)) == 4

@@ -16,7 +16,8 @@ from rl_runner.errors import BadInput, RunFailed
 from rl_runner.files import read_text, write_atomically
 from rl_runner.runs.folder import find_runs, refuse_newer
 
-_FORMAT = 2  # format 1 has no number, and was written only when a search ended
+# Format 1 has no number, and was written only when a search ended. Format 2 pruned by the inverse percent.
+_FORMAT = 3
 # For overrides that are a trial of this search, its runs, and the search's file if that trial is the first valid one.
 Locate = Callable[[list[str]], tuple[list[Path], Path] | None]
 
@@ -26,6 +27,7 @@ class Record:
     file: Path
     trials: list[Config] = field(default_factory=list)
     format: int = 1
+    inverted: bool = False  # whether its prune_keep_percent is the share that is dropped
 
     def save(self, trials: list[Config], complete: bool) -> None:
         """Later trials than these are kept."""
@@ -34,6 +36,7 @@ class Record:
         best = best and {key: list(value) if isinstance(value, list) else value for key, value in best.items()}
         try:
             content = {"format": _FORMAT, "complete": complete, "best": best, "trials": self.trials}
+            content |= {"prune_percent_is_inverted": True} if self.inverted else {}
             write_atomically(self.file, dump(content))
         except OSError as error:
             raise RunFailed(f"Cannot write to {self.file}: {error.strerror}. Repeat the command to save it.") from error
@@ -81,6 +84,8 @@ def _read(file: Path) -> Record:
         refuse_newer(found := content.get("format", 1), _FORMAT, file)
         for trial in content["trials"]:
             "".join(trial["overrides"] + trial["runs"]), float(trial.get("score") or 0)  # checks their types
-        return Record(file, content["trials"], found)
+        has_pruned = any(trial.get("pruned_at") is not None for trial in content["trials"])
+        inverted = has_pruned if found == 2 else bool(content.get("prune_percent_is_inverted"))
+        return Record(file, content["trials"], found, inverted)
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise BadInput(f"{file} is damaged. Remove it, and the search finds its trials from their runs.") from error

@@ -26,9 +26,9 @@ class Study:
         if options["direction"] != "maximize":
             raise BadInput("hydra.sweeper.direction must be maximize: a trial's score is its return.")
         self._space = {argument.partition("=")[0]: _distribution(argument) for argument in space}
-        pruner = optuna.pruners.PercentilePruner(
-            100 - options["prune_keep_percent"], n_startup_trials=options["prune_after_trials"]
-        )
+        keep = options["prune_keep_percent"]
+        pruner = optuna.pruners.PercentilePruner(keep, n_startup_trials=options["prune_after_trials"])
+        self._keeps_all = keep == 100  # Optuna would still prune a trial that is the worst so far
         self._study = optuna.create_study(direction="maximize", sampler=_sampler(options["sampler"]), pruner=pruner)
         self._trials: list[optuna.Trial] = []
 
@@ -59,7 +59,7 @@ class Study:
     def lags(self, number: int, step: int, score: float) -> bool:
         """Takes the next point of a trial's curve, and compares its best so far with those of the scored trials."""
         self._trials[number].report(score, step)
-        return self._trials[number].should_prune()
+        return not self._keeps_all and self._trials[number].should_prune()
 
     def tell(self, number: int, score: float | None, pruned: bool) -> None:
         state = TrialState.PRUNED if pruned else TrialState.FAIL if score is None else TrialState.COMPLETE
@@ -85,9 +85,6 @@ def _distribution(argument: str) -> BaseDistribution:
 
 
 def _sampler(options: Config) -> Any:
-    if options.get("_target_") == "optuna.samplers.MOTPESampler":  # Optuna has merged the two
-        options = {key.replace("n_ehvi", "n_ei"): value for key, value in options.items()}
-        options["_target_"] = "optuna.samplers.TPESampler"
     try:
         with warnings.catch_warnings(action="ignore"):  # of options that are experimental, or on their way out
             return instantiate(options, _convert_="all")

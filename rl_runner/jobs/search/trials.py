@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from rl_runner.config.compose import Composer, Composition
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
@@ -27,11 +28,13 @@ from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import Planner, refuse_duplicates
 from rl_runner.jobs.request import Request
 from rl_runner.jobs.search.record import Record, find_record
+from rl_runner.runs.task import is_task_key, task_settings
 from rl_runner.stop import StopRequest
 
+if TYPE_CHECKING:
+    from rl_runner.jobs.search.study import Study
+
 _WATCH_SECONDS = 2.0
-# These change what a return means, and not only how well it is learned.
-_SCORING_KEYS = ("env.kwargs", "env.wrappers", "env.max_episode_steps", "eval.")
 _ONE_TASK = (
     "A search cannot compare tasks ({}): its best trial would only be the task with the larger returns. "
     "Run one search for each env."
@@ -77,21 +80,22 @@ class Search:
         for argument in self._space:
             if key_of(argument) in ("env", "env.id"):
                 raise BadInput(_ONE_TASK.format(argument))
-            if key_of(argument).startswith(_SCORING_KEYS):
+            if is_task_key(key_of(argument)):
                 print(
                     f"warning: {key_of(argument)} changes the task or its scoring, so the best trial may only be "
                     "the one with the easiest task.",
                     file=sys.stderr,
                 )
         self._tasks: dict[str, None] = {}
+        self._variants: list[Config] = []  # of the one task
         self._trials: list[Trial] = []
         self._named: dict[tuple[str, str], Config] = {}
         self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
         self._outcomes: dict[str, Outcome] = {}  # by launch id, since claiming may move a job
         self._cut_short, self._next_watch = False, 0.0
         study = import_extra(f"{__package__}.study", "hydra/sweeper=optuna", "optuna").Study
-        self._study = study(self._options, self._space)
-        self._record = self._find_record(study(self._options, self._space).propose)
+        self._record = self._find_record(study(self._options, self._space))
+        self._study = study(self._options | {"prune_keep_percent": self._kept_percent()}, self._space)
 
     @property
     def jobs(self) -> list[Job]:
@@ -134,14 +138,25 @@ class Search:
             raise RunFailed("No trial has a score, so there is no best one.")
         return status
 
-    def _find_record(self, propose: Callable[[], list[str]]) -> Record:
+    def _kept_percent(self) -> int:
+        given = int(self._options["prune_keep_percent"])
+        if self._record.inverted and self._options["prune"] and given != 50:
+            print_line(
+                f"{self._record.file} began when prune_keep_percent={given} kept the best {100 - given}%, and goes on "
+                f"so. To keep {given}%, start a new search with another out=."
+            )
+        return 100 - given if self._record.inverted else given
+
+    def _find_record(self, study: Study) -> Record:
+        """`study` is used up."""
+
         def locate(overrides: list[str]) -> tuple[list[Path], Path] | None:
-            jobs = self._plan(overrides).jobs if self._study.values(overrides) else []
+            jobs = self._plan(overrides).jobs if study.values(overrides) else []
             return ([job.run.path for job in jobs], self._file(jobs)) if jobs else None
 
-        first = trial = self._plan(propose())
+        first = trial = self._plan(study.propose())
         for _ in range(self._options["n_trials"] - 1):
-            trial = trial if trial.jobs else self._plan(propose())
+            trial = trial if trial.jobs else self._plan(study.propose())
         if not trial.jobs:
             raise BadInput(f"No trial is valid. The first was {' '.join(first.overrides)}: {first.error}")
         record = find_record(trial.overrides, self._file(trial.jobs), locate)
@@ -160,6 +175,7 @@ class Search:
         for number in range(start, min(start + self._options["n_jobs"], self._options["n_trials"])):
             earlier = self._record.trials[number] if number < len(self._record.trials) else {}
             trial = self._plan(self._study.propose(earlier.get("overrides")))
+            self._refuse_other_task(trial, is_recorded=bool(earlier))
             trial.jobs = [self._jobs.setdefault(job.path, job) for job in trial.jobs]
             twin = next((other for other in self._trials[:start] if other.overrides == trial.overrides), None)
             earlier = twin.entry() if twin else earlier
@@ -199,6 +215,20 @@ class Search:
         if len(self._tasks) > 1:
             raise BadInput(_ONE_TASK.format(", ".join(self._tasks)))
 
+    def _refuse_other_task(self, trial: Trial, is_recorded: bool) -> None:
+        """A searched algorithm or file may bring a protocol of its own, which nobody asked to search."""
+        searched = tuple(f"{key_of(argument)}." for argument in self._space)
+        for job in trial.jobs[:1]:
+            task = {
+                key: value for key, value in task_settings(job.config).items() if not f"{key}.".startswith(searched)
+            }
+            if self._variants and task not in self._variants and not is_recorded:
+                raise BadInput(
+                    f"A search cannot compare tasks: {' '.join(trial.overrides)} differs from the first trial in "
+                    f"{', '.join(differing_keys(task, self._variants[0]))}. Set that in the command, for all trials."
+                )
+            self._variants.append(task)
+
     def _refuse_shared_folder(self, composition: Composition) -> None:
         config = composition.config
         settings = experiment_settings(config)
@@ -215,10 +245,13 @@ class Search:
 
     def _watch(self, batch: list[Trial]) -> set[str]:
         if not self._next_watch:  # by now the launcher has been reached, and a kill must not lose the proposals
-            self._record.save([trial.entry() for trial in self._trials], complete=False)
+            self._save()
         if time.monotonic() >= self._next_watch:
             for trial in batch:
-                self._judge(trial)
+                if trial.pruned_at is None:
+                    self._judge(trial)
+                    if trial.pruned_at is not None:
+                        self._save()  # `rlrun status` reads the verdict there
             self._next_watch = time.monotonic() + _WATCH_SECONDS
         return {job.launch_id for trial in batch if trial.pruned_at is not None for job in trial.jobs}
 
@@ -259,6 +292,9 @@ class Search:
                 trial.error = str(error)
             self._study.tell(trial.number, trial.score, trial.pruned_at is not None)
 
+    def _save(self, complete: bool = False) -> None:
+        self._record.save([trial.entry() for trial in self._trials], complete)
+
     def _report(self) -> None:
         rows = [(t.number, t.result if t.pruned_at is None else "pruned", " ".join(t.overrides)) for t in self._trials]
         print_table(("trial", "score", "settings"), rows)
@@ -268,7 +304,7 @@ class Search:
             # The run's saved config, because an experiment file may hold the search itself.
             command = shlex.join(["rlrun", "--config-dir", best.jobs[0].path])
             print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
-        self._record.save([trial.entry() for trial in self._trials], complete=not self._cut_short)
+        self._save(complete=not self._cut_short)
         print_line(f"The search is saved in {self._record.file}")
 
 

@@ -1,0 +1,44 @@
+"""What makes two runs' scores comparable: the settings that say what the task is, and how it is scored."""
+
+from __future__ import annotations
+
+from rl_runner.config.tree import Config, flatten, lookup
+
+# Each with the value that leaves the task as its id defines it.
+_TASK_KEYS: Config = {
+    "env.wrappers": [],
+    "env.max_episode_steps": None,
+    "env.atari": None,
+    "env.action_repeat": 1,  # a step is that many of the simulator's
+    "env.action_bounds": None,
+    "env.pixels": False,
+    "eval.success": "last",
+    "eval.epsilon": 0.0,
+    "eval.max_steps": 10_000,
+}
+# These choose what is seen or how it is played, and leave the rewards and the episodes' ends alone.
+_HARMLESS_KWARGS = (
+    *("obs_type", "full_action_space", "frameskip", "repeat_action_probability"),
+    *("render_mode", "exclude_current_positions_from_observation"),
+)
+
+
+def is_task_key(key: str) -> bool:
+    return key in _TASK_KEYS or key.startswith("env.kwargs")
+
+
+def task_settings(config: Config) -> Config:
+    """Flat, and only those that depart from the bare task."""
+    values = {key: lookup(config, key) for key in _TASK_KEYS}
+    departures = {key: value for key, value in values.items() if value not in (None, _TASK_KEYS[key])}
+    return flatten(lookup(config, "env.kwargs") or {}, "env.kwargs.") | departures
+
+
+def own_rules(config: Config) -> Config:
+    """Those of the task's settings under which scores that were published for its id need not hold."""
+    return {
+        key: value
+        for key, value in task_settings(config).items()
+        if key.startswith(("env.kwargs.", "env.wrappers", "env.max_episode_steps"))
+        and key.removeprefix("env.kwargs.") not in _HARMLESS_KWARGS
+    }
