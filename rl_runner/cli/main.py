@@ -11,7 +11,7 @@ from importlib import import_module
 
 from rl_runner.errors import BadInput, RunFailed, suggest
 
-COMMANDS = ("train", "list", "init", "status", "resume", "report", "eval", "export", "record", "demos")
+COMMANDS = ("train", "list", "init", "status", "resume", "clean", "report", "eval", "export", "record", "demos")
 
 HELP = """\
 rlrun: deep RL experiments from YAML
@@ -32,12 +32,15 @@ Train (repeat a command to resume it):
           -j, --jobs N        run at most N jobs of a sweep at once
           --dry-run           show each job's folder and state; run nothing
           -c, --cfg           print the resolved config; run nothing
+          --trust             open a run that brings code of its own and was not made by this user;
+                              resume, eval, export and record take it too
 
 Other commands (each takes --help):
   rlrun list                  algorithms, environments, buffers, rewards and networks
   rlrun init DIR              write the default YAML to DIR for editing
-  rlrun status [DIR]          state, progress and latest return of every run
+  rlrun status [DIR]          state, progress and latest return of every run; --sort score ranks them
   rlrun resume DIR            continue every unfinished run
+  rlrun clean [DIR]           free finished runs' checkpoints; says what that gives up, and asks
   rlrun report [DIR...]       tables, learning curves and an HTML page
   rlrun eval RUN              score a saved policy, or film it
   rlrun export RUN            write a policy as ONNX

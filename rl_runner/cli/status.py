@@ -2,44 +2,65 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from rl_runner.arguments import Parser
+from rl_runner.cli.flags import Once
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import print_table
 from rl_runner.runs.folder import RunFolder, broken_links, require_runs
 from rl_runner.runs.heartbeat import read_beat
+from rl_runner.runs.task import task_settings
+
+
+@dataclass
+class _Row:
+    cells: tuple[object, ...]
+    task: str = ""
+    score: float = -math.inf
 
 
 def run(args: list[str]) -> int:
     parser = Parser("status", __doc__)
     parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("outputs"))
-    root = parser.parse_args(args).folder
-    for note in broken_links(root):
+    parser.add_argument(
+        "--sort", action=Once, choices=("path", "score"), help="score puts each task's best first (default: path)"
+    )
+    options = parser.parse_args(args)
+    for note in broken_links(options.folder):
         print(f"warning: {note}")
-    rows = map(_row, require_runs(root))
-    print_table(("run", "state", "step", "of", "done", "return", ""), rows)
+    rows = list(map(_row, require_runs(options.folder)))
+    rows = _best_first(rows) if options.sort == "score" else rows
+    print_table(("run", "state", "step", "of", "done", "return", ""), (row.cells for row in rows))
     return 0
 
 
-def _row(run: RunFolder) -> tuple[object, ...]:
+def _best_first(rows: Iterable[_Row]) -> list[_Row]:
+    """Task by task, since the returns of two tasks cannot be ranked."""
+    tasks: dict[str, list[_Row]] = {}
+    for row in sorted(rows, key=lambda row: -row.score):
+        tasks.setdefault(row.task, []).append(row)
+    return [row for same_task in tasks.values() for row in same_task]
+
+
+def _row(run: RunFolder) -> _Row:
     try:
         state, record, config = run.status(), run.read_record(), run.read_config()
         columns, total = run.evaluations(), config.get("total_steps", 0)
     except BadInput as error:
-        return run.path, "unreadable", "-", "-", "-", "-", str(error).splitlines()[0]
+        return _Row((run.path, "unreadable", "-", "-", "-", "-", str(error).splitlines()[0]))
     if misnamed := run.misnamed(config):
-        return run.path, "misnamed", "-", "-", "-", "-", misnamed
+        return _Row((run.path, "misnamed", "-", "-", "-", "-", misnamed))
     beat = read_beat(run.heartbeat_file) or {}
     step = max(record.get("step", 0), beat.get("step", 0), *map(int, columns["step"][-1:]))
-    score = f"{columns['return_mean'][-1]:.1f}" if columns["step"] else "-"
+    score = columns["return_mean"][-1] if columns["step"] else math.nan
     error_text = (record.get("error") or " ").splitlines()[0] if state == "failed" else ""
-    return (
-        run.path,
-        state,
-        f"{step:,}",
-        f"{total:,}",
-        f"{step * 100 // total if total else 100}%",
-        score,
-        error_text,
+    progress = f"{step:,}", f"{total:,}", f"{step * 100 // total if total else 100}%"
+    return _Row(
+        (run.path, state, *progress, f"{score:.1f}" if columns["step"] else "-", error_text),
+        f"{config['env']['id']} {sorted(task_settings(config).items())}",
+        -math.inf if math.isnan(score) else score,
     )

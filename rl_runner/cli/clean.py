@@ -1,0 +1,107 @@
+"""Free the space of finished runs' checkpoints. Lists what it would delete, and asks."""
+
+from __future__ import annotations
+
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from rl_runner.arguments import Parser
+from rl_runner.config.tree import lookup
+from rl_runner.errors import BadInput, RunFailed, format_bytes
+from rl_runner.jobs.display import print_line, print_table
+from rl_runner.runs.folder import RunFolder, require_runs
+from rl_runner.runs.lock import RunLock
+from rl_runner.runs.manifest import Damaged, manifest_paths, read_manifest
+
+_DATA_FILE = re.compile(r"\.?\d{8}-(state\.pt|replay-\d+\.bin)(\.tmp)?")
+_GIVES_UP = """\
+Their results, logs and policies stay. Without its checkpoint a run cannot be extended with a larger
+total_steps, and init.from gets only its policy, without critics or replay: a command that started
+from it is then a new experiment."""
+
+
+def run(args: list[str]) -> int:
+    parser = Parser("clean", __doc__)
+    parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("outputs"))
+    parser.add_argument("-y", "--yes", action="store_true", help="delete without asking")
+    options = parser.parse_args(args)
+    if not (doomed := _plan(options.folder)):
+        print_line(f"Nothing to delete in {options.folder}.")
+        return 0
+    sizes = {folder: sum(files.values()) for folder, files in doomed.items()}
+    print_table(("checkpoint", "size"), ((one.checkpoint_folder, format_bytes(size)) for one, size in sizes.items()))
+    print_line(f"Deleting these frees {format_bytes(sum(sizes.values()))}.\n{_GIVES_UP}")
+    if not (options.yes or _agreed()):
+        print_line("Nothing was deleted. Add --yes to delete without being asked.")
+        return 0
+    print_line(f"Freed {format_bytes(sum(_delete(folder, files) for folder, files in doomed.items()))}.")
+    return 0
+
+
+def _agreed() -> bool:
+    with suppress(EOFError):
+        return bool(sys.stdin and sys.stdin.isatty()) and input("Delete them? [y/N] ").strip().lower() in ("y", "yes")
+    return False
+
+
+def _plan(root: Path) -> dict[RunFolder, dict[Path, int]]:
+    runs, doomed = require_runs(root), {}
+    awaited = {source: waiting for waiting in runs if (source := _awaited_source(waiting))}
+    for folder in runs:
+        try:
+            if folder.status() != "finished" or not (files := _own_files(folder.checkpoint_folder)):
+                continue
+            real = folder.path.resolve()
+            if not folder.checkpoint_folder.resolve().is_relative_to(root.resolve()):
+                print_line(f"Keeping {folder.checkpoint_folder}: a link leads outside {root}.")
+            elif folder.checkpoint_folder.is_symlink():
+                print_line(f"Keeping {folder.checkpoint_folder}: it is a link, perhaps to another run's.")
+            elif not folder.policy_file("last").exists():
+                print_line(f"Keeping {folder.checkpoint_folder}: it holds the only copy of the policy.")
+            elif waiting := next((awaited[source] for source in awaited if real.is_relative_to(source)), None):
+                print_line(f"Keeping {folder.checkpoint_folder}: {waiting.path} has yet to start from it.")
+            else:
+                doomed[folder] = files
+        except BadInput as error:
+            print_line(f"Keeping {folder.checkpoint_folder}: {error}")
+    return doomed
+
+
+def _awaited_source(folder: RunFolder) -> Path | None:
+    """Until its own first checkpoint, a run needs the one that init.from names."""
+    with suppress(BadInput):
+        if folder.status() != "finished" and not manifest_paths(folder.checkpoint_folder):
+            source = lookup(folder.read_config(), "init.from")
+            return Path(source).expanduser().resolve() if source else None
+    return None
+
+
+def _own_files(checkpoints: Path) -> dict[Path, int]:
+    """With their sizes. Manifests come first, so that none is ever left without its files."""
+    data = [path for path in sorted(checkpoints.glob("*")) if _DATA_FILE.fullmatch(path.name)]
+    manifests = []
+    for path in manifest_paths(checkpoints):
+        with suppress(Damaged):  # a name such as 20240131.json may be anyone's
+            read_manifest(path)
+            manifests.append(path)
+    return {path: path.stat().st_size for path in manifests + data if path.is_file() and not path.is_symlink()}
+
+
+def _delete(folder: RunFolder, files: dict[Path, int]) -> int:
+    """Returns the bytes freed."""
+    try:
+        with RunLock(folder):
+            if folder.read_record().get("status") != "finished" or _own_files(folder.checkpoint_folder) != files:
+                raise BadInput("the run has gone on since it was listed.")
+            for path in files:
+                path.unlink()
+            with suppress(OSError):  # it holds someone else's files
+                folder.checkpoint_folder.rmdir()
+    except BadInput as error:
+        print_line(f"Keeping {folder.checkpoint_folder}: {error}")
+        return 0
+    except OSError as error:
+        raise RunFailed(f"Cannot delete in {folder.path}: {error.strerror}. Check its permissions.") from error
+    return sum(files.values())
