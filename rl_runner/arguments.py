@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import NoReturn
 
 from rl_runner.errors import BadInput
@@ -15,6 +16,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=f"rlrun {command}", description=description, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"(\d{40})\d+", r"\1...", message)
         raise BadInput(f"{message}. See {self.prog} --help.")
 
 
@@ -24,6 +26,8 @@ def whole_number(text: str, minimum: int = 0) -> int:
         value = float(text)
     except ValueError:
         value = float("nan")
+    if value >= 2**63:
+        raise argparse.ArgumentTypeError(f"expected a whole number below 2^63, got '{text}'")
     if not value.is_integer() or value < minimum:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least {minimum}, got '{text}'")
     return int(text) if text.isdigit() else int(value)

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.config import schema
 from rl_runner.config.compatibility import check_combination
 from rl_runner.config.eval_envs import by_name
 from rl_runner.config.identity import differing_keys, experiment_settings, same_value
+from rl_runner.config.interpolation import interpolated
 from rl_runner.config.library import GROUPS, Layer, Library, is_complete
 from rl_runner.config.overrides import Override, is_for_hydra, parse
 from rl_runner.config.selection import Selector
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge, show
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, show
 from rl_runner.config.tuned import tuned_layers
 from rl_runner.config.upgrade import filled, later_keys
 from rl_runner.config.variants import lineage, options_to_watch
@@ -91,24 +89,17 @@ class Composer:
         if self.selector.primary != "config":
             files += self.library.layers("config")
         mine = []
-        for name in names:
+        for name in (name for name in names if not name.startswith("hydra/")):
             for layer in self.library.layers(name):
-                values = {key: value for key, value in layer.values.items() if key != "hydra"}
-                layer = Layer(layer.source, values, layer.defaults, layer.packaged)
+                layer = replace(layer, values={key: value for key, value in layer.values.items() if key != "hydra"})
                 if name.partition("/")[0] in GROUPS:
                     files.append(layer)
                 elif name == "config" and not is_complete(layer):
                     # Its general keys are defaults for group files to replace; what it says of a part is a choice.
-                    files.insert(
-                        sum(file.source.endswith("config.yaml") for file in files),
-                        Layer(
-                            layer.source,
-                            {k: v for k, v in values.items() if k not in GROUPS},
-                            None,
-                            layer.packaged,
-                        ),
-                    )
-                    mine.append(Layer(layer.source, {k: v for k, v in values.items() if k in GROUPS}))
+                    general = {key: value for key, value in layer.values.items() if key not in GROUPS}
+                    after = sum(file.source.endswith("config.yaml") for file in files)
+                    files.insert(after, Layer(layer.source, general, None, layer.packaged))
+                    mine.append(Layer(layer.source, {k: v for k, v in layer.values.items() if k in GROUPS}))
                 else:
                     mine.append(layer)
         return files, mine
@@ -143,11 +134,11 @@ class Composer:
             del lookup(tree, parent)[last]
         tree["init"]["paired"] |= "${seed}" in str(tree["init"]["from"])
         origins = {key: layer.source for layer in layers for key in flatten(layer.values)}
-        config = schema.check_values(_interpolated(tree), origins)
+        config = schema.check_values(interpolated(tree), origins)
         env_id = _canonical_id(config, self.library.options("env"))
         if env_id != config["env"]["id"]:
             tree["env"]["id"] = env_id
-            config = schema.check_values(_interpolated(tree), origins)
+            config = schema.check_values(interpolated(tree), origins)
         return config
 
     def _yielding_to_user(self, layers: list[Layer], algo: str, files: list[Layer], mine: list[Layer]) -> list[Layer]:
@@ -206,17 +197,8 @@ def _canonical_id(config: Config, file_names: list[str]) -> str:
     return canonical_id(config["env"]["id"], file_names)
 
 
-def _interpolated(tree: Config) -> Any:
-    try:
-        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)
-    except OmegaConfBaseException as error:
-        raise BadInput(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-
-
 def _as_layer(override: Override) -> Layer:
-    values: Config = {}
-    assign(values, override.key, override.value)
-    return Layer(_COMMAND_LINE, values, packaged=False)
+    return Layer(_COMMAND_LINE, nested(override.key, override.value), packaged=False)
 
 
 def _merged(layers: list[Layer]) -> Config:

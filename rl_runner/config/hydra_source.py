@@ -1,85 +1,111 @@
-"""Offers the library's files to Hydra as one source."""
+"""Has Hydra work out a defaults list from the library's files."""
 
 from __future__ import annotations
 
 import re
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
+from itertools import count
+from typing import Any
 
+import hydra
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
+from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult, ConfigSource
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.types import RunMode
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.config.library import Library, is_complete
-from rl_runner.config.tree import Config, merge
-from rl_runner.errors import BadInput
+
+MOST_FILES = 200
+_library: ContextVar[Library] = ContextVar("library")
+_visits: ContextVar[Iterator[int]] = ContextVar("visits")
 
 
-class LibrarySource(ConfigSource):
-    """Shows Hydra the defaults lists and the `hydra` settings; the composer merges the rest itself."""
+def defaults_list(library: Library, primary: str, arguments: list[str]) -> list[str]:
+    """Raises RecursionError where files extend each other in a circle, or too often."""
+    token = _library.set(library)
+    _visits.set(count(1))
+    try:
+        found = _loader().compute_defaults_list(primary, arguments, RunMode.RUN)
+    finally:
+        _library.reset(token)
+    return [str(entry.config_path).removesuffix(".yaml") for entry in found.defaults]
 
-    libraries: ClassVar[dict[str, Library]] = {}
 
-    def __init__(self, provider: str, path: str) -> None:
-        super().__init__(provider=provider, path=path)
-        self.library = self.libraries[self.path]
+@cache
+def _loader() -> ConfigLoader:
+    """One of our own: the program that calls `train` may be a Hydra application itself."""
+    for plugin in (_Source, _SourceFirst):
+        Plugins.instance().register(plugin)
+    shared = GlobalHydra.instance()
+    theirs, shared.hydra = shared.hydra, None
+    try:
+        hydra.initialize(job_name="rlrun", version_base="1.3")
+        return shared.config_loader()
+    finally:
+        shared.hydra = theirs
+
+
+class _SourceFirst(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if _library.get(None):
+            search_path.prepend("rlrun", "rlrun://library")
+
+
+class _Header(dict[str, Any]):
+    """Hydra loads a file once, but reads its header each time that a defaults list names it."""
+
+    def __getitem__(self, key: str) -> Any:
+        if next(_visits.get()) > MOST_FILES:
+            raise RecursionError
+        return super().__getitem__(key)
+
+
+class _Source(ConfigSource):
+    """Shows Hydra only the defaults lists. The composer merges the values, so that it knows each one's file."""
 
     @staticmethod
     def scheme() -> str:
         return "rlrun"
 
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, path)
+
     def load_config(self, config_path: str) -> ConfigResult:
-        content: Config = {}
-        for layer in self.library.layers(config_path.removesuffix(".yaml")):
-            if "hydra" in layer.values:
-                content = merge(content, {"hydra": layer.values["hydra"]})
+        name, defaults = config_path.removesuffix(".yaml"), list[Any]()
+        for layer in _library.get().layers(name):
             if layer.defaults is not None or is_complete(layer):
-                content["defaults"] = _with_self(_extending(config_path, layer.defaults or [], content.get("defaults")))
-            if layer.defaults and config_path.removesuffix(".yaml") == "config":
-                content["defaults"] = _with_later_groups(content["defaults"])
-        try:
-            config = OmegaConf.create(content)
-        except OmegaConfBaseException as error:
-            raise BadInput(f"Cannot read {config_path}: {str(error).splitlines()[0]}") from error
-        return ConfigResult(self.provider, self.full_path(), config, {"package": "_global_"})
+                defaults = _extending(name, layer.defaults or [], defaults)
+        # Hydra wants overrides last, which should not trouble the user.
+        defaults.sort(key=lambda entry: isinstance(entry, dict) and str(next(iter(entry), "")).startswith("override "))
+        content = OmegaConf.create({"defaults": defaults})
+        return ConfigResult(self.provider, self.full_path(), content, _Header(package="_global_"))
 
     def is_group(self, config_path: str) -> bool:
-        return config_path in ("", "experiment") or bool(self.library.options(config_path))
+        return config_path in ("", "experiment") or bool(_library.get().options(config_path))
 
     def is_config(self, config_path: str) -> bool:
-        return bool(self.library.layers(config_path.removesuffix(".yaml")))
+        return bool(_library.get().layers(config_path.removesuffix(".yaml")))
 
     def available(self) -> bool:
         return True
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        return self.library.options(config_path)
+        return _library.get().options(config_path)
 
 
-def _extending(path: str, defaults: list[Any], below: list[Any] | None) -> list[Any]:
+def _extending(name: str, defaults: list[Any], below: list[Any]) -> list[Any]:
     """A file that names itself extends the packaged one, which it lies over anyway, so it takes that one's list."""
-    name = path.removesuffix(".yaml").lower()
-    group, _, stem = name.rpartition("/")
-    own = (stem, name, f"{group}: {stem}")
+    group, _, stem = name.lower().rpartition("/")
     entries = []
     for entry in defaults:
         text = ": ".join(map(str, *entry.items())) if isinstance(entry, dict) and len(entry) == 1 else str(entry)
-        is_own = re.sub(r"^/|@_here_|\.yaml$", "", text.lower()) in own
-        entries += [other for other in below or [] if other != "_self_"] if is_own else [entry]
-    return entries
-
-
-def _with_self(defaults: list[Any]) -> list[Any]:
-    """Hydra wants overrides last and warns without `_self_`; neither should trouble the user."""
-
-    def is_override(entry: Any) -> bool:
-        return isinstance(entry, dict) and str(next(iter(entry), "")).startswith("override ")
-
-    entries = [entry for entry in defaults if not is_override(entry)]
-    return [*entries, *([] if "_self_" in entries else ["_self_"]), *filter(is_override, defaults)]
-
-
-def _with_later_groups(defaults: list[Any]) -> list[Any]:
-    """A copy of config.yaml from before there was a choice of network still offers it."""
-    listed = any(isinstance(entry, dict) and "network" in entry for entry in defaults)
-    return defaults if listed else [{"network": "auto"}, *defaults]
+        is_own = re.sub(r"^/|@_here_|\.yaml$", "", text.lower()) in (stem, name.lower(), f"{group}: {stem}")
+        entries += [other for other in below if other != "_self_"] if is_own else [entry]
+    return entries if "_self_" in entries else [*entries, "_self_"]

@@ -3,43 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
-from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
+from rl_runner.config.interpolation import interpolated
 from rl_runner.config.library import Library
-from rl_runner.config.overrides import expand, is_for_hydra, key_of, parse, parse_with_hydra
-from rl_runner.config.selection import Selector
-from rl_runner.config.tree import Config, flatten, lookup, show
+from rl_runner.config.overrides import Override, expand, is_for_hydra, key_of, parse, parse_with_hydra
+from rl_runner.config.selection import HYDRAS_SETTINGS, Selector
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, show
 from rl_runner.errors import BadInput, missing_extra, suggest
+from rl_runner.rules import COUNT, SWITCH, WHOLE, each, number, optional, that
 
 if TYPE_CHECKING:
     from rl_runner.jobs.request import Request
 
-# By the last part of `_target_`, so that files written for Hydra's plugins work too: the option, and its extra.
-_SUPPORTED = {
+# By `_target_`, which a file of the user's may give too.
+_NAMES = {
     "launcher": {
-        "BasicLauncher": ("basic", None),
-        "RayLauncher": ("ray", "ray"),
-        "SlurmLauncher": ("submitit_slurm", "slurm"),
-        "LocalLauncher": ("submitit_local", "slurm"),
+        "BasicLauncher": "basic",
+        "RayLauncher": "ray",
+        "SlurmLauncher": "submitit_slurm",
+        "LocalLauncher": "submitit_local",
     },
-    "sweeper": {"BasicSweeper": ("basic", None), "OptunaSweeper": ("optuna", "optuna")},
+    "sweeper": {"BasicSweeper": "basic", "OptunaSweeper": "optuna"},
 }
-_PACKAGES = {"ray": "ray", "slurm": "submitit", "optuna": "optuna"}
-_OURS = re.compile(r"hydra[./](launcher|sweeper)\b")
-_HYDRAS_OWN = re.compile(r"hydra/(config|\w+/default|(launcher|sweeper)/basic)")
-_AT_LEAST = {"n_trials": 1, "n_jobs": 1, "timeout_min": 1, "array_parallelism": 1, "cpus_per_task": 1}
-_AT_LEAST |= dict.fromkeys(("signal_delay_s", "max_num_timeout", "mem_gb", "gpus_per_node", "sampler.seed"), 0)
-_AT_LEAST |= {"prune_keep_percent": 1, "prune_after_trials": 1, "prune_after_steps": 0}
+_EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by package, with which a name begins
+_RULES = {
+    **each(COUNT, "n_trials n_jobs timeout_min array_parallelism prune_after_trials"),
+    **each(WHOLE, "signal_delay_s max_num_timeout sampler.seed"),
+    **each(optional(WHOLE), "mem_gb gpus_per_node prune_after_steps"),
+    "cpus_per_task": optional(COUNT),
+    "prune": SWITCH,
+    "prune_keep_percent": number("a whole number of at least 1 and at most 100", lambda x: 1 <= x <= 100, whole=True),
+    "params": optional(that("`key: values` lines, such as `algo.lr: 1e-3,3e-4`", lambda x: isinstance(x, dict))),
+}
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,7 @@ class Settings:
 
 
 def read_settings(selector: Selector, request: Request) -> Settings:
-    """Composes nothing unless the command or a selected file mentions Hydra."""
-    typed = [argument for argument in request.overrides if is_for_hydra(argument)]
+    typed = [_typed(argument) for argument in request.overrides if is_for_hydra(argument)]
     found = _for_each_selection(selector, request.overrides, typed, request.multirun)
     settings = found[0]
     if settings != Settings() and not request.multirun:
@@ -88,128 +86,69 @@ def read_settings(selector: Selector, request: Request) -> Settings:
     return settings
 
 
-def _for_each_selection(selector: Selector, overrides: list[str], typed: list[str], multirun: bool) -> list[Settings]:
-    groups = [argument for argument in overrides if not is_for_hydra(argument) and selector.is_group(key_of(argument))]
-    found: dict[tuple[str, ...], Settings] = {}
-    for choice in expand(groups) if multirun else [groups]:
-        parsed = [parse(argument) for argument in choice]
-        files = tuple(_files_for_hydra(selector.library, selector.select(parsed)))
-        if files not in found:
-            found[files] = _compose(selector, selector.group_arguments(parsed), typed) if files or typed else Settings()
-    return list(found.values())
-
-
-def _files_for_hydra(library: Library, selected: list[str]) -> list[str]:
-    names = []
-    for name in selected:
-        layers = [layer for layer in library.layers(name) if "hydra" in layer.values]
-        for layer in layers:
-            section = layer.values["hydra"]
-            for key in section if isinstance(section, dict) else [""]:
-                _refuse_unused(f"hydra.{key}".rstrip("."), f" (in {layer.source})")
-        if layers:
-            names.append(name)
-        elif name.startswith("hydra/") and not _HYDRAS_OWN.fullmatch(name):
-            _refuse_unused(name)
-            names.append(name)
-    return names
+def _typed(argument: str) -> Override:
+    _refuse_unused(key_of(argument))
+    if parse_with_hydra(argument).is_sweep_override():
+        raise BadInput(f"'{argument}' gives several values, and a sweep has one launcher and one sweeper.")
+    return parse(argument)
 
 
 def _refuse_unused(key: str, where: str = "") -> None:
-    if not _OURS.match(key):
+    if not re.match(r"hydra[./](launcher|sweeper)\b", key):
+        raise BadInput(f"{key}{where} would have no effect: {HYDRAS_SETTINGS}")
+
+
+def _for_each_selection(selector: Selector, overrides: list[str], typed: list[Override], sweep: bool) -> list[Settings]:
+    groups = [argument for argument in overrides if not is_for_hydra(argument) and selector.is_group(key_of(argument))]
+    choices = expand(groups) if sweep else [groups]
+    return [_compose(selector, selector.select([*map(parse, choice), *typed]), typed) for choice in choices]
+
+
+def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Settings:
+    tree: Config = {}
+    for layer in (layer for name in names for layer in selector.library.layers(name) if "hydra" in layer.values):
+        section = layer.values["hydra"]
+        for key in section if isinstance(section, dict) else [""]:
+            _refuse_unused(f"hydra.{key}".rstrip("."), f" (in {layer.source})")
+        tree = merge(tree, {"hydra": section})
+    for override in (override for override in typed if not selector.is_group(override.key)):
+        parent, _, last = override.key.rpartition(".")
+        if not override.delete:
+            tree = merge(tree, nested(override.key, override.value))
+        elif lookup(tree, override.key, _ABSENT) is _ABSENT:
+            raise BadInput(f"Cannot remove {override.key}: it is not set.")
+        else:
+            del lookup(tree, parent)[last]
+    for key in tree.keys() - {"hydra"}:
+        raise BadInput(f"{key} is not a group. Options follow dots, as in hydra.launcher.partition=long.")
+    tree = interpolated(tree)
+    return Settings(*(_plugin(selector.library, kind, lookup(tree, f"hydra.{kind}")) for kind in _NAMES))
+
+
+def _plugin(library: Library, kind: str, options: Any) -> Plugin:
+    target = options.pop("_target_", None) if isinstance(options, dict) else None
+    if (name := _NAMES[kind].get(str(target))) is None:
         raise BadInput(
-            f"{key}{where} would have no effect: of Hydra's settings, rlrun uses only hydra.launcher and "
-            "hydra.sweeper. Remove it. Results and logs go under out=, and -m makes a sweep."
+            f"hydra.{kind}._target_ is {show(target)}, which rlrun does not have. Remove that line, and choose "
+            f"hydra/{kind}=NAME or begin the file with `defaults: [NAME]`. Names: {', '.join(_NAMES[kind].values())}."
         )
-
-
-def _compose(selector: Selector, groups: list[str], typed: list[str]) -> Settings:
-    for argument in typed:
-        _refuse_unused(key_of(argument))
-        if parse_with_hydra(argument).is_sweep_override():
-            raise BadInput(f"'{argument}' gives several values, and a sweep has one launcher and one sweeper.")
-    try:
-        with _without_shadowed_schemas(selector.library):
-            config = selector.loader.load_configuration(selector.primary, groups + typed, RunMode.MULTIRUN)
-        for kind in _SUPPORTED:  # first, because another plugin's options may not even resolve
-            _identify(kind, OmegaConf.select(config, f"hydra.{kind}._target_"))
-        launcher, sweeper = (OmegaConf.to_container(config.hydra[kind], resolve=True) for kind in _SUPPORTED)
-    except MissingConfigException as error:
-        kind, _, name = str(error.missing_cfg_file).removeprefix("hydra/").partition("/")
-        if kind in _SUPPORTED and "/" not in name:
-            raise _unsupported(kind, name) from error
-        raise selector.explain(error) from error
-    except (HydraException, OmegaConfBaseException) as error:
-        cause = (str(error) or str(error.__cause__)).strip().partition("\n")[0].rstrip(".")
-        raise BadInput(
-            f"Cannot apply the `hydra` settings: {cause}. "
-            "Choose the launcher or sweeper first (hydra/launcher=NAME); --cfg then shows its options."
-        ) from error
-    return Settings(_plugin("launcher", cast(Config, launcher)), _plugin("sweeper", cast(Config, sweeper)))
-
-
-@contextmanager
-def _without_shadowed_schemas(library: Library) -> Iterator[None]:
-    """Where one of Hydra's plugins is installed and imported, it would merge its config into our file, and fail."""
-
-    def pruned(folder: Config, path: str) -> Config:
-        return {
-            name: pruned(entry, f"{path}{name}/") if isinstance(entry, dict) else entry
-            for name, entry in folder.items()
-            if isinstance(entry, dict) or not library.has(path + name.removesuffix(".yaml"))
-        }
-
-    store = ConfigStore.instance()
-    everything, store.repo = store.repo, pruned(store.repo, "")
-    try:
-        yield
-    finally:
-        store.repo = everything
-
-
-def _identify(kind: str, target: object) -> tuple[str, str | None]:
-    class_name = str(target).rpartition(".")[2]
-    if class_name not in _SUPPORTED[kind]:
-        raise _unsupported(kind, class_name.removesuffix(kind.title()).lower())
-    return _SUPPORTED[kind][class_name]
-
-
-def _unsupported(kind: str, name: str) -> BadInput:
-    options = [option for option, _ in _SUPPORTED[kind].values()]
-    plain = "runs jobs in parallel on this machine" if kind == "launcher" else "runs every combination"
-    return BadInput(
-        f"hydra/{kind}={name} is not supported.{suggest(name, options)} "
-        f"Use one of {', '.join(options)}. With no {kind}, -m {plain}."
-    )
-
-
-def _plugin(kind: str, options: Config) -> Plugin:
-    target = options.pop("_target_")
-    name, extra = _identify(kind, target)
-    if extra is None:
-        options = {key: value for key, value in options.items() if value is not None}
-        known = ["params"] if kind == "sweeper" else []
-    else:
-        if find_spec(_PACKAGES[extra]) is None:
-            raise missing_extra(f"hydra/{kind}={name}", extra)
-        packaged = Library([]).layers(f"hydra/{kind}/{name}")[0].values["hydra"][kind]
-        known = [*packaged, *(["sampler"] if name == "optuna" else [])]
-        options |= {key: value for key, value in packaged.items() if key not in (*options, "_target_")}
+    if (package := name.partition("_")[0]) in _EXTRAS and find_spec(package) is None:
+        raise missing_extra(f"hydra/{kind}={name}", _EXTRAS[package])
+    packaged = library.layers(f"hydra/{kind}/{name}")[0].values["hydra"][kind]
+    options |= {key: value for key, value in packaged.items() if key not in (*options, "_target_")}
+    known = [*packaged, *["sampler"] * (name == "optuna")]
     for key in options:
         if key not in known:
             raise BadInput(
-                f"hydra.{kind}.{key} is not an option of hydra/{kind}={name}.{suggest(key, known)} "
+                f"hydra.{kind}.{key} is not an option of hydra/{kind}={name}.{suggest(str(key), known)} "
                 f"Remove it, or choose the {kind} that has it."
             )
-    for key, least in _AT_LEAST.items():
-        value = lookup(options, key, least)
-        optional = value is None and key in ("cpus_per_task", "mem_gb", "gpus_per_node", "prune_after_steps")
-        if not optional and (type(value) is not int or value < least):
-            raise BadInput(f"hydra.{kind}.{key} must be a whole number of at least {least}, not {show(value)}.")
+    for key, rule in _RULES.items():
+        try:
+            if (value := lookup(options, key, _ABSENT)) is not _ABSENT:
+                assign(options, key, rule.read(value))
+        except ValueError:
+            raise BadInput(f"hydra.{kind}.{key} must be {rule.expected}, not {show(value)}.") from None
     if name == "optuna" and lookup(options, "sampler.seed") is None:
         raise BadInput("This sampler has no seed, so the search could not resume. Use tpe or random; -m runs a grid.")
-    if name == "optuna" and (type(options["prune"]) is not bool or options["prune_keep_percent"] > 100):
-        raise BadInput("hydra.sweeper.prune must be true or false, and prune_keep_percent at most 100.")
-    if not isinstance(options.get("params") or {}, dict):
-        raise BadInput("hydra.sweeper.params must hold `key: values` lines, such as `algo.lr: 1e-3,3e-4`.")
-    return Plugin(name, options)
+    return Plugin(name, {key: value for key, value in options.items() if value or name != "basic"})

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rl_runner.config.interpolation import escaped
 from rl_runner.config.saved import read_saved
-from rl_runner.config.strays import meant_names
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested
 from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
@@ -45,27 +44,27 @@ class Library:
             if not folder.is_dir():
                 raise BadInput(f"--config-dir {folder} is not a folder. `rlrun init DIR` makes one.")
         self.folders = [PACKAGED_CONF, *(f for f in user_folders if f.resolve() != PACKAGED_CONF)]
-        self._files: dict[str, list[tuple[Path, Path]]] = {}
-        self._all = [
-            (folder, place / name)
+        self.files = [  # each a folder, and a path inside it
+            (folder, (place / name).relative_to(folder))
             for folder in self.folders
             for place, _, names in walk(folder)
             for name in names
             if not name.startswith(".")
         ]
-        for folder, file in self._all:
+        self.named: dict[str, list[tuple[Path, Path]]] = {}
+        for folder, file in self.files:
             if file.suffix.lower() in (".yaml", ".yml"):
-                self._files.setdefault(_name_of(folder, file), []).append((folder, file))
+                self.named.setdefault(file.with_suffix("").as_posix().lower(), []).append((folder, file))
         self._layers: dict[str, list[Layer]] = {}
 
     def has(self, name: str) -> bool:
-        return name.lower() in self._files
+        return name.lower() in self.named
 
     def options(self, group: str) -> list[str]:
         """The names that `group=` accepts."""
         prefix = f"{group.lower()}/"
-        found = [files[0] for name, files in self._files.items() if name.startswith(prefix)]
-        names = [file.relative_to(folder).with_suffix("").as_posix()[len(prefix) :] for folder, file in found]
+        files = [found[0][1] for name, found in self.named.items() if name.startswith(prefix)]
+        names = [file.with_suffix("").as_posix()[len(prefix) :] for file in files]
         return sorted(name for name in names if not name.startswith("_"))
 
     def layers(self, name: str) -> list[Layer]:
@@ -77,33 +76,18 @@ class Library:
             return [Layer(name, {"env": {"id": choice}})] if group == "env" and choice else []
         key = name.lower()
         if key not in self._layers:
-            self._layers[key] = [self._read_layer(key, folder, file) for folder, file in self._files[key]]
+            self._layers[key] = [self._read_layer(key, folder, folder / file) for folder, file in self.named[key]]
         return self._layers[key]
 
     def summary(self, name: str) -> str:
         """The first sentence of a file's opening comment."""
-        lines = read_text(self._files[name.lower()][-1][1]).splitlines()
+        lines = read_text(Path(*self.named[name.lower()][-1])).splitlines()
         opening = next((line for line in lines if line.strip() and "@package" not in line), "")
         return re.split(r"(?<=\.) (?=[A-Z])", opening.lstrip("# "))[0] if opening.startswith("#") else ""
 
-    def strays(self, wanted: list[str]) -> Iterator[tuple[str, bool]]:
-        """A sentence on each unread file that seems meant as a `wanted` one, and whether that is nearly certain."""
-        used = {*(name.lower() for name in wanted), "config", *(f"{group}/_common" for group in GROUPS)}
-        read = {file for name in self._files if name in used or name[:6] == "tuned/" for _, file in self._files[name]}
-        for folder, file, name, certain in self._meant:
-            if file not in read and (name in used or (name.startswith("tuned/") and certain)):
-                right = folder / f"{name}.yaml"
-                has_twin = any(place == folder for place, _ in self._files.get(name, ()))
-                yield f"{file} is not read. To use it, rename it to {right}.", certain and not has_twin
-
-    @cached_property
-    def _meant(self) -> list[tuple[Path, Path, str, bool]]:
-        groups = [*GROUPS, "tuned", "experiment", "hydra"]
-        return [(top, file, *meant) for top, file in self._all for meant in meant_names(file.relative_to(top), groups)]
-
     def _read_layer(self, name: str, folder: Path, file: Path) -> Layer:
         if file.name == "config.yaml" and file.with_name("run.json").is_file():
-            return Layer(str(file), _escaped(upgraded(read_saved(file), of_users=True)), None, False)
+            return Layer(str(file), escaped(upgraded(read_saved(file), of_users=True)), None, False)
         document = read_document(file)
         defaults = document.content.pop("defaults", None)
         if defaults is not None and not isinstance(defaults, list):
@@ -133,15 +117,11 @@ class Library:
     def _examples(self) -> Config:
         """Each key's value in the first file that has it, which shows what kind of value it takes."""
         examples: Config = {}
-        for name, files in self._files.items():
-            for _, file in files if name.partition("/")[0] in (*GROUPS, "config", "hydra") else ():
+        for name, files in self.named.items():
+            for folder, file in files if name.partition("/")[0] in (*GROUPS, "config", "hydra") else ():
                 with suppress(BadInput):  # a broken file is reported when it is used
-                    examples = flatten(_placed(name, read_document(file))[0]) | examples
+                    examples = flatten(_placed(name, read_document(folder / file))[0]) | examples
         return examples
-
-
-def _name_of(folder: Path, file: Path) -> str:
-    return file.relative_to(folder).with_suffix("").as_posix().lower()
 
 
 def _untuned(name: str, key: str) -> str:
@@ -164,23 +144,12 @@ def _placed(name: str, document: Document) -> tuple[Config, str]:
     values: Config = {}
     # Empty ones first, so that `algo:` cannot undo an `algo.lr:` above it.
     for key, value in sorted(document.content.items(), key=lambda item: not _is_undoing(item, document.content)):
-        entry: Config = {}
-        assign(entry, f"{prefix}{key}", value)  # also nests a dotted key such as `algo.lr: 0.001`
-        values = merge(values, entry)
+        values = merge(values, nested(f"{prefix}{key}", value))  # also a dotted key such as `algo.lr: 0.001`
     return values, prefix
 
 
 def _is_undoing(item: tuple[Any, Any], content: Config) -> bool:
     return item[1] is None and any(str(other).startswith(f"{item[0]}.") for other in content)
-
-
-def _escaped(value: Any) -> Any:
-    """A saved config is resolved already, so a `${` in it is text."""
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_escaped, value))
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = None) -> None:
@@ -199,12 +168,3 @@ def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = Non
 def is_complete(layer: Layer) -> bool:
     """True for a run's saved config.yaml, which stands without any group file."""
     return layer.defaults is None and all(lookup(layer.values, f"{part}.class") for part in ("algo", "buffer"))
-
-
-def __getattr__(name: str) -> Any:
-    """The earlier import path of LibrarySource."""
-    if name != "LibrarySource":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from rl_runner.config.hydra_source import LibrarySource
-
-    return LibrarySource

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,12 +17,13 @@ from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
 from rl_runner.config.library import TEXT_KEYS, refuse_dotted_count
-from rl_runner.config.yaml_files import MOST_LEVELS, comma_problem
+from rl_runner.config.yaml_files import LONG_NUMBER, MOST_DIGITS, MOST_LEVELS, MOST_VALUES, comma_problem
 from rl_runner.errors import BadInput
 
 MOST_JOBS = 10_000
 _TEXT_KEYS = (*TEXT_KEYS, "env")
 _TEXT_CHOICE = re.compile(r"""'[^']*'|"[^"]*"|(?:\$\{[^}]*\}|[^,])+""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _CALL = re.compile(r"(choice|range|glob|sort|shuffle)\(.*\)")
 
 
@@ -38,6 +41,8 @@ def _split(argument: str) -> tuple[str, str, str]:
         raise BadInput(f"Expected key=value, with no spaces around the =, but got '{argument}'. See rlrun --help.")
     if match[2].count(".") >= MOST_LEVELS:
         raise BadInput(f"{match[2][:40]}... nests more than {MOST_LEVELS} levels deep, which is the limit.")
+    if LONG_NUMBER.search(_QUOTED.sub("", argument)):
+        raise BadInput(f"{match[2][:40]} has a number of more than {MOST_DIGITS} digits, which is the limit.")
     return match[1], match[2], match[3] or ""
 
 
@@ -49,14 +54,29 @@ def is_for_hydra(argument: str) -> bool:
     return key_of(argument).startswith(("hydra.", "hydra/"))
 
 
-@cache
-def parse_with_hydra(argument: str) -> HydraOverride:
-    key, _, text = re.sub(r"""'[^']*'|"[^"]*\"""", "", argument).partition("=")
+def _refuse_misleading(argument: str, most_values: int) -> None:
+    key, _, text = _QUOTED.sub("", argument).partition("=")
+    if text.count(",") >= most_values:
+        raise BadInput(f"{key} has more than {most_values:,} values, which is the limit.")
     if max(itertools.accumulate((char in "[{(") - (char in "]})") for char in text), default=0) > MOST_LEVELS:
         raise BadInput(f"{key} nests more than {MOST_LEVELS} levels deep, which is the limit.")
     if problem := comma_problem(text, spaced=", " in text):
         raise BadInput(f"In '{argument}', {problem}.")
     refuse_dotted_count(key.lstrip("+"), text)
+
+
+def _numbers(argument: str) -> list[Any] | None:
+    """A list of numbers is JSON too, and Hydra's parser takes seconds over a long one."""
+    if re.fullmatch(r"\[[][\d,. eE+-]*\]", text := _split(argument)[2]):
+        _refuse_misleading(argument, MOST_VALUES)
+        with suppress(ValueError):
+            return list(json.loads(text))
+    return None
+
+
+@cache
+def parse_with_hydra(argument: str) -> HydraOverride:
+    _refuse_misleading(argument, MOST_JOBS)
     try:
         return OverridesParser.create().parse_overrides([argument])[0]
     except HydraException as error:
@@ -75,6 +95,8 @@ def parse(argument: str) -> Override:
     if key in _TEXT_KEYS and not (key == "env" and "," in text):
         quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
         return Override(key, None if text == "null" else text[1:-1] if quoted else text)
+    if key != "env" and (numbers := _numbers(argument)):
+        return Override(key, numbers)
     if key == "env" or parse_with_hydra(argument).is_sweep_override():
         raise BadInput(f"'{argument}' gives several values. Add -m to sweep over them, or write a list as [1,2].")
     return Override(key, parse_with_hydra(argument).value())
@@ -86,8 +108,7 @@ def _choices(argument: str) -> list[str]:
         return [argument]
     if key in _TEXT_KEYS and not _CALL.fullmatch(text):
         return [f"{prefix}{key}={choice}" for choice in _TEXT_CHOICE.findall(text) or [""]]
-    override = parse_with_hydra(argument)
-    if not override.is_sweep_override():
+    if _numbers(argument) or not (override := parse_with_hydra(argument)).is_sweep_override():
         return [argument]
     sweep: Any = override.value()
     if isinstance(sweep, Glob):

@@ -4,41 +4,27 @@ from __future__ import annotations
 
 import re
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import CachingConfigRepository
-from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra._internal.core_plugins import basic_launcher, basic_sweeper  # noqa: F401 (they register their configs)
-from hydra._internal.core_plugins.importlib_resources_config_source import ImportlibResourcesConfigSource
-from hydra._internal.core_plugins.structured_config_source import StructuredConfigSource
-from hydra._internal.defaults_list import create_defaults_list
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
-from hydra.version import setbase
+from omegaconf.errors import OmegaConfBaseException
 
-from rl_runner.config.hydra_source import LibrarySource
+from rl_runner.config.hydra_source import MOST_FILES, defaults_list
 from rl_runner.config.library import GROUPS, Library
 from rl_runner.config.overrides import Override, key_of, parse_with_hydra
+from rl_runner.config.strays import strays
 from rl_runner.errors import BadInput, suggest
+
+HYDRAS_SETTINGS = (
+    "of Hydra's settings, rlrun uses only hydra.launcher and hydra.sweeper, and a sampler only with "
+    "hydra/sweeper=optuna. Remove it. Results and logs go under out=, and -m makes a sweep."
+)
 
 
 class Selector:
     def __init__(self, library: Library, primary: str) -> None:
         if not library.has(primary):
-            hint = "".join(f" {text}" for text, _ in library.strays([primary]))
+            hint = "".join(f" {text}" for text, _ in strays(library, [primary]))
             raise BadInput(f"--config-name: there is no {primary}.yaml in the --config-dir folder.{hint}")
         self.library, self.primary = library, primary
-        setbase("1.3")
-        for source in (LibrarySource, ImportlibResourcesConfigSource, StructuredConfigSource):
-            SourcesRegistry.instance().register(source)
-        handle = str(len(LibrarySource.libraries))
-        LibrarySource.libraries[handle] = library
-        search_path = ConfigSearchPathImpl()
-        search_path.append("main", f"rlrun://{handle}")
-        search_path.append("hydra", "pkg://hydra.conf")
-        search_path.append("schema", "structured://")
-        self.loader = ConfigLoaderImpl(search_path)
-        self._repository = CachingConfigRepository(self.loader.repository)
         self._selections: dict[tuple[str, ...], list[str]] = {}
         self.warnings: dict[str, None] = {}
 
@@ -55,57 +41,64 @@ class Selector:
             raise BadInput(f"'{argument}' matches nothing. Options: {', '.join(options) or 'none'}.")
         return f"{start}={','.join(names)}"
 
-    def group_arguments(self, overrides: list[Override]) -> list[str]:
+    def _group_arguments(self, overrides: list[Override]) -> list[str]:
         """The group choices among `overrides`, spelled as Hydra wants them."""
         chosen = {override.key: override.value for override in overrides if self.is_group(override.key)}
         arguments = []
         for group, value in chosen.items():
-            if value in (None, "") and group in GROUPS:
+            is_listed = group in GROUPS or group.startswith("hydra/")
+            if value in (None, "") and is_listed:
                 raise BadInput(f"{group} needs a value. `rlrun list` shows the options.")
             if value is not None:
                 names = [str(name).removesuffix(".yaml") for name in (value if isinstance(value, list) else [value])]
                 text = repr(names if isinstance(value, list) else names[0])
-                arguments.append(f"{'' if group in GROUPS else '+'}{group}={text}")
+                arguments.append(f"{'' if is_listed else '+'}{group}={text}")
         return arguments
 
     def select(self, overrides: list[Override]) -> list[str]:
         """File names, such as `algo/td3`, in the order in which they are laid over each other."""
-        arguments = tuple(self.group_arguments(overrides))
+        arguments = tuple(self._group_arguments(overrides))
         if arguments not in self._selections:
-            try:
-                names = self._defaults_list(arguments)
-            except (HydraException, ValueError) as error:
-                raise self.explain(error) from error
-            except RecursionError:
-                raise BadInput(
-                    f"With {' '.join(arguments) or self.primary}, files extend each other in a circle. "
-                    "Remove one of them from the other's `defaults`."
-                ) from None
-            for text, certain in self.library.strays(names):
+            names = self._defaults_list(list(arguments))
+            for text, certain in strays(self.library, names):
                 if certain:
                     raise BadInput(f"{text} Otherwise move it out of the folder.")
                 self.warnings[text] = None
             self._selections[arguments] = names
         return self._selections[arguments]
 
-    def _defaults_list(self, arguments: tuple[str, ...], with_plugins: bool = False) -> list[str]:
-        parsed = [parse_with_hydra(argument) for argument in arguments]
+    def _defaults_list(self, arguments: list[str]) -> list[str]:
         try:
-            found = create_defaults_list(self._repository, self.primary, parsed, True, False)
+            names = defaults_list(self.library, self.primary, arguments)
         except MissingConfigException as error:
-            if with_plugins or not str(error.missing_cfg_file).startswith("hydra/"):
-                raise
-            Plugins.instance()  # slow, so only when a file names a launcher or sweeper
-            self._repository = CachingConfigRepository(self.loader.repository)
-            return self._defaults_list(arguments, with_plugins=True)
-        assert not found.config_overrides, "every argument names a group"
-        return [str(entry.config_path).removesuffix(".yaml") for entry in found.defaults]
+            raise self._unknown(str(error.missing_cfg_file)) from error
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            raise self._explained(str(error).strip()) from error
+        except RecursionError:
+            raise BadInput(
+                f"With {' '.join(arguments) or self.primary}, files extend each other in a circle, or more than the "
+                f"limit of {MOST_FILES} times. Remove one of them from the other's `defaults`."
+            ) from None
+        for name in names:  # Hydra also finds the files of its installed plugins
+            if not self.library.layers(name):
+                raise self._unknown(name)
+        return names
 
-    def explain(self, error: Exception) -> BadInput:
-        if not isinstance(error, MissingConfigException) or not error.missing_cfg_file:
-            return BadInput(f"Cannot compose the config: {str(error).strip()}")
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        options = self.library.options(group) or list(error.options or [])
+    def _explained(self, message: str) -> BadInput:
+        unlisted = re.search(r"Could not override '([\w/]+)'\. No match", message)
+        if unlisted and unlisted[1].startswith("hydra/"):
+            return BadInput(f"{unlisted[1]} would have no effect: {HYDRAS_SETTINGS}")
+        if unlisted and (group := unlisted[1]) in GROUPS:
+            line = next(entry for entry in self.library.layers("config")[0].defaults or [] if group in entry)
+            return BadInput(
+                f"{self.library.layers(self.primary)[-1].source} has no {group} in its `defaults`, so none can be "
+                f"chosen. Add the line `- {group}: {line[group]}` at their top."
+            )
+        return BadInput(f"Cannot compose the config: {message}")
+
+    def _unknown(self, path: str) -> BadInput:
+        group, _, name = path.rpartition("/")
+        options = [option for option in self.library.options(group) if "/" not in option or group == "env"]
         known = f"Options: {', '.join(options)}." if options else f"Put it in DIR/{group}/ and pass --config-dir DIR."
-        hint = "".join(f" {text}" for text, _ in self.library.strays([error.missing_cfg_file]))
+        hint = "".join(f" {text}" for text, _ in strays(self.library, [path]))
         return BadInput(f"Unknown {group or 'config'} '{name}'.{hint or suggest(name, options)} {known}")

@@ -36,6 +36,13 @@ def assign(tree: Config, key: str, value: Any) -> None:
     tree[last] = value
 
 
+def nested(key: str, value: Any) -> Config:
+    """A tree that holds only this."""
+    tree: Config = {}
+    assign(tree, key, value)
+    return tree
+
+
 def merge(base: Config, top: Config) -> Config:
     """A new tree with `top` laid over `base`."""
     merged = {key: merge(value, {}) if isinstance(value, dict) else value for key, value in base.items()}

@@ -16,7 +16,9 @@ from rl_runner.errors import BadInput
 from rl_runner.files import read_text
 
 MOST_LEVELS = 32
-MOST_ALIASED_VALUES = 10_000
+MOST_VALUES, MOST_ALIASED_VALUES = 100_000, 10_000
+MOST_DIGITS = 300  # within a float's range
+LONG_NUMBER = re.compile(rf"(?:\d[_:]*){{{MOST_DIGITS + 1}}}|0x\w{{{MOST_DIGITS + 1}}}")
 _TAG = "tag:yaml.org,2002:"
 _BEFORE_A_VALUE = re.compile(r"^[- \xa0]*(?:[\w/ ]+:[ \xa0]+)?", re.MULTILINE)
 _HINTS = {
@@ -79,7 +81,7 @@ def _parse(text: str, file: Path, by_hand: bool) -> Document:
     if text.startswith(_OPENING.rstrip()) and _CLOSING not in text:
         raise BadInput(f"{file} is cut short: its last line, '# end', is missing.")
     try:
-        _check_size(text)
+        _check_size(text, by_hand)
         loader = (_Loader if by_hand else _Standard)(text)
         root = loader.get_single_node()
         typed = list(_typed_values(root, "", set())) if by_hand else []
@@ -103,11 +105,11 @@ def _too_deep(at: Any) -> yaml.YAMLError:
     return _problem(at, f"it nests more than {MOST_LEVELS} levels deep, which is the limit. Flatten it")
 
 
-def _check_size(text: str) -> None:
+def _check_size(text: str, by_hand: bool) -> None:
     """Before anything is built: deep nesting overflows the stack, and aliases of aliases multiply."""
     opened: list[list[Any]] = [[None, 0, 0]]  # for each unfinished list or mapping: anchor, values, levels
     anchored: dict[str | None, tuple[int, int]] = {}
-    aliased = 0
+    aliased = written = 0
     for event in yaml.parse(text, _Standard):
         anchor, values, levels = getattr(event, "anchor", None), 1, 0
         if isinstance(event, yaml.CollectionStartEvent):
@@ -121,6 +123,11 @@ def _check_size(text: str) -> None:
             values, levels = anchored.get(anchor, (1, 0))
             if (aliased := aliased + values) > MOST_ALIASED_VALUES:
                 raise _problem(event, f"its aliases repeat more than the limit of {MOST_ALIASED_VALUES:,} values")
+        elif by_hand and isinstance(event, yaml.ScalarEvent):  # a saved config opens whatever it holds
+            if (written := written + 1) > MOST_VALUES:
+                raise _problem(event, f"it holds more than the limit of {MOST_VALUES:,} values")
+            if not event.style and LONG_NUMBER.search(event.value):
+                raise _problem(event, f"a number has more than the limit of {MOST_DIGITS} digits. Put text in quotes")
         if len(opened) - 1 + levels > MOST_LEVELS:
             raise _too_deep(event)
         anchored[anchor] = values, levels

@@ -16,6 +16,7 @@ FILES = {
     "grid": "hydra: {sweeper: {params: {seed: '1,2', algo.lr: '0.1,0.2'}}}",
     "run_dir": "hydra: {run: {dir: elsewhere}}",
     "typo": "defaults: [override /hydra/launcher: submitit_slurm]\nhydra: {launcher: {partiton: long}}",
+    "logging": "defaults: [override /hydra/job_logging: none]",
     "plain": "seed: 3",
 }
 
@@ -46,12 +47,18 @@ def command(tmp_path, monkeypatch, capsys):
         (["+experiment=on_ray"], "Add -m"),
         (["+experiment=grid"], "Add -m"),
         (["+experiment=run_dir"], r"hydra.run \(in .*run_dir.yaml\) would have no effect"),
+        (["+experiment=logging"], "hydra/job_logging would have no effect"),
+        (["-m", "hydra/sweeper/sampler=random"], "a sampler only with hydra/sweeper=optuna"),
+        (["-m", SLURM, "hydra/launcher/partition=long"], "not a group"),
+        (["-m", SLURM, "hydra.launcher=ray"], "hydra/launcher=NAME"),
+        (["-m", OPTUNA, LR, "~hydra.sweeper.sampler.seed"], "has no seed"),
+        (["-m", "+experiment=on_ray", "~hydra/launcher"], "needs a value"),
         (["-m", "hydra.sweep.dir=x"], "hydra.sweep.dir would have no effect"),
-        (["-m", "hydra/launcher=joblib"], "joblib is not supported"),
-        (["-m", "hydra/launcher=slurm"], "Use one of basic, ray, submitit_slurm"),
-        (["-m", "hydra/sweeper=ax"], "ax is not supported"),
+        (["-m", "hydra/launcher=joblib"], "Unknown hydra/launcher 'joblib'"),
+        (["-m", "hydra/launcher=slurm"], "Options: basic, ray, submitit_local, submitit_slurm"),
+        (["-m", "hydra/sweeper=ax"], "Unknown hydra/sweeper 'ax'. Options: basic, optuna.$"),
         (["-m", "hydra/launcher=ray,basic"], "one launcher"),
-        (["-m", "hydra.launcher.partition=long"], "Choose the launcher"),
+        (["-m", "hydra.launcher.partition=long"], "choose the launcher that has it"),
         (["-m", "+experiment=typo"], "Did you mean partition"),
         (["-m", "+experiment=on_ray,plain"], "differ in their launcher"),
         (["-m", SLURM, "hydra.launcher.timeout_min=long"], "whole number"),
@@ -88,16 +95,27 @@ def test_a_file_sets_the_launcher_and_the_command_line_wins(command):
     assert plugins["hydra"]["launcher"]["ray"]["remote"] == {"num_cpus": 3, "num_gpus": None, "max_retries": 7}
 
 
-def test_files_written_for_hydras_plugins_still_work(command, tmp_path):
-    for name, target in {
-        "launcher/lab": "hydra_submitit_launcher.submitit_launcher.SlurmLauncher\npartition: long",
-        "sweeper/optuna": "hydra_optuna_sweeper.optuna_sweeper.OptunaSweeper\nn_jobs: 2",
-    }.items():
-        (file := tmp_path / f"mine/hydra/{name}.yaml").parent.mkdir(parents=True)
-        file.write_text(f"_target_: hydra_plugins.{target}")
-    *jobs, plugins = yaml.safe_load_all(command("-m", "hydra/launcher=lab", OPTUNA, LR, "--cfg"))
-    assert len(jobs) == 2
-    assert plugins["hydra"]["launcher"]["partition"] == "long"
+@pytest.mark.parametrize("opening", ["defaults: [submitit_slurm]", "_target_: SlurmLauncher"])
+def test_a_launcher_file_of_the_users(command, tmp_path, opening):
+    (file := tmp_path / "mine/hydra/launcher/lab.yaml").parent.mkdir(parents=True)
+    file.write_text(f"{opening}\npartition: long\ncomment: on ${{.partition}}")
+    *_, plugins = yaml.safe_load_all(command("-m", "hydra/launcher=lab", "--cfg"))
+    assert [plugins["hydra"]["launcher"][key] for key in ("comment", "timeout_min")] == ["on long", 240]
+    file.write_text("_target_: hydra_plugins.hydra_submitit_launcher.submitit_launcher.SlurmLauncher")
+    with pytest.raises(BadInput, match=r"Remove that line.*defaults: \[NAME\]"):
+        command("-m", "hydra/launcher=lab", "--cfg")
+
+
+def test_a_hydra_application_that_trains_keeps_its_own_hydra(tmp_path):
+    (tmp_path / "config.yaml").write_text("mine: 1")
+    code = """
+import hydra, os, rl_runner
+for _ in range(2):
+    with hydra.initialize_config_dir(os.getcwd(), version_base=None):
+        rl_runner.train(["algo=sac", "--cfg"])
+        assert hydra.compose("config") == {"mine": 1}
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).count("name: sac") == 2
 
 
 def test_a_file_can_hold_a_grid(command):
@@ -112,7 +130,7 @@ def test_a_dry_run_for_a_cluster_ignores_the_memory_of_this_machine(command):
     assert "1 jobs" in command(*huge, SLURM)
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random", "cmaes", "nsgaii", "motpe"])
+@pytest.mark.parametrize("sampler", ["tpe", "random", "cmaes", "nsgaii"])
 def test_the_sampler_seed_decides_the_trials(command, sampler):
     def rates(seed):
         args = [f"hydra/sweeper/sampler={sampler}", f"hydra.sweeper.sampler.seed={seed}", "--cfg"]

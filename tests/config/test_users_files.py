@@ -156,3 +156,10 @@ def test_refusals_of_a_sweep(here, arguments, message):
     with pytest.raises(BadInput, match=message):
         rl_runner.train([*TRAIN, *arguments.split()])
     assert not list(here.iterdir())
+
+
+def test_a_config_without_a_network_says_which_line_to_add(tmp_path):
+    files = {"config.yaml": "defaults: [env: Hopper-v4, buffer: uniform, reward: env, device: auto, algo: td3]"}
+    assert compose(tmp_path, files) == Composer().compose([]).config
+    with pytest.raises(BadInput, match=r"config.yaml has no network.*`- network: auto`"):
+        compose(tmp_path, files, "network=residual")

@@ -1,0 +1,2 @@
+# Runs a sweep's jobs in parallel on this machine.
+_target_: BasicLauncher
