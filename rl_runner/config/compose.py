@@ -23,6 +23,7 @@ from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, SUPPORTING_KINDS, is_builtin
 
 _COMMAND_LINE = "the command line"
+_LONG_LIST = 500
 _FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")
 
 
@@ -133,6 +134,7 @@ class Composer:
                 raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
             del lookup(tree, parent)[last]
         tree["init"]["paired"] |= "${seed}" in str(tree["init"]["from"])
+        _refuse_long_lists(tree)
         origins = {key: layer.source for layer in layers for key in flatten(layer.values)}
         config = schema.check_values(interpolated(tree), origins)
         env_id = _canonical_id(config, self.library.options("env"))
@@ -195,6 +197,16 @@ def _canonical_id(config: Config, file_names: list[str]) -> str:
     from rl_runner.config.env_ids import canonical_id  # late, so that most mistakes do not wait for Gymnasium
 
     return canonical_id(config["env"]["id"], file_names)
+
+
+def _refuse_long_lists(tree: Config) -> None:
+    """Before they are copied to the keys that follow them, as `actor_hidden` follows `hidden`."""
+    for key, value in flatten(tree).items():
+        if isinstance(value, list) and len(value) > _LONG_LIST and (rule := schema.RULES.get(key)):
+            try:
+                rule.read(value)
+            except (TypeError, ValueError):
+                raise BadInput(f"{key} must be {rule.expected}, but has {len(value):,} values.") from None
 
 
 def _as_layer(override: Override) -> Layer:

@@ -16,6 +16,7 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 
 MOST_REFERENCES, MOST_WAITING, MOST_CHARACTERS = 200, 16, 10_000
+_TOO_LONG = f"repeat more than {MOST_CHARACTERS:,} characters"
 _LONG_LIST = 100  # OmegaConf is slow to build one, so it gets it only if something refers to it
 _NOT_HERE = {
     "now": "A run is found again by its settings, so a time in them would stop it from resuming. "
@@ -88,6 +89,8 @@ class _Resolution:
 
     def _work_out(self, at: Place) -> Any:
         parent, written = reduce(getitem, at[:-1], self._config), self._written[at]
+        if isinstance(written, list):
+            self._require(at, len(str(written)) <= MOST_CHARACTERS, _TOO_LONG)
         self._waiting += 1
         self._require(at, self._waiting <= MOST_WAITING, f"lead through more than {MOST_WAITING} others")
         parent[at[-1]] = written
@@ -95,7 +98,7 @@ class _Resolution:
         result = OmegaConf.to_container(found, resolve=True) if OmegaConf.is_config(found) else found
         self._waiting -= 1
         self._characters += max(0, len(str(result)) - len(str(written)))
-        self._require(at, self._characters <= MOST_CHARACTERS, f"add more than {MOST_CHARACTERS:,} characters")
+        self._require(at, self._characters <= MOST_CHARACTERS, _TOO_LONG)
         parent[at[-1]] = escaped(result)
         return result
 

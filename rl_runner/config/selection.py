@@ -72,7 +72,7 @@ class Selector:
             names = defaults_list(self.library, self.primary, arguments)
         except MissingConfigException as error:
             raise self._unknown(str(error.missing_cfg_file)) from error
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
+        except (HydraException, OmegaConfBaseException, OSError, ValueError) as error:
             raise self._explained(str(error).strip()) from error
         except RecursionError:
             raise BadInput(

@@ -5,7 +5,6 @@ import torch
 from support import rlrun
 
 import rl_runner
-from rl_runner.jobs import preflight
 
 CASES = [
     ("algo.lrr=1", "Unknown key algo.lrr.*Did you mean algo.lr"),
@@ -82,7 +81,7 @@ def test_bad_input_is_named_before_anything_is_written(here, arguments, message)
     ("argument", "extra"), [("env=FetchNothing-v4", "robotics"), ("log.tensorboard=true", "tensorboard")]
 )
 def test_a_missing_extra_gives_the_install_command(here, monkeypatch, argument, extra):
-    monkeypatch.setattr(preflight, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
     monkeypatch.setitem(sys.modules, "gymnasium_robotics", None)
     with pytest.raises(rl_runner.BadInput, match=rf'pip install "\.\[{extra}\]"'):
         rl_runner.train([argument])

@@ -1,5 +1,7 @@
 """Input past a limit in docs/configuration.md is refused before the work that it would cause."""
 
+import re
+
 import pytest
 import yaml
 from omegaconf import OmegaConf
@@ -64,10 +66,14 @@ def test_a_long_number_in_a_file(here, number):
 
 def test_digits_in_quotes_are_text_and_long_lists_of_numbers_are_read(here):
     grid = [[row, 0.5, -1e-3] * 40 for row in range(120)]
-    config = Composer().compose(
-        [f"env.kwargs.bits='{HUGE}'", f"env.kwargs.grid={grid}", "seed=${env.kwargs.grid[7][0]}"]
-    )
-    assert (config.config["env"]["kwargs"], config.config["seed"]) == ({"bits": HUGE, "grid": grid}, 7)
+    overrides = [f"env.kwargs.bits='{HUGE}'", f"env.kwargs.grid={grid}", f"env.kwargs.row={grid[7]}"]
+    config = Composer().compose([*overrides, "seed=${env.kwargs.row[0]}"]).config
+    assert (config["env"]["kwargs"], config["seed"]) == ({"bits": HUGE, "grid": grid, "row": grid[7]}, 7)
+    assert "more than 10,000 characters" in refusal([*overrides, "env.kwargs.again=${.grid}"])
+
+
+def test_a_long_list_gets_its_own_keys_rule(here):
+    assert re.match(r"algo.hidden must be .* but has 20,000 values", refusal({"algo.hidden": [0] * 20_000}))
 
 
 def test_too_many_values(here):
