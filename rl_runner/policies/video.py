@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import subprocess
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import opened_env
@@ -20,6 +18,22 @@ from rl_runner.policies.renderer import Renderer
 
 _DEFAULT_FPS = 30
 _FASTEST_GIF_FPS = 50  # viewers slow down any GIF that asks for more
+_PLAIN: dict[str, Any] = {"quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
+# A palette for each frame, since one for the whole film would hold every frame back until the end.
+_PALETTES = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".mp4": {
+        "codec": "libx264",
+        # Players expect yuv420p, which needs even sides.
+        "output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-preset", "veryfast", "-crf", "20", "-f", "mp4"],
+    },
+    ".gif": {
+        "codec": "gif",
+        "pix_fmt_out": "pal8",
+        # Whole frames: ffmpeg finds changed pixels by their index, which means nothing between two palettes.
+        "output_params": ["-filter_complex", _PALETTES, "-gifflags", "0", "-f", "gif"],
+    },
+}
 
 
 class Camera:
@@ -28,8 +42,9 @@ class Camera:
     def __init__(self, path: Path) -> None:
         require_suffix(path, ".mp4", ".gif")
         require_writable(path)
+        self._ffmpeg = import_extra("imageio_ffmpeg", "--video", "video")
         try:
-            self._ffmpeg = import_extra("imageio_ffmpeg", "--video", "video").get_ffmpeg_exe()
+            self._ffmpeg.get_ffmpeg_exe()
         except RuntimeError as error:
             raise BadInput("--video found no ffmpeg. Install it, or point IMAGEIO_FFMPEG_EXE at it.") from error
         self._path, self._renderer = path.absolute(), Renderer()  # an environment may change the current folder
@@ -43,45 +58,40 @@ class Camera:
     def _filmed(self, steps: Iterator[Step]) -> Iterator[Step]:
         with ExitStack() as stack:
             stack.enter_context(closing(steps))  # type: ignore[type-var]
-            pipe, shape = None, None
+            add, shape = None, None
             for step in steps:
                 frame = self._renderer.frame(step.env)
-                if pipe is None:
+                if add is None:
                     shape, fps = frame.shape, step.env.metadata.get("render_fps") or _DEFAULT_FPS
-                    pipe = stack.enter_context(self._encoding(shape[1], shape[0], fps))
+                    add = stack.enter_context(self._encoding(shape[1], shape[0], float(fps)))
                 if frame.shape != shape:
                     raise BadInput(f"Cannot film it: the frames went from {shape} to {frame.shape}. Keep one size.")
-                pipe.write(frame.tobytes())
+                add(frame.tobytes())
                 yield step
 
     @contextmanager
-    def _encoding(self, width: int, height: int, fps: float) -> Iterator[IO[bytes]]:
-        source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -"
-        arguments = f"-y -v error {source} {_format_options(self._path, fps)}".split()
-        with writing(self._path) as file, tempfile.TemporaryFile() as log:
-            ffmpeg = subprocess.Popen(
-                [self._ffmpeg, *arguments, f"file:{file.name}"], stdin=subprocess.PIPE, stderr=log
-            )
-            assert ffmpeg.stdin is not None
-            complete = False
-            try:
-                with suppress(BrokenPipeError), ffmpeg.stdin:
-                    yield ffmpeg.stdin
-                    complete = True
-            finally:
-                status = ffmpeg.wait()
-            if status or not complete:
-                log.seek(0)
-                cause = log.read().decode(errors="replace").strip()[-500:]
-                raise BadInput(f"Cannot write {self._path}: ffmpeg stopped with status {status}. {cause}".strip())
+    def _encoding(self, width: int, height: int, drawn_fps: float) -> Iterator[Callable[[bytes], None]]:
+        suffix, drawn, kept = self._path.suffix.lower(), 0, 0
+        fps = min(drawn_fps, _FASTEST_GIF_FPS) if suffix == ".gif" else drawn_fps
+        failure = BadInput(f"Cannot write {self._path}: ffmpeg stopped, for the cause that it gives above.")
 
+        def add(frame: bytes) -> None:
+            nonlocal drawn, kept
+            if kept * drawn_fps <= drawn * fps:
+                try:
+                    writer.send(frame)
+                except OSError as error:
+                    raise failure from error
+                kept += 1
+            drawn += 1
 
-def _format_options(path: Path, fps: float) -> str:
-    if path.suffix.lower() == ".mp4":
-        # Players expect yuv420p, which needs even sides.
-        return "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -f mp4"
-    # A palette for each frame, since one for the whole film would hold every frame back until the end.
-    palettes = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
-    thinning = f"fps={_FASTEST_GIF_FPS}," if fps > _FASTEST_GIF_FPS else ""
-    # Whole frames too: ffmpeg finds changed pixels by their index, which means nothing between two palettes.
-    return f"-filter_complex {thinning}{palettes} -gifflags 0 -f gif"
+        with writing(self._path) as file:
+            target, options = f"file:{file.name}", _PLAIN | _FORMATS[suffix]
+            with closing(self._ffmpeg.write_frames(target, (width, height), fps=fps, **options)) as writer:
+                writer.send(None)
+                yield add
+            # The writer ignores how ffmpeg ended, so a full disk would pass for a film.
+            with suppress(RuntimeError):
+                if self._ffmpeg.count_frames_and_secs(target)[0] == kept:
+                    return
+            raise failure

@@ -4,11 +4,12 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+from PIL import Image, ImageSequence
 from support import rlrun
 
 from rl_runner import BadInput, opengl
 from rl_runner.cli import eval as eval_command
-from rl_runner.policies import renderer
+from rl_runner.policies import renderer, video
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 draws = opengl._draws
@@ -47,6 +48,16 @@ def test_every_frame_arrives_in_order(toy_run, tmp_path, capsys, name, size):
     assert (frames.shape, fps) == ((12, *size, 3), 10)
     np.testing.assert_allclose(frames[:, 8, 8], [(40 * time, 0, 100) for time in range(6)] * 2, atol=10)
     assert "identical" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("fps", "kept"), [(125, 10), (30, 25), (12.5, 25), (1, 25)])
+def test_a_gif_keeps_its_pace_by_dropping_frames(tmp_path, fps, kept):
+    with video.Camera(tmp_path / "film.gif")._encoding(4, 4, fps) as add:
+        for shade in range(25):
+            add(bytes([10 * shade] * 48))
+    with Image.open(tmp_path / "film.gif") as gif:
+        durations = [frame.info["duration"] for frame in ImageSequence.Iterator(gif)]
+    assert (len(durations), sum(durations)) == (kept, pytest.approx(25_000 / fps, abs=10))
 
 
 def test_classic_control_needs_pygame_and_no_opengl(train, tmp_path, monkeypatch):
@@ -104,12 +115,16 @@ def test_an_environment_that_cannot_draw_is_refused(train, tmp_path):
         film(train("env=Dash-v0"), tmp_path / "film.mp4")
 
 
-def test_a_failure_midway_keeps_the_earlier_film(toy_run, tmp_path, monkeypatch):
+def test_a_failure_midway_keeps_the_earlier_film(toy_run, tmp_path, monkeypatch, capfd):
     path = tmp_path / "film.mp4"
     path.write_text("earlier")
     with pytest.raises(BadInput, match="the lens cracked"):
         film(toy_run, path, "env.kwargs.breaks_at=3")
-    monkeypatch.setattr("rl_runner.policies.video._format_options", lambda path, fps: "-c:v absent -f mp4")
-    with pytest.raises(BadInput, match=r"(?s)ffmpeg stopped.*absent"):
+    monkeypatch.setitem(video._FORMATS, ".mp4", {"codec": "absent", "output_params": ["-f", "mp4"]})
+    with pytest.raises(BadInput, match="ffmpeg stopped"):
+        film(toy_run, path)
+    assert "absent" in capfd.readouterr().err
+    monkeypatch.setitem(video._FORMATS, ".mp4", {"codec": "libx264", "output_params": ["-frames:v", "3", "-f", "mp4"]})
+    with pytest.raises(BadInput, match="ffmpeg stopped"):
         film(toy_run, path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
