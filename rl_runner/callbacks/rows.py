@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import csv
+import io
 from collections.abc import Iterator
 
+from rl_runner.runs.cells import original_text
 from rl_runner.runs.evaluations import read_evaluations
 from rl_runner.runs.folder import RunFolder
 
 Point = tuple[str, float, int]  # a tag, its value and the step
+
+
+def _tag(name: str) -> str:
+    if name.startswith("episode_"):
+        return name.replace("_", "/", 1)
+    return name if name.startswith("info/") else f"train/{name}"
 
 
 class NewRows:
@@ -26,11 +34,10 @@ class NewRows:
             file.seek(self._offset)
             whole = file.read().rpartition(b"\n")
         self._offset += len(whole[0] + whole[1])
-        for step, name, value in csv.reader(whole[0].decode().splitlines(keepends=True)):
+        for step, name, value in csv.reader(io.StringIO(whole[0].decode(), newline="")):
             self._lines += 1
             if self._lines > self.seen[0]:
-                tag = name.replace("_", "/", 1) if name.startswith("episode_") else f"train/{name}"
-                yield tag, float(value), int(step)
+                yield _tag(original_text(name)), float(value), int(step)
         self.seen = max(self._lines, self.seen[0]), self.seen[1]
 
     def _evaluations(self) -> Iterator[Point]:

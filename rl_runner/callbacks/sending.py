@@ -1,4 +1,7 @@
-"""Sends a run's rows to a tracker until standard input ends. Usage: python -m ... wandb|mlflow RUN"""
+"""Sends a run's rows to a tracker until standard input ends, or without RUN only tries the tracker.
+
+Usage: python -m rl_runner.callbacks.sending wandb|mlflow [RUN]
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,19 @@ import os
 import re
 import sys
 import time
-import traceback
 import uuid
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+from filelock import FileLock
 
 from rl_runner.callbacks.rows import NewRows, Point
+from rl_runner.callbacks.trackers import FAILURE
 from rl_runner.config.tree import flatten, show
 from rl_runner.files import write_atomically
 from rl_runner.runs.folder import RunFolder
@@ -27,6 +35,12 @@ def _experiment(run: RunFolder) -> str:
 
 
 class _WandB:
+    @staticmethod
+    def try_out() -> None:
+        import wandb
+
+        wandb.login(verify=True)  # does nothing in offline mode
+
     def __init__(self, run: RunFolder, known_id: str | None) -> None:
         import wandb
 
@@ -51,11 +65,27 @@ class _WandB:
 
 
 class _MLflow:
+    @staticmethod
+    def try_out() -> None:
+        import mlflow
+
+        database = _database(mlflow.get_tracking_uri())
+        if database is None or database.exists():
+            mlflow.MlflowClient().search_experiments(max_results=1)
+        if database is not None:  # opening a new one would write it, which a dry run must not
+            import_module("alembic")
+            nearest = next(path for path in (database, *database.parents) if path.exists())
+            if not os.access(nearest, os.W_OK) or (nearest != database and not nearest.is_dir()):
+                raise PermissionError(f"{database} cannot be written")
+
     def __init__(self, run: RunFolder, known_id: str | None) -> None:
         import mlflow
 
         self._mlflow, config = mlflow, run.read_config()
-        mlflow.set_experiment(_experiment(run))
+        database = _database(mlflow.get_tracking_uri())
+        # The jobs of a sweep would all create its tables at once, and leave it broken.
+        with FileLock(f"{database}.lock") if database else nullcontext():
+            mlflow.set_experiment(_experiment(run))
         self.id = mlflow.start_run(run_id=known_id, run_name=run.path.name).info.run_id
         settings = {_mlflow_name(key): show(value) for key, value in flatten(config).items()}
         # A parameter can never change, and these can between two parts of a run.
@@ -72,15 +102,24 @@ class _MLflow:
         self._mlflow.end_run({"finished": "FINISHED", "failed": "FAILED"}.get(status, "KILLED"))
 
 
+def _database(uri: str) -> Path | None:
+    """The file of an SQLite store, which is MLflow's default."""
+    found = re.match(r"sqlite:///([^?]+)", uri)
+    return Path(unquote(found[1])).absolute() if found else None
+
+
 def _mlflow_name(name: str) -> str:
     return re.sub(r"[^\w./ -]", "_", name)
+
+
+_TRACKERS: dict[str, type[_WandB | _MLflow]] = {"wandb": _WandB, "mlflow": _MLflow}
 
 
 class _Sender:
     """What has arrived is noted in the run's folder, so a resumed run goes on in the same tracked one."""
 
     def __init__(self, name: str, run: RunFolder) -> None:
-        self._kind, self._run, self._file = {"wandb": _WandB, "mlflow": _MLflow}[name], run, run.path / f"{name}.json"
+        self._kind, self._run, self._file = _TRACKERS[name], run, run.path / f"{name}.json"
         self._noted: Any = json.loads(self._file.read_bytes()) if self._file.exists() else {"id": None, "rows": [0, -1]}
         self._rows, self._unsent = NewRows(run, tuple(self._noted["rows"])), list[Point]()
         self.tracker: Any = None
@@ -99,17 +138,29 @@ class _Sender:
         write_atomically(self._file, json.dumps(self._noted))
 
 
-def main(name: str, folder: str) -> None:
-    sender = _Sender(name, run := RunFolder(Path(folder).absolute()))
-    ending = ThreadPoolExecutor(1).submit(sys.stdin.read)
+def _follow(name: str, run: RunFolder) -> None:
+    sender, ending = _Sender(name, run), ThreadPoolExecutor(1).submit(sys.stdin.read)
     while not wait([ending], _SECONDS_BETWEEN if sender.tracker else 1).done:
         try:
             sender.send()
-        except Exception:  # it may be back later
-            traceback.print_exc(limit=0)
+        except Exception as error:  # it may be back later
+            _report(error)
             wait([ending], 6 * _SECONDS_BETWEEN)
     sender.send()
     sender.tracker.finish(ending.result() or run.status())
+
+
+def _report(error: Exception) -> None:
+    print(f"{FAILURE}{' '.join(str(error).split())[:600] or type(error).__name__}", file=sys.stderr, flush=True)
+
+
+def main(name: str, folder: str | None = None) -> None:
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # its own would hide a failure for minutes
+    try:
+        _follow(name, RunFolder(Path(folder).absolute())) if folder else _TRACKERS[name].try_out()
+    except Exception as error:
+        _report(error)
+        raise
 
 
 if __name__ == "__main__":

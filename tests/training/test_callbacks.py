@@ -4,6 +4,8 @@ import csv
 import json
 import subprocess
 import sys
+import time
+from importlib.util import find_spec
 
 import pytest
 from parts import TINY, WALK, fingerprint, logged, returns
@@ -11,6 +13,7 @@ from support import rlrun
 
 import rl_runner
 from rl_runner.callbacks.rows import NewRows
+from rl_runner.callbacks.trackers import require_trackers
 from rl_runner.runs.folder import RunFolder
 
 TALLIED = [*WALK, "callbacks=[watchers:Fragile,watchers:Tally,watchers:Late]"]
@@ -99,8 +102,8 @@ def test_refusals(here, overrides, message):
 def offline(here, monkeypatch):
     quiet = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
     folders = {f"WANDB_{kind}_DIR": str(here / kind) for kind in ("CACHE", "CONFIG", "DATA")}
-    store = {"MLFLOW_TRACKING_URI": (here / "store").as_uri(), "MLFLOW_ALLOW_FILE_STORE": "true"}
-    for name, value in (quiet | folders | store).items():
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    for name, value in (quiet | folders).items():
         monkeypatch.setenv(name, value)
 
 
@@ -116,7 +119,8 @@ print(json.dumps([experiment.name, run.info.status, run.data.params["algo.hidden
 
 
 def test_trackers_continue_one_run_after_a_resume(here, offline, stop_at):
-    pytest.importorskip("wandb")
+    if not (find_spec("wandb") and find_spec("mlflow")):
+        pytest.skip("needs the wandb and mlflow extras")
     overrides = [*WALK, "log.mlflow=true", "log.wandb=true"]
     stop_at(overrides, lambda loop: loop.step == 50)
     run = rl_runner.train(overrides)
@@ -133,11 +137,51 @@ def test_trackers_continue_one_run_after_a_resume(here, offline, stop_at):
         assert [repr(loss).encode() in part for part in (first, second)] == [step < 50, step > 50]
 
 
-def test_a_tracker_that_cannot_be_reached_costs_only_a_warning(here, offline, monkeypatch):
-    (here / "store").write_text("not a folder")
-    run = rl_runner.train([*WALK, "log.mlflow=true"])
+def only(tracker):
+    return {"log": {name: name == tracker for name in ("tensorboard", "wandb", "mlflow")}}
+
+
+@pytest.mark.parametrize(
+    ("uri", "cause"), [("sqlite:///taken", "not a database"), ("sqlite:///taken/new.db", "cannot be written")]
+)
+def test_a_store_that_cannot_work_is_refused(here, offline, monkeypatch, uri, cause):
+    if not find_spec("mlflow"):
+        pytest.skip("needs the mlflow extra")
+    (here / "taken").write_text("some other file " * 100)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(rl_runner.BadInput, match=f"(?s)log.mlflow=true cannot work: .*{cause}.*MLFLOW_TRACKING_URI"):
+        require_trackers(only("mlflow"))
+    assert [path.name for path in here.iterdir()] == ["taken"]
+
+
+@pytest.fixture
+def stand_in(here, monkeypatch):
+    """Puts this code in the place of W&B."""
+    (here / "stand_in").mkdir()
+    monkeypatch.syspath_prepend(here / "stand_in")
+    return (here / "stand_in/wandb.py").write_text
+
+
+def test_a_missing_login_is_refused_unless_the_run_is_elsewhere(stand_in):
+    stand_in("def login(verify): raise ValueError('No API key configured.')")
+    with pytest.raises(rl_runner.BadInput, match=r"cannot work: No API key configured.\nRun `wandb login`"):
+        require_trackers(only("wandb"))
+    require_trackers(only("wandb"), local=False)
+
+
+def test_a_tracker_that_fails_later_is_named_while_the_run_goes_on(here, stand_in):
+    stand_in("def login(verify): pass\ndef init(**_): raise OSError('the server went away')")
+
+    class Waiting(rl_runner.Callback):
+        def on_log(self, run, values):
+            deadline = time.monotonic() + 60
+            while "went away" not in (run.folder / "wandb.log").read_text() and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+    run = rl_runner.train([*WALK, "log.wandb=true"], callbacks=[Waiting])
+    early, last = record(run)["warnings"]
+    assert early.startswith("Sending to wandb failed: the server went away") and "To send the rest" in last
     assert record(run)["status"] == "finished"
-    assert "mlflow has not received" in (run / "log.txt").read_text()
 
 
 def test_a_tracker_gets_the_evaluation_that_replaces_a_dropped_one(here):
