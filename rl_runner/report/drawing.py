@@ -8,7 +8,7 @@ import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,6 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from rich.cells import cell_len
 
@@ -70,20 +69,19 @@ def report_style(notes: list[str], style: Style, text: str) -> Iterator[None]:
 
 
 def _fonts_for(text: str, wanted: str | None) -> list[str]:
-    """The system is searched, since Matplotlib's list may be older than a font."""
-    usual = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
-    lacking, families = {ord(char) for char in text if char.isprintable()} - usual.get_charmap().keys(), ["DejaVu Sans"]
-    files = font_manager.findSystemFonts() if lacking or wanted else []
-    for file in sorted(files, key=lambda file: (not file.endswith(".ttf"), "regular" not in file.lower(), file)):
-        with suppress(RuntimeError, OSError):  # a bitmap font, or a damaged one
-            font = FT2Font(file)
-            covered = {code for code in lacking if font.get_char_index(code)}
-            if covered or font.family_name == wanted:
-                font_manager.fontManager.addfont(file)
-                families, lacking = [*families, font.family_name], lacking - covered
-    if wanted and wanted not in (known := font_manager.get_font_names()):
+    """The wanted font, the usual one, and for each character that this lacks, one that has it."""
+    usual = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
+    lacking, manager = {ord(char) for char in text if char.isprintable()} - usual.keys(), font_manager.fontManager
+    if lacking or wanted:
+        manager.ttflist = font_manager.FontManager().ttflist  # the cached list may be older than a font
+    if wanted and wanted not in (known := manager.get_font_names()):
         raise BadInput(f"The style's font '{wanted}' is not installed.{suggest(wanted, known)}")
-    return [wanted, *families] if wanted else families
+    families = [*filter(None, [wanted]), "DejaVu Sans"]
+    fonts = [font for font in manager.ttflist if "Last Resort" not in font.name]  # which has only boxes
+    for font in sorted(fonts, key=lambda font: (not font.fname.endswith(".ttf"), font.name)):
+        if lacking and (covered := set(filter(font_manager.get_font(font.fname).get_char_index, lacking))):
+            families, lacking = [*families, font.name], lacking - covered
+    return families
 
 
 def assign_looks(all_series: list[Series], style: Style) -> dict[str, Look]:

@@ -118,6 +118,7 @@ def test_a_font_is_found_for_characters_that_the_usual_one_lacks(results, comman
     manager = matplotlib.font_manager
     monkeypatch.setattr(manager.fontManager, "ttflist", list(manager.fontManager.ttflist))
     for files in ([], [str(here / "sign.ttf")]):
-        monkeypatch.setattr(manager, "findSystemFonts", files.copy)
+        monkeypatch.setattr(manager, "_get_fontconfig_fonts", list)
+        monkeypatch.setattr(manager, "X11FontDirectories", [str(here)] * len(files))
         assert ("boxes" in command(render=True).text) == (not files)
     assert b"OneSign" in (here / "report/curves.pdf").read_bytes()
