@@ -32,6 +32,7 @@ Train (repeat a command to resume it):
           -j, --jobs N        run at most N jobs of a sweep at once
           --dry-run           show each job's folder and state; run nothing
           -c, --cfg           print the resolved config; run nothing
+          --accept-edits      go on although your code or files have changed
           --trust             open a run that brings code of its own and was not made by this user;
                               resume, eval, export and record take it too
 

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import io
 import math
 import shlex
-import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rl_runner.arguments import Parser, positive_number, whole_number
-from rl_runner.errors import BadInput
+from rl_runner.cli.flags import Once
 
 
 def _path(text: str) -> Path:
@@ -29,11 +26,11 @@ def _finite_number(text: str) -> float:
     return value
 
 
-def _columns(text: str) -> dict[str, str]:
+def _columns(text: str) -> list[list[str]]:
     pairs = [[word.strip() for word in pair.split("=", 1)] for pair in text.split(",")]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise argparse.ArgumentTypeError(f"expected ours=theirs, such as step=Step,return_mean=Value, got '{text}'")
-    return dict(pairs)
+    return pairs
 
 
 class _Baselines(argparse.Action):
@@ -45,13 +42,22 @@ class _Baselines(argparse.Action):
         elif not given.baseline:
             parser.error(f"{flag} describes the --baseline before it, and there is none")
         else:
-            given.baseline[-1][self.dest.removeprefix("baseline_")] = value
+            _add_once(parser, given.baseline[-1], self.dest.removeprefix("baseline_"), value, flag)
+
+
+def _add_once(parser: argparse.ArgumentParser, known: dict[str, Any], key: str, value: Any, flag: str | None) -> None:
+    if key == "columns" and isinstance(value, list):
+        for ours, theirs in value:
+            _add_once(parser, known.setdefault(key, {}), ours, theirs, flag)
+    elif known.setdefault(key, value) != value:
+        parser.error(f"{flag} gives one --baseline two values for {key}: {known[key]} and {value}. Keep one")
 
 
 def _parser() -> Parser:
     parser = Parser("report", __doc__)
+    parser.register("action", None, Once)
     add = parser.add_argument
-    add("folders", nargs="*", type=_path, metavar="DIR", help="results folders (default: outputs)")
+    add("folders", action="store", nargs="*", type=_path, metavar="DIR", help="results folders (default: outputs)")
     add("--out", type=_path, default="report", metavar="FOLDER", help="where to write (default: report)")
     add("--style", type=_path, metavar="FILE", help="a YAML file of labels, order, colours, size and kind of band")
 
@@ -77,11 +83,21 @@ def _parser() -> Parser:
 
     scores = parser.add_argument_group("scores")
     add = scores.add_argument
-    add("--metric", default="return", metavar="NAME", help="return (default), success, or any name that was logged")
+    add(
+        "--metric",
+        action="append",
+        metavar="NAME",
+        help="return (default), success, or any name that was logged; * is a wildcard. May be repeated",
+    )
     add("--window", type=positive_number, metavar="N", help="steps to average a training metric over (eval.every)")
     add("--normalize", metavar="REFERENCES", help="atari, d4rl, or a CSV of env, random, expert")
     add("--step", type=whole_number, metavar="N", help="score at step N (default: the last common step)")
-    add("--reach", type=_finite_number, metavar="SCORE", help="add the steps and time taken to reach SCORE")
+    add(
+        "--reach",
+        type=_finite_number,
+        metavar="SCORE",
+        help="add the steps and time that the first metric took to reach SCORE",
+    )
     add = scores.add_mutually_exclusive_group().add_argument
     add("--last", type=positive_number, metavar="K", help="score by the mean of the last K evaluations")
     add("--best", action="store_true", help="score by the best evaluation, which is optimistic")
@@ -96,36 +112,13 @@ def run(args: list[str]) -> int:
     given = _parser().parse_intermixed_args(args)
 
     # Imported late, so that --help and a mistyped flag answer at once.
-    from rl_runner.report.grouping import group_runs, select
-    from rl_runner.report.scores import Scoring
-    from rl_runner.runs.evaluations import EVAL_COLUMNS
-    from rl_runner.runs.foreign import Baseline
-    from rl_runner.runs.sources import holds_results, plain_id, read_sources
-
-    scoring = Scoring(given.metric, given.step, given.last or 1, given.best)
-    if given.window and scoring.column in EVAL_COLUMNS:
-        raise BadInput("--window averages a training metric, such as --metric episode_return. Here, use --smooth.")
-    folders = given.folders or [Path("outputs")]
-    if given.baseline and not given.folders and not holds_results(folders[0]):
-        folders = []
-    runs, notes = read_sources(folders, [Baseline(**one) for one in given.baseline], scoring.column, given.window or 0)
-    everything = group_runs(runs)
-    all_series = select(everything, list(map(plain_id, given.env)), given.experiment)
-
-    from rl_runner.report.build import Options, analyse, render
+    from rl_runner.report.build import all_notes, all_tables, render
     from rl_runner.report.formats import print_report
     from rl_runner.report.output import write_files
-    from rl_runner.report.references import normalise
-    from rl_runner.report.style import Style, read_style, restyled
+    from rl_runner.report.request import reports_for
 
-    if given.normalize:
-        scoring = replace(scoring, scale=normalise(all_series, given.normalize, scoring.column))
-    style = read_style(given.style, everything) if given.style else Style()
-    options = Options(scoring, given.reach, given.x == "time", given.smooth, style)
-    report = analyse(restyled(all_series, style), notes, options)
-    write_files(given.out, render(report, shlex.join(["rlrun", "report", *args])))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may lack a name's characters
-    print_report(report.tables, report.notes)
+    reports = reports_for(given)
+    write_files(given.out, render(reports[0], shlex.join(["rlrun", "report", *args]), reports[1:]))
+    print_report(all_tables(reports), all_notes(reports))
     print(f"Wrote tables and figures; open {given.out / 'index.html'}")
     return 0

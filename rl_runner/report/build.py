@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput
 from rl_runner.report.aggregate import Aggregate, aggregate
 from rl_runner.report.caveats import panel_caveats, timing_caveats
 from rl_runner.report.differences import Difference, difference_notes, find_differences, footnote, mark
-from rl_runner.report.drawing import assign_looks, report_style
+from rl_runner.report.drawing import Picture, assign_looks, report_style
 from rl_runner.report.figures import Options, draw_aggregate, draw_curves
 from rl_runner.report.formats import as_latex, as_markdown
-from rl_runner.report.labels import printable
+from rl_runner.report.labels import make_unique, printable
 from rl_runner.report.model import Series, by_panel
-from rl_runner.report.page import as_html
+from rl_runner.report.page import Section, as_html
 from rl_runner.report.scores import Result, at_other_steps, compare
 from rl_runner.report.tables import Table, aggregate_tables, other_steps_table, reach_table, summary_table
 from rl_runner.runs.spreadsheet import as_csv
@@ -89,31 +91,68 @@ def _require_data(all_series: list[Series], options: Options) -> None:
         raise BadInput("None of these curves has wall times. Leave out --x time.")
 
 
-def render(report: Report, command: str) -> dict[str, bytes]:
-    """Every file of the report, by name. Adds a note if the figures cannot show a name."""
-    options, tables, notes = report.options, report.tables, report.notes
-    looks = assign_looks([series for panel in report.panels.values() for series in panel], options.style)
-    titles = "".join(series.title for panel in report.panels.values() for series in panel)
-    with report_style(notes, options.style, f"{titles}{options}{footnote(report.differences)}"):
-        pictures = [draw_curves(report.panels, looks, options, footnote(report.differences))]
+def all_tables(reports: Sequence[Report]) -> list[Table]:
+    """With several metrics, each title names its own."""
+    return [
+        replace(table, title=f"{table.title}: {report.options.scoring.noun}") if len(reports) > 1 else table
+        for report in reports
+        for table in report.tables
+    ]
+
+
+def all_notes(reports: Sequence[Report]) -> list[str]:
+    """Once each. One that does not hold for every metric names those for which it does."""
+    metrics: dict[str, dict[str, None]] = {}
+    for report in reports:
+        for note in report.notes:
+            metrics.setdefault(note, {})[report.options.scoring.noun] = None
+    return [
+        note if len(nouns) == len(reports) or note.startswith(tuple(nouns)) else f"For {', '.join(nouns)}: {note}"
+        for note, nouns in metrics.items()
+    ]
+
+
+def render(report: Report, command: str, further: Sequence[Report] = ()) -> dict[str, bytes]:
+    """Every file, by name. Those of `further` metrics have the metric in their names."""
+    reports, files, sections = [report, *further], dict[str, bytes](), []
+    stems = make_unique(re.sub(r"[^a-z\d_.]+", "-", one.options.scoring.metric.lower())[:60] for one in further)
+    for one, ending in zip(reports, ["", *(f"-{stem}".replace(" #", "+") for stem in stems)], strict=True):
+        pictures = _draw(one)
+        sections.append(Section(one.options.scoring.noun, one.tables, pictures))
+        files |= {f"{name}{ending}.csv": text.encode(errors="replace") for name, text in _csv_files(one).items()}
+        for picture in pictures:
+            files |= {f"{picture.name}{ending}.png": picture.png, f"{picture.name}{ending}.pdf": picture.pdf}
+    tables, notes = all_tables(reports), all_notes(reports)
+    panels = {name: panel for one in reversed(reports) for name, panel in one.panels.items()}
+    texts = {
+        "summary.md": as_markdown(tables, notes),
+        "summary.tex": as_latex(tables, notes, difference_notes(report.differences)),
+        "index.html": as_html(sections, notes, panels, command),
+    }
+    return files | {name: text.encode(errors="replace") for name, text in texts.items()}
+
+
+def _draw(report: Report) -> list[Picture]:
+    """Adds a note if the figures cannot show a name."""
+    options, all_series = report.options, [series for panel in report.panels.values() for series in panel]
+    looks, remark = assign_looks(all_series, options.style), footnote(report.differences)
+    with report_style(report.notes, options.style, f"{[series.title for series in all_series]}{options}{remark}"):
+        pictures = [draw_curves(report.panels, looks, options, remark)]
         if report.across:
             remark = footnote(_differences_across(report.across, report.panels))
             pictures.append(draw_aggregate(report.across, looks, options, remark))
+    return pictures
+
+
+def _csv_files(report: Report) -> dict[str, str]:
     seeds = [
         (r.series.env, r.series.experiment, run.seed, step, score, run.status, run.stopped, str(run.path))
         for r in report.results
         for (run, score), step in zip(r.scores.items(), r.scored_steps, strict=True)
     ]
     settings = [(s.env, s.experiment, d.key, value) for d in report.differences for s, value in d.values.items()]
-    texts = {
-        **{f"{table.name}.csv": as_csv(table.columns, table.records) for table in tables},
-        **({"differences.csv": as_csv(["env", "experiment", "setting", "value"], settings)} if settings else {}),
-        "seeds.csv": as_csv(["env", "experiment", "seed", "step", "score", "status", "stopped", "path"], seeds),
-        "summary.md": as_markdown(tables, notes),
-        "summary.tex": as_latex(tables, notes, difference_notes(report.differences)),
-        "index.html": as_html(tables, pictures, notes, report.panels, command),
+    return {
+        **{table.name: as_csv(table.columns, table.records) for table in report.tables},
+        **({"differences": as_csv(["env", "experiment", "setting", "value"], settings)} if settings else {}),
+        "seeds": as_csv(["env", "experiment", "seed", "step", "score", "status", "stopped", "path"], seeds),
     }
-    files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    for picture in pictures:
-        files |= {f"{picture.name}.png": picture.png, f"{picture.name}.pdf": picture.pdf}
-    return files

@@ -115,7 +115,10 @@ def _provenance(runs: list[Run]) -> Iterator[str]:
         sides = " against ".join(map(_seeds, split(hashed, lambda run: frozen(run.record["code"]))))
         yield f"seeds made by different code are averaged ({', '.join(parts)}: {sides})"
     yield from _grouped((run, "resumed under changed code") for run in runs if run.record.get("earlier_code"))
-    yield from _grouped((run, "resumed, but not exactly") for run in runs if run.record.get("exact") is False)
+    inexact = {run: "; ".join(run.record.get("notes") or ()) for run in runs if run.record.get("exact") is False}
+    yield from _grouped(
+        (run, f"not exact ({why})" if why else "resumed, but not exactly") for run, why in inexact.items()
+    )
 
 
 def timing_caveats(panel: list[Series]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rl_runner.report.aggregate import Aggregate
 from rl_runner.report.curves import Curve, learning_curve
 from rl_runner.report.drawing import Look, Picture, panel_grid, save, wrap
+from rl_runner.report.labels import printable
 from rl_runner.report.model import Series
 from rl_runner.report.scores import Scoring, is_near
 from rl_runner.report.statistics import BANDS, band
@@ -48,7 +49,7 @@ def draw_curves(panels: dict[str, list[Series]], looks: dict[str, Look], options
             if 0 < series.offline_steps < end and not by_time:
                 axes.axvline(series.offline_steps, color=looks[series.experiment]["color"], linewidth=0.7)
         _label_x(axes, end, by_time, [series.offline_steps for series in drawn])
-        noun = scoring.noun if scoring.noun == scoring.column else scoring.noun[0].upper() + scoring.noun[1:]
+        noun = scoring.noun if scoring.noun == printable(scoring.column) else scoring.noun[0].upper() + scoring.noun[1:]
         axes.set_xlabel(style.xlabel or axes.get_xlabel())
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(style.ylabel or noun + f" (smoothed over {smooth})" * (smooth > 1))

@@ -72,7 +72,7 @@ def as_markdown(tables: list[Table], notes: list[str]) -> str:
         split = table.text_columns
         rows = [table.header, [":--"] * split + ["--:"] * (len(table.header) - split)]
         rows += [[*map(_markdown, row[:split]), *row[split:]] for group in table.groups for row in group]
-        lines += [f"## {table.title}", "", _markdown(table.caption), ""]
+        lines += [f"## {_markdown(table.title)}", "", _markdown(table.caption), ""]
         lines += [*(f"| {' | '.join(row)} |" for row in rows), ""]
     if notes:
         lines += ["## Notes", "", *(f"- {_markdown(note)}" for note in notes), ""]

@@ -1,4 +1,4 @@
-"""Sorts runs into tasks and experiments, and matches experiments across tasks."""
+"""Sorts runs into experiments, and matches those across tasks."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from rl_runner.config.identity import experiment_settings, same_value
-from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput, suggest
+from rl_runner.report.edits import code_versions
 from rl_runner.report.labels import (
     chosen_values,
     describe,
@@ -23,10 +24,16 @@ from rl_runner.report.labels import (
     varying_keys,
 )
 from rl_runner.report.model import Series, tuned_values
+from rl_runner.report.tasks import label_tasks, panel_of
 from rl_runner.runs.model import Run
 
 # Settings that come with the environment, and so do not stop an experiment from matching across tasks.
-_TASK_KEYS = ("env.", "eval.", "demos.sha256")
+_WITH_THE_TASK = ("env.", "eval.", "demos.sha256")
+# Settings that are decided from the task and the other settings, unless the user sets them.
+_SETTLED = (
+    *("env.fields.", "env.standardize", "env.startup", "env.vector"),
+    *("env.actor_sees", "env.critic_sees", "eval.actions"),
+)
 
 
 @dataclass
@@ -44,7 +51,7 @@ class _Seeds:
         """The settings as they would be on any task."""
         replaced = {key: entry.get("replaced") for key, entry in tuned_values(self.runs).items()}
         untuned = {key: replaced.get(key, value) for key, value in self.settings.items()}
-        kept = {key: value for key, value in untuned.items() if not key.startswith(_TASK_KEYS)}
+        kept = {key: value for key, value in untuned.items() if not key.startswith(_WITH_THE_TASK)}
         return kept | {"demos": bool(self.settings.get("demos.sha256"))}
 
     def worth_naming(self, values: Config) -> Config:
@@ -53,9 +60,9 @@ class _Seeds:
         return {key: value for key, value in values.items() if key not in old or not same_value(value, old[key])}
 
 
-def group_runs(runs: list[Run]) -> list[Series]:
+def group_runs(runs: list[Run], column: str = "return_mean") -> list[Series]:
     """Labelled series, task by task, with baselines after our own experiments."""
-    task_of = _label_tasks(runs)
+    task_of = label_tasks(runs, column)
     experiments = _configured_experiments([run for run in runs if run.config], task_of)
     taken = {label for label, _ in experiments}
     experiments += _plain_experiments([run for run in runs if not run.config], task_of, taken)
@@ -67,7 +74,7 @@ def group_runs(runs: list[Run]) -> list[Series]:
             copies = [sorted(same, key=_best_copy_first) for same in split(member, lambda run: run.seed)]
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
             repeats = [run for same in copies for run in same[1:]]
-            all_series.append(Series(task, label, kept, _panel(task, own_tasks), repeats))
+            all_series.append(Series(task, label, kept, panel_of(task, own_tasks), repeats))
     return sorted(all_series, key=lambda s: (s.panel, s.env != s.panel, s.baseline, natural(s.experiment)))
 
 
@@ -79,24 +86,6 @@ def natural(label: str) -> list[str | float]:
     """A sort key that puts `64` before `256` and `1e-05` before `0.001`."""
     pieces = re.split(r"(\d+(?:\.\d+)?(?:e-\d+)?)", label)
     return [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
-
-
-def _label_tasks(runs: list[Run]) -> dict[Run, str]:
-    kwargs = {run: flatten(lookup(run.config, "env.kwargs") or {}) for run in runs}
-    tasks, labels = [], []
-    for same_id in split(runs, lambda run: run.env):
-        variants = split(same_id, lambda run: frozen(kwargs[run]))
-        keys = varying_keys([kwargs[variant[0]] for variant in variants])
-        tasks += variants
-        labels += [f"{v[0].env} {describe(chosen_values(kwargs[v[0]], keys))}".strip() for v in variants]
-    return {run: label for task, label in zip(tasks, make_unique(labels), strict=True) for run in task}
-
-
-def _panel(task: str, own_tasks: set[str]) -> str:
-    if task in own_tasks or not (match := re.fullmatch(r"(.+)-v\d+", task)):
-        return task
-    versions = [own for own in own_tasks if re.fullmatch(rf"{re.escape(match[1])}-v\d+", own)]
-    return versions[0] if len(versions) == 1 else task
 
 
 def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tuple[str, list[list[Run]]]]:
@@ -123,8 +112,17 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
             mark = "(baseline)" if same_side[0].runs[0].baseline else ""
             for members in split(same_side, lambda seeds: frozen(seeds.variant)):
                 words = filter(None, (label, describe(members[0].worth_naming(members[0].variant)), mark))
-                experiments.append((" ".join(words), [seeds.runs for seeds in members]))
+                experiments += _by_code(" ".join(words), [run for seeds in members for run in seeds.runs], task_of)
     return experiments
+
+
+def _by_code(label: str, runs: list[Run], task_of: dict[Run, str]) -> list[tuple[str, list[list[Run]]]]:
+    """An edit to the user's code makes another experiment, unless it has made another task."""
+    versions = code_versions(runs, of_task=False)
+    return [
+        (f"{label} code={version}" if (version := versions[same[0]]) else label, split(same, task_of.get))
+        for same in split(runs, versions.get)
+    ]
 
 
 def _label(family: list[_Seeds], portable: Config, name_algo: bool) -> str:
@@ -143,6 +141,9 @@ def _set_variants(family: list[_Seeds]) -> None:
     rivalries = [rivals for rivals in tasks if len(rivals) > 1]
     for rivals in rivalries:
         keys = varying_keys([seeds.settings for seeds in rivals])
+        chosen = [key for key in keys if not key.startswith(_SETTLED)]
+        if len({frozen(chosen_values(seeds.settings, chosen)) for seeds in rivals}) == len(rivals):
+            keys = chosen
         for seeds in rivals:
             seeds.variant = chosen_values(seeds.settings, keys)
         _name_demonstrations(rivals)

@@ -22,19 +22,16 @@ from rl_runner.runs.training_log import read_training_log
 def load_results(
     folder: str | os.PathLike[str] = "outputs",
     *,
-    dir: str | os.PathLike[str] | None = None,
     training: bool = False,
     config: bool | str | Sequence[str] = (),
 ) -> pd.DataFrame:
-    """One row for each evaluation of each run under `folder` (or `dir`), labelled as in `rlrun report`.
+    """One row for each evaluation of each run under `folder`, labelled as in `rlrun report`.
 
     The columns are env, experiment, seed, those of eval.csv, status and path. With `training`, a row is a step of
     train.csv, with a column for each name logged. `config` adds columns for these keys, or if true all that vary.
     Unfinished runs are included. What the report would note about the runs comes as warnings.
     """
-    if dir is not None and folder != "outputs":
-        raise BadInput("folder and dir are two names for one argument. Give only one.")
-    found, notes = read_sources([Path(folder if dir is None else dir).expanduser()])
+    found, notes = read_sources([Path(folder).expanduser()])
     all_series = group_runs(found)
     notes += [note for series in all_series for note in run_caveats(series)]
     for note in notes + difference_notes(find_differences(all_series)):
@@ -57,6 +54,7 @@ def load_results(
 
 
 def _training_rows(run: Path) -> pd.DataFrame:
-    log = read_training_log(run / "train.csv").astype({"name": str}).replace({"name": {"step": "logged_step"}})
+    taken = {name: f"logged_{name}" for name in ("env", "experiment", "seed", "step", "status", "path")}
+    log = read_training_log(run / "train.csv").astype({"name": str}).replace({"name": taken})
     log["repeat"] = log.groupby(["step", "name"]).cumcount()  # several episodes may end on one step
     return log.pivot(index=["step", "repeat"], columns="name", values="value").droplevel(1).reset_index()

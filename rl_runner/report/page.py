@@ -5,6 +5,7 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
+from typing import NamedTuple
 
 from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import show
@@ -31,6 +32,12 @@ summary { cursor: pointer; margin: .3rem 0; } details table { font-size: 13px; m
 """
 
 
+class Section(NamedTuple):
+    metric: str
+    tables: list[Table]
+    pictures: list[Picture]
+
+
 def _table(header: list[str], groups: list[list[list[str]]], text_columns: int) -> str:
     def row(cells: list[str], tag: str) -> str:
         marks = [' class="number"' * (index >= text_columns) for index in range(len(cells))]
@@ -41,7 +48,7 @@ def _table(header: list[str], groups: list[list[list[str]]], text_columns: int) 
     return f'<div class="wide"><table><thead>{row(header, "th")}</thead>{bodies}</table></div>'
 
 
-def _section(table: Table) -> str:
+def _captioned(table: Table) -> str:
     drawn = _table(table.header, table.groups, table.text_columns)
     return f"<h2>{escape(table.title)}</h2><p>{escape(table.caption)}</p>{drawn}"
 
@@ -90,18 +97,18 @@ def _commands(series: Series) -> str:
     return _details(series.title, f"<pre>{commands}</pre><p>{'<br>'.join(map(escape, facts))}</p>")
 
 
-def as_html(
-    tables: list[Table], pictures: list[Picture], notes: list[str], panels: dict[str, list[Series]], command: str
-) -> str:
+def as_html(sections: list[Section], notes: list[str], panels: dict[str, list[Series]], command: str) -> str:
     all_series = [series for panel in panels.values() for series in panel]
     runs = counted(sum(len(series.runs) for series in all_series), "run")
     experiments = counted(len({series.experiment for series in all_series}), "experiment")
     counts = f"{runs} of {experiments} on {counted(len({series.env for series in all_series}), 'task')}."
     if notes:
         counts += f' Read the <a href="#notes">{counted(len(notes), "note")}</a> before quoting the numbers.'
-    figures = {picture.name: _figure(picture) for picture in pictures}
-    parts = [f"<h1>Results</h1><p>{counts}</p><h2>Learning curves</h2>{figures['curves']}"]
-    parts += [_section(table) + figures.get(table.name, "") for table in tables]
+    parts = [f"<h1>Results</h1><p>{counts}</p>"]
+    for metric, tables, pictures in sections:
+        figures = {picture.name: _figure(picture) for picture in pictures}
+        parts.append(f"<h2>Learning curves{f': {escape(metric)}' * (len(sections) > 1)}</h2>{figures['curves']}")
+        parts += [_captioned(table) + figures.get(table.name, "") for table in tables]
     if notes:
         parts.append(f'<h2 id="notes">Notes</h2><ul>{"".join(f"<li>{escape(n)}</li>" for n in notes)}</ul>')
     if differences := "\n".join(filter(None, (_differences(*item) for item in panels.items()))):

@@ -6,16 +6,22 @@ import math
 import re
 from pathlib import Path
 
+from rl_runner.config.identity import differing_keys
+from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.report.model import Series
+from rl_runner.runs.sources import OF_EPISODES
 from rl_runner.runs.spreadsheet import read_csv
+from rl_runner.runs.task import own_rules
 
 _SHIPPED = {"atari": ("human-normalised", 1), "d4rl": ("D4RL-normalised", 100)}
+RETURNS = ("return_mean", "episode_return")
+_ADVICE = "Choose other tasks with --env, or give a CSV with a row of env (its whole label), random, expert for each."
 
 
 def normalise(all_series: list[Series], source: str, column: str) -> str:
     """Rescales the runs' column, and says what to call the scale."""
-    if column not in ("return_mean", "episode_return"):
+    if column not in RETURNS:
         raise BadInput(f"Reference scores are returns, so they cannot normalise {column}. Leave out --normalize.")
     scale, top = _SHIPPED.get(source.lower(), ("normalised", 1))
     shipped = Path(__file__).parents[1] / "reference_scores" / f"{source.lower()}.csv"
@@ -27,20 +33,27 @@ def normalise(all_series: list[Series], source: str, column: str) -> str:
         if math.isnan(high - low) or high == low or references.setdefault(env.lower(), (low, high)) != (low, high):
             task = env or "each task"
             raise sheet.problem(row, f"{task} needs one row, with two different numbers for random and expert.")
+    served: dict[str, Config] = {}  # the rules of the task for which each row is used
     for series in all_series:
-        env = series.runs[0].env.rpartition(":")[2]
-        names = [
-            series.env,
-            series.runs[0].env,
-            env,
-            re.sub(r"^ALE[/_]|(-ram)?(NoFrameskip|Deterministic)?-v\d+$", "", env),
-        ]
-        found = next((references[name.lower()] for name in names if name.lower() in references), None)
-        if found is None:
+        first = series.runs[0]
+        if not (name := next((name for name in _names(series) if name in references), None)):
+            raise BadInput(f"--normalize {source} has no reference for {series.env}. {_ADVICE}")
+        rules = own_rules(first.config)
+        expected = {} if source.lower() in _SHIPPED else served.setdefault(name, rules) if first.config else rules
+        if keys := differing_keys(rules, expected):
             raise BadInput(
-                f"--normalize {source} has no reference for {series.env}. Choose other tasks with --env, "
-                "or give a CSV with a row of env, random, expert for each."
+                f"--normalize {source} has no reference for {series.env}: the row for {name} cannot hold whatever "
+                f"{', '.join(keys)} may be. {_ADVICE}"
             )
+        low, high = references[name]
         for run in series.runs:
-            run.columns[column] = top * (run.columns[column] - found[0]) / (found[1] - found[0])
+            run.columns[column] = top * (run.columns[column] - low) / (high - low)
     return scale
+
+
+def _names(series: Series) -> list[str]:
+    """Those that its row may have, the most exact first."""
+    own = series.runs[0].env.removesuffix(OF_EPISODES)
+    env = own.rpartition(":")[2]
+    stem = re.sub(r"^(ALE[/_]|envpool/)|(-ram)?(NoFrameskip|Deterministic)?-v\d+$", "", env)
+    return [name.lower() for name in (series.env, own, env, stem)]

@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from rl_runner.report.labels import printable
 from rl_runner.report.model import Series
 from rl_runner.report.statistics import Summary, summarize
 from rl_runner.runs.model import Array, Run
@@ -34,7 +35,7 @@ class Scoring:
     @property
     def noun(self) -> str:
         nouns = {"return_mean": "return", "success_rate": "success rate", "episode_return": "training return"}
-        return f"{self.scale} {nouns.get(self.column, self.column)}".lstrip()
+        return printable(f"{self.scale} {nouns.get(self.column, self.column)}").lstrip() or "(no name)"
 
     def describe(self) -> str:
         if self.best:

@@ -138,11 +138,9 @@ def _read_monitor(file: Path, notes: list[str]) -> tuple[str | None, float, pd.D
     episodes = pd.DataFrame(sheet.numbers("rlt"), dtype=float)
     if (lacking := episodes[["l", "t"]].isna().any(axis=1)).any():
         raise sheet.problem(lacking.argmax(), "l or t is empty. Correct or delete the row.")
-    if (back := episodes["t"].diff() < 0).any():
-        notes.append(
-            f"{file}: t goes back on line {sheet.lines[back.argmax()]}, and episodes are taken in order of t. "
-            "If a second run was appended there, give it a file of its own."
-        )
+    if (back := episodes["t"].diff() < 0).any() and not episodes["t"].is_monotonic_decreasing:
+        advice = "If a second run was appended there, give it a file of its own. If not, sort the rows by t."
+        raise sheet.problem(back.argmax(), f"t goes back. {advice}")
     return env[1] if env and env[1] not in ("None", "null") else None, float(start[1]), episodes
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,16 @@ from rl_runner.runs.training_log import read_training_log, window_means
 
 _CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
 _WINDOW_FOR_BASELINES = 5000
+OF_EPISODES = " (single training episodes)"
+LogReader = Callable[[Path], pd.DataFrame]
 
 
 def read_sources(
-    folders: Sequence[Path], baselines: Sequence[Path | Baseline] = (), column: str = "return_mean", window: int = 0
+    folders: Sequence[Path],
+    baselines: Sequence[Path | Baseline] = (),
+    column: str = "return_mean",
+    window: int = 0,
+    read_log: LogReader = read_training_log,
 ) -> tuple[list[Run], list[str]]:
     """All runs, and a note on each that could not be read: one damaged run must not cost the report."""
     runs: list[Run] = []
@@ -69,7 +76,10 @@ def read_sources(
             notes.append(f"{run.path} is read as seed {run.seed} of {run.name} on {run.env}.")
     _fill_added_options([run for run in runs if run.config])
     if column not in EVAL_COLUMNS:
-        notes += _read_metric(runs, column, window)
+        notes += _read_metric(runs, column, window, read_log)
+    elif len(monitors := [run for run in runs if not run.config and "episode_return" in run.columns]) < len(runs):
+        for run in monitors:  # their scores cannot be ranked among evaluations
+            run.env += OF_EPISODES
     return runs, list(dict.fromkeys(notes))
 
 
@@ -78,7 +88,7 @@ def plain_id(env_id: str) -> str:
     return re.sub(r"^(ale_py|gymnasium_robotics|highway_env|minigrid|shimmy):", "", env_id)
 
 
-def _read_metric(runs: list[Run], column: str, window: int) -> Iterator[str]:
+def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader) -> Iterator[str]:
     """What was logged in training takes the place of the evaluations, as means over windows of steps."""
     window = window or max(lookup(run.config, "eval.every") or 0 for run in runs) or _WINDOW_FOR_BASELINES
     names = {name for run in runs for name in run.columns}
@@ -87,7 +97,7 @@ def _read_metric(runs: list[Run], column: str, window: int) -> Iterator[str]:
         end = run.last_step
         if run.config and not run.has(column):
             try:
-                log = read_training_log(RunFolder(run.path).train_file)
+                log = read_log(RunFolder(run.path).train_file)
             except BadInput as error:
                 yield f"Left out as unreadable: {error}"
                 continue
@@ -102,6 +112,14 @@ def _read_metric(runs: list[Run], column: str, window: int) -> Iterator[str]:
             yield f"{column} is from training: its means over windows of {window:,} steps count as evaluations."
     if column not in names:
         raise BadInput(f"No run has logged {column}.{suggest(column, names)} Choose from: {', '.join(sorted(names))}.")
+
+
+def logged_names(runs: list[Run], read_log: LogReader) -> list[str]:
+    names = {name for run in runs for name in run.columns if run.has(name)} - {"step"}
+    for run in runs:
+        with suppress(BadInput):  # reading the metric names it
+            names.update(read_log(RunFolder(run.path).train_file)["name"].unique() if run.config else ())
+    return sorted(names)
 
 
 def _fill_added_options(runs: list[Run]) -> None:

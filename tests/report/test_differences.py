@@ -102,7 +102,7 @@ def test_unread_options_and_warnings_become_notes(results):
     results.run("td3", [1], seed=3, settings=early, recorded=True, **(unread | {"step": 0}))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        rl_runner.load_results(dir=results.root)
+        rl_runner.load_results(results.root)
     expected = [
         "Hopper-v4, td3: seed 0 never read algo.tau, so setting it had no effect.",
         "Hopper-v4, td3: seed 0 warned: Episodes were cut.",

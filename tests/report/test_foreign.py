@@ -52,9 +52,21 @@ def test_a_monitor_that_was_saved_again(command, text):
     assert report.figures["curves"].axes[0].lines[0].get_xydata().tolist() == [[1.5, 10.5], [2, -2]]
 
 
-def test_a_monitor_whose_time_goes_back_is_remarked_on(command):
+def test_a_monitor_whose_time_goes_back_may_hold_two_runs(command):
     monitor("sb3/monitor.csv", "1,10,1\n2,10,5\n3,10,2\n")
-    assert "t goes back on line 5" in command("--baseline", "sb3").text
+    with pytest.raises(BadInput, match="line 5: t goes back"):
+        command("--baseline", "sb3")
+    monitor("sb3/monitor.csv", "2,10,5\n3,10,2\n1,10,1\n")  # newest first
+    assert scores(command("--baseline", "sb3")) == [["A-v0", "sb3", 0, 30, 2]]
+
+
+def test_training_episodes_are_not_ranked_among_evaluations(command, results):
+    monitor("sb3/monitor.csv", "10,100,1\n")
+    results.run("td3", [0, 1, 2], env="A-v0")
+    assert scores(command("--baseline", "sb3")) == [
+        ["A-v0", "td3", 0, 200, 2],
+        ["A-v0 (single training episodes)", "sb3", 0, 100, 10],
+    ]
 
 
 def test_the_monitors_of_one_folder_are_one_runs_environments(command):

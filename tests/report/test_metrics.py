@@ -34,6 +34,24 @@ def test_training_metrics_are_means_over_windows(logged, command):
     assert line(command("--metric", "NA")) == [[200, 7]]
 
 
+def test_several_metrics_share_a_page(results, command, here):
+    names = {"info/reward/forward": 3, "info/reward/Forward": 4, "info/level": 5, "odd[1]\r<$": 6}
+    log = "".join(f'100,"{name}",{value}\n' for name, value in names.items())
+    results.run("td3", [0, 1327.4]).train_file.write_bytes(f"step,name,value\n{log}".encode())
+    metrics = ["return", "info/reward/*", "odd[1]\r<$", "return_mean"]
+    report = command(*(f"--metric={name}" for name in metrics), "--normalize", "d4rl", "--reach", 1, render=True)
+    means = {name: table["mean"].item() for name, table in vars(report).items() if name.startswith("summary")}
+    assert means == {
+        "summary": pytest.approx(41.4, abs=0.02),
+        "summary-info-reward-forward": 4,
+        "summary-info-reward-forward+2": 3,
+        "summary-odd-1-": 6,
+    }
+    assert report.text.count("<img") == 4 and "Learning curves: odd[1] &lt;$" in report.text
+    assert "Summary: info/reward/forward" in (here / "report/summary.md").read_text(encoding="utf-8")
+    assert [path.name for path in here.glob("report/reach*")] == ["reach.csv"]
+
+
 def test_a_run_without_evaluations_has_training_returns(results, command):
     run = results.run("td3", [], settings={"eval.episodes": 0})
     run.train_file.write_text(LOG)
@@ -59,6 +77,14 @@ def test_further_columns_of_the_evaluations(results, command):
         ("--metric loss --normalize d4rl", "cannot normalise loss"),
         ("--normalize atari", "no reference for Hopper-v4"),
         ("--normalize gone.csv", "Cannot read gone.csv"),
+        ("--metric info/*", "matches nothing.*episode_return"),
+        ("--metric loss --metric NA --normalize d4rl", "cannot normalise loss"),
+        *(
+            (f"--{flag} 1 --{flag} 2", "takes one value")
+            for flag in ("out", "style", "step", "reach", "last", "smooth")
+        ),
+        ("--baseline a --baseline-name x --baseline-name y", "two values for name"),
+        ("--baseline a --baseline-columns step=a --baseline-columns step=b", "two values for step"),
     ],
 )
 def test_bad_input(logged, command, args, message):

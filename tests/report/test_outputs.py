@@ -12,7 +12,7 @@ from rl_runner.errors import BadInput
 from rl_runner.report.drawing import Picture, assign_looks, panel_grid, report_style
 from rl_runner.report.formats import as_latex, as_markdown, print_report
 from rl_runner.report.output import write_files
-from rl_runner.report.page import as_html
+from rl_runner.report.page import Section, as_html
 from rl_runner.report.style import Style
 from rl_runner.runs.spreadsheet import as_csv
 
@@ -57,7 +57,9 @@ def test_markdown_renders_names_as_typed(report):
 
 
 def test_html_escapes_names(report):
-    page = as_html(report.tables, [Picture("curves", "", b"", b"")], report.notes, report.panels, "<script>")
+    page = as_html(
+        [Section("return", report.tables, [Picture("curves", "", b"", b"")])], report.notes, report.panels, "<script>"
+    )
     assert "<script" not in page and "<i>" not in page
     assert "<td>&lt;script&gt;x&lt;/script&gt;</td>" in page
 
