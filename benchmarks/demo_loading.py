@@ -23,6 +23,7 @@ import h5py
 import numpy as np
 from gymnasium import spaces
 
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.load import load_demonstrations
 from rl_runner.envs.spaces import Adapter
 
@@ -95,7 +96,7 @@ def measure(path: Path, episodes: int, length: int) -> tuple[float, int]:
         import_module("minari")
     adapter = Adapter.from_spaces(OBSERVATIONS, ACTIONS)
     before, start = resident("VmRSS:"), time.perf_counter()
-    demos = load_demonstrations(str(path), adapter, length)
+    demos = load_demonstrations(str(path), adapter, length, Choices())
     assert demos.ended.sum() == episodes
     return time.perf_counter() - start, resident("VmHWM:") - before
 

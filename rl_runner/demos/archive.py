@@ -114,7 +114,7 @@ def read_hdf5(group: h5py.Group, name: str) -> np.ndarray:
     """`group[name][...]`, several times as fast for a small array of numbers."""
     stored = h5py.h5d.open(group.id, name.encode())
     if (dtype := stored.dtype).kind not in "biuf":
-        return np.asarray(group[name][...])
+        return group[name].asstr("utf-8")[...].astype(str) if h5py.check_string_dtype(dtype) else group[name][...]
     rows = np.empty(stored.shape, dtype)
     stored.read(h5py.h5s.ALL, h5py.h5s.ALL, rows)
     return rows

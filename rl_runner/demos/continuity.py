@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, blocks, counted
+from rl_runner.demos.recording import Parts, blocks, counted, is_text
 from rl_runner.errors import BadInput
 
 
@@ -15,6 +15,9 @@ def differing_rows(first: Parts, second: Parts) -> np.ndarray:
     differing = np.zeros(len(next(iter(first.values()))), bool)
     for path, array in first.items():
         axes = tuple(range(1, array.ndim))
+        if is_text(array):
+            differing |= (array.astype(str) != second[path].astype(str)).any(axis=axes)
+            continue
         for block in blocks(array):
             # The exact test is fast, and usually leaves few rows for the forgiving one.
             rows = block.start + np.flatnonzero((array[block] != second[path][block]).any(axis=axes))

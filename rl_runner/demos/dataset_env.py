@@ -49,16 +49,17 @@ class DatasetEnv:
 
     def overrides(self) -> list[str]:
         """Only what is plainly data. `require_stated` then asks the user for the rest."""
-        if (registered := _registered(self.id)) is None:
+        try:
+            env_id = _canonical(self.id)
+        except BadInput as error:
             raise BadInput(
-                f"The dataset was recorded in {self}, which is not an environment that rlrun can find. Choose one "
-                "with env=ID, or with env=my_module:Name-v0 if your own module registers it."
-            )
+                f"The dataset was recorded for {self}, so choose an environment with env=. {error}"
+            ) from error
         settings = {key: value for key, value in self._settings().items() if _is_data({key[4:]: value})}
         # A function may have applied the wrappers itself.
         if not self.entry_point.rpartition(":")[2][:1].isupper():
             settings.pop("env.wrappers", None)
-        return [f"env={registered.id}", *(f"{key}={_typed(value)}" for key, value in settings.items())]
+        return [f"env={env_id}", *(f"{key}={_typed(value)}" for key, value in settings.items())]
 
     def require_stated(self, env: Config, typed: Collection[str]) -> None:
         """A run in this task must say, of each of the dataset's settings, whether it follows it."""
@@ -89,9 +90,15 @@ class DatasetEnv:
         return settings
 
 
+def _canonical(env_id: str) -> str:
+    if ":" in env_id:
+        raise BadInput("A module that a dataset names is never imported.")
+    return canonical_id(env_id, [])
+
+
 def _registered(env_id: str) -> gymnasium.envs.registration.EnvSpec | None:
     try:
-        return None if ":" in env_id else gymnasium.registry[canonical_id(env_id, [])]
+        return gymnasium.registry[_canonical(env_id)]
     except BadInput:
         return None
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -26,11 +27,12 @@ class Demonstrations:
     contents: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # The keys of `demos` that a run saves, so that it reads the file alike each time.
+    settings: dict[str, Any] = field(default_factory=dict)
     # Of each episode, fragments apart, before any step was dropped. None without rewards, or if rows are shuffled.
     returns: np.ndarray | None = None
 
     def summary(self) -> list[str]:
         """Lines that say what was understood of the file and what was changed."""
         repairs = [f"repair: {repair}" for repair in self.repairs] or ["no repairs"]
-        lines = *self.contents, *repairs, *(f"warning: {warning}" for warning in self.warnings)
-        return [f"demonstrations: {self.location}", *(f"  {line}" for line in lines)]
+        return [f"demonstrations: {self.location}", *(f"  {line}" for line in (*self.contents, *repairs))]

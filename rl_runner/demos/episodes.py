@@ -1,4 +1,4 @@
-"""Decides where a recording's episodes end, and which of them terminated."""
+"""Finds where a recording's episodes end."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.continuity import differing_rows
+from rl_runner.demos.ends import read_ends
 from rl_runner.demos.recording import Recording, counted, take_rows
 from rl_runner.errors import BadInput
 
@@ -27,80 +29,51 @@ class Episodes:
     # In shuffled or thinned data, the rows that the following row does not carry on from.
     gaps: np.ndarray | None
     repairs: tuple[str, ...]
-    warnings: tuple[str, ...]
 
 
 @dataclass
 class _Boundaries:
     ends: np.ndarray
     has_final_observations: bool
-    # Ends that the file does not mark, and what shows them.
+    # Ends that the file does not mark: counted out by the time limit, or else shown by a jump.
     unmarked: np.ndarray
-    evidence: str = ""
+    only_counted: bool = True
     gaps: np.ndarray | None = None
     repairs: list[str] = field(default_factory=list)
 
 
-def find_episodes(recording: Recording, time_limit: int | None, wanted: int | None) -> Episodes:
-    boundaries = _find_boundaries(recording, time_limit)
+def find_episodes(recording: Recording, time_limit: int | None, choices: Choices) -> Episodes:
+    boundaries, wanted = _find_boundaries(recording, time_limit), choices.episodes
     last = np.flatnonzero(boundaries.ends | boundaries.unmarked)
-    pieces, fragment = len(last), _fragments(recording, boundaries, last)
+    every_length, fragment = np.diff(last, prepend=-1), _fragments(recording, boundaries, last)
     available = np.count_nonzero(~fragment)
     if wanted is not None and wanted > available:
         raise BadInput(
             f"It has {counted(available, 'episode')}, fewer than the {wanted:,} asked for. "
             f"Set demos.episodes (for rlrun demos: --episodes) to {available} or less."
         )
-    common, shared_by_all = _common_length(np.diff(last, prepend=-1), _ends_whole(recording, pieces))
     if wanted is not None and wanted < available:
         taken = np.flatnonzero(~fragment)[wanted - 1] + 1
         last, fragment = last[:taken], fragment[:taken]
     lengths = np.diff(last, prepend=-1)
     repairs = boundaries.repairs
     if found := np.count_nonzero(~boundaries.ends[last]):
-        repairs.append(f"found {counted(found, 'unflagged episode end')} {boundaries.evidence}")
+        where = "where a row does not carry on from the one before"
+        if boundaries.only_counted:
+            where = f"at the time limit of {time_limit:,} steps"
+            if boundaries.gaps is None and not choices.states_limit:
+                choices.doubt(
+                    "It does not show where its episodes ran out of time. Add 'timeouts', or set "
+                    f"env.max_episode_steps to the limit under which they were recorded (the task's is {time_limit})."
+                )
+        repairs.append(f"found {counted(found, 'unflagged episode end')} {where}")
     if fragment.any():
         steps = counted(lengths[fragment].sum(), "step")
         repairs.append(f"kept the {steps} of {counted(fragment.sum(), 'fragment')} too short to count as episodes")
-    timed_out = np.zeros(len(last), bool) if recording.timeouts is None else recording.timeouts[last]
-    if recording.terminals is not None:
-        terminated = recording.terminals[last]
-        mistaken = terminated & (lengths == time_limit) & (not recording.exact_flags)
-        if recording.gymnasium_flags:
-            mistaken &= ~timed_out
-        terminated &= ~mistaken
-        if mistaken.any():
-            episodes, limit = counted(mistaken.sum(), "episode"), _limit(time_limit)
-            repairs.append(f"{episodes} flagged terminal at {limit}: read as truncated")
-    else:
-        # Thinned episodes are short however they ended.
-        terminated = ~timed_out & (lengths < (time_limit or np.inf)) & (boundaries.gaps is None)
-        if terminated[-1] and len(last) == pieces and not _ends_whole(recording, pieces):
-            terminated[-1] = False
-            repairs.append("the last episode may be cut off by the file's end: read as truncated")
-        if shared_by_all and terminated.any():
-            episodes = counted(terminated.sum(), "episode")
-            repairs.append(f"{episodes} with no end flag, all {common:,} steps long: read as truncated")
-            terminated[:] = False
-        if terminated.any():
-            episodes = counted(terminated.sum(), "episode")
-            cause = f"shorter than {_limit(time_limit)}" if time_limit else "in a task with no time limit"
-            repairs.append(f"{episodes} with no end flag, {cause}: read as terminated")
     gaps = None if boundaries.gaps is None else boundaries.gaps[: last[-1] + 1]
-    warnings = []
-    if time_limit and lengths.max() > time_limit:
-        warnings.append(
-            f"episodes last up to {lengths.max():,} steps, beyond the time limit of {time_limit:,}; "
-            "check env.max_episode_steps"
-        )
-    tells_ends_apart = recording.exact_flags or (recording.timeouts is not None and recording.timeouts.any())
-    if not (tells_ends_apart or recording.gymnasium_flags) and (terminated & (lengths == common)).any():
-        warnings.append(
-            f"Most demonstrations last {common:,} steps and none longer, yet they count as terminated. "
-            "If they were cut there, flag those ends in 'timeouts' alone."
-        )
+    terminated = read_ends(recording, every_length, len(last), time_limit, gaps is not None, choices, repairs)
     has_final = boundaries.has_final_observations
-    return Episodes(lengths, terminated, fragment, int(available), has_final, gaps, tuple(repairs), tuple(warnings))
+    return Episodes(lengths, terminated, fragment, int(available), has_final, gaps, tuple(repairs))
 
 
 def _fragments(recording: Recording, boundaries: _Boundaries, last: np.ndarray) -> np.ndarray:
@@ -110,15 +83,6 @@ def _fragments(recording: Recording, boundaries: _Boundaries, last: np.ndarray) 
     lengths = np.diff(last, prepend=-1)
     flags = [marks[last] for marks in (recording.terminals, recording.timeouts, recording.ends) if marks is not None]
     return ~np.any(flags, axis=0) & (lengths * _FRAGMENTS_TO_AN_EPISODE <= lengths.max())
-
-
-def _common_length(lengths: np.ndarray, last_is_whole: bool) -> tuple[int, bool]:
-    """The length at which most episodes seem to have been cut, or 0; and whether all were."""
-    longest = int(lengths.max())
-    if not last_is_whole and lengths[-1] < longest:
-        lengths = lengths[:-1]
-    count = np.count_nonzero(lengths == longest)
-    return (longest, count == len(lengths)) if longest > 1 and count > max(1, len(lengths) / 2) else (0, False)
 
 
 def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundaries:
@@ -134,7 +98,6 @@ def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundarie
         # Older D4RL files flag terminations alone.
         for before, last in pairwise([-1, *np.flatnonzero(ends)]):
             found.unmarked[before + time_limit : last + 1 : time_limit] = True
-        found.evidence = f"at {_limit(time_limit)}"
     if recording.next_observations is None:
         return found
 
@@ -151,14 +114,5 @@ def _find_boundaries(recording: Recording, time_limit: int | None) -> _Boundarie
         found.gaps = jumps
         found.repairs.append("the rows are not consecutive steps: n-step returns and goals stop at each gap")
     else:
-        found.unmarked, found.evidence = jumps, "where a row does not carry on from the one before"
+        found.unmarked, found.only_counted = jumps, False
     return found
-
-
-def _ends_whole(recording: Recording, episodes: int) -> bool:
-    """Whether the last episode is known to have run to its end, as one with a stored return has."""
-    return recording.whole_episodes or (recording.returns is not None and len(recording.returns) >= episodes)
-
-
-def _limit(time_limit: int | None) -> str:
-    return f"the time limit of {time_limit:,} steps"

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from rl_runner.demos.archive import Archive, Entry
-from rl_runner.demos.recording import Parts, join_path, stack_parts
+from rl_runner.demos.recording import Parts, is_text, join_path, stack_parts
 from rl_runner.errors import BadInput
 
 # These flag every episode's end, time limits included.
@@ -29,7 +29,7 @@ SPELLINGS = {
 
 
 class Fields:
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, mask_names: tuple[str, ...]) -> None:
         self.archive = archive
         present = archive.top_keys()
         # The file's key for each field that it has; of two spellings, the one listed first.
@@ -42,6 +42,11 @@ class Fields:
         for field in ("observations", "actions"):
             if field not in self:
                 raise self.missing(field, SPELLINGS[field])
+        masks = [
+            key for name in mask_names for key in (name, f"infos/{name}", f"info/{name}") if key in archive.entries
+        ]
+        if masks and archive.group(self.keys["observations"]).keys().isdisjoint(mask_names):
+            self.keys["masks"] = masks[0]
         archive.check_headers(self.keys.values())
         if 0 in self.header("actions").shape:
             raise BadInput("The file is empty: it holds no steps. Record at least one episode.")
@@ -71,7 +76,10 @@ class Fields:
         if not parts:
             raise BadInput(f"The rows of '{key}' are empty. Store numbers there.")
         for path, array in parts.items():
-            if array.dtype.kind not in "biuf":
+            # A part of an observation may be text, as MiniGrid's mission is.
+            if path and field.endswith("observations") and (is_text(array) or all(type(x) is str for x in array.flat)):
+                parts[path] = array if is_text(array) else array.astype(str)
+            elif array.dtype.kind not in "biuf":
                 raise BadInput(f"'{join_path(key, path)}' holds {array.dtype} values. Store numbers there.")
         return parts
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
+from rl_runner.demos.choices import Choices
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 
@@ -30,21 +32,18 @@ def dataset_overrides(path: str) -> list[str]:
     return named.overrides() if named else []
 
 
-def demonstrations_of(config: Config, adapter: Adapter, limit: int | None) -> Demonstrations | None:
+def demonstrations_of(
+    config: Config, adapter: Adapter, limit: int | None, typed: Collection[str] = ()
+) -> Demonstrations | None:
+    """`typed` has the keys that the command sets, even if only to their defaults."""
     options = config["demos"]
     if options["path"] is None:
         return None
     from rl_runner.demos.load import load_demonstrations  # most runs need not wait for h5py
 
-    demos = load_demonstrations(
-        options["path"],
-        adapter,
-        limit,
-        episodes=options["episodes"],
-        allow_pickle=options["allow_pickle"],
-        need_rewards=needs_rewards(config),
-        rescale_actions=options["rescale_actions"],
-    )
+    chosen = {key: options[key] for key in ("episodes", "allow_pickle", "rescale_actions", "zero_rows", "ends")}
+    choices = Choices(**chosen, env=config["env"], typed=typed, settled=config["settled"])
+    demos = load_demonstrations(options["path"], adapter, limit, choices, need_rewards=needs_rewards(config))
     if options["sha256"] not in (None, demos.sha256):
         raise BadInput(
             f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "

@@ -6,7 +6,9 @@ import numpy as np
 
 from rl_runner.demos.archive import Archive
 from rl_runner.demos.by_episode import joined_episodes
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import DONE_SPELLINGS, Fields
+from rl_runner.demos.padding import without_padding
 from rl_runner.demos.recording import (
     OWN_FORMAT,
     OWN_FORMAT_KEY,
@@ -18,16 +20,15 @@ from rl_runner.demos.recording import (
     pair_observations,
     require_rows,
 )
-from rl_runner.demos.unwritten import without_unwritten_rows
 from rl_runner.errors import BadInput
 
-_PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
+_PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts", "masks")
 _EPISODE_MARKS = ("terminals", "timeouts", "episode_starts", "lengths", "next_observations", "episode_ends")
 
 
-def read_layout(archive: Archive) -> Recording:
+def read_layout(archive: Archive, choices: Choices, mask_names: tuple[str, ...]) -> Recording:
     joined = joined_episodes(archive)
-    fields = Fields(joined[1] if joined else archive)
+    fields = Fields(joined[1] if joined else archive, mask_names)
     if joined:
         recording = _assemble(fields, joined[0], _step_rows(fields))
         keep_end_flags_at(last_rows(joined[2]), recording)
@@ -39,12 +40,26 @@ def read_layout(archive: Archive) -> Recording:
         recording = _read_step_rows(fields)
     if "episode_returns" in fields:
         recording.returns = fields.vector("episode_returns")
-    dones = fields.keys.get("terminals") in DONE_SPELLINGS
-    if dones and recording.terminals is not None and recording.timeouts is not None:
+    recording.dones |= fields.keys.get("terminals") in DONE_SPELLINGS
+    if recording.dones and recording.terminals is not None and recording.timeouts is not None:
         recording.terminals = recording.terminals & ~recording.timeouts
     recording.layout += f" {archive.kind} ({', '.join(fields.keys.values())})"
     recording.repairs += tuple(fields.repairs)
-    return recording if joined else without_unwritten_rows(recording)
+    if not joined:
+        recording = without_padding(recording, choices)
+    for flags in (recording.terminals, recording.timeouts):
+        # As from a vector environment, whose axes are (steps, environments) and would be misread.
+        if (
+            recording.whole_episodes
+            and flags is not None
+            and recording.ends is not None
+            and flags[~recording.ends].any()
+        ):
+            raise BadInput(
+                "The arrays look like (episodes, length, ...), but an end is flagged inside an episode. "
+                "Store one row a step, with the episodes one after another."
+            )
+    return recording
 
 
 def _observes_once_a_step(fields: Fields) -> bool:
@@ -83,6 +98,7 @@ def _assemble(fields: Fields, layout: str, rows: dict[str, Parts]) -> Recording:
         next_observations=rows.get("next_observations"),
         terminals=fields.flags("terminals", rows["terminals"]) if "terminals" in rows else None,
         timeouts=fields.flags("timeouts", rows["timeouts"]) if "timeouts" in rows else None,
+        masks=fields.array("masks", rows["masks"]) if "masks" in rows else None,
     )
 
 
@@ -133,7 +149,7 @@ def _read_imitation(fields: Fields) -> Recording:
     if "terminals" in fields:
         terminal = fields.flags("terminals")
         require_rows(fields.keys["terminals"], {"": terminal}, len(lengths))
-        recording.terminals = recording.ends & np.repeat(terminal, lengths)
+        recording.terminals, recording.dones = recording.ends & np.repeat(terminal, lengths), True
     return recording
 
 
@@ -167,13 +183,6 @@ def _read_episode_rows(fields: Fields) -> Recording:
         rows["observations"], rows["next_observations"] = pair_observations(observations, lengths)
     recording = _assemble(fields, "GAIL" if fields.keys.get("lengths") == "len_B" else "Baselines GAIL", rows)
     recording.ends, recording.whole_episodes = last_rows(lengths), True
-    for flags in (recording.terminals, recording.timeouts):
-        # As from a vector environment, whose axes are (steps, environments) and would be misread.
-        if flags is not None and (flags & ~recording.ends).any():
-            raise BadInput(
-                "The arrays look like (episodes, length, ...), but an end is flagged inside an episode. "
-                "Store one row a step, with the episodes one after another."
-            )
     return recording
 
 

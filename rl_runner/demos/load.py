@@ -6,20 +6,23 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from rl_runner.demos import convert, minari_datasets
+from rl_runner.demos import minari_datasets
+from rl_runner.demos.actions import inner_actions, require_legal
 from rl_runner.demos.archive import open_archive
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.continuity import do_without_final_observations, keep_rows, replace_reset_states
+from rl_runner.demos.dataset_env import DatasetEnv
 from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.layouts import read_layout
-from rl_runner.demos.memory import require_memory
-from rl_runner.demos.recording import Recording, counted, last_rows
+from rl_runner.demos.observations import Observer, describe_shapes
+from rl_runner.demos.recording import Recording, counted, last_rows, require_finite
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, suggest
 
@@ -34,40 +37,36 @@ class _Source:
 
 
 def load_demonstrations(
-    path: str,
-    adapter: Adapter,
-    time_limit: int | None,
-    *,
-    episodes: int | None = None,
-    allow_pickle: bool = False,
-    need_rewards: bool = False,
-    rescale_actions: bool = False,
+    path: str, adapter: Adapter, time_limit: int | None, choices: Choices, need_rewards: bool = False
 ) -> Demonstrations:
-    """The first `episodes` episodes of a file, a Minari folder or a Minari id, or all of them."""
-    with _naming(path):
-        source = _read(path, episodes, allow_pickle)
+    """From a file, a Minari folder or a Minari id. What the file shows is filled in among the `choices`."""
+    env = choices.env
+    with _naming(f"{path} for {env['id']}" if "id" in env else path):
+        named = minari_datasets.environment_at(path)
+        if named and "id" in env and not choices.settled:
+            named.require_stated(env, choices.typed)
+        mask_names = (env.get("action_mask", "auto"), "action_mask", "action_masks") if adapter.mask else ()
+        source = _read(path, choices, mask_names)
         recording = source.recording
-        convert.require_same_task(recording, adapter)
+        observer = Observer(recording, adapter, env.get("frame_stack", 1))
         if need_rewards and recording.rewards is None:
             raise BadInput(
                 "It has no rewards, and this algorithm learns from them. "
                 "Add a 'rewards' array, or use algo=dac, which needs none."
             )
-        found = find_episodes(recording, time_limit, episodes)
+        found = find_episodes(recording, time_limit, choices)
+        _require_usable(found, observer, time_limit, named, choices)
         lengths = found.lengths
-        # The headers cannot show how wide discrete observations become as one-hot rows.
-        require_memory(int(lengths.sum()) * sum(leaf.size for leaf in adapter.leaves if leaf.one_hot), 0)
         fell, counting = int(found.terminated.sum()), np.count_nonzero(~found.fragment)
         returns = _returns(recording, found)
-        contents = (*_contents(source, found, returns), f"{fell:,} terminated, {counting - fell:,} truncated")
-        warnings = [*recording.warnings, *found.warnings]
-        later_repairs = [*convert.observation_repairs(recording.observations, adapter), *recording.repairs]
+        contents = (*_contents(source, named, found, returns), f"{fell:,} terminated, {counting - fell:,} truncated")
+        later_repairs = [*observer.repairs(recording.observations), *recording.repairs]
         # Each stored array is let go once it is converted, so that a file is never held twice.
-        obs = convert.inner_observations(recording.observations, adapter, lengths, "observations")
+        obs, masks = observer.observations(recording, lengths), observer.masks(recording)
         recording.observations = {}
-        action, action_repairs = convert.inner_actions(recording.actions, adapter, lengths, rescale_actions)
-        if not (rescale_actions or recording.exact_flags):
-            warnings += convert.scale_warnings(recording.actions, adapter)
+        action, action_repairs = inner_actions(recording, adapter, lengths, choices)
+        if masks is not None:
+            require_legal(recording.actions, masks, adapter, lengths, choices)
         reward = None if recording.rewards is None else recording.rewards[: len(obs)].astype(np.float32)
         recording.actions, recording.rewards = action, reward
         ended = last_rows(lengths)
@@ -77,10 +76,9 @@ def load_demonstrations(
             ended |= found.gaps
         if recording.final_observations is not None:
             next_obs = np.roll(obs, -1, axis=0)
-            finals, ones = recording.final_observations, np.ones_like(lengths)
-            next_obs[ended] = convert.inner_observations(finals, adapter, ones, "final observations")
-        elif recording.next_observations is not None and found.has_final_observations:
-            next_obs = convert.inner_observations(recording.next_observations, adapter, lengths, "next observations")
+            next_obs[ended] = observer.following(recording.final_observations, recording.final_masks, lengths, True)
+        elif recording.next_observations is not None and found.has_final_observations and not observer.mask_is_apart:
+            next_obs = observer.following(recording.next_observations, None, lengths, False)
             if not (recording.exact_flags or recording.whole_episodes):
                 repairs += replace_reset_states(obs, next_obs, ended, terminated)
         else:
@@ -89,6 +87,12 @@ def load_demonstrations(
                 keep_rows(array, kept) for array in (obs, action, next_obs, terminated, ended)
             )
             reward = None if reward is None else keep_rows(reward, kept)
+        sha256 = source.sha256()
+        read_as = {
+            "rescale_actions": bool(choices.rescale_actions),
+            "zero_rows": choices.zero_rows,
+            "ends": choices.ends,
+        }
         return Demonstrations(
             obs=obs,
             action=action,
@@ -96,25 +100,47 @@ def load_demonstrations(
             next_obs=next_obs,
             terminated=terminated,
             ended=ended,
-            sha256=source.sha256(),
+            sha256=sha256,
             location=source.location,
             contents=contents,
             repairs=(*repairs, *later_repairs),
-            warnings=tuple(warnings),
+            settings={"path": source.location, "sha256": sha256, **read_as},
             returns=returns if found.gaps is None else None,
         )
 
 
-def describe_demonstrations(path: str, *, episodes: int | None, allow_pickle: bool) -> list[str]:
-    """As much of the summary as can be known without an environment."""
+def describe_demonstrations(path: str, choices: Choices) -> list[str]:
+    """As much of the summary as can be known without an environment, which leaves out how episodes ended."""
     with _naming(path):
-        source = _read(path, episodes, allow_pickle)
-        found = find_episodes(source.recording, None, episodes)
-        contents = _contents(source, found, _returns(source.recording, found))
-    recording = source.recording
-    notes = [*(f"repair: {repair}" for repair in recording.repairs), *(f"warning: {w}" for w in recording.warnings)]
-    lines = (*contents, convert.describe_shapes(recording), *notes)
+        source = _read(path, choices, ())
+        found = find_episodes(source.recording, None, replace(choices, settled=True))
+        contents = _contents(source, minari_datasets.environment_at(path), found, _returns(source.recording, found))
+    repairs = [f"repair: {repair}" for repair in source.recording.repairs]
+    lines = (*contents, describe_shapes(source.recording), *repairs)
     return [f"demonstrations: {source.location}", *(f"  {line}" for line in lines)]
+
+
+def _require_usable(
+    found: Episodes, observer: Observer, time_limit: int | None, named: DatasetEnv | None, choices: Choices
+) -> None:
+    if found.gaps is not None:
+        if observer.stacks or observer.mask_is_apart:
+            lacking, key = (
+                ("earlier frames", "frame_stack=1") if observer.stacks else ("next masks", "action_mask=none")
+            )
+            raise BadInput(
+                f"Its rows are not consecutive steps, so their {lacking} are unknown. "
+                f"Use the file as it was before it was shuffled or thinned, or set env.{key}."
+            )
+        return
+    # A dataset may have been collected under another limit than the one that it names for evaluation.
+    stated = choices.states_limit or (named is not None and named.limit == time_limit)
+    if time_limit and (longest := found.lengths.max()) > time_limit and not stated:
+        choices.doubt(
+            f"Its episodes last up to {longest:,} steps, beyond the task's time limit of {time_limit:,}. Set "
+            f"env.max_episode_steps to the limit under which they were recorded, or to {time_limit} to keep the "
+            "task's. Check env.action_repeat too: each row must be one of the policy's steps."
+        )
 
 
 @contextmanager
@@ -129,9 +155,9 @@ def _naming(path: str) -> Iterator[None]:
         ) from error
 
 
-def _read(text: str, episodes: int | None, allow_pickle: bool) -> _Source:
-    if episodes is not None and episodes < 1:
-        raise BadInput(f"demos.episodes is {episodes}. Set it to 1 or more, or to null for all.")
+def _read(text: str, choices: Choices, mask_names: tuple[str, ...]) -> _Source:
+    if choices.episodes is not None and choices.episodes < 1:
+        raise BadInput(f"demos.episodes is {choices.episodes}. Set it to 1 or more, or to null for all.")
     # Path.expanduser raises on an unknown "~name", which may well be a file's name.
     path = Path(os.path.expanduser(text)).resolve()  # noqa: PTH111
     location = str(path)
@@ -141,15 +167,15 @@ def _read(text: str, episodes: int | None, allow_pickle: bool) -> _Source:
             raise BadInput(f"There is no file {path}.{suggest(path.name, neighbours) or ' Check the path.'}")
         path, location = minari_datasets.folder_of_id(text), text
     if folder := minari_datasets.data_folder(path):
-        recording, total = minari_datasets.read_dataset(folder, episodes, allow_pickle)
+        recording, total = minari_datasets.read_dataset(folder, choices, mask_names)
         return _Source(location, recording, partial(minari_datasets.hash_dataset, folder), total)
     if not path.is_file():
         raise BadInput(
             "It is neither a file nor a Minari dataset's folder, which holds data/metadata.json. "
             "Name an npz or HDF5 file, or such a folder."
         )
-    with open_archive(path, allow_pickle) as archive:
-        return _Source(location, read_layout(archive), partial(_hash_file, path))
+    with open_archive(path, choices.allow_pickle) as archive:
+        return _Source(location, read_layout(archive, choices, mask_names), partial(_hash_file, path))
 
 
 def _hash_file(path: Path) -> str:
@@ -161,11 +187,11 @@ def _returns(recording: Recording, found: Episodes) -> np.ndarray | None:
     if recording.rewards is None:
         return None
     rewards = recording.rewards[: found.lengths.sum()]
-    convert.require_finite(rewards, found.lengths, "rewards")
+    require_finite(rewards, found.lengths, "rewards")
     return np.add.reduceat(rewards, np.cumsum(found.lengths) - found.lengths, dtype=np.float64)[~found.fragment]
 
 
-def _contents(source: _Source, found: Episodes, summed: np.ndarray | None) -> tuple[str, ...]:
+def _contents(source: _Source, named: DatasetEnv | None, found: Episodes, summed: np.ndarray | None) -> tuple[str, ...]:
     recording = source.recording
     taken, steps = np.count_nonzero(~found.fragment), int(found.lengths.sum())
     if summed is not None:
@@ -178,5 +204,6 @@ def _contents(source: _Source, found: Episodes, summed: np.ndarray | None) -> tu
     share = f" (the first of {total:,})" if taken < total else ""
     return (
         f"layout: {recording.layout}",
+        *([f"recorded for: {named}"] if named else []),
         f"{counted(taken, 'episode')}{share}, {counted(steps, 'step')}, {returns}",
     )

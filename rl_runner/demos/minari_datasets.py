@@ -17,6 +17,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, read_hdf5, refusing_damage
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.dataset_env import DatasetEnv
 from rl_runner.demos.memory import require_memory
 from rl_runner.demos.recording import Parts, Recording, Stack, keep_end_flags_at, last_rows, require_rows, split_parts
@@ -67,7 +68,7 @@ def hash_dataset(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tuple[Recording, int]:
+def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) -> tuple[Recording, int]:
     """The first episodes, and how many the dataset has in all."""
     minari = _import("minari")
     with refusing_damage("Minari"):
@@ -77,7 +78,7 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
                 f"It was made by Minari {metadata['minari_version']}, and Minari {minari.__version__} cannot "
                 "read it. Upgrade Minari, or fetch a current version of the dataset."
             )
-        if not allow_pickle and not {"observation_space", "action_space"} <= metadata.keys():
+        if not choices.allow_pickle and not {"observation_space", "action_space"} <= metadata.keys():
             raise BadInput(
                 "The dataset does not store its spaces, so Minari would build the environment that it names, "
                 f"which can run any code. {TRUST_ADVICE}"
@@ -86,24 +87,24 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
         total = int(dataset.total_episodes)
         if not total:
             raise BadInput("The dataset is empty: it holds no steps. Record at least one episode.")
-        indices = range(min(total, episodes or total))
+        indices = range(min(total, choices.episodes or total))
         steps = dataset.total_steps
         if len(indices) < total:
             steps = sum(int(info["total_steps"]) for info in dataset.storage.get_episode_metadata(indices))
         numbers = steps * (spaces.flatdim(dataset.observation_space) + spaces.flatdim(dataset.action_space))
         require_memory(numbers, numbers * 8)
+        if isinstance(space := dataset.action_space, spaces.Dict | spaces.Tuple | spaces.Text):
+            raise BadInput(f"Its actions are {space}. Use a task with Box or Discrete actions.")
         stacks: dict[str, Stack] = defaultdict(Stack)
         lengths = []
-        for episode in _episodes(dataset, folder, indices):
-            if "actions" not in episode:
-                raise BadInput(f"Its actions are {dataset.action_space}. Use a task with Box or Discrete actions.")
+        for episode in _episodes(dataset, folder, indices, mask_names):
             lengths.append(len(episode["actions"]))
             for path, rows in episode.items():
-                observed = path.startswith("observations")
+                observed = path.startswith(("observations", "infos"))
                 require_rows(path, {"": rows}, lengths[-1] + observed)
                 stacks[path].add(rows[: lengths[-1]])
                 if observed:
-                    stacks[path.replace("observations", "final", 1)].add(rows[-1:])
+                    stacks[f"final_{path}"].add(rows[-1:])
         fields: dict[str, Parts] = defaultdict(dict)
         for path, stack in stacks.items():
             fields[path.partition("/")[0]][path.partition("/")[2]] = stack.array()
@@ -113,21 +114,27 @@ def read_dataset(folder: Path, episodes: int | None, allow_pickle: bool) -> tupl
         fields["observations"],
         fields["actions"][""],
         rewards,
-        final_observations=fields["final"],
+        final_observations=fields["final_observations"],
         terminals=terminals.astype(bool),
         timeouts=timeouts.astype(bool),
         gymnasium_flags=True,
+        masks=next(iter(fields["infos"].values()), None),
+        final_masks=next(iter(fields["final_infos"].values()), None),
+        action_bounds=(space.low.ravel(), space.high.ravel()) if isinstance(space, spaces.Box) else None,
     )
     keep_end_flags_at(last_rows(np.array(lengths)), recording)
     return recording, total
 
 
-def _episodes(dataset: Any, folder: Path, indices: range) -> Iterator[Parts]:
+def _episodes(dataset: Any, folder: Path, indices: range, mask_names: tuple[str, ...]) -> Iterator[Parts]:
     """Plain HDF5 is read directly: Minari also decodes the infos, and takes milliseconds an episode."""
 
     def through_minari(chosen: range) -> Iterator[Parts]:
         for episode in dataset.iterate_episodes(chosen):
-            yield split_parts({name: getattr(episode, name) for name in _COLUMNS})
+            # Without the reset's info, the first step has no mask.
+            masks = {name: (episode.infos or {}).get(name, ()) for name in mask_names}
+            masks = {name: rows for name, rows in masks.items() if len(rows) == len(episode.rewards) + 1}
+            yield split_parts({name: getattr(episode, name) for name in _COLUMNS} | {"infos": masks})
 
     first = next(through_minari(indices[:1]))
     if not (folder / _HDF5).is_file() or any(rows.dtype == np.uint8 and rows.ndim > 2 for rows in first.values()):

@@ -17,6 +17,8 @@ Parts = dict[str, np.ndarray]
 OWN_FORMAT_KEY = "rlrun_format"
 OWN_FORMAT = 1
 
+OTHER_TASK = "It seems to be for another task: check the environment, its env.kwargs and its env.wrappers."
+
 
 @dataclass
 class Recording:
@@ -41,8 +43,14 @@ class Recording:
     gymnasium_flags: bool = False
     # True where no flag needs a second look.
     exact_flags: bool = False
+    # True where `terminals` may flag any kind of end.
+    dones: bool = False
+    # Action masks that are kept apart from the observations, and those of the final observations.
+    masks: np.ndarray | None = None
+    final_masks: np.ndarray | None = None
+    # Low and high, where the file states them.
+    action_bounds: tuple[np.ndarray, np.ndarray] | None = None
     repairs: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 class Stack:
@@ -54,7 +62,7 @@ class Stack:
 
     def add(self, rows: np.ndarray) -> None:
         if self._like is None or (rows.dtype, rows.shape[1:]) != (self._like.dtype, self._like.shape[1:]):
-            if rows.dtype.kind not in "biuf":
+            if rows.dtype.kind not in "biufUS":
                 raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
             like = rows[:0].copy() if self._like is None else np.concatenate([self._like, rows[:0]])
             if self._like is not None and like.dtype != self._like.dtype:
@@ -110,6 +118,10 @@ def take_rows(parts: Parts, rows: np.ndarray | slice) -> Parts:
     return {path: array[rows] for path, array in parts.items()}
 
 
+def is_text(array: np.ndarray) -> bool:
+    return array.dtype.kind in "US"
+
+
 def join_path(*names: str) -> str:
     return "/".join(name for name in names if name)
 
@@ -134,6 +146,25 @@ def require_rows(name: str, parts: Parts, expected: int) -> None:
                 f"'{join_path(name, path)}' has {len(array):,} rows where the actions call for {expected:,}. "
                 "The file is cut off or was put together wrongly; write it again."
             )
+
+
+def require_finite(values: np.ndarray, lengths: np.ndarray, name: str) -> None:
+    """Finite in float32, that is, as the networks will see them."""
+    if values.dtype.kind != "f":
+        return
+    largest = float(np.finfo(np.float32).max)
+    # A NaN fails every comparison, and spreads to the minimum and the maximum.
+    if -largest <= float(values.min()) and float(values.max()) <= largest:
+        return
+    rows = values.reshape(len(values), -1).astype(np.float64)
+    row, column = np.argwhere(~(np.abs(rows) <= largest))[0]
+    value = "NaN" if np.isnan(rows[row, column]) else f"{rows[row, column]:g}"
+    raise BadInput(f"Its {name} hold {value}, first at {place(row, lengths)}. Remove or mend that episode.")
+
+
+def place(row: int, lengths: np.ndarray) -> str:
+    episode = int(np.searchsorted(np.cumsum(lengths), row, side="right"))
+    return f"step {row - lengths[:episode].sum() + 1:,} of episode {episode + 1:,}"
 
 
 def counted(count: int | np.integer, noun: str) -> str:

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.load import load_demonstrations
 from rl_runner.envs.spaces import Adapter
 
@@ -52,9 +53,20 @@ class Toy:
         return self.path
 
     def load(self, source, *, kind="npz", limit=5, observations=None, actions=None, absorbing=False, **options):
+        """As a saved run does, which asks no questions."""
         path = self.save(source, kind) if isinstance(source, dict) else source
         adapter = Adapter.from_spaces(observations or self.observation_space, actions or self.action_space, absorbing)
-        return load_demonstrations(str(path), adapter, limit, **options)
+        need_rewards = options.pop("need_rewards", False)
+        return load_demonstrations(str(path), adapter, limit, Choices(**{"settled": True} | options), need_rewards)
+
+    def fresh(self, source, **options):
+        """As a new command does. The run that it saves must read the same."""
+        demos = self.load(source, settled=False, **options)
+        saved = {key: demos.settings[key] for key in ("rescale_actions", "zero_rows", "ends")}
+        again = self.load(demos.settings["path"], **options | saved)
+        for column in ("obs", "action", "reward", "next_obs", "terminated", "ended"):
+            assert np.array_equal(getattr(demos, column), getattr(again, column))
+        return demos
 
     def check(self, demos, lengths, terminated, final=True):
         """Assert every value of every row. Without final observations, truncated episodes lose a step."""

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from parts import TINY
@@ -7,6 +5,7 @@ from support import rlrun
 
 import rl_runner
 from rl_runner.cli import demos
+from rl_runner.errors import BadInput
 
 # Lists every module that the process imports.
 SHOW_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -20,14 +19,15 @@ def test_summary_for_an_environment(toy, tmp_path):
     obs, acs, rews = toy.episodes(4, 2, 4)
     arrays = {"obs": obs, "acs": acs, "rews": rews}
     toy.save({key: toy.ragged(episodes) for key, episodes in arrays.items()})
-    flags = ["--env", "MountainCarContinuous-v0", "--episodes", 2, "--allow-pickle"]
+    flags = ["--env", "MountainCarContinuous-v0", "--episodes", 2, "--allow-pickle", "--ends", "terminated"]
+    flags.append("--no-rescale-actions")
     output = rlrun("demos", "demos.bin", *flags, "env.max_episode_steps=4", cwd=tmp_path, env=SHOW_IMPORTS)
     assert [line for line in output.splitlines() if not line.startswith("import time:")] == [
         f"demonstrations: {toy.path}",
         "  layout: Baselines GAIL npz (obs, acs, rews)",
         "  2 episodes (the first of 3), 6 steps, mean return 13.5",
         "  1 terminated, 1 truncated",
-        "  repair: 1 episode with no end flag, shorter than the time limit of 4 steps: read as terminated",
+        "  repair: 1 episode that may have been cut: read as terminated",
         "  repair: clipped 2 of 6 actions to the bounds (furthest out: 3)",
     ]
     assert "h5py" in imported(output) and "torch" not in imported(output)
@@ -59,13 +59,14 @@ def test_bad_input(toy, tmp_path, args, cause):
     assert cause in rlrun("demos", toy.save(toy.flat(3)), *args, cwd=tmp_path, status=2)
 
 
-def test_a_run_keeps_the_warning_about_scaled_actions_until_they_are_rescaled(toy, here, capsys):
-    path = toy.save({"obs": np.ones((3, 3)), "actions": [-1, 0, 1.0], "rewards": np.ones(3), "dones": [0, 0, 1]})
+def test_a_run_starts_only_once_the_scale_of_the_actions_is_known(toy, here, capsys):
+    path = toy.save({"obs": np.ones((3, 3)), "actions": [-1, 0, 1.0], "rewards": np.ones(3), "timeouts": [0, 0, 1]})
+    command = [*TINY, "env=Pendulum-v1", "total_steps=0", f"demos.path={path}"]
+    with pytest.raises(BadInput, match=r"demos\.rescale_actions=true.*demos\.rescale_actions=false"):
+        rl_runner.train(command)
+    assert list(here.iterdir()) == [path]
     for rescale in (False, True):
-        run = rl_runner.train(
-            [*TINY, "env=Pendulum-v1", "total_steps=0", f"demos.path={path}", f"demos.rescale_actions={rescale}"]
-        )
-        assert len(json.loads((run / "run.json").read_text())["warnings"]) == (not rescale)
+        rl_runner.train([*command, f"demos.rescale_actions={rescale}"])
     capsys.readouterr()
     demos.run([str(path), "--env", "Pendulum-v1", "--rescale-actions"])
     assert "repair: rescaled the actions" in capsys.readouterr().out

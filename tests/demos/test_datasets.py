@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 from support import real_data
 
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.load import load_demonstrations
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
@@ -129,9 +130,10 @@ def test_a_file_of_many_blocks_is_read_right_and_not_held_twice(toy, without):
 def test_d4rl_subsets(name, episodes, rows, fell, mean, worst, best):
     path = real_data(f"offline/{name}-v2-10k.hdf5")
     with gymnasium.make("Hopper-v4" if "hopper" in name else "HalfCheetah-v4") as env:
-        demos = load_demonstrations(str(path), Adapter.from_spaces(env.observation_space, env.action_space), 1000)
+        adapter = Adapter.from_spaces(env.observation_space, env.action_space)
+    demos = load_demonstrations(str(path), adapter, 1000, Choices())
     assert demos.contents[1] == f"{episodes} episodes, {rows:,} steps, mean return {mean}"
-    assert (len(demos.obs), demos.terminated.sum(), demos.warnings) == (rows, fell, ())
+    assert (len(demos.obs), demos.terminated.sum()) == (rows, fell)
     assert [demos.returns.min(), demos.returns.max()] == pytest.approx([worst, best], abs=0.6)
     assert np.array_equal((demos.next_obs[:-1] == demos.obs[1:]).all(axis=1), ~demos.ended[:-1])
     assert np.array_equal(demos.next_obs[demos.terminated], demos.obs[demos.terminated])

@@ -7,6 +7,7 @@ import pytest
 from gymnasium import spaces
 from support import real_data
 
+from rl_runner.demos.choices import Choices
 from rl_runner.demos.load import load_demonstrations
 from rl_runner.envs.spaces import Adapter
 
@@ -172,7 +173,9 @@ def test_real_files(name, env_id, answer, rows, terminated):
     path = real_data(f"demos/{name}")
     with gymnasium.make(env_id) as env:
         adapter = Adapter.from_spaces(env.observation_space, env.action_space)
-        demos = load_demonstrations(str(path), adapter, env.spec.max_episode_steps, need_rewards=True)
+        demos = load_demonstrations(str(path), adapter, env.spec.max_episode_steps, Choices(), need_rewards=True)
+        for episodes in (1, 2):
+            load_demonstrations(str(path), adapter, env.spec.max_episode_steps, Choices(episodes))
     assert f"  {answer}" in demos.summary()
     assert demos.obs.shape == (rows, adapter.obs_dim)
     assert (demos.ended.sum(), demos.terminated.sum()) == (int(answer.split()[0]), terminated)

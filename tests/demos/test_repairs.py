@@ -107,12 +107,6 @@ def test_thinned_rows_are_never_joined(toy, without):
     assert "not consecutive" in toy.said(demos)
 
 
-def test_episodes_beyond_the_time_limit_stay_whole_with_a_warning(toy):
-    demos = toy.load(toy.flat(7, 3, without=["timeouts"]))
-    toy.check(demos, [7, 3], [True, True])
-    assert "warning: episodes last up to 7 steps, beyond the time limit of 5" in toy.said(demos)
-
-
 def test_actions_are_clipped_to_each_dimension_s_bounds(toy):
     space = spaces.Box(np.float32([0, -10]), np.float32([4, 0]))
     demos = toy.load(toy.flat(3, actions=[[6, -5], [1, -10], [-1, 9]]), actions=space)
@@ -152,46 +146,20 @@ def padded(arrays, rows):
 def test_rows_that_were_never_written_are_dropped(toy, without):
     demos = toy.load(padded(toy.flat(5, 3, without=without), 30))
     toy.check(demos, [5, 3], [False, True], final=not without)
-    assert "dropped 30 never-written rows of zeros at the end" in demos.repairs and not demos.warnings
+    assert "dropped 30 never-written rows of zeros at the end" in demos.repairs
 
 
-def test_so_are_whole_episodes_and_padding_within_one_is_warned_about(toy):
+def test_so_are_whole_episodes(toy):
     arrays = dict(zip(("obs", "acs", "rews"), map(np.array, toy.episodes(5, 5)), strict=True))
-    toy.check(toy.load(padded(arrays, 2)), [5, 5], [False, False])
-    for array in arrays.values():
-        array[1, 3:] = 0
-    assert "like padding" in toy.load(arrays).warnings[0]
-
-
-@pytest.mark.parametrize(
-    ("bounds", "actions", "warned"),
-    [
-        ((-2, 2), [-0.99, 0.3, 0.97], True),
-        ((-0.4, 0.4), [-1, 0.3, 1], True),
-        ((0, 1), [-0.95, 0.3, 0], True),
-        ((0, 1), [0, 0.3, 1], False),
-        ((-1, 1), [-1, 0.3, 1], False),
-        ((-2, 2), [-1, 0.3, 1.2], False),
-        ((-2, 2), [-0.2, 0.3, 0.1], False),
-    ],
-)
-def test_actions_that_fill_the_unit_range_are_warned_about(toy, bounds, actions, warned):
-    demos = toy.load(toy.flat(3, actions=np.float32(actions)), actions=spaces.Box(*bounds))
-    assert ("demos.rescale_actions=true" in toy.said(demos)) == warned
+    toy.check(toy.fresh(padded(arrays, 2)), [5, 5], [False, False])
 
 
 def test_rescaled_actions_keep_their_share_of_the_bounds(toy):
     demos = toy.load(toy.flat(3, actions=[-1, 0.5, 1]), rescale_actions=True)
-    assert (demos.action.ravel().tolist(), demos.warnings) == ([-1, 0.5, 1], ())
+    assert demos.action.ravel().tolist() == [-1, 0.5, 1]
 
 
 @pytest.mark.parametrize("limit", [5, None])
 def test_unflagged_episodes_of_one_length_were_cut(toy, limit):
     toy.check(toy.load(with_starts(toy, 4, 4, 4, 2), limit=limit), [4, 4, 4, 2], [False] * 4, final=False)
     toy.check(toy.load(with_starts(toy, 4, 4), limit=limit, episodes=1), [4], [False], final=False)
-
-
-def test_where_only_most_have_that_length_or_they_are_flagged_it_is_a_warning(toy):
-    for arrays in (with_starts(toy, 4, 2, 4, 4, 1), toy.flat(4, 4, without=["timeouts"])):
-        demos = toy.load(arrays)
-        assert demos.terminated.any() and "Most demonstrations last 4 steps" in toy.said(demos)

@@ -1,0 +1,98 @@
+"""Checks a recording's actions against the environment's, and puts them in the adapter's inner form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rl_runner.demos.choices import Choices
+from rl_runner.demos.recording import OTHER_TASK, Recording, blocks, place, require_finite
+from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
+
+# A bound written in float64 may lie a rounding error outside the same bound in float32.
+_ROUNDING = 1e-6
+
+
+def inner_actions(
+    recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices
+) -> tuple[np.ndarray, list[str]]:
+    """The actions, and the repairs that they needed."""
+    stored = recording.actions[: lengths.sum()]
+    require_finite(stored, lengths, "actions")
+    low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
+    if not adapter.discrete:
+        _question_scale(stored.reshape(len(stored), -1), recording, low, high, choices)
+    repairs = []
+    if choices.rescale_actions:
+        if adapter.discrete:
+            raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
+        repairs.append("rescaled the actions from [-1, 1] to the environment's bounds")
+    inner, outside, furthest = np.empty((len(stored), adapter.action_width), np.float32), 0, (0.0, 0.0)
+    for block in blocks(stored):
+        rows = stored[block].reshape(-1, len(low)).astype(np.float64)
+        if choices.rescale_actions:
+            rows = adapter.action_centre + adapter.action_radius * rows
+        bounded = rows.clip(low, high)
+        if adapter.discrete and len(odd := np.argwhere(rows != bounded.round())):
+            row, column = odd[0]
+            raise BadInput(
+                f"It has the action {rows[row, column]:g} at {place(block.start + row, lengths)}, but the "
+                f"environment takes whole numbers from {low[column]:g} to {high[column]:g}. {OTHER_TASK}"
+            )
+        excess = np.abs(rows - bounded)
+        outside += int((excess > _ROUNDING * (high - low)).any(axis=1).sum())
+        furthest = max(furthest, (excess.max(), rows.flat[excess.argmax()]))
+        inner[block] = adapter.inner_actions(bounded)
+    if adapter.discrete and (list(stored.shape[1:]) != adapter.actions.shape or stored.dtype.kind == "f"):
+        repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
+    if outside:
+        repairs.append(f"clipped {outside:,} of {len(inner):,} actions to the bounds (furthest out: {furthest[1]:.3g})")
+    return inner, repairs
+
+
+def require_legal(
+    actions: np.ndarray, masks: np.ndarray, adapter: Adapter, lengths: np.ndarray, choices: Choices
+) -> None:
+    rows = lengths.sum()
+    entries = (actions[:rows].reshape(rows, -1) - adapter.actions.low).astype(int) + adapter.actions.starts
+    if len(forbidden := np.flatnonzero(~np.take_along_axis(masks[:rows].reshape(rows, -1), entries, 1).all(axis=1))):
+        choices.doubt(
+            f"Its action mask forbids the action taken at {place(forbidden[0], lengths)}. Store with each "
+            "observation the mask that came with it, or set env.action_mask=none."
+        )
+
+
+def _question_scale(
+    rows: np.ndarray, recording: Recording, low: np.ndarray, high: np.ndarray, choices: Choices
+) -> None:
+    least, most = rows.min(axis=0), rows.max(axis=0)
+    within_unit = least.min() >= -1 - _ROUNDING and most.max() <= 1 + _ROUNDING
+    if recording.action_bounds is not None:
+        unsure = not np.allclose(recording.action_bounds, (low, high))
+    else:
+        # A narrower bound tells the two scales apart, unless an action passes it.
+        passes = (np.maximum(low - least, most - high) > _ROUNDING * (high - low)).any()
+        wider = max(-low.min(), high.max()) > 1 + _ROUNDING
+        unsure = within_unit and not recording.exact_flags and (wider or passes)
+    if unsure or any(map(_too_far_out, rows.T, low, high)):
+        remedy = "If they are in other units, such as degrees, convert them in the file."
+        if within_unit:
+            remedy = (
+                "If they were stored scaled to [-1, 1], as in Stable-Baselines3's buffers, "
+                "set demos.rescale_actions=true (--rescale-actions)."
+            )
+        choices.ask(
+            "rescale_actions",
+            f"Its actions lie in [{least.min():.3g}, {most.max():.3g}] and the task's bounds in [{low.min():.3g}, "
+            f"{high.max():.3g}], so they may be on another scale. {remedy} If the task received them as they are, "
+            "set demos.rescale_actions=false (--no-rescale-actions).",
+        )
+
+
+def _too_far_out(values: np.ndarray, low: float, high: float) -> bool:
+    """For a policy's unclipped outputs, which thin out beyond the bounds."""
+    reach, radius = np.abs(values - (low + high) / 2), (high - low) / 2
+    if not radius or reach.max() <= 1.1 * radius:
+        return False
+    at_another_bound = np.count_nonzero(reach > 0.95 * reach.max()) > max(2, 0.04 * len(reach))
+    return bool(at_another_bound or np.mean(reach > 3 * radius) > 0.25 or np.mean(reach > 10 * radius) > 0.01)

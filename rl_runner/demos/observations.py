@@ -1,0 +1,185 @@
+"""Turns a recording's observations into what the run's environment would have shown, in the adapter's inner form."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rl_runner.demos.memory import require_memory
+from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite, take_rows
+from rl_runner.envs.spaces import Adapter, Leaf
+from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
+from rl_runner.errors import BadInput, EnvFault
+
+_PLANES = category_planes(np.zeros(3)).size
+_BESIDE_MASK = "observation"  # where an observation that is no Dict goes, once it has a mask
+
+
+class Observer:
+    """Made only for a recording whose shapes fit the environment's."""
+
+    def __init__(self, recording: Recording, adapter: Adapter, frames: int) -> None:
+        self._adapter, self._frames = adapter, frames
+        # By their paths in the file.
+        self._leaves = {_path(leaf): leaf for leaf in adapter.leaves}
+        self.mask_is_apart = adapter.mask is not None and _path(adapter.mask) not in recording.observations
+        if self.mask_is_apart:
+            self._leaves = {path: leaf for path, leaf in self._leaves.items() if leaf is not adapter.mask}
+            heads = [{path.partition("/")[0] for path in paths} for paths in (self._leaves, recording.observations)]
+            if heads[0] == {_BESIDE_MASK} and _BESIDE_MASK not in heads[1]:
+                self._leaves = {path.partition("/")[2]: leaf for path, leaf in self._leaves.items()}
+        self._unstacked = self._fit(recording, recording.observations)
+        if recording.next_observations and self._fit(recording, recording.next_observations) != self._unstacked:
+            raise BadInput("Its observations and next observations differ in shape. Store them alike.")
+        entries = 0 if recording.masks is None else recording.masks[0].size
+        if adapter.mask is not None and self.mask_is_apart and entries != adapter.mask.size:
+            raise BadInput(
+                f"The task has a mask of its {adapter.mask.size} actions, and the file holds none. Store each "
+                f"observation's as '{_path(adapter.mask)}', or set env.action_mask=none."
+            )
+        self._past: Parts = {}
+        self._history = np.zeros((0, frames), int)
+
+    @property
+    def stacks(self) -> bool:
+        return bool(self._unstacked)
+
+    def repairs(self, parts: Parts) -> list[str]:
+        parts = _arranged(parts, list(self._leaves))
+        repairs = [f"stacked each observation's last {self._frames} frames"] * self.stacks
+        if unused := sorted(parts.keys() - self._leaves.keys()):
+            repairs.append(f"left out parts of the observations that the environment lacks: {', '.join(unused)}")
+        if any(parts[path].dtype == np.float64 and leaf.dtype == "float32" for path, leaf in self._leaves.items()):
+            repairs.append("read float64 observations as the environment's float32")
+        return repairs
+
+    def masks(self, recording: Recording) -> np.ndarray | None:
+        mask = self._adapter.mask
+        return recording.masks if mask is None or self.mask_is_apart else recording.observations[_path(mask)]
+
+    def observations(self, recording: Recording, lengths: np.ndarray) -> np.ndarray:
+        """Before `following`, which needs their frames."""
+        rows = int(lengths.sum())
+        # The headers cannot show how much wider than the file these become.
+        stored = _arranged(recording.observations, list(self._leaves))
+        grown = [leaf for path, leaf in self._leaves.items() if leaf.one_hot or leaf.size > np.size(stored[path][0])]
+        require_memory(rows * sum(leaf.size for leaf in grown), 0)
+        parts = self._as_observed(take_rows(recording.observations, slice(rows)))
+        if self.stacks:
+            self._past = {path: parts[path] for path in self._unstacked}
+            starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
+            self._history = np.maximum(np.arange(rows)[:, None] + np.arange(1 - self._frames, 1), starts[:, None])
+        return self._inner(parts, recording.masks, self._history[:, :-1], lengths, "observations")
+
+    def following(self, parts: Parts, masks: np.ndarray | None, lengths: np.ndarray, final: bool) -> np.ndarray:
+        """The observations that every step led to, or only each episode's `final` one."""
+        history = self._history[np.cumsum(lengths) - 1] if final and self.stacks else self._history
+        lengths, name = (np.ones_like(lengths), "final observations") if final else (lengths, "next observations")
+        parts = self._as_observed(take_rows(parts, slice(lengths.sum())))
+        return self._inner(parts, masks, history[:, 1:], lengths, name)
+
+    def _inner(self, parts: Parts, masks: Any, earlier: np.ndarray, lengths: np.ndarray, name: str) -> np.ndarray:
+        for values in parts.values():
+            require_finite(values, lengths, name)
+        for path, past in self._past.items():
+            parts[path] = np.concatenate([past[earlier], parts[path].reshape(-1, 1, *past.shape[1:])], axis=1)
+        filled = [(leaf, parts[path]) for path, leaf in self._leaves.items()]
+        if self._adapter.mask is not None and self.mask_is_apart:
+            legal = masks[: lengths.sum()].reshape(lengths.sum(), -1) != 0
+            # As in the environment, a last state with no legal action has them all.
+            filled.append((self._adapter.mask, legal | ~legal.any(axis=1, keepdims=True)))
+        nested: dict[Any, Any] = {}
+        for leaf, values in filled:
+            branch, route = nested, ["root", *leaf.path]
+            for key in route[:-1]:
+                branch = branch.setdefault(key, {})
+            branch[route[-1]] = values
+        try:
+            return self._adapter.observations(nested["root"])
+        except ValueError as error:
+            raise BadInput(f"Among its {name}, {error}. {OTHER_TASK}") from error
+
+    def _as_observed(self, parts: Parts) -> Parts:
+        parts = _arranged(parts, list(self._leaves))
+        return {path: _decoded(parts[path], leaf) for path, leaf in self._leaves.items() if path in parts}
+
+    def _fit(self, recording: Recording, parts: Parts) -> list[str]:
+        """The paths of which the file holds one frame, where the environment has several."""
+        stored = {path: array.shape[1:] for path, array in self._as_observed(take_rows(parts, slice(1))).items()}
+        wanted = {path: tuple(leaf.shape) for path, leaf in self._leaves.items()}
+        unfit = [path for path in wanted if path not in stored or not _fits(stored[path], wanted[path])]
+        stacked = [
+            path for path in unfit if path in stored and self._frames > 1 and wanted[path][:1] == (self._frames,)
+        ]
+        single = [path for path in stacked if _fits(stored[path], wanted[path][1:])]
+        actions = tuple(self._adapter.actions.shape)
+        if set(unfit) - set(single) == {"mission"} and "mission" not in stored:
+            raise BadInput(
+                "It has no missions, and in this task the mission says what to do. Store each observation's as "
+                "text, in the part 'mission'."
+            )
+        if unfit != single or not _fits(recording.actions.shape[1:], actions):
+            raise BadInput(
+                f"It has {describe_shapes(recording)}, but the environment has {_shapes_text(wanted, actions)}. "
+                f"{OTHER_TASK}"
+            )
+        return single
+
+
+def describe_shapes(recording: Recording) -> str:
+    shapes = {path: array.shape[1:] for path, array in recording.observations.items()}
+    return _shapes_text(shapes, recording.actions.shape[1:])
+
+
+def _decoded(values: np.ndarray, leaf: Leaf) -> np.ndarray:
+    """MiniGrid's missions and codes, as a run's environment shows them."""
+    shape = tuple(leaf.shape)
+    if is_text(values):
+        if len(shape) < 2 or shape[-1] != WORD_BITS:
+            raise BadInput(f"Its observations hold text where the environment has numbers. {OTHER_TASK}")
+        texts, which = np.unique(values, return_inverse=True)
+        try:
+            return np.array([word_bits(text, shape[-2]) for text in texts.astype(str)])[which.reshape(values.shape)]
+        except (EnvFault, UnicodeDecodeError) as error:
+            raise BadInput(f"It has a mission that the task cannot have given. {OTHER_TASK}") from error
+    grid = (*shape[-3:-1], 3)
+    if len(shape) < 3 or shape[-1] != _PLANES or not (values.shape[-3:] == grid or _fits(values.shape[1:], grid)):
+        return values
+    planes = category_planes(values if values.shape[-3:] == grid else values.reshape(-1, *grid))
+    if (planes.sum(axis=-1, dtype=np.uint8) != 3).any():
+        raise BadInput("Its images hold other values than MiniGrid's codes. Store them as the environment gave them.")
+    return planes
+
+
+def _path(leaf: Leaf) -> str:
+    return join_path(*map(str, leaf.path))
+
+
+def _arranged(parts: Parts, paths: list[str]) -> Parts:
+    """A tuple of numbers and an array of them are the same observation, and recorders mix the two up."""
+    if set(parts) == {""} and paths == _members(paths) and parts[""].shape[1:2] == (len(paths),):
+        return {path: parts[""][:, int(path)] for path in paths}
+    if paths == [""] and len(parts) == 1:  # robomimic keeps even a plain array under a key
+        return {"": next(iter(parts.values()))}
+    members = _members(list(parts))
+    if paths == [""] and set(parts) == set(members) and all(array.ndim == 1 for array in parts.values()):
+        return {"": np.stack([parts[path] for path in members], axis=1)}
+    return parts
+
+
+def _members(paths: list[str]) -> list[str]:
+    """The paths that a tuple with this many members has."""
+    return [str(index) for index in range(len(paths))]
+
+
+def _fits(stored: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """The same shape apart from axes of length 1, or that shape flattened."""
+    axes = [length for length in stored if length != 1]
+    return axes in ([length for length in wanted if length != 1], [math.prod(wanted)])
+
+
+def _shapes_text(observations: dict[str, tuple[int, ...]], actions: tuple[int, ...]) -> str:
+    listed = ", ".join(f"{path} {shape}".strip() for path, shape in observations.items())
+    return f"observations of shape {listed} and actions of shape {actions}"

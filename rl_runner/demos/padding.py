@@ -1,0 +1,81 @@
+"""Rows of zeros that are no steps: an episode's padding, or the rest of a buffer that was saved before it was full."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from rl_runner.demos.choices import Choices
+from rl_runner.demos.recording import Recording, counted, is_text, take_rows
+from rl_runner.errors import BadInput
+
+
+def without_padding(recording: Recording, choices: Choices) -> Recording:
+    if recording.exact_flags or choices.zero_rows == "steps":
+        return recording
+    idle = _zeros([recording.rewards, recording.actions], np.ones(len(recording.actions), bool))
+    idle = _zeros((recording.next_observations or recording.observations).values(), idle)
+    if not idle.any():
+        return recording
+    unflagged = _zeros([recording.terminals, recording.timeouts], np.ones_like(idle))
+    unseen = _zeros(recording.observations.values(), np.ones_like(idle))
+    blank = idle & unseen & unflagged
+    if len(blank) > 1 and blank.all():
+        raise BadInput("It holds only zeros, like a buffer that was never written to. Record at least one episode.")
+    end = len(blank) - int(blank[::-1].argmin())
+    if recording.whole_episodes and recording.ends is not None:
+        end += int(recording.ends[end - 1 :].argmax())
+    kept, repairs = np.arange(len(blank)) < end, []
+    if end < len(blank):
+        repairs.append(f"dropped {counted(len(blank) - end, 'never-written row')} of zeros at the end")
+
+    # Among discrete observations, many a real step is all zeros.
+    rich = any(array.dtype.kind == "f" or array.ndim > 2 for array in recording.observations.values())
+    # Padding may be flagged, and its first row may hold the final observation.
+    empty = kept & (idle & (unseen | unflagged) if rich else blank)
+    ends = np.zeros_like(kept) if recording.ends is None else recording.ends
+    first = np.flatnonzero(empty & ~np.append(False, (empty & ~ends)[:-1]))
+    last = np.flatnonzero(empty & (ends | ~np.append(empty[1:], False)))
+    suspect = ends[last] | (rich & (last > first))
+    if suspect.any():
+        first, last = first[suspect], last[suspect]
+        rows = counted((last - first + 1).sum(), "row")
+        choices.ask(
+            "zero_rows",
+            f"It has {rows} of only zeros, from row {first[0] + 1:,} on, that may be padding. Set "
+            "demos.zero_rows=padding to drop them, or demos.zero_rows=steps to keep them (--zero-rows).",
+        )
+        if choices.zero_rows == "padding":
+            for start, stop in zip(first, last + 1, strict=True):
+                kept[start:stop] = False
+            repairs.append(f"dropped {rows} of padding")
+            before = first[first > 0] - 1
+            if recording.ends is not None or unflagged[before].any():
+                ends[before] = True
+                recording.ends = ends
+    if not kept.any():
+        raise BadInput("It holds only padding. Record at least one episode.")
+    # A slice copies nothing.
+    return _rows(recording, slice(end) if kept[:end].all() else kept, repairs)
+
+
+def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray:
+    for array in arrays:
+        if array is not None and not is_text(array) and among.any():
+            among = among & ~array.any(axis=tuple(range(1, array.ndim)))
+    return among
+
+
+def _rows(recording: Recording, rows: np.ndarray | slice, repairs: list[str]) -> Recording:
+    names = "actions", "rewards", "terminals", "timeouts", "ends", "masks"
+    arrays = {name: getattr(recording, name) for name in names}
+    reached = recording.next_observations
+    return replace(
+        recording,
+        observations=take_rows(recording.observations, rows),
+        next_observations=None if reached is None else take_rows(reached, rows),
+        repairs=(*recording.repairs, *repairs),
+        **{name: array[rows] for name, array in arrays.items() if array is not None},
+    )
