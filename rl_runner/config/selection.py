@@ -98,7 +98,7 @@ class Selector:
 
     def _unknown(self, path: str) -> BadInput:
         group, _, name = path.rpartition("/")
-        options = [option for option in self.library.options(group) if "/" not in option or group == "env"]
+        options = [option for option in self.library.options(group) if not option.startswith("sampler/")]
         known = f"Options: {', '.join(options)}." if options else f"Put it in DIR/{group}/ and pass --config-dir DIR."
         hint = "".join(f" {text}" for text, _ in strays(self.library, [path]))
         return BadInput(f"Unknown {group or 'config'} '{name}'.{hint or suggest(name, options)} {known}")
