@@ -55,7 +55,7 @@ def steps_and_memory() -> None:
 def priorities() -> None:
     q, target = torch.randn(256, 2), torch.randn(256, 1)
     buffers = [loop_with_rows(rows, "buffer=prioritized").agent.buffer for rows in (10_000, _MILLION)]
-    works = [lambda b=buffer: (b.sample(256, 0), b.update_priorities(q, target)) for buffer in buffers]
+    works = [lambda b=buffer: (b.sample(256), b.update_priorities(q, target)) for buffer in buffers]
     small, large = in_turns(works, number=200) * 1e3
     print(f"Sampling 256 rows and updating their priorities: {small:.2f} ms at ten thousand, {large:.2f} at a million")
 

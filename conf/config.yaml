@@ -20,11 +20,14 @@ profile: false            # true prints where the run's time went
 eval:
   every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
-  max_steps: 10_000       # ends an evaluation episode of a task that has no time limit
+  first_episodes: null    # at most this many at step 0
+  actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples a learned softmax
+  max_steps: 10_000       # the longest evaluation episode of a task that has no time limit ...
+  cut: refused            # ... which ends the run if it goes on; scored counts its return so far
   "on": copy              # a copy of the environment; process makes it in another; training_env waits for an episode's end
   envs: {}                # further environments by name: each an id, or what differs from env, as in eval.envs.heavy.kwargs.g=15
   epsilon: 0.0            # the chance of a random action
-  success: last           # an episode succeeds if info says so at its last step, or at any
+  success: auto           # an episode succeeds at its last step, or at any. auto: last for is_success, any for success
 
 checkpoint:
   every_seconds: 120      # time between checkpoints

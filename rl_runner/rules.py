@@ -30,6 +30,10 @@ def number(expected: str, allowed: Callable[[float], bool], whole: bool = False)
     return Rule(expected, read)
 
 
+def up_to(most: int, least: int = 1) -> Rule:
+    return number(f"a whole number from {least} to {most}", lambda x: least <= x <= most, whole=True)
+
+
 def one_of(*options: str) -> Rule:
     def read(value: Any) -> str:
         return options[[option.lower() for option in options].index(str(value).lower())]
@@ -73,5 +77,8 @@ COUNT = number("a whole number of at least 1", lambda x: x >= 1, whole=True)
 WHOLE = number("a whole number of at least 0", lambda x: x >= 0, whole=True)
 SWITCH = that("true or false", lambda x: isinstance(x, bool))
 TEXT = that("text", lambda x: isinstance(x, str) and x and "\0" not in x)
-WIDTHS = list_of("a list of layer widths, such as [256,256]", COUNT, len)
+MOST_LAYERS = 100
+WIDTHS = list_of(
+    f"a list of 1 to {MOST_LAYERS} layer widths, such as [256,256]", COUNT, lambda x: 0 < len(x) <= MOST_LAYERS
+)
 RANGE = list_of("[smallest,largest]", NUMBER, lambda x: len(x) == 2 and x[0] <= x[1])

@@ -1,5 +1,7 @@
 import gc
+import os
 import signal
+import tempfile
 
 import pytest
 import torch
@@ -8,6 +10,9 @@ import rl_runner
 from rl_runner.training.loop import Loop
 
 torch.set_num_threads(1)
+# The key that marks a user's own runs must not be the real one.
+_STATE = tempfile.TemporaryDirectory(prefix="rlrun-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 
 def pytest_collection_finish():

@@ -19,7 +19,7 @@ from rl_runner.runs.manifest import manifest_paths, read_manifest
 from rl_runner.training.agent import Agent
 
 TINY = ["tuned=none", "algo.hidden=[8,8]", "algo.batch_size=8", "algo.warmup_steps=20", "eval.episodes=2"]
-TINY += ["eval.every=40", "log.every=20", "total_steps=100", "buffer.capacity=1000", "device=cpu"]
+TINY += ["eval.every=40", "log.every=20", "total_steps=100", "buffer.capacity=1000", "device=cpu", "eval.cut=scored"]
 WALK = ["env=toys:Walk-v0", *TINY]
 composer = cache(Composer)
 

@@ -4,4 +4,4 @@ defaults:
 class: c51
 double: false             # the online network picks the action that the target network values
 atoms: 51                 # returns that a distribution can hold ...
-value_range: [-10.0, 10.0]  # ... evenly spaced over this range, which must cover the task's discounted returns
+value_range: null         # ... evenly spaced over this range; null widens it to whatever the rewards so far can sum to

@@ -22,4 +22,4 @@ actor_starts: 0           # updates before the actor's first
 expectile: 0.7            # of the critics' values that the value network learns; AntMaze takes 0.9
 inverse_temperature: 3.0  # an action's weight is exp(this times its advantage) ...; AntMaze takes 10
 largest_weight: 100.0     # ... up to this
-return_span: 1000.0       # scales all rewards so that the dataset's best and worst returns lie this far apart; or null
+return_span: null         # scales all rewards so that the dataset's best and worst returns lie this far apart

@@ -20,7 +20,8 @@ algo:
   actor_hidden: ${.hidden}  # the actor's alone
   critic_hidden: ${.hidden} # the value network's alone
   activation: tanh          # relu, elu, tanh, silu, gelu or mish
-  log_std: 0.0              # the first log deviation of continuous actions, in the [-1, 1] scale
+  actor_output: clip        # a continuous action's mean is the network's output, or its tanh, as TD3's and BC's are
+  log_std: null             # the first log deviation, in the [-1, 1] scale. null: 0, or 1 of the task's units under wide bounds
   clip: 0.2                 # how far from 1 the ratio of probabilities is worth moving
   value_clip: 0.2           # the same for values; null for none, as in Stable-Baselines3
   value_weight: 0.25        # of the squared value error

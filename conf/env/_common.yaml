@@ -4,15 +4,19 @@ kwargs: {}                # passed to the environment; on the command line, env.
 wrappers: []              # each a name, or {class: name, ...its arguments}; see docs/environments.md
 train_wrappers: []        # the same, applied in training only
 max_episode_steps: null   # the time limit; null keeps the environment's own
-normalize_obs: false      # true standardises by running statistics, within 10 unless unclipped; also bounds or dataset
+normalize_obs: null       # true standardises by running statistics, within 10 unless unclipped; also bounds, dataset or false
+standardize: null         # fields that are standardised in any case, images too; null finds those at no usable scale
 frame_stack: 1            # frames in an observation; where there are images, only they are stacked
 action_repeat: 1          # steps for which each action is held
 pixels: false             # true observes the rendered image ...
 pixel_size: 84            # ... as a square of this many pixels
-channels: null            # first or last: an image's axis of channels. Setting it also makes a small 3-D grid an image
+channels: auto            # an image's axis of channels, by its shape. first or last also makes a small 3-D grid an image
+mission: null             # whether MiniGrid's mission is an input; null keeps one that varies
+own_startup: null         # whether each copy's constructor draws random numbers of its own; null is true where it draws any
 atari: null               # the protocol of an ALE game: sticky, classic or 100k; null is the bare game
-action_mask: none         # where the legal actions are named: none, auto, or a key or method
+action_mask: auto         # where the legal actions are named: auto, none, or a key, attribute or method
 action_bounds: null       # [low, high], each a number or a list, in place of a Box's infinite bounds
+check_goals: true         # under HER, refuses a compute_reward that ignores the goal or disagrees with what steps pay
 count: 1                  # training environments; steps count over all of them
 parallel: false           # true gives each a process
 timeout_seconds: 300      # how long such a process may take to answer

@@ -21,7 +21,7 @@ class BestAction(nn.Module):
 class SoftQ(Algorithm):
     def __init__(self, setup: Any) -> None:
         super().__init__(setup)
-        self.q = self.mlp(self.obs_dim, self.action_dim)
+        self.q = self.network(self.obs_dim, self.action_dim)
         self.q_target = self.target(self.q)
         self.q_optimizer = self.optimizer(self.q)
         self.policy = BestAction(self.q)

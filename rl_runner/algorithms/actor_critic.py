@@ -20,8 +20,7 @@ class ActorCritic(Algorithm, declared.ActorCritic):
     critic_optimizer: Optimizer
 
     def make_critics(self) -> nn.Module:
-        # Subclasses from before `algo.critics` set the count on their class.
-        return Critics(self.make_critic() for _ in range(getattr(self, "_critic_count", 0) or self.options.critics))
+        return Critics(self.make_critic() for _ in range(self.options.critics))
 
     def make_critic(self) -> nn.Module:
         """One network from an observation and an action to their value."""

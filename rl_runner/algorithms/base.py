@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from rl_runner.algorithms import declared, losses
 from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.buffers.batch import Batch
-from rl_runner.config.declarations import own_options
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP, infer
@@ -66,7 +65,7 @@ class Algorithm(Part, declared.Algorithm):
     def _is_due(self, every: int, after: int) -> bool:
         return self.updates % every == 0 and self.updates > after
 
-    def mlp(
+    def network(
         self,
         inputs: int,
         outputs: int,
@@ -102,17 +101,13 @@ class Algorithm(Part, declared.Algorithm):
         """A choice by the softmax of one row of outputs."""
         return self._setup.adapter.best_action(logits + self.rng.gumbel(size=len(logits)))
 
-    def network(self, *args: Any, **kwargs: Any) -> Any:
-        """`mlp`, by a name that fits any body. Released subclasses override that one."""
-        return self.mlp(*args, **kwargs)
-
     def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
         """Trains `module`. With a role such as "actor", `actor_lr` and the like are used where declared."""
 
         def option(name: str) -> Any:
             return getattr(self.options, f"{role}_{name}" if hasattr(self.options, f"{role}_{name}") else name)
 
-        kind, own = self.options.optimizer, own_options(type(self))
+        kind, own = self.options.optimizer, self.own_options
         if role == "temperature":  # its logarithm has no reason to shrink
             settings.setdefault("weight_decay", 0.0)
         names = ["lr", "max_grad_norm", *(name for name in settings_of(kind) if name not in own)]

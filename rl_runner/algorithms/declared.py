@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
+import numpy as np
+
 from rl_runner.config.declarations import Declaration, declarations
 from rl_runner.config.tree import Config
 from rl_runner.rules import (
     COUNT,
     FACTOR,
+    MOST_LAYERS,
     NOT_NEGATIVE,
     NUMBER,
     POSITIVE,
@@ -23,6 +26,7 @@ from rl_runner.rules import (
     number,
     one_of,
     optional,
+    up_to,
 )
 
 _ACTIVATION = one_of("relu", "elu", "tanh", "silu", "gelu", "mish")
@@ -37,6 +41,7 @@ _SCHEDULE = {
 _BELOW_ONE = number("a number from 0 to below 1", lambda x: 0 <= x < 1)
 _BETAS = list_of("two numbers from 0 to below 1, such as [0.9,0.999]", _BELOW_ONE, lambda x: len(x) == 2)
 _SEVERAL = number("a whole number of at least 2", lambda x: x >= 2, whole=True)
+_SIZE = up_to(10_000)
 _SMOOTHING = each(NOT_NEGATIVE, "target_noise target_noise_clip")
 
 
@@ -60,15 +65,25 @@ class Algorithm(Declaration):
         "offline_steps": Rule(f"{WHOLE.expected}, or all", lambda x: x if x == "all" else WHOLE.read(x)),
     }
     added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None, "reward_shift": 0.0}
-    _yielding_options = tuple(added_options)
     added_options |= {"offline_steps": 0}
+    own_options: ClassVar[tuple[str, ...]] = ()  # shared options to which this class gives another meaning
+    stochastic = False  # true learns a distribution, which its policy can `draw` from
     reads_rewards = True  # false takes demonstrations that have none
     on_policy = False  # true learns from buffer=rollout, through `review`
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
 
     @classmethod
+    def choices(cls, config: Config, adapter: Any) -> Config:
+        """By key, what the settings that a config leaves open come to on this task."""
+        return {"eval.actions": "sampled" if cls.stochastic and adapter.discrete else "greedy"}
+
+    @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["eval"]["actions"] == "sampled" and not cls.stochastic:
+            yield f"algo={config['algo']['name']} learns no distribution to sample. Drop eval.actions=sampled."
+        if callable(getattr(cls, "mlp", None)) and cls.__module__ not in ("inline", "__main__"):
+            yield f"{cls.__name__}.mlp would never be called. Name it network."
         if not config["algo"]["offline_steps"]:
             return
         if cls.on_policy:
@@ -95,7 +110,8 @@ class ActorCritic(Algorithm):
         **_VALUES,
         **each(POSITIVE, "actor_lr critic_lr"),
         **each(WIDTHS, "actor_hidden critic_hidden"),
-        **each(COUNT, "critics actor_every"),
+        "critics": up_to(1000),
+        "actor_every": COUNT,
         "actor_starts": WHOLE,
         "actor_lr_decay": FACTOR,
         "actor_max_grad_norm": optional(POSITIVE),
@@ -206,6 +222,7 @@ class SAC(ActorCritic):
         "target_entropy": optional(NUMBER),
     }
     added_options = {"temperature_loss": "log"}
+    stochastic = True
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -224,7 +241,7 @@ class DiscreteSAC(SAC):
 
 
 class TQC(SAC):
-    option_rules = {"quantiles": COUNT, "dropped": WHOLE}
+    option_rules = {"quantiles": _SIZE, "dropped": WHOLE}
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -267,10 +284,14 @@ class CrossQ(OwnNetworks):
 class CategoricalSAC(OwnNetworks):
     option_rules = {
         **each(
-            list_of("a width for each block, all equal, such as [256,256]", COUNT, lambda x: len(set(x)) == 1),
+            list_of(
+                f"a width for each of up to {MOST_LAYERS} blocks, all equal, such as [256,256]",
+                COUNT,
+                lambda x: len(set(x)) == 1 and len(x) <= MOST_LAYERS,
+            ),
             "actor_hidden critic_hidden",
         ),
-        "atoms": _SEVERAL,
+        "atoms": up_to(10_000, 2),
         "value_limit": POSITIVE,
         "lr_schedule": one_of("cosine", "linear"),
         "lr_horizon": COUNT,
@@ -324,15 +345,20 @@ class DQfD(DQN):
 
 class C51(DQN):
     option_rules = {
-        "atoms": _SEVERAL,
-        "value_range": list_of("[smallest,largest]", NUMBER, lambda x: len(x) == 2 and x[0] < x[1]),
-        "hidden": list_of(WIDTHS.expected, COUNT),
+        "atoms": up_to(10_000, 2),
+        "value_range": optional(list_of("[smallest,largest]", NUMBER, lambda x: len(x) == 2 and x[0] < x[1])),
+        "hidden": list_of(WIDTHS.expected, COUNT, lambda x: len(x) <= MOST_LAYERS),
     }
     takes_branches = False
 
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["gamma"] == 1 and config["algo"]["value_range"] is None:
+            yield "With algo.gamma=1 the rewards do not bound the returns. Set algo.value_range=[smallest,largest]."
+
 
 class QRDQN(DQN):
-    option_rules = {"quantiles": COUNT}
+    option_rules = {"quantiles": _SIZE}
     takes_branches = False
 
 
@@ -361,11 +387,18 @@ class PPO(Algorithm):
         "gae_lambda": SHARE,
         "clip": POSITIVE,
         "value_clip": optional(POSITIVE),
-        "log_std": NUMBER,
+        "log_std": optional(NUMBER),
+        "actor_output": one_of("tanh", "clip"),
         "lr_horizon": optional(COUNT),
     }
-    on_policy = takes_masks = takes_branches = True
+    added_options = {"actor_output": "clip"}
+    on_policy = takes_masks = takes_branches = stochastic = True
     _unused = {"warmup_steps": 0, "learning_starts": 0, "min_episodes": 0, "train_every": 1, "updates_per_step": 1}
+
+    @classmethod
+    def choices(cls, config: Config, adapter: Any) -> Config:
+        still_open = config["init"]["from"] or first_log_std(adapter).any()
+        return super().choices(config, adapter) | ({} if still_open else {"algo.log_std": 0.0})
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -375,7 +408,18 @@ class PPO(Algorithm):
         for key, part in {"algo.batch_size": algo["batch_size"], "env.count": config["env"]["count"]}.items():
             if algo["rollout_steps"] % part:
                 yield f"algo.rollout_steps ({algo['rollout_steps']}) must be a multiple of {key} ({part})."
+        if 0 < config["total_steps"] < algo["rollout_steps"] and not config["settled"]:
+            yield (
+                f"total_steps={config['total_steps']} ends within the first rollout, so nothing would be learned. "
+                f"Raise it, or lower algo.rollout_steps ({algo['rollout_steps']})."
+            )
         yield from _past_the_horizon(config)
+
+
+def first_log_std(adapter: Any) -> Any:
+    """Wide bounds, such as a legged robot's, are a safety limit and say nothing of the scale of good actions."""
+    radius = adapter.action_radius * (not adapter.discrete)
+    return -np.log(np.where(radius > 5, radius, 1))
 
 
 def _past_the_horizon(config: Config) -> Iterable[str]:

@@ -14,6 +14,8 @@ from rl_runner.algorithms.losses import project, quantile_loss
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.distributions import Categorical, Quantiles
 
+_NARROWEST = 1e-6  # until a reward has been seen
+
 
 def _of_action(each: Tensor, action: Tensor) -> Tensor:
     return each.gather(1, action[:, :, None].expand(-1, 1, each.shape[2]))[:, 0]
@@ -42,11 +44,27 @@ class Distributional(DQN):
 
 class C51(Distributional, declared.C51):
     def make_q(self) -> nn.Module:
-        options, (low, high) = self.options, self.options.value_range
+        options, (low, high) = self.options, self.options.value_range or (0, _NARROWEST)
         self._atoms = torch.linspace(low, high, options.atoms, device=self.device)
+        if options.value_range is None:
+            self.value_range = self._atoms[[0, -1]]
+            self._places = torch.linspace(0, 1, options.atoms, device=self.device)
         return Categorical(
             self.make_body((self.action_dim + options.dueling) * options.atoms), self._atoms, options.dueling
         )
+
+    def update(self, batch: Batch) -> Metrics:
+        if self.options.value_range is None:
+            # What a row's reward would sum to if it came for ever. No return lies beyond the most extreme of these.
+            limits = batch.reward / (1 - batch.discount)
+            low, high = self.value_range[0].clamp_(max=limits.min()), self.value_range[1].clamp_(min=limits.max())
+            self._atoms.copy_(low.lerp(high, self._places))
+        return super().update(batch)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self.options.value_range is None:
+            self._atoms.copy_(self.value_range[0].lerp(self.value_range[1], self._places))
 
     def row_losses(self, taken: Tensor, best_next: Tensor, batch: Batch) -> Tensor:
         target = project(batch.target(self._atoms[None]), best_next.softmax(1), self._atoms)

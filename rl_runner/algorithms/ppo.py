@@ -15,7 +15,7 @@ from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.rollouts import RewardScale, RolloutSchedule, advantages
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.choices import Branches
-from rl_runner.nn.heads import Head
+from rl_runner.nn.heads import GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import infer
 from rl_runner.part import Setup
@@ -35,18 +35,21 @@ class PPO(Algorithm, declared.PPO):
         if self._discrete:
             self.policy, self._branches = self.best_of(self._actor), Branches(setup.adapter).to(self.device)
         else:
-            self.log_std = nn.Parameter(torch.full((self.action_dim,), options.log_std, device=self.device))
-            self.policy = Head(self._actor)  # the mean, which the environment's bounds clip
+            first = declared.first_log_std(setup.adapter) if options.log_std is None else options.log_std
+            self.log_std = nn.Parameter(
+                torch.tensor(np.zeros(self.action_dim, np.float32) + first).float().to(self.device)
+            )
+            drawn = setup.config["eval"]["actions"] == "sampled"
+            self.policy = GaussianMean(self._actor, options.actor_output, self.log_std if drawn else None)
             trained.append(nn.ParameterList([self.log_std]))
         self.joint_optimizer = self.optimizer(trained)
         self.schedule = RolloutSchedule(options)
         self.reward_scale = RewardScale(options.gamma, setup.config["env"]["count"])
 
     def act(self, obs: np.ndarray, step: int) -> Any:
-        outputs = infer(self._actor, obs)
         if self._discrete:
-            return self.draw(outputs)
-        return outputs + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(self.action_dim)
+            return self.draw(infer(self._actor, obs))
+        return self.greedy(obs) + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(self.action_dim)
 
     def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """Each action's log-probability, and the mean entropy."""
@@ -54,7 +57,7 @@ class PPO(Algorithm, declared.PPO):
             log_chances = self._branches.split(self._actor(obs)).log_softmax(2)
             entropy = -(log_chances.exp() * log_chances).sum() / len(obs)
             return self._branches.taken(log_chances, action).sum(1, keepdim=True), entropy
-        distance = (action - self._actor(obs)) / self.log_std.exp()
+        distance = (action - self.policy(obs)) / self.log_std.exp()
         spread = self.log_std.sum() + self.action_dim * _HALF_LOG_TAU
         return -0.5 * distance.square().sum(1, keepdim=True) - spread, spread + self.action_dim / 2
 

@@ -40,7 +40,7 @@ class SAC(ActorCritic, declared.SAC):
         return -self.action_dim
 
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        return self.policy.infer(obs, self.rng.standard_normal(self.action_dim))
+        return self.policy.explore(obs, self.rng.standard_normal(self.action_dim))
 
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()

@@ -34,7 +34,7 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
         self._episode = np.zeros((len(self._table), 2), np.int64)
         self._open_from = np.zeros(self._lanes, np.int64)  # the position at which each lane's episode began
         self._index_episodes()
-        self._audited = 0
+        self._audited, self._checks_goals = 0, setup.config["env"]["check_goals"]
 
     def _grow(self, rows: int) -> None:
         super()._grow(rows)
@@ -43,7 +43,7 @@ class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
 
     def catch_up(self, step: int | None = None) -> None:
         super().catch_up(step)
-        if self.written > self._audited + min(self._audited // 2, _AUDIT_EVERY):
+        if self._checks_goals and self.written > self._audited + min(self._audited // 2, _AUDIT_EVERY):
             slots = self.slot(np.arange(max(self._audited, self.oldest, self.written - 2 * _AUDIT_EVERY), self.written))
             rows, layout, self._audited = self._table[slots], self._layout, self.written
             real = rows[:, layout.obs], rows[:, layout.reward], rows[:, layout.next_obs]

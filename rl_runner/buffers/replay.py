@@ -64,8 +64,8 @@ class ReplayBuffer(Ring, Part, declared.ReplayBuffer):
         draws = torch.randint(2**62, (count,), generator=self.generator, device=self.device)
         return torch.where(from_demos, draws % self._demo_rows, self._demo_rows + draws % own.clamp(min=1))
 
-    def sample(self, count: int, step: int | None = None) -> Transitions:
-        unwatched(self.catch_up, step)
+    def sample(self, count: int) -> Transitions:
+        unwatched(self.catch_up)
         slots = self.choose(count)
         steps = self._windows(slots)
         if self.priorities is not None:

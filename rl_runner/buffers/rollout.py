@@ -56,7 +56,7 @@ class RolloutBuffer(ReplayBuffer, declared.RolloutBuffer):
         super().restored()
         self._minibatch.numpy()[:] = self.order[self.dealt : self.dealt + len(self._minibatch)]
 
-    def sample(self, count: int, step: int | None = None) -> Transitions:
+    def sample(self, count: int) -> Transitions:
         steps = self._gather(self._minibatch, count)
         steps.notes = self.notes.index_select(0, self._minibatch)
         return self._delivered(steps)

@@ -56,15 +56,16 @@ def _unmet_needs(config: Config) -> Iterator[str]:
             )
     if config["env"]["normalize_obs"] == "dataset" and config["init"]["from"] is None:
         yield "env.normalize_obs=dataset takes its statistics from demos.path. Set that, or use true."
-    if demos["episodes"] is not None or demos["subsample"] != 1 or demos["rescale_actions"]:
-        yield "demos.episodes, demos.subsample and demos.rescale_actions have no effect without demos.path."
+    given = [key for key in ("episodes", "rescale_actions", "zero_rows", "ends") if demos[key]]
+    for key in given + ["subsample"] * (demos["subsample"] != 1):
+        yield f"demos.{key} would have no effect without demos.path."
 
 
 def warnings_for(config: Config) -> Iterator[str]:
     algo = config["algo"]
-    if config["total_steps"] < algo.get("rollout_steps", 0) and declarations(config)["algo"].on_policy:
-        yield f"total_steps={config['total_steps']} ends within the first rollout, so nothing will be learned."
-    if config["total_steps"] <= algo["learning_starts"] and not (algo.get("pretrain_updates") or algo["offline_steps"]):
+    if 0 < config["total_steps"] <= algo["learning_starts"] and not (
+        algo.get("pretrain_updates") or algo["offline_steps"]
+    ):
         yield (
             f"total_steps={config['total_steps']} ends within the warm-up ({algo['learning_starts']} steps), "
             "so nothing will be learned. Raise total_steps or lower algo.warmup_steps."

@@ -10,7 +10,6 @@ from rl_runner.config.tree import Config, lookup
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, is_builtin, part_class
 from rl_runner.rules import TEXT, Rule, each
-from rl_runner.state import method_code
 
 
 class Declaration:
@@ -18,8 +17,6 @@ class Declaration:
     added_options: ClassVar[Config] = {}  # keys that came later, with the values that give the earlier behaviour
     needs_demonstrations = False
     per_env: ClassVar[tuple[str, ...]] = ()  # attributes of which each of `env.count` environments needs its own
-    # Keys that a released part of a user's may already have with another meaning. They stay that part's own.
-    _yielding_options: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -58,7 +55,7 @@ def option_rules(config: Config) -> dict[str, Rule]:
     """The rules of the parts that `config` selects, by full key."""
     rules = {}
     for part, declared in declarations(config).items():
-        own = own_options(declared)
+        own = getattr(declared, "own_options", ())
         for owner in declared.__mro__[::-1]:
             for key, rule in vars(owner).get("option_rules", {}).items():
                 if not isinstance(rule, Rule):
@@ -105,13 +102,6 @@ def undeclared_episode_state(config: Config) -> Iterator[str]:
                     f"{owner.__name__}.{min(hooks)} would see env.count's episodes mixed up. In the class, name the "
                     'attributes that belong to one episode, as in per_env = ("noise",), or per_env = () if none does.'
                 )
-
-
-def own_options(declared: Any) -> set[str]:
-    """The yielding options that a user's methods name themselves."""
-    theirs = [owner for owner in declared.__mro__ if not _is_ours(owner)]
-    names = {name for code in method_code(theirs) for name in (*code.co_names, *code.co_consts)}
-    return names.intersection(declared._yielding_options)
 
 
 def _is_ours(owner: type) -> bool:

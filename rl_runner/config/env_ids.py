@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -62,6 +63,15 @@ def _registered(name: str) -> str | None:
     return name if name in matches else next(iter(matches), None)
 
 
+def _old_atari_game(name: str) -> str | None:
+    old = re.fullmatch(r"([a-z]+?)(deterministic)?-v[04]", name, re.IGNORECASE)
+    if old and not _registered(name) and find_spec("ale_py"):
+        _register_suite("ale/")
+    spec = gymnasium.registry.get(_registered(name) or "")
+    found = old and (spec is None or "ale_py" in str(spec.entry_point)) and _registered(f"ALE/{old[1]}-v5")
+    return found.removeprefix("ALE/").removesuffix("-v5") if found else None
+
+
 def _import(module: str) -> ModuleType:
     with contextlib.chdir(before := Path.cwd()):
         try:
@@ -98,6 +108,11 @@ def canonical_id(env_id: str, file_names: list[str]) -> str:
     if found is None and not module:
         _register_suite(name)
         found = _registered(name)
+    if not module and (game := _old_atari_game(name)):
+        raise BadInput(
+            f"{name} is an older id, with a frame skip of its own. Use ALE/{game}-v5, with "
+            f"sticky actions, or {game}NoFrameskip-v4, without. The bare game is ale_py:{name}."
+        )
     if found and _loads(found):
         return f"{module}:{found}" if module else found
 

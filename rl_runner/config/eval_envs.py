@@ -11,7 +11,16 @@ from rl_runner.config.library import Layer
 from rl_runner.config.tree import Config, merge, show
 from rl_runner.errors import BadInput
 
-_TRAINING_ONLY = {"train_wrappers", "normalize_obs", "count", "parallel", "timeout_seconds"}
+_TRAINING_ONLY = {
+    "train_wrappers",
+    "normalize_obs",
+    "standardize",
+    "own_startup",
+    "check_goals",
+    "count",
+    "parallel",
+    "timeout_seconds",
+}
 
 
 def by_name(config: Config, section_named: Callable[[str], Config]) -> Config:

@@ -17,6 +17,9 @@ _INCIDENTAL_KEYS = (
     "stop.after_minutes",
     "init.from",
     "settled",
+    "eval.cut",
+    "eval.first_episodes",
+    "env.check_goals",
 )
 
 

@@ -23,10 +23,10 @@ from rl_runner.rules import (
     Rule,
     each,
     list_of,
-    number,
     one_of,
     optional,
     that,
+    up_to,
 )
 
 
@@ -41,11 +41,11 @@ def _is_wrapper(value: Any) -> bool:
 
 _WRAPPERS = list_of("a list of wrappers, each a name or {class: name, ...}", that("", _is_wrapper))
 _BOUND = Rule("", lambda x: (list_of("", NUMBER) if isinstance(x, list) else NUMBER).read(x))
-_MOST_ENVS = 4096
 
 GENERAL_RULES = {
-    **each(COUNT, "eval.every eval.max_steps log.every demos.subsample device.threads"),
-    **each(optional(COUNT), "demos.episodes env.max_episode_steps"),
+    **each(COUNT, "eval.every eval.max_steps log.every demos.subsample"),
+    "device.threads": up_to(1024),
+    **each(optional(COUNT), "demos.episodes env.max_episode_steps eval.first_episodes"),
     **each(WHOLE, "seed total_steps eval.episodes"),
     **each(SWITCH, "resume profile checkpoint.keep_buffer log.tensorboard device.fast"),
     **each(SWITCH, "demos.allow_pickle settled"),
@@ -55,11 +55,17 @@ GENERAL_RULES = {
     **each(TEXT, "out env.id"),
     **each(optional(TEXT), "demos.path demos.sha256"),
     **each(_WRAPPERS, "env.wrappers env.train_wrappers"),
-    **each(COUNT, "env.frame_stack env.action_repeat env.pixel_size"),
-    **each(SWITCH, "env.pixels env.parallel"),
-    "env.count": number(f"a whole number from 1 to {_MOST_ENVS}", lambda x: 1 <= x <= _MOST_ENVS, whole=True),
+    "env.frame_stack": up_to(1000),
+    "env.action_repeat": up_to(10_000),
+    "env.pixel_size": up_to(4096),
+    **each(optional(SWITCH), "env.mission env.own_startup"),
+    "env.standardize": optional(list_of("a list of the observation's fields", Rule("", str))),
+    "eval.actions": one_of("auto", "greedy", "sampled"),
+    "eval.cut": one_of("refused", "scored"),
+    **each(SWITCH, "env.pixels env.parallel env.check_goals"),
+    "env.count": up_to(4096),
     "env.timeout_seconds": POSITIVE,
-    "env.channels": optional(one_of("first", "last")),
+    "env.channels": optional(one_of("auto", "first", "last")),
     "env.atari": optional(one_of("sticky", "classic", "100k")),
     "env.action_mask": TEXT,
     "env.action_bounds": optional(list_of("[low,high], each a number or a list", _BOUND, lambda x: len(x) == 2)),
@@ -74,14 +80,14 @@ GENERAL_RULES = {
     "name": optional(that("a folder name, without slashes or a leading dot", _is_folder_name)),
     "tuned": one_of("auto", "none"),
     "eval.on": one_of("copy", "process", "training_env"),
-    "eval.success": one_of("last", "any"),
+    "eval.success": one_of("auto", "last", "any"),
     "checkpoint.every_seconds": POSITIVE,
     "env.normalize_obs": that(
         "true, false, unclipped, bounds or dataset",
-        lambda x: isinstance(x, bool) or x in ("unclipped", "bounds", "dataset"),
+        lambda x: isinstance(x, bool) or x in (None, "unclipped", "bounds", "dataset"),
     ),
     "device.precision": one_of("float32", "bfloat16"),
-    "device.graphs": that("true, false or auto", lambda x: isinstance(x, bool) or x == "auto"),
+    "device.graphs": that("auto or false", lambda x: x is False or x == "auto"),
     "device.name": that("auto, cpu, cuda, cuda:N or mps", lambda x: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(x))),
 }
 RULES = GENERAL_RULES | builtin_rules()

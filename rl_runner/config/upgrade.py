@@ -26,6 +26,9 @@ LATER_KEYS: Config = {
     "env.pixels": False,
     "env.pixel_size": 84,
     "env.action_mask": "none",
+    **dict.fromkeys(("env.mission", "env.own_startup"), False),
+    "env.standardize": [],
+    "eval.actions": "greedy",
 }
 
 # The same for keys that are no part of an experiment's identity.
@@ -37,6 +40,9 @@ LATER_INCIDENTAL_KEYS: Config = {
     "stop.after_minutes": None,
     "init.from": None,
     "eval.envs": {},
+    "eval.first_episodes": None,
+    "eval.cut": "scored",
+    "env.check_goals": False,
     "settled": True,
 }
 
@@ -57,4 +63,9 @@ def filled(config: Config, values: Config) -> Config:
 
 def upgraded(config: Config, of_users: bool = False) -> Config:
     """With `of_users` the config's own classes are imported, for the keys that they have added."""
+    if "settled" not in config:
+        if lookup(config, "env.atari") and lookup(config, "env.kwargs.obs_type") == "rgb":
+            config["env"]["kwargs"]["obs_type"] = "grayscale"  # which is what the run saw
+        if lookup(config, "device.graphs") is True:
+            config["device"]["graphs"] = "auto"
     return filled(config, later_keys(config, of_users) | LATER_INCIDENTAL_KEYS)

@@ -15,6 +15,7 @@ from gymnasium import Space, spaces
 from rl_runner.errors import BadInput, EnvFault
 
 MASK_KEY = "action_mask"
+MASK_NAMES = (MASK_KEY, "action_masks")
 _MOST_COMBINATIONS = 512  # that are listed as one Discrete, which is exact for every algorithm
 _UNBOUNDED = np.finfo(np.float32).max  # as some environments spell it
 
@@ -120,23 +121,37 @@ class Mask(spaces.MultiBinary):
     """1 for each legal choice, one dimension after another."""
 
 
-def find_mask(env: gymnasium.Env, info: Any, name: str) -> tuple[str, str] | None:
-    """The convention and the name by which the environment offers its legal actions. `info` is a reset's."""
-    for key in (MASK_KEY, "action_masks") if name == "auto" else (name,):
+def find_mask(env: gymnasium.Env, name: str) -> tuple[str, str] | None:
+    """The convention and the name by which the environment offers its legal actions. It is reset to find out."""
+    space = getattr(env, "action_space", None)
+    if name == "none" or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return None
+    try:
+        info = dict(env.reset(seed=0)[1] or {})
+    except Exception:  # the probe says what is wrong with it
+        return None
+    for key in MASK_NAMES if name == "auto" else (name,):
         if isinstance(env.observation_space, spaces.Dict) and key in env.observation_space.spaces:
             return "observation", key
-        if key in (info or ()):
+        if key in info:
             return "info", key
-        if env.has_wrapper_attr(key) and callable(env.get_wrapper_attr(key)):
-            return "method", key
+        if env.has_wrapper_attr(key) and env.get_wrapper_attr(key) is not None:
+            return "attribute", key
     return None
+
+
+def offered_mask(env: gymnasium.Env, convention: str, name: str, observation: Any, info: Any) -> Any:
+    if convention != "attribute":
+        return (info if convention == "info" else observation).get(name)
+    return given() if callable(given := env.get_wrapper_attr(name)) else given
 
 
 class Masked(gymnasium.Wrapper):
     """Makes the mask an entry of a Dict observation, with which it then travels everywhere."""
 
-    def __init__(self, env: gymnasium.Env, convention: str, name: str) -> None:
+    def __init__(self, env: gymnasium.Env, convention: str, name: str, stacked: bool) -> None:
         super().__init__(env)
+        self._stacked = stacked
         self._actions, self._convention, self._name = Actions.of(env.action_space), convention, name
         self._key = name if convention == "observation" else MASK_KEY
         self._is_dict = isinstance(space := env.observation_space, spaces.Dict)
@@ -152,11 +167,8 @@ class Masked(gymnasium.Wrapper):
         return self._with_mask(observation, info, terminated or truncated), reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: Any, ended: bool) -> dict[str, Any]:
-        if self._convention == "method":
-            given = self.env.get_wrapper_attr(self._name)()
-        else:
-            given = (info if self._convention == "info" else observation).get(self._name)
-        if self._convention == "observation" and isinstance(self.env, gymnasium.wrappers.FrameStackObservation):
+        given = offered_mask(self.env, self._convention, self._name, observation, info)
+        if self._stacked and self._convention == "observation":
             given = given[-1]
         # A last state needs no legal action, but its value must stay finite.
         mask = read_mask(np.zeros(sum(self._actions.counts)) if given is None and ended else given, self._actions)

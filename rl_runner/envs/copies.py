@@ -15,7 +15,7 @@ from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import RunFailed, StateIntact
-from rl_runner.seeds import derive_seed, seed_globals
+from rl_runner.seeds import seed_startup
 
 Outcome = tuple[np.ndarray, float, bool, bool, dict[str, Any], float | None]  # Gymnasium's five, and the success
 
@@ -85,8 +85,8 @@ class _InProcess(Copy):
 
 
 @contextmanager
-def _new_copy(config: Config, adapter: Adapter) -> Iterator[Copy]:
-    seed_globals(derive_seed(config["seed"], "environment"))  # for what its constructor draws
+def _new_copy(config: Config, adapter: Adapter, lane: int) -> Iterator[Copy]:
+    seed_startup(config, lane)
     env = make_env(config["env"], training=True)
     try:
         yield _kind(config)(Stepper(env, adapter, config["eval"]["success"]))
@@ -103,8 +103,8 @@ def open_copies(config: Config, first: Stepper, adapter: Adapter, stack: ExitSta
     options = config["env"]
     if options["parallel"]:
         proxies: list[Any] = [
-            stack.enter_context(in_child(_new_copy, config, adapter)) for _ in range(options["count"])
+            stack.enter_context(in_child(_new_copy, config, adapter, lane)) for lane in range(options["count"])
         ]
         return [_InProcess(proxy, index, options["timeout_seconds"]) for index, proxy in enumerate(proxies)]
-    others = [stack.enter_context(_new_copy(config, adapter)) for _ in range(options["count"] - 1)]
+    others = [stack.enter_context(_new_copy(config, adapter, lane)) for lane in range(1, options["count"])]
     return [_kind(config)(first), *others]

@@ -8,20 +8,21 @@ from contextlib import suppress
 import numpy as np
 
 from rl_runner.envs.spaces import Leaf
+from rl_runner.errors import EnvFault
 
 _FAR = 1e3  # stands in for an unbounded space's bound
 _ROUNDING = 1e-4
+_WAY_OUT = ". If it is meant so, add env.check_goals=false"
 
 
 class GoalAudit:
     def __init__(self, reward: Callable[..., np.ndarray], achieved: Leaf, desired: Leaf) -> None:
         self._reward, self._achieved, self._desired = reward, achieved, desired
         self._heeds_goal = False
-        self.warning: str | None = None
 
     def check(self, obs: np.ndarray, paid: np.ndarray, next_obs: np.ndarray, infos: np.ndarray) -> None:
-        """Looks at real steps, until it has something to say."""
-        if self.warning or not len(paid):
+        """Raises if these real steps show that relabelled ones would be wrong."""
+        if not len(paid):
             return
         reached, goals = next_obs[:, self._achieved.columns], next_obs[:, self._desired.columns]
 
@@ -33,20 +34,21 @@ class GoalAudit:
             return  # relabelling stops the run
         self._heeds_goal = self._heeds_goal or self._differs_for_some_goal(reward_for, reached, computed)
         if not self._heeds_goal:
-            self.warning = (
+            raise EnvFault(
                 "compute_reward gives the same reward whatever goal it is given, so HER's relabelled rewards are "
-                "wrong. Compute it from its achieved_goal and desired_goal arguments."
+                "wrong. Compute it from its achieved_goal and desired_goal arguments" + _WAY_OUT
             )
-        elif not _between(paid, [computed]).all():
+        if not _between(paid, [computed]).all():
             # Rounding to float32 can carry a step across a threshold, and a step may end by setting the next goal.
             others = [obs[:, self._desired.columns]]
             if np.dtype(self._desired.dtype).kind == "f":
                 others += [goals + (goals - reached) * nudge for nudge in (-_ROUNDING, _ROUNDING)]
             wrong = np.flatnonzero(~_between(paid, [computed, *map(reward_for, others)]))
             if len(wrong):
-                self.warning = (
-                    f"A step paid {paid[wrong[0]]:g} where compute_reward gives {computed[wrong[0]]:g}, so HER mixes "
-                    "two kinds of reward. Make them agree: a wrapper that changes rewards needs its own compute_reward."
+                raise EnvFault(
+                    f"a step paid {paid[wrong[0]]:g} where compute_reward gives {computed[wrong[0]]:g}, so HER mixes "
+                    "two kinds of reward. Make them agree: a wrapper that changes rewards needs its own compute_reward"
+                    + _WAY_OUT
                 )
 
     def _differs_for_some_goal(

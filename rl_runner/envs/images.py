@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -14,7 +14,9 @@ from gymnasium import Space, spaces
 
 from rl_runner.errors import BadInput, missing_extra
 
+MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
 _IMAGE_SIZE = 4096
+_SHORTEST_SIDE = 5  # a thinner array is a table, such as a stack of vectors
 
 
 class Image(spaces.Box):
@@ -27,46 +29,81 @@ class Image(spaces.Box):
         self.channels_first, self.frames = channels_first, stack
 
 
+class Table(spaces.Box):
+    """No image, though it has an image's size or dtype."""
+
+
 def is_image(space: Space[Any]) -> bool:
-    """Without being told. A small grid of booleans or numbers is one only if `env.channels` says so."""
-    if isinstance(space, Image) or not isinstance(space, spaces.Box):
+    """By its mark, or else by its size and dtype alone."""
+    if isinstance(space, Image | Table) or not isinstance(space, spaces.Box):
         return isinstance(space, Image)
     pixels = space.dtype == np.uint8 and space.high.max() == 255
     return len(space.shape) >= 2 and (pixels or math.prod(space.shape) >= _IMAGE_SIZE)
 
 
+def _channels_of(space: spaces.Box) -> str | None:
+    """Where a picture of this shape would have them; None if it would be no picture."""
+    frame = space.shape[-3:]
+    if len(frame) == 2:
+        bounded = max(-float(space.low.min()), float(space.high.max())) < np.finfo(np.float32).max
+        return "last" if bounded and min(frame) >= _SHORTEST_SIDE else None
+    first = frame[0] != frame[1] and (frame[1] == frame[2] or frame[0] < frame[2])
+    if min(frame[1:] if first else frame[:2]) < _SHORTEST_SIDE or len(space.shape) > 4:
+        return None
+    return "first" if first else "last"
+
+
+def _each_array(change: Callable[[Any], Space[Any]], space: Any) -> Space[Any]:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _each_array(change, part) for key, part in space.items()})
+    return spaces.Tuple(_each_array(change, p) for p in space) if isinstance(space, spaces.Tuple) else change(space)
+
+
 def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasium.Env:
-    """Images are stacked and the rest is left. An observation without any is stacked whole."""
-    if channels is None and stack == 1:
-        return env
+    """Marks the images. They are stacked and the rest is left; an observation without any is stacked whole."""
     images: list[Image] = []
+    by_shape = []  # the arrays that `auto` reads otherwise than `is_image` would
+
+    def as_table(space: Any) -> Space[Any]:
+        if channels != "auto" or not is_image(space):
+            return space
+        by_shape.append(space)
+        return Table(space.low, space.high, dtype=space.low.dtype.type)
 
     def marked(space: Any) -> Space[Any]:
-        if isinstance(space, spaces.Dict):
-            return spaces.Dict({key: marked(part) for key, part in space.items()})
-        if isinstance(space, spaces.Tuple):
-            return spaces.Tuple(map(marked, space))
-        is_grid = channels and isinstance(space, spaces.Box | spaces.MultiBinary) and len(space.shape) == 3
-        if not (is_grid or is_image(space)):
+        is_grid = channels in ("first", "last") and isinstance(space, spaces.Box | spaces.MultiBinary)
+        if not (is_image(space) or (is_grid and len(space.shape) == 3)):
             return space
+        place = channels
+        if channels == "auto" and not isinstance(space, Image):
+            if (place := _channels_of(space)) is None:
+                return as_table(space)
+            by_shape.extend([space] * (place == "first" or space.shape[2:][-1:] > (MOST_CHANNELS,)))
         frame = space if isinstance(space, spaces.Box) else spaces.Box(0, 1, space.shape, np.uint8)
+        frames = stack
         if len(frame.shape) == 4 and stack == 1:  # the user's own stack
             frames, frame = frame.shape[0], spaces.Box(frame.low[0], frame.high[0], dtype=frame.low.dtype.type)
-        images.append(Image(frame, channels == "first", stack if frame.shape == space.shape else frames))
+        images.append(Image(frame, place == "first", frames))
         return images[-1]
 
-    space = marked(env.observation_space)
-    if images:
-        return Frames(env, space, stack)
-    return gymnasium.wrappers.FrameStackObservation(env, stack) if stack > 1 else env
+    if channels is None and stack == 1:
+        return env
+    space = _each_array(marked, getattr(env, "observation_space", None))
+    if stack > 1 and not images:
+        copied = gymnasium.wrappers.TransformObservation(env, copy.deepcopy, None)  # arrays may be reused
+        env, stack = gymnasium.wrappers.FrameStackObservation(copied, stack), 1
+        space = _each_array(as_table, env.observation_space)
+    if by_shape or stack > 1 or (images and channels != "auto"):
+        return Frames(env, space, stack, read_by_shape=bool(by_shape))
+    return env
 
 
 class Frames(gymnasium.ObservationWrapper):
     """Before an episode's start, its first frame is repeated."""
 
-    def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int) -> None:
+    def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int, read_by_shape: bool) -> None:
         super().__init__(env)
-        self.observation_space, self._stack = space, stack
+        self.observation_space, self._stack, self.read_by_shape = space, stack, read_by_shape
         self._recent: deque[Any] = deque(maxlen=stack)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:

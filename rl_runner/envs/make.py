@@ -12,24 +12,27 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
 from rl_runner.config.env_ids import canonical_id, env_class, working_folder
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
-from rl_runner.envs.actions import Actions, Bounded, Masked, find_mask
+from rl_runner.envs.actions import Bounded, Masked, find_mask
 from rl_runner.envs.images import Pixels, drawing_problem, with_frames
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.suites import Atari, ForgetsHeldAction, is_from, with_category_planes
+from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
 from rl_runner.opengl import prepare_drawing
 from rl_runner.registry import import_object
+
+INSTABILITIES: list[str] = []  # what MuJoCo has reported, and no step has yet failed for
 
 
 def make_env(config: Config, *, training: bool, render_mode: str | None = None) -> gymnasium.Env:
     """An environment may change the current folder, and count on its staying so until it is closed."""
     mujoco_problem = prepare_drawing() if config["pixels"] else None
     env = _make_base(config, "rgb_array" if config["pixels"] else render_mode)
+    _listen_to_mujoco(config["id"])  # its constructor may have imported it
     try:
         if config["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
             raise BadInput(f"env.pixels=true, but {config['id']} cannot be drawn: {problem}")
@@ -42,11 +45,11 @@ def make_env(config: Config, *, training: bool, render_mode: str | None = None) 
 
 def _under_protocol(env: gymnasium.Env, config: Config) -> gymnasium.Env:
     if config["atari"]:
-        observe_ram = config["kwargs"].get("obs_type") == "ram"
-        env = Atari(env, config["atari"] == "sticky", config["action_repeat"], observe_ram)
-        env = env if config["max_episode_steps"] is None else TimeLimit(env, config["max_episode_steps"])
+        env = Atari(env, config["atari"] == "sticky", config["action_repeat"], config["kwargs"].get("obs_type"))
     elif config["action_repeat"] > 1:
-        env = shipped_wrappers.ActionRepeat(env, config["action_repeat"])
+        env = shipped_wrappers.ActionRepeat(env, config["action_repeat"], find_mask(env, config["action_mask"]))
+    if config["max_episode_steps"] and (config["atari"] or config["action_repeat"] > 1):
+        env = TimeLimit(env, config["max_episode_steps"])
     if is_from(env, "minatar"):
         env = ForgetsHeldAction(env)
     return Pixels(env, config["pixel_size"]) if config["pixels"] else env
@@ -54,19 +57,24 @@ def _under_protocol(env: gymnasium.Env, config: Config) -> gymnasium.Env:
 
 def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
     if is_from(env, "minigrid"):
-        env = with_category_planes(env)
+        env = as_numbers(env, config["mission"])
     if config["action_bounds"] is not None:
         env = Bounded(env, config["action_bounds"])
-    env = with_frames(env, config["channels"], config["frame_stack"])
-    if (name := config["action_mask"]) != "none":
-        found = Actions.of(env.action_space).discrete and find_mask(env, env.reset(seed=0)[1], name)
-        if not found and name != "auto":
+    unstacked, env = env, with_frames(env, config["channels"], config["frame_stack"])
+    if (found := find_mask(env, name := config["action_mask"])) is None:
+        if name not in ("none", "auto"):
             raise BadInput(
                 f"env.action_mask={name}, but {config['id']} has no discrete actions with an observation key, "
-                "an entry in reset's info or a method of that name."
+                "an entry in reset's info, an attribute or a method of that name."
             )
-        env = Masked(env, *found) if found else env
-    return env
+        return env
+    if any(isinstance(layer, shipped_wrappers.ActionRepeat) and not layer.held_to for layer in layers(env)):
+        raise BadInput(
+            "The action mask comes from one of env.wrappers, so env.action_repeat would hold actions that it forbids. "
+            "Let the environment itself offer the mask, or drop env.action_repeat."
+        )
+    added = layers(env)[: -len(layers(unstacked))]
+    return Masked(env, *found, stacked=any(isinstance(layer, FrameStackObservation) for layer in added))
 
 
 @contextmanager
@@ -116,7 +124,7 @@ def _make_base(config: Config, render_mode: str | None) -> gymnasium.Env:
     kwargs = _protocol_kwargs(config, env_id) | config["kwargs"] | ({"render_mode": render_mode} if render_mode else {})
     limit = None if config["atari"] else config["max_episode_steps"]
     limit = limit and limit * config["action_repeat"]
-    _silence_mujoco(env_id)
+    _listen_to_mujoco(env_id)
     os.chdir(working_folder(env_id))
     try:
         with warnings.catch_warnings():
@@ -155,17 +163,17 @@ def _protocol_kwargs(config: Config, env_id: str) -> Config:
     return size if config["pixels"] and _entry_point(env_id).startswith("gymnasium.envs.mujoco") else {}
 
 
-def _silence_mujoco(env_id: str) -> None:
+def _listen_to_mujoco(env_id: str) -> None:
     """MuJoCo's own warning handler drops MUJOCO_LOG.TXT into the current folder."""
     if "mujoco" in sys.modules or "mujoco" in _entry_point(env_id):
         import mujoco
 
-        mujoco.set_mju_user_warning(_pass_on_mujoco_warning)
+        mujoco.set_mju_user_warning(_note_instability)
 
 
-def _pass_on_mujoco_warning(message: str) -> None:
+def _note_instability(message: str) -> None:
     if "unstable" in message:
-        warnings.warn(f"MuJoCo: {message}", RuntimeWarning, stacklevel=1)
+        INSTABILITIES.append(message)
 
 
 def wrapper_call(entry: str | Config) -> tuple[str, Config]:
@@ -197,16 +205,3 @@ def time_limit(env: gymnasium.Env) -> int | None:
         repeat *= layer.steps if isinstance(layer, shipped_wrappers.ActionRepeat) else 1
         limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
     return min(limits, default=None)
-
-
-def wrapper_warnings(scored: gymnasium.Env, trained: gymnasium.Env) -> Iterator[str]:
-    if any(isinstance(layer, NormalizeReward) for layer in layers(scored)):
-        yield (
-            "NormalizeReward rescales evaluation's rewards too, so the returns are not the task's. "
-            "Move it to env.train_wrappers, or use algo.reward_scale."
-        )
-    if any(isinstance(layer, NormalizeObservation) for layer in layers(trained)):
-        yield (
-            "NormalizeObservation's statistics reach neither evaluation nor the saved policy, so the policy is "
-            "scored on inputs that it never saw. Use env.normalize_obs=true in its place."
-        )

@@ -17,10 +17,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rl_runner.envs.actions import Actions, Mask, bounds_of, floats
-from rl_runner.envs.images import Image, is_image
+from rl_runner.envs.images import MOST_CHANNELS, Image, is_image
 from rl_runner.errors import BadInput
 
-_MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
 _ROLES = ("", "mask", "image")  # in the order of their columns
 
 
@@ -67,6 +66,10 @@ class Leaf:
     @cached_property
     def dims(self) -> tuple[int, ...]:
         return tuple(self.shape)
+
+    @property
+    def name(self) -> str:
+        return "/".join(map(str, self.path)) or "observation"
 
     def pick(self, observation: Any) -> Any:
         for key in self.path:
@@ -273,7 +276,7 @@ def _image(space: Any) -> tuple[str, int, bool]:
     frames = space.frames if told else shape[0] if len(shape) == 4 else 1
     if len(shape) - (frames > 1) > 3:
         raise BadInput(f"An image of shape {shape} has too many axes. Reshape it with env.wrappers.")
-    if not told and len(shape) > 2 and shape[-1] > _MOST_CHANNELS >= shape[-3]:
+    if not told and len(shape) > 2 and shape[-1] > MOST_CHANNELS >= shape[-3]:
         raise BadInput(
             f"An image of shape {shape} may have its channels first. Say so with env.channels=first, or last."
         )

@@ -14,10 +14,10 @@ from gymnasium import spaces
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.child import in_child
-from rl_runner.envs.make import layers, opened_env, time_limit
+from rl_runner.envs.make import INSTABILITIES, layers, opened_env, time_limit
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
-from rl_runner.seeds import seed_globals
+from rl_runner.seeds import seed_globals, seed_startup
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
 
@@ -26,7 +26,6 @@ class Stepper:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, success: str, name: str = "the environment") -> None:
         self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
         self.success: float | None = None  # of the episode, once it has ended
-        self.first_info: Any = None
         self._floats = slice(max((leaf.columns.stop for leaf in adapter.leaves if not leaf.in_bytes), default=0))
         # Space.seed makes a generator for each array, which would slow short episodes. These share one.
         self._spaces, self._bits = _sampling_spaces(env), np.random.PCG64(0)
@@ -40,9 +39,10 @@ class Stepper:
         for space in self._spaces:
             space._np_random = self._generator
         self.success = None
+        INSTABILITIES.clear()
         result = self.env.reset(seed=seed)
         try:
-            raw, self.first_info = result if isinstance(result, tuple | list) else ()
+            raw, _ = result if isinstance(result, tuple | list) else ()
             obs = self._adapter.observation(raw)
             require_finite(obs[self._floats], f"{self._name}'s observation")
             return raw, obs
@@ -53,6 +53,11 @@ class Stepper:
     def step(self, action: Any) -> tuple[Any, np.ndarray, float, bool, bool, dict[str, Any]]:
         """Gymnasium's five values, with the flat observation after the raw one."""
         result: Any = self.env.step(action)
+        if INSTABILITIES:  # MuJoCo has put the robot back at its start, in mid-step
+            raise EnvFault(
+                f"{self._name}'s simulation went unstable, so its steps are not physical. MuJoCo: "
+                f"{INSTABILITIES.pop()} Lower the model's timestep or gains, or the action bounds"
+            )
         try:
             raw, reward, terminated, truncated, info = result
             reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
@@ -100,6 +105,14 @@ def _sampling_spaces(env: gymnasium.Env) -> list[Any]:
     return list(found.values())
 
 
+def cut_episode(config: Config) -> str:
+    steps = config["eval"]["max_steps"]
+    return (
+        f"An episode was still going at eval.max_steps={steps}, so its return is not known. Give the task a time limit "
+        f"with env.max_episode_steps=N, or raise eval.max_steps; or score the first {steps} steps, with eval.cut=scored"
+    )
+
+
 class Step(NamedTuple):
     """Raw values are valid only until the environment's next step."""
 
@@ -119,7 +132,7 @@ class Player:
 
     def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True) -> None:
         self._stepper = Stepper(env, adapter, config["eval"]["success"], "the evaluation environment")
-        self._limit, self._length = time_limit(env) or config["eval"]["max_steps"], 0
+        self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
         self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
 
     def begin(self, seed: int) -> Step:
@@ -140,16 +153,14 @@ class Player:
 
 
 @contextmanager
-def new_player(
-    config: Config, adapter: Adapter, seed: int, render_mode: str | None = None, raw: bool = True
-) -> Iterator[Player]:
-    """On an environment of its own. `seed` is for what its constructor draws."""
-    seed_globals(seed)
+def new_player(config: Config, adapter: Adapter, render_mode: str | None = None, raw: bool = True) -> Iterator[Player]:
+    """On an environment of its own."""
+    seed_startup(config, "evaluation")
     with opened_env(config["env"], training=False, render_mode=render_mode) as env:
         yield Player(env, adapter, config, raw)
 
 
-def copy_for_evaluation(config: Config, adapter: Adapter, seed: int) -> AbstractContextManager[Player]:
+def copy_for_evaluation(config: Config, adapter: Adapter) -> AbstractContextManager[Player]:
     if config["eval"]["on"] == "process":
-        return in_child(new_player, config, adapter, seed, None, False)
-    return new_player(config, adapter, seed)
+        return in_child(new_player, config, adapter, None, False)
+    return new_player(config, adapter)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from rl_runner.envs.actions import bounds_of
 from rl_runner.envs.images import Image
 from rl_runner.errors import EnvFault, import_extra
 
@@ -18,6 +21,7 @@ _MINIGRID_CODES = (11, 6, 3)  # how many objects, colours and states there are
 _PLANE_ENTRY = np.repeat(np.arange(3), _MINIGRID_CODES)
 _PLANE_CODE = np.concatenate([np.arange(count) for count in _MINIGRID_CODES])
 WORD_BITS = 16
+_MOST_WORDS = 80  # of BabyAI's missions, whose space does not list them
 
 
 def is_from(env: gymnasium.Env, package: str) -> bool:
@@ -27,18 +31,22 @@ def is_from(env: gymnasium.Env, package: str) -> bool:
 class Atari(gymnasium.Wrapper):
     """Gymnasium's own restarts the game at a lost life, and ends an episode on a stale frame."""
 
-    def __init__(self, env: gymnasium.Env, sticky: bool, repeat: int, observe_ram: bool) -> None:
+    def __init__(self, env: gymnasium.Env, sticky: bool, repeat: int, obs_type: str | None) -> None:
         super().__init__(env)
         game: Any = env.unwrapped
-        self._ale, self._sticky, self._repeat, self._observe_ram = game.ale, sticky, repeat, observe_ram
+        self._ale, self._sticky, self._repeat, self._observe_ram = game.ale, sticky, repeat, obs_type == "ram"
         self._actions, self._cv2 = game._action_set, import_extra("cv2", "env.atari", "atari")
-        self._screens = np.zeros((2, *self._ale.getScreenDims()), np.uint8)  # the last two: sprites flicker
-        if not observe_ram:
-            self.observation_space = spaces.Box(0, 255, (_ATARI_SIZE, _ATARI_SIZE), np.uint8)
+        self._colours = (3,) * (obs_type == "rgb")
+        self._screens = np.zeros((2, *self._ale.getScreenDims(), *self._colours), np.uint8)  # two: sprites flicker
+        if not self._observe_ram:
+            self.observation_space = spaces.Box(0, 255, (_ATARI_SIZE, _ATARI_SIZE, *self._colours), np.uint8)
+
+    def _screen(self, *into: np.ndarray) -> Any:
+        return (self._ale.getScreenRGB if self._colours else self._ale.getScreenGrayscale)(*into)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         _, info = self.env.reset(seed=seed, options=options)
-        self._screens[:] = self._ale.getScreenGrayscale()
+        self._screens[:] = self._screen()
         if not self._sticky:
             self._play(0, int(self.np_random.integers(1, _MOST_NOOPS + 1)))
         return self._observation(), info
@@ -54,11 +62,11 @@ class Atari(gymnasium.Wrapper):
         for left in reversed(range(frames)):
             reward += self._ale.act(self._actions[action])
             if self._ale.game_over():
-                self._screens[:] = self._ale.getScreenGrayscale()
+                self._screens[:] = self._screen()
                 break
             if left < 2:
                 self._screens[0] = self._screens[1]
-                self._ale.getScreenGrayscale(self._screens[1])
+                self._screen(self._screens[1])
         return reward
 
     def _observation(self) -> np.ndarray:
@@ -88,21 +96,39 @@ def word_bits(text: str, words: int) -> np.ndarray:
     return (np.array(sums + [0] * (words - len(sums)))[:, None] >> np.arange(WORD_BITS) & 1).astype(np.int8)
 
 
-def with_category_planes(env: gymnasium.Env) -> gymnasium.Env:
-    """MiniGrid's "image" holds codes, not colours: each value gets a plane. The mission's text is dropped."""
+def _longest_mission(space: Any) -> int:
+    """In words. 0 where there is only one mission, which tells the agent nothing."""
+    if type(space).__name__ != "MissionSpace":
+        return _MOST_WORDS
+    choices = space.ordered_placeholders or []
+    wordiest = (max(options, key=lambda option: len(option.split())) for options in choices)
+    return len(space.mission_func(*wordiest).split()) if choices else 0
+
+
+def as_numbers(env: gymnasium.Env, mission: bool | None) -> gymnasium.Env:
+    """MiniGrid's "image" holds codes, not colours, and its mission is text. With `None`, one that varies is kept."""
     space: Any = env.observation_space
     is_dict, game = isinstance(space, spaces.Dict), env.get_wrapper_attr
-    grid = space.get("image") if is_dict else space
-    if getattr(grid, "shape", None) not in ((game("agent_view_size"),) * 2 + (3,), (game("width"), game("height"), 3)):
-        return env
-    entry = np.repeat(np.arange(3), _MINIGRID_CODES)
-    code = np.concatenate([np.arange(count) for count in _MINIGRID_CODES])
-    planes = Image(spaces.Box(0, 1, (*grid.shape[:2], len(code)), np.uint8))
+    parts = dict(space) if is_dict else {"image": space}
+    changes: dict[str, Callable[[Any], Any]] = {}
+    shape = getattr(parts.get("image"), "shape", None)
+    if shape in ((game("agent_view_size"),) * 2 + (3,), (game("width"), game("height"), 3)):
+        parts["image"] = Image(spaces.Box(0, 1, (*shape[:2], len(_PLANE_CODE)), np.uint8))
+        changes["image"] = category_planes
+    if "mission" in parts:
+        is_text = bounds_of(parts["mission"]) is None
+        words = _longest_mission(parts["mission"]) if is_text else None
+        if words == 0 or (mission is False and (is_text or changes)):
+            del parts["mission"]
+        elif words:
+            parts["mission"], changes["mission"] = (
+                spaces.MultiBinary((words, WORD_BITS)),
+                partial(word_bits, words=words),
+            )
 
     def convert(observation: Any) -> Any:
-        image = ((observation["image"] if is_dict else observation)[..., entry] == code).view(np.uint8)
-        return {**{key: observation[key] for key in kept}, "image": image} if is_dict else image
+        return {key: changes[key](observation[key]) if key in changes else observation[key] for key in parts}
 
-    kept = {key: part for key, part in space.items() if key != "mission"} if is_dict else {}
-    converted = spaces.Dict({**kept, "image": planes}) if is_dict else planes
-    return gymnasium.wrappers.TransformObservation(env, convert, converted)
+    if is_dict:
+        return gymnasium.wrappers.TransformObservation(env, convert, spaces.Dict(parts))
+    return gymnasium.wrappers.TransformObservation(env, category_planes, parts["image"]) if changes else env

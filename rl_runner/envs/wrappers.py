@@ -7,6 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from rl_runner.envs.actions import Actions, offered_mask, read_mask
+
 __all__ = ["SparseReward"]
 
 
@@ -19,17 +21,24 @@ class SparseReward(gymnasium.Wrapper):
 
 
 class ActionRepeat(gymnasium.Wrapper):
-    """`env.action_repeat`: holds each action, and sums the rewards."""
+    """`env.action_repeat`: holds each action for as long as any mask allows it, and sums the rewards."""
 
-    def __init__(self, env: gymnasium.Env, steps: int) -> None:
+    def __init__(self, env: gymnasium.Env, steps: int, mask: tuple[str, str] | None = None) -> None:
         super().__init__(env)
-        self.steps = steps
+        self.steps, self.held_to = steps, mask
+        self._actions = Actions.of(env.action_space) if mask else None
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         total = 0.0
         for _ in range(self.steps):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += float(np.asarray(reward).item())
-            if terminated or truncated:
+            if terminated or truncated or self._is_forbidden(action, observation, info):
                 break
         return observation, total, terminated, truncated, info
+
+    def _is_forbidden(self, action: Any, observation: Any, info: Any) -> bool:
+        if self.held_to is None or (actions := self._actions) is None:
+            return False
+        mask = read_mask(offered_mask(self.env, *self.held_to, observation, info), actions)
+        return not mask[(np.ravel(action) - actions.low + actions.starts).astype(int)].all()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, missing_extra
 from rl_runner.jobs.memory import require_memory
 from rl_runner.jobs.probe import probe
+from rl_runner.jobs.settle import readings, settle
 from rl_runner.jobs.sources import check_source
 from rl_runner.runs.relocate import relocated
 from rl_runner.training.callbacks import users_callbacks
@@ -32,6 +33,7 @@ _DOES_NOT_REPEAT = (
 class Findings:
     adapter: Adapter
     repeats: bool
+    choices: Config
     demos: Config  # the file's absolute path and its hash
     notes: list[str]  # all that there is to say
     warnings: list[str]  # what bears on the numbers
@@ -61,16 +63,16 @@ class Preflight:
             config["algo"]["actions"],
             config["buffer"]["class"],
             needs_rewards(config),
-            config["eval"]["on"],
-            config["eval"]["envs"],
+            [config["eval"][key] for key in ("on", "envs", "max_steps", "cut")],
             config["eval"]["episodes"] > 0,
         )
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config)
         findings = self._by_task[key]
-        demos.update(findings.demos, rescale_actions=bool(demos["rescale_actions"]))
-        config["settled"] = True
+        demos.update(findings.demos)
+        settle(config, findings.adapter, findings.choices)
+        _check_fields(config, findings.adapter)
         check_task(config, findings.adapter, findings.returns)
         if config["init"]["from"] is not None:
             check_source(config, findings.adapter)
@@ -81,22 +83,27 @@ class Preflight:
             from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
-        return findings
+        return replace(findings, notes=[*readings(config, findings.adapter), *findings.notes])
 
 
 def _examine_task(config: Config) -> Findings:
     trial = probe(config)
     for name, other in evaluated_configs(config).items():
         _check_evaluated(name, other, trial.adapter)
-    warnings = [*trial.warnings, *([] if trial.repeats else [_DOES_NOT_REPEAT])]
+    warnings = [] if trial.repeats else [_DOES_NOT_REPEAT]
     notes = [f"warning: {warning}" for warning in warnings]
     demos = demonstrations_of(config, trial.adapter, trial.time_limit)
     if demos is None:
-        return Findings(trial.adapter, trial.repeats, {}, notes, warnings)
+        return Findings(trial.adapter, trial.repeats, trial.choices, {}, notes, warnings)
     found = {"path": demos.location, "sha256": demos.sha256}
-    return Findings(
-        trial.adapter, trial.repeats, found, notes + demos.summary(), [*warnings, *demos.warnings], demos.returns
-    )
+    notes, warnings = notes + demos.summary(), [*warnings, *demos.warnings]
+    return Findings(trial.adapter, trial.repeats, trial.choices, found, notes, warnings, demos.returns)
+
+
+def _check_fields(config: Config, adapter: Adapter) -> None:
+    names = [leaf.name for leaf in adapter.leaves if leaf.role != "mask"]
+    for name in set(config["env"]["standardize"] or ()).difference(names):
+        raise BadInput(f"env.standardize names '{name}', but the observation's fields are {', '.join(names)}.")
 
 
 def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:

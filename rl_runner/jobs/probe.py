@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import pickle
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.actions import find_mask
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper, copy_for_evaluation
 from rl_runner.errors import BadInput, EnvFault
+from rl_runner.jobs import pitfalls
+from rl_runner.jobs.settle import Ranges, choices
 from rl_runner.seeds import seed_globals
 from rl_runner.training.task import Task
 
@@ -34,17 +36,27 @@ _FEWEST_STEPS, _MOST_STEPS, _SECONDS = 20, 200, 1.0
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
 
 
+class _Played(NamedTuple):
+    obs: Any
+    reward: float
+    next_obs: Any
+    info: dict[str, Any]
+    ended: bool
+
+
 @dataclass
 class Trial:
     adapter: Adapter
     time_limit: int | None
-    warnings: list[str]
+    choices: Config  # see `settle`
     rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
     error: str | None  # what the environment raised
     repeats: bool = True
 
 
 def probe(config: Config) -> Trial:
+    for pitfall in () if config["settled"] else pitfalls.in_config(config):
+        raise BadInput(pitfall)
     if config["env"]["count"] > 1 and not config["env"]["parallel"]:  # its copies share a process, like evaluation's
         config = config | {"eval": config["eval"] | {"on": "copy", "episodes": 1}}
     first = _trial(config)
@@ -106,17 +118,23 @@ def _trial(config: Config, steps: int | None = None, copy_after: int | None = No
 
 def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
-    with chdir(Path.cwd()), _seeded_globals(), closing(Task(config)) as task:
-        rows, error = [], None
+    with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
+        rows, error, played, ranges = [], None, list[_Played](), Ranges()
+        draws_at_startup, is_first = have_been_drawn_from(), steps is None
         try:
-            for row in itertools.islice(_rows(task.stepper, task.adapter, to_the_end=steps is None), steps):
-                rows.append(row)
+            for step in itertools.islice(_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
+                brief = (_brief(obs, task.adapter) for obs in (step.obs, step.next_obs))
+                rows.append(np.concatenate([*brief, [step.reward, step.ended]]))
+                ranges.add(step.next_obs)
+                played.append(step if task.goals else step._replace(obs=None, next_obs=None))
                 if len(rows) == copy_after:
                     _use_a_copy(config, task)
+            if is_first and not config["settled"]:
+                for pitfall in pitfalls.in_task(config, task):
+                    raise BadInput(pitfall)
             task.stepper.reset(0)  # a lost connection may show only here
-            offered = find_mask(task.env, task.stepper.first_info, "auto") if task.adapter.discrete else None
-            if offered and not task.adapter.mask:
-                task.warn("The task offers an action mask, which this run does not use. Add env.action_mask=auto.")
+            if task.goals and config["env"]["check_goals"]:
+                task.goals.audit.check(*(np.array(column) for column in list(zip(*played, strict=True))[:4]))
         except BadInput:
             raise
         except (Exception, SystemExit) as raised:
@@ -125,7 +143,8 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             disturbed = copy_after is not None and len(rows) >= copy_after
             if not disturbed and (fault := raised if isinstance(raised, EnvFault) else _fault_within(task.env)):
                 raise _unusable(config, fault) from fault
-        return Trial(task.adapter, time_limit(task.env), task.warnings, np.array(rows), error)
+        found = choices(config, task, ranges, [step.info for step in played], draws_at_startup)
+        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error)
 
 
 def _unusable(config: Config, fault: EnvFault) -> BadInput:
@@ -136,7 +155,7 @@ def _use_a_copy(config: Config, task: Task) -> None:
     """As an evaluation would."""
     with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
-            with copy_for_evaluation(config, task.adapter, 0) as player:
+            with copy_for_evaluation(config, task.adapter) as player:
                 player.act(_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
         except EnvFault as fault:
@@ -147,7 +166,7 @@ def _use_a_copy(config: Config, task: Task) -> None:
             raise BadInput(f"Beside the first, it raised {type(error).__name__}: {error}.") from error
 
 
-def _rows(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Iterator[np.ndarray]:
+def _steps(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Iterator[_Played]:
     """Random steps, the same each time. With `to_the_end` it stops by itself."""
     rng, deadline, ended = np.random.default_rng(0), time.monotonic() + _SECONDS, True
     for step in range(1, _MOST_STEPS + 1):
@@ -156,7 +175,7 @@ def _rows(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Itera
         _, next_obs, reward, terminated, truncated, info = stepper.step(_action(adapter, rng, obs))
         success_of(info)
         ended = terminated or truncated
-        yield np.concatenate([_brief(obs, adapter), _brief(next_obs, adapter), [reward, ended]])
+        yield _Played(obs, reward, next_obs, dict(info), ended)
         obs = next_obs
         if to_the_end and ((ended and step >= _FEWEST_STEPS) or (step > 2 and time.monotonic() > deadline)):
             return
@@ -186,7 +205,7 @@ def _fault_within(env: gymnasium.Env) -> EnvFault | None:
             return EnvFault(f"{type(layer).__name__} has no step(self, action) method. Define one")
         try:
             adapter = Adapter.from_spaces(layer.observation_space, layer.action_space)
-            for _ in _rows(Stepper(layer, adapter, "last"), adapter, to_the_end=True):
+            for _ in _steps(Stepper(layer, adapter, "last"), adapter, to_the_end=True):
                 pass
         except EnvFault as fault:
             return fault
@@ -197,16 +216,21 @@ def _fault_within(env: gymnasium.Env) -> EnvFault | None:
 
 
 @contextmanager
-def _seeded_globals() -> Iterator[None]:
-    """Leaves them as they were. Torch's counts only where something has imported it."""
+def _seeded_globals() -> Iterator[Callable[[], bool]]:
+    """Yields whether they have been drawn from, and leaves them as they were. Torch's counts if it is imported."""
     python, numpy = random.getstate(), np.random.get_state()
     torch: Any = sys.modules.get("torch")
+
+    def states() -> bytes:
+        return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().numpy()))
+
     with torch.random.fork_rng(devices=[]) if torch else nullcontext():
         seed_globals(0)
         if torch:
             torch.default_generator.manual_seed(0)
         try:
-            yield
+            fresh = states()
+            yield lambda: states() != fresh
         finally:
             random.setstate(python)
             np.random.set_state(numpy)

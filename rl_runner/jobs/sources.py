@@ -31,7 +31,7 @@ def check_source(config: Config, adapter: Adapter) -> None:
     source = Source(config)
     with torch.random.fork_rng(devices=[]):
         algorithm = part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
-    source.load_into(algorithm, make_normalizer(config["env"]["normalize_obs"], adapter), adapter)
+    source.load_into(algorithm, make_normalizer(config["env"], adapter), adapter)
     init["sha256"] = source.sha256
 
 

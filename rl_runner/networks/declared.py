@@ -7,7 +7,7 @@ from typing import Any
 
 from rl_runner.config.declarations import Declaration
 from rl_runner.config.tree import Config
-from rl_runner.rules import COUNT, WHOLE, list_of, optional
+from rl_runner.rules import COUNT, MOST_LAYERS, list_of, optional, up_to
 
 # For images whose shorter side is at least this long: the channels, kernel and stride of each layer.
 _BY_SIZE = {
@@ -27,9 +27,13 @@ def convolutions(options: Config, shape: tuple[int, int, int]) -> list[list[int]
 class Network(Declaration):
     option_rules = {
         "convolutions": optional(
-            list_of("a list of [channels,kernel,stride]", list_of("", COUNT, lambda layer: len(layer) == 3))
+            list_of(
+                f"a list of up to {MOST_LAYERS} [channels,kernel,stride]",
+                list_of("", COUNT, lambda layer: len(layer) == 3),
+                lambda x: len(x) <= MOST_LAYERS,
+            )
         ),
-        "padding": WHOLE,
+        "padding": up_to(1000, 0),
     }
     added_options = {"convolutions": None, "padding": 0}
 

@@ -73,6 +73,9 @@ class BestOfEachBranch(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         return self.branches.best(self.q(obs))
 
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return self.branches.best(self.q(obs) + noise)
+
 
 class Streams(nn.ModuleList):
     """Networks on one input, with their outputs side by side."""

@@ -60,6 +60,21 @@ class Actor(Head):
         return output.clip(-1, 1) if self.clipped else _tanh(output)
 
 
+class GaussianMean(Head):
+    """The mean of a Gaussian that the action's bounds clip. `log_std` is given only to one that is to be drawn from."""
+
+    def __init__(self, net: nn.Module, output: str, log_std: nn.Parameter | None) -> None:
+        super().__init__(net)
+        self.squashed, self.log_std = output == "tanh", log_std
+
+    def finish(self, output: Any) -> Any:
+        return _tanh(output) if self.squashed else output
+
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        assert self.log_std is not None
+        return self(obs) + self.log_std.exp() * noise
+
+
 def squashed(output: Tensor, noise: Tensor, log_std_range: tuple[float, float]) -> tuple[Tensor, Tensor]:
     mean, log_std = output.chunk(2, dim=1)
     log_std = log_std.clamp(*log_std_range)
@@ -83,9 +98,8 @@ class GaussianActor(Head):
             return fused_sample(squashed, self.net(obs), noise, _LOG_STD_RANGE)
         return squashed(self.net(obs), noise, _LOG_STD_RANGE)
 
-    @shortcut_for(Head.forward)
-    def infer(self, obs: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        return super().infer(obs) if noise is None else self.explore(obs, noise)
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return self.sample(obs, noise)[0]
 
     def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """`sample`'s action for one observation."""
@@ -138,6 +152,10 @@ class Greedy(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.q(obs).argmax(1)
+
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        """By the softmax, given Gumbel noise."""
+        return (self.q(obs) + noise).argmax(1)
 
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:

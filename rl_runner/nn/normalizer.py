@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
 from rl_runner.state import Stateful
 
 _NO_LIMIT = float(np.finfo(np.float32).max)
 
 
+def _unless_constant(scale: Any, mean: Any, variance: Any) -> Any:
+    """An input that has varied by no more than float32 rounds has no deviation to go by, and noise must not grow."""
+    constant = variance <= (2e-7 * mean) ** 2
+    return np.where(constant, 1 / np.maximum(abs(mean), 1), scale) if constant.any() else scale
+
+
 class Normalizer(Stateful):
     """`clip((x - shift) * scale)`, where `observe` keeps shift and scale at the running mean and 1 / std.
 
-    Columns beyond its size, which hold masks and images, pass through.
+    Columns beyond its size pass through.
     """
 
-    def __init__(self, size: int, limit: float = 10.0, raw_columns: int = 0) -> None:
-        self._limit, self._scaled = limit, slice(0, size - raw_columns)
+    def __init__(self, size: int, limit: float = 10.0) -> None:
+        self._limit, self._scaled = limit, slice(size)
+        self._limits = np.full(size, limit, np.float32)
         self._size, self._held = size, False
         self.count = 0
         self.mean, self.squares = np.zeros(size), np.zeros(size)
@@ -30,8 +39,8 @@ class Normalizer(Stateful):
         self._sent = False
 
     @property
-    def limit(self) -> float:
-        return self._limit
+    def limits(self) -> np.ndarray:
+        return self._limits
 
     def observe(self, x: np.ndarray) -> None:
         """Count one observation, or rows of them (Chan et al.'s pairwise update)."""
@@ -52,20 +61,21 @@ class Normalizer(Stateful):
 
     def refresh(self) -> None:
         if self.count > 1:
-            self.shift[self._scaled] = self.mean[self._scaled]
-            self.scale[self._scaled] = (self.squares[self._scaled] / self.count + 1e-8) ** -0.5
+            mean, variance = self.mean[self._scaled], self.squares[self._scaled] / self.count
+            self.shift[self._scaled] = mean
+            self.scale[self._scaled] = _unless_constant((variance + 1e-8) ** -0.5, mean, variance)
             self._sent = False
 
     def array(self, x: np.ndarray) -> np.ndarray:
         if x.shape[-1] > self._size:
             return np.concatenate([self.array(x[..., : self._size]), x[..., self._size :]], -1)
-        return np.minimum(np.maximum((x - self.shift) * self.scale, -self._limit), self._limit)
+        return np.minimum(np.maximum((x - self.shift) * self.scale, -self._limits), self._limits)
 
     def send(self, device: torch.device) -> None:
         """Bring the device's shift and scale up to date. They stay at one address, where a CUDA graph reads them."""
         if self._sent:
             return
-        arrays = self.shift, self.scale
+        arrays = self.shift, self.scale, -self._limits, self._limits
         self._tensors = self._tensors or tuple(torch.empty(len(a), dtype=torch.float32, device=device) for a in arrays)
         for tensor, array in zip(self._tensors, arrays, strict=True):
             tensor.copy_(torch.from_numpy(array), non_blocking=tensor.is_cuda)
@@ -75,52 +85,58 @@ class Normalizer(Stateful):
         if x.shape[-1] > self._size:
             return torch.cat([self.tensor(x[..., : self._size]), x[..., self._size :]], -1)
         self.send(x.device)
-        return (x - self._tensors[0]).mul_(self._tensors[1]).clamp_(-self._limit, self._limit)
+        return (x - self._tensors[0]).mul_(self._tensors[1]).clamp_(*self._tensors[2:])
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._sent = False
 
 
-class BoundsNormalizer(Normalizer):
-    """Maps the observation space's own bounds to [-1, 1], once and for all."""
+class InputNormalizer(Normalizer):
+    """For `env.normalize_obs` and `env.standardize`. Masks and the absorbing indicator are left as they are."""
 
-    def __init__(self, adapter: Adapter) -> None:
-        super().__init__(_size(adapter))
-        low, high = (bound[: adapter.vector_dim] for bound in adapter.observation_bounds())
-        self.shift[: len(low)] = (high + low) / 2
-        self.scale[: len(low)] = 2 / np.where(high > low, high - low, 2)
+    def __init__(self, adapter: Adapter, mode: bool | str | None, fields: Sequence[str]) -> None:
+        self._fields = [leaf for leaf in adapter.leaves if leaf.name in fields]
+        size = adapter.vector_dim if adapter.images or adapter.mask else adapter.obs_dim
+        size = max([size, *(leaf.columns.stop for leaf in self._fields)])
+        super().__init__(size, _NO_LIMIT if mode in ("dataset", "unclipped") else 10.0)
+        self._mode, self._vectors = mode, slice(adapter.vector_dim)
+        self._scaled = self._vectors if mode in (True, "unclipped") else slice(0)
+        if mode == "bounds":
+            low, high = (bound[self._vectors] for bound in adapter.observation_bounds())
+            self.shift[self._vectors], self.scale[self._vectors] = (
+                (high + low) / 2,
+                2 / np.where(high > low, high - low, 2),
+            )
+        if self._fields:  # what is not scaled is not clipped either
+            self._limits = np.full(size, _NO_LIMIT, np.float32)
+            for columns in (*(leaf.columns for leaf in self._fields), *[self._vectors] * bool(mode)):
+                self._limits[columns] = self._limit
 
     def observe(self, x: np.ndarray) -> None:
-        pass
-
-
-class DatasetNormalizer(Normalizer):
-    """By the first rows that it observes, which are a dataset's, as in TD3+BC."""
-
-    def __init__(self, adapter: Adapter) -> None:
-        super().__init__(_size(adapter), _NO_LIMIT)
-        self._scaled = slice(adapter.vector_dim)
-
-    def observe(self, x: np.ndarray) -> None:
-        if not self.count:
-            self.count, rows = len(x), x[:, self._scaled]
-            self.shift[self._scaled] = rows.mean(0, dtype=np.float64)
-            self.scale[self._scaled] = 1 / (rows.std(0, dtype=np.float64) + 1e-3)
+        if self._mode == "dataset" and not self.count:  # the first rows are the dataset's, as in TD3+BC
+            mean, deviation = (
+                x[:, self._vectors].mean(0, dtype=np.float64),
+                x[:, self._vectors].std(0, dtype=np.float64),
+            )
+            self.shift[self._vectors] = mean
+            self.scale[self._vectors] = _unless_constant(1 / (deviation + 1e-3), mean, deviation**2)
+            self.count = 0 if self._fields else len(x)
+        if self._fields or self._mode in (True, "unclipped"):
+            super().observe(x)
 
     def refresh(self) -> None:
-        pass
+        super().refresh()
+        for leaf in self._fields if self.count else ():
+            mean, variance = self.mean[leaf.columns], self.squares[leaf.columns] / self.count
+            if leaf.role == "image":  # one scale for all pixels, as convolutions need
+                mean, variance = mean.mean(), variance.mean() + mean.var()
+            self.shift[leaf.columns] = mean
+            self.scale[leaf.columns] = _unless_constant((variance + 1e-30) ** -0.5, mean, variance)
+            self._sent = False
 
 
-def _size(adapter: Adapter) -> int:
-    return adapter.vector_dim if adapter.images or adapter.mask else adapter.obs_dim
-
-
-def make_normalizer(mode: bool | str, adapter: Adapter) -> Normalizer | None:
-    """For `env.normalize_obs`. The absorbing indicator is left as it is."""
-    if mode == "bounds":
-        return BoundsNormalizer(adapter)
-    if mode == "dataset":
-        return DatasetNormalizer(adapter)
-    limit = _NO_LIMIT if mode == "unclipped" else 10.0
-    return Normalizer(_size(adapter), limit, raw_columns=_size(adapter) - adapter.vector_dim) if mode else None
+def make_normalizer(env: Config, adapter: Adapter) -> Normalizer | None:
+    """`env` is that section of the config."""
+    mode, fields = env["normalize_obs"], env["standardize"] or ()
+    return InputNormalizer(adapter, mode, fields) if mode or fields else None

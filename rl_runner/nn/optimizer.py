@@ -60,6 +60,7 @@ class Optimizer:
         self.parameters = tuple(parameter for parameter in parameters if parameter.requires_grad)
         self.kind, self.max_grad_norm = kind, max_grad_norm
         self.first_lr, self.decay, self.decay_every = lr, decay, decay_every
+        self.scheduled = 1.0  # the share of `first_lr` in use
         self._lr, settings = lr, _USUAL | settings
         self._constants = Constants(kind, tuple(settings["betas"]), settings["eps"], settings["weight_decay"])
         self._flat = FlatParameters(self.parameters, len(_MOMENTS.get(kind, ())), lr)
@@ -71,6 +72,11 @@ class Optimizer:
 
     @lr.setter
     def lr(self, lr: float) -> None:
+        """Any schedule goes on from here."""
+        self.first_lr = lr / self.scheduled if self.scheduled else self.first_lr
+        self._use(lr)
+
+    def _use(self, lr: float) -> None:
         self._lr = lr
         self._flat.set_lr(lr)
         for group in self._plain.param_groups if self._plain else ():
@@ -88,7 +94,10 @@ class Optimizer:
 
     def decay_to(self, step: int, share: float = 1.0) -> None:
         """Set the learning rate to a share of what it is at an environment step."""
-        self.lr = share * self.first_lr * self.decay ** (step // self.decay_every)
+        decayed = self.decay ** (step // self.decay_every)
+        if share * decayed != self.scheduled:
+            self.scheduled = share * decayed
+            self._use(share * self.first_lr * decayed)
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down `loss`. Only this optimiser's parameters get gradients."""

@@ -11,15 +11,16 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
-from rl_runner.envs.stepper import Player, Step, new_player
+from rl_runner.envs.stepper import Player, Step, cut_episode, new_player
+from rl_runner.errors import StateIntact
 from rl_runner.policies.policy import Policy
 from rl_runner.seeds import derive_seed, preserved_globals
 
 
 def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mode: str | None = None) -> Iterator[Step]:
     """`eval.episodes` episodes. The environment is new and the seeds fixed, so nothing carries over between calls."""
-    seed, warnings = derive_seed(config["seed"], "environment"), set[str]()
-    with preserved_globals(), new_player(config, policy.adapter, seed, render_mode) as player:
+    warnings = set[str]()
+    with preserved_globals(), new_player(config, policy.adapter, render_mode) as player:
         yield from episodes(player, policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")
@@ -29,15 +30,16 @@ def episodes(
     player: Player, policy: Policy, config: Config, warn: Callable[[str], None], purpose: str = "evaluation"
 ) -> Iterator[Step]:
     for episode in range(config["eval"]["episodes"]):
-        yield (step := player.begin(derive_seed(config["seed"], purpose, episode)))
+        yield (step := player.begin(seed := derive_seed(config["seed"], purpose, episode)))
+        rng = np.random.default_rng([seed, 2])
         while not (step.terminated or step.truncated):
-            action = require_finite(policy.inner_action(step.flat), "the policy's action")
-            yield (step := player.act(policy.adapter.env_action(action)))
+            action = require_finite(policy.inner_action(step.flat, rng), "the policy's action")
+            step = player.act(policy.adapter.env_action(action))
+            if step.cut and config["eval"]["cut"] == "refused" and purpose == "evaluation":
+                raise StateIntact(cut_episode(config).replace("An", "an", 1))
+            yield step
         if step.cut:
-            warn(
-                f"eval.max_steps={config['eval']['max_steps']} cut episodes short, so their returns are partial. "
-                "Raise it, or give the task a time limit with env.max_episode_steps."
-            )
+            warn(f"eval.max_steps cut episodes short: they score their first {config['eval']['max_steps']} steps.")
 
 
 def score(steps: Iterator[Step], should_stop: Callable[[], object] = lambda: False) -> dict[str, Any] | None:

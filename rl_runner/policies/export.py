@@ -31,8 +31,10 @@ def to_onnx(policy: Policy) -> bytes:
     inputs = {_input_name(leaf): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
     try:
         with _silence():
-            model = _trace(policy, inputs)
+            model = _trace(policy, inputs, sampled=False)
             actions = _run(model, inputs)
+            if policy.sampled:  # its draws cannot be compared, but all that leads up to them can
+                _run(model := _trace(policy, inputs, sampled=True), inputs)
     except Exception as error:
         cause = error.__cause__ or error
         first_line = str(cause).strip().partition("\n")[0]
@@ -79,10 +81,10 @@ def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarra
     return rows.reshape(-1, *leaf.shape)
 
 
-def _trace(policy: Policy, inputs: dict[str, np.ndarray]) -> bytes:
+def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> bytes:
     batch = torch.export.Dim("batch", max=2**31)  # without a bound, torch 2.6 cannot export a slice
     program = torch.onnx.export(
-        Standalone(policy).eval(),
+        Standalone(policy, sampled).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),
         input_names=list(inputs),
         output_names=["action"],

@@ -6,6 +6,7 @@ import copy
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from torch import nn
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import read_mask
 from rl_runner.envs.spaces import Adapter
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.mlp import infer
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
 from rl_runner.registry import part_class
+from rl_runner.seeds import derive_seed
 
 POLICY_FORMAT = 1
 
@@ -39,15 +41,33 @@ class Policy:
         """`action_mask` is for a task that gives it in info or by a method, if the run used it."""
         if action_mask is not None:
             if self.adapter.mask is None:
-                raise BadInput("This policy was trained without a mask. Train with env.action_mask=auto.")
+                raise BadInput("This policy was trained without a mask. Leave it out.")
             parts = observation if isinstance(observation, Mapping) else {"observation": observation}
             observation = {**parts, self.adapter.mask.path[0]: read_mask(action_mask, self.adapter.actions)}
         elif self.adapter.mask and not (isinstance(observation, Mapping) and self.adapter.mask.path[0] in observation):
             raise BadInput("This policy needs the legal actions: call it as policy(observation, action_mask).")
-        return self.adapter.env_action(self.inner_action(self.adapter.observation(observation)))
+        return self.adapter.env_action(self.inner_action(self.adapter.observation(observation), self._rng))
 
-    def inner_action(self, obs: np.ndarray) -> np.ndarray:
-        return infer(self.module, obs if self.normalizer is None else self.normalizer.array(obs))
+    @cached_property
+    def sampled(self) -> bool:
+        return bool(self.config["eval"]["actions"] == "sampled")
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(self.config["seed"], "policy"))
+
+    def inner_action(self, obs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """The likeliest one, unless it is given random numbers and is `sampled`."""
+        obs = obs if self.normalizer is None else self.normalizer.array(obs)
+        if rng is None or not self.sampled:
+            return infer(self.module, obs)
+        if not hasattr(self.module, "draw"):
+            raise RunFailed(
+                "the policy has no draw(obs, noise) to sample with. Give it one, or set eval.actions=greedy"
+            )
+        noise = (rng.gumbel if self.adapter.discrete else rng.normal)(size=(1, self.adapter.action_dim))
+        module: Any = self.module
+        return module.draw(torch.from_numpy(obs[None]), torch.from_numpy(noise).float())[0].numpy()
 
     def snapshot(self, step: int) -> Policy:
         """A copy on the CPU, in evaluation mode, that further training leaves alone."""
@@ -75,7 +95,7 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
         algorithm.policy.load_state_dict(content["weights"])
     except RuntimeError as error:
         raise BadInput(f"{path} does not fit today's {config['algo']['class']}: {error}") from error
-    normalizer = make_normalizer(config["env"]["normalize_obs"], adapter)
+    normalizer = make_normalizer(config["env"], adapter)
     if normalizer is not None:
         normalizer.load_state_dict(content["normalizer"])
     return Policy(algorithm.policy.eval().requires_grad_(False), adapter, normalizer, config, content["step"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +17,17 @@ from rl_runner.policies.policy import Policy
 class Standalone(nn.Module):
     """A batch of each leaf of the observation in, a batch of the environment's actions out."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, sampled: bool) -> None:
         super().__init__()
-        self.net = policy.snapshot(policy.step).module
+        self.sampled, self.outputs = sampled, policy.adapter.action_dim
+        self.net: Any = policy.snapshot(policy.step).module
         for module in self.net.modules():
             if isinstance(module, MLP):
                 module.fast = False  # the fused path cannot be traced
         adapter, normalizer, actions = policy.adapter, policy.normalizer, policy.adapter.actions
         self.encoders = nn.ModuleList(map(_encoder, adapter.leaves))
         self.absorbing, self.actions = adapter.absorbing, actions
-        self.limit = None if normalizer is None else normalizer.limit
+        self.limit = None if normalizer is None else _constant(normalizer.limits)
         if normalizer is not None:
             self.shift, self.scale = _constant(normalizer.shift), _constant(normalizer.scale)
         self.action_dtype = torch.from_numpy(np.zeros(0, actions.dtype)).dtype
@@ -44,9 +46,17 @@ class Standalone(nn.Module):
         if self.absorbing:
             obs = torch.cat([obs, torch.zeros_like(obs[:, :1])], 1)
         if self.limit is not None:
-            scaled = ((obs[:, : len(self.shift)] - self.shift) * self.scale).clamp(-self.limit, self.limit)
+            scaled = ((obs[:, : len(self.shift)] - self.shift) * self.scale).minimum(self.limit).maximum(-self.limit)
             obs = torch.cat([scaled, obs[:, len(self.shift) :]], 1) if len(self.shift) < obs.shape[1] else scaled
-        return self._env_action(self.net(obs))
+        if not self.sampled:
+            return self._env_action(self.net(obs))
+        shaped = obs[:, :1].expand(-1, self.outputs)
+        noise = (
+            -(-torch.rand_like(shaped).clamp(1e-20, 1 - 1e-7).log()).log()
+            if self.actions.discrete
+            else torch.randn_like(shaped)
+        )
+        return self._env_action(self.net.draw(obs, noise))
 
     def _env_action(self, action: Tensor) -> Tensor:
         if self.actions.discrete:

@@ -14,6 +14,7 @@ from rl_runner.policies.policy import Policy
 _EPISODES = 10  # for a run that had no evaluations
 _TRAINING_ONLY = {
     "normalize_obs": "the policy carries its own normalisation. Drop it",
+    "standardize": "the policy carries its own normalisation. Drop it",
     "train_wrappers": "those apply in training only. Use env.wrappers",
 }
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import hashlib
 import io
 import re
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -108,4 +107,7 @@ class Checkpoints:
             raise Damaged(f"{path} does not match its checksum")
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Files that are not a checkpoint's stay."""
+        with suppress(OSError):
+            self._keep_only([])
+            self.folder.rmdir()

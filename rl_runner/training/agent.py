@@ -22,11 +22,12 @@ from rl_runner.part import Setup
 from rl_runner.policies.policy import Policy
 from rl_runner.registry import part_class
 from rl_runner.rewards.base import RewardSource
-from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_globals
+from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_startup
 from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector
 from rl_runner.training.evaluator import Evaluator
+from rl_runner.training.holdings import Settings, Untrained
 from rl_runner.training.learner import Learner, RolloutLearner
 from rl_runner.training.task import Task
 
@@ -35,12 +36,12 @@ class Agent(Stateful):
     added_state = ("network",)
 
     def __init__(self, config: Config, unread: Unread | None = None) -> None:
-        seed = config["seed"]
-        seed_globals(derive_seed(seed, "environment"))
-        torch.manual_seed(derive_seed(seed, "networks"))
+        seed_startup(config)
         task = self._task = Task(config)
+        copies = task.open_copies()
+        torch.manual_seed(derive_seed(config["seed"], "networks"))
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
-        self.normalizer = make_normalizer(config["env"]["normalize_obs"], task.adapter)
+        self.normalizer = make_normalizer(config["env"], task.adapter)
         setup = replace(setup, demos=self._demonstrations(config))
         check_task(config, task.adapter, setup.demos and setup.demos.returns)
         self.network = part_class("network", config["network"]["class"])(setup)
@@ -56,10 +57,12 @@ class Agent(Stateful):
             for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
                 self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
-        self.collector = Collector(setup, task.open_copies(), *parts)
+        self.collector = Collector(setup, copies, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task)
         self._config = config
+        named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
+        self._settings, self.untrained = Settings(named), Untrained(named)
 
     def _demonstrations(self, config: Config) -> Rows | None:
         """The file's own arrays are let go before replay takes its copy."""
@@ -102,11 +105,12 @@ class Agent(Stateful):
 
     def state_dict(self) -> dict[str, Any]:
         self.collector.ready_to_save()
-        return {"parts": super().state_dict(), "globals": global_states()}
+        return {"parts": super().state_dict(), "globals": global_states(), "settings": self._settings.changes()}
 
     def restore(self, state: dict[str, Any]) -> bool:
         """Continue from `state`, given that the buffer's rows are back. False if the episode had to be abandoned."""
         self.load_state_dict(state["parts"])
+        self._settings.restore(state.get("settings", []))
         self.buffer.restored()
         exact = self.collector.reenter_episodes()
         restore_globals(state["globals"])

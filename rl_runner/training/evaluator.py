@@ -16,7 +16,7 @@ from rl_runner.policies.evaluate import episodes, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
-from rl_runner.seeds import derive_seed, preserved_globals
+from rl_runner.seeds import preserved_globals
 from rl_runner.training.task import Task
 
 
@@ -38,7 +38,9 @@ class Evaluator:
         return row
 
     def _score(self, config: Config, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
-        task = self._task
+        task, options = self._task, config["eval"]
+        if policy.step == 0 and options["first_episodes"] and config["total_steps"]:
+            config = config | {"eval": options | {"episodes": min(options["episodes"], options["first_episodes"])}}
         folder = nullcontext() if self.interrupts else chdir(task.made_in)
         try:
             with preserved_globals(), task.stepper.spaces_left_alone(), folder, self._player(config, policy) as player:
@@ -51,7 +53,7 @@ class Evaluator:
     def _player(self, config: Config, policy: Policy) -> AbstractContextManager[Player]:
         if self.interrupts:
             return nullcontext(Player(self._task.scored_env, policy.adapter, self._config))
-        return copy_for_evaluation(config, policy.adapter, derive_seed(self._config["seed"], "environment"))
+        return copy_for_evaluation(config, policy.adapter)
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""

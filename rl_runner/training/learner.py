@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +11,6 @@ from torch import Tensor
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.buffers.batch import Batch, Transitions, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
-from rl_runner.config.declarations import own_options
 from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
@@ -43,13 +41,6 @@ class Learner(Stateful):
         self._algorithm, self._buffer, self._reward, self._normalizer = algorithm, buffer, reward, normalizer
         self._adapter, self._device = setup.adapter, setup.device
         self._target_range = buffer.target_range()
-        theirs = own_options(type(algorithm))
-        self._reward_clip = None if "reward_clip" in theirs else algorithm.options.reward_clip
-        self._reward_shift = 0 if "reward_shift" in theirs else algorithm.options.reward_shift
-        # A user's `sample` may ask for the step, which then keeps sampling out of the recording.
-        step = [*inspect.signature(buffer.sample).parameters.values()][1:2]
-        self._sample_takes_step = any(parameter.default is parameter.empty for parameter in step)
-        self._step = 0
         options = setup.config["device"]
         self._precision = options["precision"]
         recorder = recorder_for(setup.device) if options["graphs"] and options["fast"] else None
@@ -69,7 +60,6 @@ class Learner(Stateful):
 
     def work(self, step: int) -> None:
         """Pay off one update. What changes from one to the next is done here, outside the recordings."""
-        self._step = step
         self._buffer.catch_up(step)
         if self._normalizer is not None:
             self._normalizer.send(self._device)
@@ -103,10 +93,7 @@ class Learner(Stateful):
 
     def next_batch(self) -> Batch:
         options = self._algorithm.options
-        if self._sample_takes_step:
-            steps = self._buffer.sample(options.batch_size, self._step)
-        else:
-            steps = self._buffer.sample(options.batch_size)
+        steps = self._buffer.sample(options.batch_size)
         self._pay(steps)
         batch = self._prepared(fold(steps, options.gamma))
         if self._algorithm.needs_one_step:
@@ -116,10 +103,10 @@ class Learner(Stateful):
     def _pay(self, steps: Transitions) -> None:
         """Puts the rewards to learn from in place of the stored ones."""
         options = self._algorithm.options
-        if self._reward_clip is not None:
-            steps.reward = steps.reward.clamp(-self._reward_clip, self._reward_clip)
-        if self._reward_shift:
-            steps.reward = steps.reward + self._reward_shift
+        if options.reward_clip is not None and "reward_clip" not in self._algorithm.own_options:
+            steps.reward = steps.reward.clamp(-options.reward_clip, options.reward_clip)
+        if options.reward_shift and "reward_shift" not in self._algorithm.own_options:
+            steps.reward = steps.reward + options.reward_shift
         if options.terminal_reward is not None:
             steps.reward = torch.where(steps.terminated > 0, options.terminal_reward, steps.reward)
         steps.reward = self._reward.rewards(steps)

@@ -18,6 +18,7 @@ from rl_runner.training.agent import Agent
 from rl_runner.training.callbacks import Callbacks
 
 _REPORT_SECONDS = 0.25
+_UPDATES_TO_LEARN = 1000  # by then every weight that is ever trained has moved
 
 
 class Loop:
@@ -64,6 +65,9 @@ class Loop:
         try:
             status = "finished" if self._run() else "interrupted"
         finally:
+            if status == "failed":
+                with suppress(Exception):  # the updates before a failure show what led to it
+                    self.results.log(self.step, self.agent.learner.meter.take_means())
             # A callback's trouble with a failed run must not hide the cause.
             with suppress(*[StateIntact] * (status == "failed")):
                 self.callbacks.call("on_end", status)
@@ -77,8 +81,12 @@ class Loop:
             self.save()
             raise
         self.save()
-        # After the last save, so that extending the run drops an evaluation that is off the schedule, and
+        # After the last save, so that extending the run drops a log and an evaluation that are off the schedule, and
         # re-enters an episode that one on the training environment cuts short.
+        if in_time and (means := self.agent.learner.meter.take_means()):
+            self._log("on_log", means)
+        if in_time and self.agent.algorithm.updates:
+            self.agent.untrained.check()
         if in_time and not self._policy_taken:
             self._take_policy()
         while in_time and self.agent.evaluator.waiting and not self.stop.signal:
@@ -112,6 +120,8 @@ class Loop:
             if now >= next_report:
                 self.report(collector.step)
                 next_report = now + _REPORT_SECONDS
+                if agent.algorithm.updates >= _UPDATES_TO_LEARN:
+                    agent.untrained.check()
             if now >= next_save:
                 self.save()
                 next_save = time.monotonic() + save_every

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import gymnasium
 import numpy as np
 
 from rl_runner.config.declarations import declarations
-from rl_runner.config.tree import Config, show
+from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of
 from rl_runner.envs.copies import Copy, open_copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.make import close_env, make_env, time_limit, wrapped, wrapper_warnings
+from rl_runner.envs.make import close_env, make_env, time_limit, wrapped
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
-from rl_runner.envs.suites import is_from
 from rl_runner.errors import BadInput
 
 if TYPE_CHECKING:
@@ -43,18 +40,11 @@ class Task:
             self.close()
             raise
         self.stepper = Stepper(self.env, self.adapter, config["eval"]["success"])
-        self._warnings = list(wrapper_warnings(self.scored_env, self.env))
-        self._warnings += _image_warnings(config, self.env, self.adapter)
-
-    @property
-    def warnings(self) -> list[str]:
-        """What has been seen so far that bears on the run's numbers."""
-        about_goals = self.goals.audit.warning if self.goals else None
-        return [*self._warnings, about_goals] if about_goals else self._warnings
+        self.warnings: list[str] = []  # what has been seen so far that bears on the run's numbers
 
     def warn(self, text: str) -> None:
-        if text not in self._warnings:
-            self._warnings.append(text)
+        if text not in self.warnings:
+            self.warnings.append(text)
 
     def open_copies(self) -> list[Copy]:
         with chdir(self.made_in):
@@ -83,7 +73,7 @@ class Task:
 
     def _check_train_wrappers(self) -> None:
         scored = Adapter.of(self.scored_env, self._config["env"]["id"], self.adapter.absorbing)
-        if (scored.obs_dim, scored.actions) != (self.adapter.obs_dim, self.adapter.actions):
+        if _widths(scored) != _widths(self.adapter):
             raise BadInput(
                 "env.train_wrappers changes the observation or action space, so the policy could not be "
                 "evaluated. Move that wrapper to env.wrappers."
@@ -94,12 +84,5 @@ class Task:
             return demonstrations_of(self._config, self.adapter, time_limit(self.env))
 
 
-def _image_warnings(config: Config, env: gymnasium.Env, adapter: Adapter) -> Iterator[str]:
-    options = config["env"]
-    published = options["atari"] and options["frame_stack"] == options["action_repeat"] == 4
-    if adapter.images and is_from(env, "ale_py") and not published:
-        found = ", ".join(f"env.{key}={show(options[key])}" for key in ("atari", "frame_stack", "action_repeat"))
-        yield f"{found} is no published protocol. A plain id with tuned=auto sets them, and algo.reward_clip."
-    for leaf in adapter.leaves:
-        if len(leaf.shape) == 3 and leaf.dtype == "bool" and not leaf.role:
-            yield f"The grid of shape {leaf.dims} is flattened. To make it an image, set env.channels=last or first."
+def _widths(adapter: Adapter) -> object:
+    return adapter.obs_dim, [leaf.planes for leaf in adapter.images], adapter.actions

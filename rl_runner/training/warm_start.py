@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.hindsight import HindsightBuffer
@@ -21,13 +22,14 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
+from rl_runner.policies.load import load_policy
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import single_run
 from rl_runner.state import Stateful, pack, unpack
 from rl_runner.training.agent import Agent
 
 _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew
-_MEANINGS = ("activation", "critic_activation", "actor_output", "value_range", "value_limit")  # no shape shows these
+_MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "noisy_sigma")  # no shape shows these
 
 
 class Source:
@@ -54,6 +56,8 @@ class Source:
         algo = config["algo"]
         if not algo.get("learn_temperature") or algo.get("temperature") != self._theirs["algo"].get("temperature"):
             self._not_taken = {"log_temperature"}  # the user has chosen it
+        if algo.get("log_std") is not None:
+            self._not_taken = self._not_taken | {"log_std"}
         self.sha256 = self._sha256()
         if config["init"]["sha256"] not in (None, self.sha256):
             raise self._refusal("it no longer holds what this run was planned from (init.sha256 differs)")
@@ -72,6 +76,7 @@ class Source:
     def load_into(self, algorithm: Algorithm, normalizer: Normalizer | None, adapter: Adapter) -> str:
         """Returns what was loaded and what was left."""
         self._require_same_inputs(adapter)
+        kept = {name: getattr(algorithm, name).detach().clone() for name in self._not_taken if hasattr(algorithm, name)}
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not (self._parts or any(weights.requires_grad for weights in algorithm.policy.parameters())):
             raise self._refusal("it kept no checkpoint, and this algorithm's policy is only a copy of what it trains")
@@ -82,6 +87,10 @@ class Source:
                 there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
                 raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
             unpack(saved, current)
+        for name, value in kept.items():  # a policy may hold it too
+            getattr(algorithm, name).detach().copy_(value)
+        if "policy" in shared:
+            self._require_same_actions(algorithm.policy, adapter)
         followers = [name for name in sorted(own.difference(shared)) if isinstance(getattr(algorithm, name), Target)]
         for name in followers:
             getattr(algorithm, name).follow()
@@ -98,14 +107,35 @@ class Source:
         news = f" Starting anew: {', '.join(fresh)}." * bool(fresh)
         return f"Loaded from {self.run.path} at step {self.step:,}: {', '.join(loaded)}. Left: {', '.join(left)}.{news}"
 
+    def _require_same_actions(self, policy: nn.Module, adapter: Adapter) -> None:
+        """The same weights can mean another policy, as with and without a tanh at the end."""
+        ours, algo = copy.deepcopy(policy).cpu().eval(), self._theirs["algo"]
+        if all(algo.get(key) == self._config["algo"].get(key) for key in ("class", "actor_output")):
+            return
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            theirs = load_policy(self.run.path).module
+            theirs.load_state_dict(self._learned["policy"][1])
+            rows = torch.randn(64, adapter.obs_dim, generator=torch.Generator().manual_seed(0))
+            actions = [net(rows).float() if adapter.discrete else net(rows).clamp(-1, 1) for net in (ours, theirs)]
+        if actions[0].shape != actions[1].shape or not torch.allclose(actions[0], actions[1], atol=1e-6):
+            output = algo.get("actor_output", "tanh")
+            fix = (
+                f"Set algo.actor_output={output}" if self._config["algo"].get("actor_output", output) != output else ""
+            )
+            raise self._refusal(
+                f"with its weights, this algorithm's policy would act otherwise. {fix or 'Use its algorithm'}"
+            )
+
     def _require_same_inputs(self, adapter: Adapter) -> None:
         ours, theirs = self._config["env"], self._theirs["env"]
         if (adapter.layout, adapter.absorbing) != (self._adapter.layout, self._adapter.absorbing):
             absorbing = ", and only one has absorbing states" * (adapter.absorbing != self._adapter.absorbing)
             raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}")
-        for key in ["normalize_obs", *["count"] * self._config["init"]["buffer"]]:
-            if ours[key] != theirs[key]:
-                raise self._refusal(f"it has env.{key}={str(theirs[key]).lower()}. Set the same")
+        if adapter.actions != self._adapter.actions or _pictures(adapter) != _pictures(self._adapter):
+            raise self._refusal("its action bounds, or its images' order or scale, are not this task's")
+        for key in ["normalize_obs", "standardize", *["count"] * self._config["init"]["buffer"]]:
+            if (ours[key] or None) != (theirs[key] or None):
+                raise self._refusal(f"it has env.{key}={show(theirs[key])}. Set the same")
         for key in _MEANINGS:
             if len({str(config["algo"][key]) for config in (self._config, self._theirs) if key in config["algo"]}) > 1:
                 raise self._refusal(f"its weights are for algo.{key}={show(self._theirs['algo'][key])}. Set the same")
@@ -139,6 +169,10 @@ def warm_start(agent: Agent, config: Config) -> str:
     if config["init"]["buffer"]:
         source.fill(agent.buffer)
     return summary
+
+
+def _pictures(adapter: Adapter) -> object:
+    return [(leaf.planes, leaf.pixel_scale) for leaf in adapter.images]
 
 
 def _is_learned(name: str, saved: Any) -> bool:

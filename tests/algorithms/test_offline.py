@@ -36,7 +36,7 @@ def test_cloning_averages_over_dimensions_and_the_q_term_keeps_its_gradient():
 
 def test_iql_by_hand():
     demos = Rows(np.zeros((0, 7)), np.zeros(0), np.array([100.0, 600.0]))
-    iql = build("algo", "algo=iql", "algo.lr=1e-12", demos=demos)
+    iql = build("algo", "algo=iql", "algo.return_span=1000", "algo.lr=1e-12", demos=demos)
     giving(iql.policy, 0), giving(iql.value, 1)
     iql.target_value = lambda obs, action: column(3, 0.5)
     iql.begin_update(1)
@@ -120,7 +120,7 @@ def test_the_datasets_statistics_stay_fixed():
         (["algo=sac", "algo.offline_steps=5", "reward=rnd"], "offline there are none"),
         (["algo=bc", "algo.offline_steps=5"], "must be all"),
         (["algo=iql", "algo.lr_horizon=50"], "falls to 0"),
-        (["algo=iql", "demos.episodes=1"], "no two whole episodes"),
+        (["algo=iql", "algo.return_span=1000", "demos.episodes=1"], "no two whole episodes"),
         (["algo=rlpd", "demos.path=null"], "prior data"),
     ],
 )

@@ -31,7 +31,9 @@ def logits(weights, obs, generator):
 def test_ders_priorities_and_gradients_are_those_of_the_plain_formulas():
     task = ["env=pixel_toys:Spot", f"env.kwargs.size={SIZE}", "env.kwargs.length=40", "env.frame_stack=4"]
     network = ["algo.hidden=[16]", "network.convolutions=[[32,5,5],[64,5,5]]", "algo.batch_size=32", "algo.lr=1e-2"]
-    agent = drive([*task, *TINY, "algo=der", *network, "buffer.alpha=1", "buffer.beta=1"], 80)
+    agent = drive(
+        [*task, *TINY, "algo=der", "algo.value_range=[-10,10]", *network, "buffer.alpha=1", "buffer.beta=1"], 80
+    )
     der, batch, rows = agent.algorithm, agent.learner.next_batch(), torch.arange(32)
     assert batch.weights.min() < 0.9
     assert batch.discount.min() == 0 < batch.discount.max()

@@ -163,14 +163,14 @@ def test_a_key_that_a_part_adds_later_restarts_nothing(write, capsys):
 
 
 def test_a_users_own_eps_does_not_become_the_optimisers(write):
-    body = "def exploration_metrics(self, step): return {'mine': self.options.eps}"
+    body = "own_options = ('eps',)"
     write({"mine.py": subclass("TD3", body), "conf/algo/mine.yaml": "defaults: [td3]\nclass: mine:Mine\neps: 0"})
     ours, theirs = (fingerprint(train(*WALK, f"algo={name}"))["algorithm"] for name in ("td3", "mine"))
     assert ours == theirs
 
 
-def test_helpers_that_a_released_subclass_overrides_are_still_called(write):
-    body = """def mlp(self, inputs, outputs, hidden=None, activation=""): return super().mlp(inputs, outputs, [5])
+def test_helpers_that_a_subclass_overrides_are_still_called(write):
+    body = """def network(self, inputs, outputs, hidden=None): return super().network(inputs, outputs, [5])
     def optimizer(self, module, role=""): return super().optimizer(module, "actor")"""
     write({"mine.py": subclass("SAC", body)})
     run = train(*WALK, "algo=sac", "algo.class=mine:Mine", "total_steps=30")

@@ -1,11 +1,11 @@
-import json
+from contextlib import nullcontext
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from parts import WALK, compose, drive
+from parts import WALK, compose, drive, returns
 
 import rl_runner
 from rl_runner.buffers.batch import fold
@@ -69,7 +69,7 @@ def test_relabelled_windows_match_a_slow_model_across_wrap_around(strategy, seed
                 discount = 0 if cut[-1] == source else gamma ** len(cut)
                 expected[k, source + 0.5] = [total, cut[-1] + 0.5, source + 0.5, discount]
 
-        batch = fold(buffer.sample(2500, 0), gamma)
+        batch = fold(buffer.sample(2500), gamma)
         keys = [tuple(row) for row in batch.obs.tolist()]
         assert set(keys) == set(expected)
         found = torch.cat([batch.reward, batch.next_obs, batch.discount], 1)
@@ -83,7 +83,7 @@ def test_a_new_goal_undoes_a_termination_only_if_the_real_goal_caused_it(real_go
     buffer = hindsight("buffer.strategy=episode")
     add(buffer, 0, real_goal)
     add(buffer, 1, real_goal, terminated=True)
-    batch = fold(buffer.sample(200, 0), 0.5)
+    batch = fold(buffer.sample(200), 0.5)
     assert set(batch.discount[(batch.obs == torch.tensor([1, 0.5])).all(1)].flatten().tolist()) == {discount}
 
 
@@ -127,7 +127,7 @@ def test_robotics_tasks_are_relabelled_row_by_row(env, radius, terminates):
     pytest.importorskip("mujoco")
     agent = drive(["algo=sac", "buffer=her", *f"env={env}".split(), "tuned=none", "device=cpu"], steps=150)
     for _ in range(25):  # past the first checks
-        steps, goals = agent.buffer.sample(64, 0), agent.buffer.goals
+        steps, goals = agent.buffer.sample(64), agent.buffer.goals
         near = (steps.next_obs[:, goals.achieved] - steps.next_obs[:, goals.desired]).norm(dim=1) <= radius
         assert 0 < near.sum() < 64
         assert steps.reward.flatten().tolist() == (near.float() - float(not terminates)).tolist()
@@ -161,12 +161,20 @@ def test_real_steps_are_held_against_compute_reward(reward, steps, said):
     env.compute_reward = reward
     audit = Goals(env, Adapter.from_spaces(env.observation_space, env.action_space), "Numbered").audit
     table = np.float32(steps)
-    audit.check(table[:, :2], table[:, 2], table[:, :2], np.full(len(steps), {}))
-    assert said in audit.warning if said else audit.warning is None
+    with pytest.raises(rl_runner.RunFailed, match=said) if said else nullcontext():
+        audit.check(table[:, :2], table[:, 2], table[:, :2], np.full(len(steps), {}))
 
 
-@pytest.mark.parametrize(("wrappers", "count"), [("[]", 0), ("[toys:PayDouble]", 1)])
-def test_a_reward_wrapper_is_reported_once_and_kept(here, capsys, wrappers, count):
-    run = rl_runner.train([*WALK, "buffer=her", f"env.train_wrappers={wrappers}"])
-    kept = json.loads((run / "run.json").read_text())["warnings"]
-    assert capsys.readouterr().out.count("HER mixes") == len(kept) == count
+class PaysDoubleLater(gymnasium.RewardWrapper):
+    steps = 0
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward * (1 + (self.steps > 210))
+
+
+def test_rewards_that_first_disagree_in_mid_run_end_it_unless_that_is_meant(here):
+    overrides = [*WALK, "buffer=her", f"env.train_wrappers=[{__name__}:PaysDoubleLater]", "total_steps=350"]
+    with pytest.raises(rl_runner.RunFailed, match="HER mixes"):
+        rl_runner.train(overrides)
+    assert 350 in returns(rl_runner.train([*overrides, "env.check_goals=false"]))

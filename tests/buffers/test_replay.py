@@ -45,7 +45,7 @@ def test_windows_match_a_slow_model_across_wrap_around(monkeypatch, seed, as_on_
                 discount = 0 if window[-1][2] else gamma ** len(window)
                 first = window[0]
                 expected[first[0]] = [total, window[-1][0] + 0.5, discount, first[1], 0 if first[2] else gamma]
-        steps = buffer.sample(400, 0)
+        steps = buffer.sample(400)
         batch, one = fold(steps, gamma), first_steps(steps, gamma)
         numbers = batch.obs.flatten().tolist()
         assert set(numbers) == set(expected)
@@ -105,14 +105,14 @@ def test_the_tree_samples_in_proportion_and_never_an_empty_slot(size):
 
 
 def prioritise(buffer, errors):
-    buffer.sample(1, 0)
+    buffer.sample(1)
     buffer._sampled = torch.arange(len(errors))
     buffer.update_priorities(torch.cat([column(*errors) / 2, column(*errors)], 1), torch.zeros(len(errors), 1))
     buffer.count_update()
 
 
 def priorities(buffer):
-    buffer.sample(1, 0)
+    buffer.sample(1)
     return buffer.priorities.tree.weights[: len(buffer)].tolist()
 
 
@@ -125,7 +125,8 @@ def test_priorities_weights_and_new_rows():
     add(buffer, 3)
     assert priorities(buffer) == [1, 2, 4, 4]
     for step, beta in [(0, 0.5), (50, 0.75), (500, 1)]:
-        steps = buffer.sample(300, step)
+        buffer.catch_up(step)
+        steps = buffer.sample(300)
         expected = np.array([1, 2, 4, 4])[steps.obs.long()] ** -float(beta)
         np.testing.assert_allclose(steps.weights, expected, rtol=1e-6)
     add(buffer, 4)
@@ -149,4 +150,4 @@ def test_td7s_priorities_have_a_floor_no_weights_and_a_refreshed_maximum():
     prioritise(buffer, [0.1, 32])
     add(buffer, 2)
     assert priorities(buffer) == pytest.approx([1, 4, 4])
-    assert buffer.sample(4, 0).weights is None
+    assert buffer.sample(4).weights is None

@@ -1,7 +1,5 @@
 """Masks, several discrete dimensions, and bounds from the user."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -105,9 +103,10 @@ def test_a_saved_or_exported_policy_keeps_to_the_mask(counts):
         policy(obs)
 
 
-def test_a_run_that_leaves_a_mask_unused_says_so(here):
-    run = rl_runner.train(["algo=dqn", "env=Taxi-v4", *TINY, "total_steps=25", "eval.episodes=0"])
-    assert "env.action_mask=auto" in json.loads((run / "run.json").read_text())["warnings"][0]
+@pytest.mark.parametrize(("more", "masked"), [([], True), (["env.action_mask=none"], False)])
+def test_taxis_mask_is_used_unless_the_user_declines(here, more, masked):
+    run = rl_runner.train(["algo=dqn", "env=Taxi-v4", *TINY, "total_steps=25", "eval.episodes=0", *more])
+    assert bool(rl_runner.load_policy(run).adapter.mask) == masked
 
 
 @pytest.mark.parametrize(

@@ -67,33 +67,36 @@ def test_without_evaluations_the_last_policy_is_still_saved(here, capsys):
 
 
 @pytest.mark.parametrize(("most", "warnings"), [(6, 1), (7, 0)])
-def test_an_episode_that_is_cut_is_reported_once(here, capsys, most, warnings):
-    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", f"eval.max_steps={most}"])
+def test_an_episode_is_scored_in_part_only_when_asked(here, capsys, most, warnings):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", f"eval.max_steps={most}", "eval.cut=scored"])
     assert capsys.readouterr().out.count("cut episodes short") == len(record(run)["warnings"]) == warnings
     eval_command.run([str(run)])
     assert capsys.readouterr().out.count("cut episodes short") == warnings
+
+
+def test_an_episode_that_first_outlasts_the_limit_in_mid_run_saves_and_ends_it(here):
+    task = [
+        *TINY,
+        "algo=dqn",
+        "env=envs.pitfalls:Corridor",
+        "eval.max_steps=90",
+        "eval.cut=refused",
+    ]  # random walks get through
+    with pytest.raises(rl_runner.RunFailed, match=r"still going at eval\.max_steps=90.*eval\.cut=scored"):
+        rl_runner.train(task)
+    run = rl_runner.train([*task, "eval.cut=scored"])
+    assert "Resuming" in (run / "log.txt").read_text() and returns(run)[0] == -90
+
+
+def test_success_is_read_by_its_keys_convention(here):
+    runs = (rl_runner.train([*TINY, *task, "total_steps=0"]) for task in (["env=toys:Walk-v0"], ["env=Dash-v0"]))
+    assert [rl_runner.load_policy(run).config["eval"]["success"] for run in runs] == ["any", "last"]
 
 
 @pytest.mark.parametrize(("rule", "rate"), [("last", 0), ("any", 1)])
 def test_success_counts_at_the_last_step_or_at_any(here, rule, rate):
     run = rl_runner.train([*TINY, "env=envs.awkward:Brief", f"eval.success={rule}", "total_steps=7"])
     assert (evaluations(run)[0], logged(run, "episode_success")) == (f"0,7.0,0.0,7.0,{rate}.0", [(7, rate)])
-
-
-@pytest.mark.parametrize(
-    ("setting", "fixes"),
-    [
-        ("wrappers=[NormalizeReward]", ["env.train_wrappers"]),
-        ("train_wrappers=[NormalizeReward]", []),
-        ("wrappers=[NormalizeObservation]", ["env.normalize_obs=true"]),
-        ("train_wrappers=[NormalizeObservation]", ["env.normalize_obs=true"]),
-    ],
-)
-def test_normalising_wrappers_are_warned_about(here, capsys, setting, fixes):
-    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", f"env.{setting}", "total_steps=1"])
-    printed = capsys.readouterr().out
-    for fix, warning in zip(fixes, record(run)["warnings"], strict=True):
-        assert fix in warning and printed.count(warning) == 1
 
 
 def test_draws_from_spaces_repeat_whatever_the_evaluations(here):

@@ -127,7 +127,7 @@ def demonstrations(folder, form):
         spot("dict", "algo=dqn", "reward=rnd", "reward.hidden=[4]", "buffer.n_step=2"),
         spot("rgb", "algo=dqfd", "algo.pretrain_updates=3", "demos.path=spot.npz"),
         spot("rgb", "algo=dqn", "reward=adversarial", "reward.hidden=[4]", "demos.path=spot.npz"),
-        [*SPOT, "algo=dqn", "buffer=her", "env.kwargs.form=goal", "env.count=2"],
+        [*SPOT, "algo=dqn", "buffer=her", "env.check_goals=false", "env.kwargs.form=goal", "env.count=2"],
         spot("grey", *small("drq_v2")[1], "env.kwargs.discrete=false", "network.convolutions=[[2,3,2]]"),
     ],
     ids=["rainbow", "rnd", "dqfd", "adversarial", "her", "drq_v2"],

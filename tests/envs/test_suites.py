@@ -79,7 +79,7 @@ def test_tuned_settings_are_the_published_ones(command, settings):
 )
 def test_a_suite_resumes_exactly(here, stop_at, package, command):
     pytest.importorskip(package)
-    overrides = [*command.split(), *SMALL, "eval.episodes=1", "eval.max_steps=10"]
+    overrides = [*command.split(), *SMALL, "eval.episodes=1", "eval.max_steps=10", "eval.cut=scored"]
     stop_at(overrides, lambda loop: loop.step == 35)
     assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
 

@@ -42,7 +42,7 @@ def test_rnd_bonus_fades_where_the_agent_has_been_and_its_target_never_moves():
 def test_rnd_trains_once_per_update_and_leaves_replay_raw():
     agent = drive(["env=toys:Counter", *WALK[1:], "reward=rnd", "buffer.n_step=3"], steps=50)
     assert agent.reward.optimizer.state_dict()["steps"] == agent.algorithm.updates == 30
-    assert set(agent.buffer.sample(200, 0).reward.flatten().tolist()) == {1}
+    assert set(agent.buffer.sample(200).reward.flatten().tolist()) == {1}
 
 
 @pytest.mark.parametrize(

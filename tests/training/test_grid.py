@@ -30,4 +30,4 @@ def test_demonstrations_seed_any_replay_and_outlive_the_ring(tmp_path, buffer):
     before, after = drive(overrides, 0).buffer, drive(overrides, 40).buffer
     assert len(after) == len(before) + 10 > 20
     assert plain(after._rows[: len(before)]) == plain(before._rows[: len(before)])
-    assert after.sample(200, 0).is_demo.any()
+    assert after.sample(200).is_demo.any()

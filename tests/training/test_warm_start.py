@@ -102,3 +102,26 @@ def test_a_temperature_that_the_user_chose_is_kept(here):
 def test_ppo_goes_on_with_fewer_environments(here):
     source = rl_runner.train([*WALK, "algo=ppo", *PPO, "env.count=2", "total_steps=24"])
     assert logged(rl_runner.train([*WALK, "algo=ppo", *PPO, f"init.from={source}", "total_steps=40"]), "approx_kl")
+
+
+def test_a_policy_taken_over_acts_as_it_did_or_is_refused(here):
+    task = [*WALK, "algo.activation=relu", "env.normalize_obs=dataset"]
+    clone = rl_runner.train([*task, "algo=bc", "algo.lr=0.03", f"demos.path={walk_demonstrations(here, False)}"])
+    ppo = [*task, "algo=ppo", *PPO, f"init.from={clone}", "total_steps=0"]
+    with pytest.raises(rl_runner.BadInput, match=r"would act otherwise\. Set algo\.actor_output=tanh"):
+        rl_runner.train(ppo)
+    assert returns(rl_runner.train([*ppo, "algo.actor_output=tanh"]))[0] == returns(clone)[100]
+
+    task = [*WALK, "algo.activation=relu", "env.normalize_obs=true"]
+    source = rl_runner.train([*task, "algo=ppo", *PPO, "algo.lr=0.03"])
+    td3 = [*task, "algo=td3", f"init.from={source}", "total_steps=0"]
+    with pytest.raises(rl_runner.BadInput, match=r"Set algo\.actor_output=clip"):
+        rl_runner.train(td3)
+    assert returns(rl_runner.train([*td3, "algo.actor_output=clip"]))[0] == returns(source)[100]
+
+
+@pytest.mark.parametrize(("given", "first"), [([], -1), (["algo.log_std=0"], 0), (["algo.log_std=-3"], -3)])
+def test_a_deviation_that_the_command_sets_is_obeyed(here, given, first):
+    ppo = [*WALK, "algo=ppo", *PPO, "total_steps=0"]
+    run = rl_runner.train([*ppo, f"init.from={rl_runner.train([*ppo, 'algo.log_std=-1'])}", *given])
+    assert fingerprint(run)["algorithm"][1]["log_std"][1] == plain(torch.tensor([float(first)]))

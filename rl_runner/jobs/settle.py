@@ -1,0 +1,102 @@
+"""Decides from the task what a config leaves open.
+
+Each choice is written into the config, so a run keeps it. Where the task makes no difference the value is the one that
+earlier releases had, so that their runs stay the same experiment.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config, assign, lookup
+from rl_runner.envs.make import layers
+from rl_runner.envs.spaces import Adapter, Leaf
+from rl_runner.envs.suites import is_from
+from rl_runner.training.task import Task
+
+_OPEN = (None, "auto")
+_LARGEST, _LEAST_DEVIATION = 30.0, 0.01  # of inputs that a network learns from as they are
+# Their published scores are for raw inputs.
+_BENCHMARKS = ("gymnasium.envs", "gymnasium_robotics", "shimmy", "minatar", "minigrid")
+
+
+class Ranges:
+    """Of each column of the observations seen."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._first: Any = None
+        self._sums, self._squares, self.peaks = np.zeros((3, 1))
+
+    def add(self, obs: np.ndarray) -> None:
+        self._first = obs.astype(float) if self._first is None else self._first
+        self._count, gap = self._count + 1, obs - self._first
+        self._sums, self._squares, self.peaks = (
+            self._sums + gap,
+            self._squares + gap**2,
+            np.maximum(self.peaks, abs(obs)),
+        )
+
+    def are_usable(self, leaf: Leaf) -> bool:
+        if not self._count:
+            return True
+        variances = (self._squares / self._count - (self._sums / self._count) ** 2)[leaf.columns]
+        peak, deviation = self.peaks[leaf.columns].max(), max(variances.max(), 0) ** 0.5
+        if leaf.role == "image":  # a still picture has contrast too
+            return bool(peak <= _LARGEST and max(deviation, self._first[leaf.columns].std()) >= 4 * _LEAST_DEVIATION)
+        may_grow = np.dtype(leaf.dtype).kind in "iu" and max(leaf.high) > _LARGEST
+        return bool(peak <= _LARGEST and not may_grow and not 0 < deviation < _LEAST_DEVIATION)
+
+
+def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_at_startup: bool) -> Config:
+    """By key, for the keys that a look at the task decides."""
+    adapter, env = task.adapter, config["env"]
+    own_wrappers = env["wrappers"] + env["train_wrappers"]
+    published = not own_wrappers and (env["pixels"] or any(is_from(task.env, package) for package in _BENCHMARKS))
+    published |= bool(is_from(task.env, "ale_py") and adapter.images)
+    fields = [leaf for leaf in adapter.leaves if leaf.role == "image" or not (leaf.role or leaf.one_hot)]
+    fields = [leaf for leaf in fields if leaf.role or env["normalize_obs"] is None]
+    fields = [] if published or env["normalize_obs"] is False else fields
+    by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
+    return {
+        "env.action_mask": "auto" if adapter.mask else "none",
+        "env.channels": "auto" if by_shape else None,
+        "env.mission": is_from(task.env, "minigrid") and any(leaf.name == "mission" for leaf in adapter.leaves),
+        "env.normalize_obs": False,
+        "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
+        "env.own_startup": draws_at_startup,
+        "eval.success": "any" if any("success" in info and "is_success" not in info for info in infos) else "last",
+    }
+
+
+def settle(config: Config, adapter: Adapter, found: Config) -> None:
+    """`found` are the task's `choices`."""
+    found = found | declarations(config)["algo"].choices(config, adapter) | {"demos.rescale_actions": False}
+    for key, value in found.items():
+        # With env.channels, null is a choice.
+        if not config["settled"] and lookup(config, key) in _OPEN[key == "env.channels" :]:
+            assign(config, key, value)
+    config["settled"] = True
+
+
+def readings(config: Config, adapter: Adapter) -> Iterator[str]:
+    """A line on how each field of the observation reaches the networks."""
+    env = config["env"]
+    by_mode = {False: "as it is", "bounds": "scaled by its bounds", "dataset": "standardised by the dataset"}
+    for leaf in adapter.leaves:
+        kind, scale = f"{leaf.size:,} number{'s' * (leaf.size > 1)}", by_mode.get(env["normalize_obs"], "standardised")
+        if leaf.one_hot:
+            kind = f"one-hot in {leaf.size:,} columns"
+        elif leaf.role == "mask":
+            kind, scale = "the legal actions", "as it is"
+        elif leaf.role:
+            order = "first" if leaf.channels_first else "last"
+            kind = f"an image of {leaf.planes[1]} x {leaf.planes[2]} in {leaf.planes[0]} channels ({order})"
+            scale = "as it is" if leaf.pixel_scale == 1 else "divided by 255"
+        if leaf.name in (env["standardize"] or ()):
+            scale = "standardised (env.standardize)"
+        yield f"Input {leaf.name}, {leaf.dtype} {leaf.dims}: {kind}, {scale}."

@@ -1,0 +1,127 @@
+"""The modules, optimisers and options that parts hold: what has been set on them, and what nothing trains."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from rl_runner.errors import RunFailed
+from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.target import Target
+
+_PLAIN = (bool, int, float, str, type(None))
+_OPTIMIZER_SETTINGS = ("scheduled", "lr", "first_lr", "decay", "decay_every", "max_grad_norm")  # in this order
+_HELD = (nn.Module, nn.Parameter, Optimizer, torch.optim.Optimizer, Target, SimpleNamespace)
+
+
+def _attributes(owner: Any) -> dict[str, Any]:
+    return dict(object.__getattribute__(owner, "__dict__"))  # which does not count as reading an option
+
+
+def _is_held(value: Any) -> bool:
+    """A collection is judged by its first item, since it may be a long list of numbers."""
+    if isinstance(value, list | tuple | dict):
+        return any(map(_is_held, islice(value.values() if isinstance(value, dict) else value, 1)))
+    return isinstance(value, _HELD)
+
+
+def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each once. Its path goes through a private collection, which may be a cache, only if there is no other."""
+    waiting, seen = list(parts.items()), set[int]()
+    while waiting:
+        path, value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        inner: list[tuple[Any, Any]] = []
+        if isinstance(value, nn.Module):
+            inner = [*value.named_children(), *value.named_parameters(recurse=False)]
+        elif isinstance(value, list | tuple | dict):
+            inner = list(value.items() if isinstance(value, dict) else enumerate(value))
+        elif isinstance(value, Target):
+            inner = [("module", value.module)]
+        elif path in parts or isinstance(value, SimpleNamespace):
+            inner = sorted(_attributes(value).items(), key=lambda one: (one[0][0] == "_", isinstance(one[1], list)))
+        waiting += [(f"{path}.{name}", item) for name, item in inner[::-1] if _is_held(item)]
+        yield path, value
+
+
+class Settings:
+    """Rates, options, modes and frozen weights, where they are no longer as they were built."""
+
+    def __init__(self, parts: dict[str, Any]) -> None:
+        self._parts = parts
+        self._built = self._read()
+
+    def _read(self) -> dict[tuple[str, str], Any]:
+        found = {}
+        for path, owner in held(self._parts):
+            values = _attributes(owner) if isinstance(owner, nn.Module | SimpleNamespace) else {}
+            if isinstance(owner, nn.Parameter | Optimizer):
+                names = _OPTIMIZER_SETTINGS if isinstance(owner, Optimizer) else ["requires_grad"]
+                values = {name: getattr(owner, name) for name in names}
+            for name, value in values.items():
+                value = value.item() if isinstance(value, np.generic) else value
+                items = value if type(value) in (list, tuple) else [value]
+                if name[0] != "_" and all(type(item) in _PLAIN for item in items):
+                    found[path, name] = copy.copy(value)
+        return found
+
+    def changes(self) -> list[tuple[str, str, Any]]:
+        now = self._read()
+        changed = {key for key, value in now.items() if key not in self._built or self._built[key] != value}
+        changed |= {(path, "first_lr") for path, name in changed if name == "lr"}  # which setting a rate moves
+        return [(*key, value) for key, value in now.items() if key in changed]
+
+    def restore(self, changes: list[tuple[str, str, Any]]) -> None:
+        owners = dict(held(self._parts))
+        for path, name, value in changes:
+            if path in owners:
+                setattr(owners[path], name, value)
+
+
+class Untrained:
+    """Watches the parameters that no optimiser holds, other than copies of those that one does."""
+
+    def __init__(self, parts: dict[str, Any]) -> None:
+        self._parts = parts
+        loose, trained = self._sorted()
+        self._first = {
+            path: weights.detach().clone()
+            for path, weights in loose.items()
+            if not any(
+                weights.any() and weights.shape == other.shape and torch.equal(weights, other) for other in trained
+            )
+        }
+        # A copied layer's zero bias belongs with its weights.
+        copied = {path.rpartition(".")[0] for path in loose.keys() - self._first.keys()}
+        self._first = {
+            path: first for path, first in self._first.items() if path.rpartition(".")[0] not in copied - parts.keys()
+        }
+
+    def _sorted(self) -> tuple[dict[str, nn.Parameter], list[Any]]:
+        things, trained = dict(held(self._parts)), list[Any]()
+        for thing in things.values():
+            if isinstance(thing, torch.optim.Optimizer):
+                trained += [weights for group in thing.param_groups for weights in group["params"]]
+            trained += thing.parameters if isinstance(thing, Optimizer) else ()
+        known = set(map(id, trained))
+        weights = {path: thing for path, thing in things.items() if isinstance(thing, nn.Parameter)}
+        return {path: one for path, one in weights.items() if one.requires_grad and id(one) not in known}, trained
+
+    def check(self) -> None:
+        """Once, after some updates."""
+        first, self._first = self._first, {}
+        loose = self._sorted()[0] if first else {}
+        if idle := [path for path in first if path in loose and torch.equal(loose[path], first[path])]:
+            raise RunFailed(
+                f"no optimiser holds {', '.join(idle[:3])}{' and more' * (len(idle) > 3)}, so it cannot learn. "
+                "Give it to self.optimizer(...); or, if it is meant to stay fixed, call requires_grad_(False) on it"
+            )

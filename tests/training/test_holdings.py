@@ -1,0 +1,103 @@
+"""What a user sets in mid-run is obeyed and kept, and a weight that nothing trains is named."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from grid import PPO
+from parts import WALK, fingerprint, logged
+from torch import nn
+
+import rl_runner
+from rl_runner import SAC, Callback, RunFailed
+
+CHANGES = {
+    "rate": lambda algo: setattr(algo.critic_optimizer, "lr", np.float64(0.05)),
+    "clip": lambda algo: setattr(algo.actor_optimizer, "max_grad_norm", 1e-9),
+    "option": lambda algo: setattr(algo.options, "tau", 0.9),
+    "reward": lambda algo: setattr(algo.options, "reward_clip", 0.1),
+    "mode": lambda algo: algo.critics.eval(),
+    "dropout": lambda algo: setattr(algo.critics.nets[0], "dropout", 0.5),
+    "frozen": lambda algo: algo.policy.net.layers[0].requires_grad_(False),
+}
+
+
+class Change(Callback):
+    def __init__(self, what):
+        self.what = what
+
+    def on_log(self, run, values):
+        if run.step == 40 and self.what in CHANGES:
+            CHANGES[self.what](run.algorithm)
+
+
+@pytest.mark.parametrize("what", CHANGES)
+def test_a_change_in_mid_run_counts_and_survives_a_resume(here, what):
+    def train(what, *more):
+        algo = [
+            "algo=droq",
+            "algo.updates_per_step=1",
+            "algo.lr_decay=0.9",
+            "algo.lr_decay_every=25",
+            "eval.episodes=1",
+        ]
+        return rl_runner.train([*WALK, *algo, f"callbacks=[{{class:{__name__}:Change,what:{what}}}]", *more])
+
+    train(what, "total_steps=60")
+    resumed, unbroken = fingerprint(train(what)), fingerprint(train(what, "out=unbroken"))
+    assert resumed == unbroken
+    assert unbroken["algorithm"] != fingerprint(train("nothing"))["algorithm"]
+
+
+class Halving(rl_runner.PPO):
+    def update(self, batch):
+        used = self.joint_optimizer.lr
+        metrics = super().update(batch)
+        self.joint_optimizer.lr = used / 2
+        return {**metrics, "used": used}
+
+
+@pytest.mark.parametrize(("horizon", "share"), [("null", 1), (48, 0.5)])
+def test_a_schedule_goes_on_from_the_rate_that_a_subclass_set(here, horizon, share):
+    more = ["algo.epochs=1", "algo.batch_size=12", "algo.lr=0.8", "total_steps=48", "log.every=24"]
+    run = rl_runner.train(
+        [*WALK, "algo=ppo", *PPO, *more, f"algo.class={__name__}:Halving", f"algo.lr_horizon={horizon}"]
+    )
+    assert dict(logged(run, "used")) == pytest.approx({24: 0.6, 48: 0.15 * share})
+
+
+class Gained(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.gain = nn.Parameter(torch.ones(1))
+
+
+class Replaced(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.policy = self.make_actor()
+
+
+class Careful(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.first_policy, self.prior = copy.deepcopy(self.policy), nn.Linear(2, 2).requires_grad_(False)
+        self.by_hand, self.other = nn.Parameter(torch.ones(1)), nn.Linear(2, 2)
+        self.other_optimizer = torch.optim.SGD(self.other.parameters(), 0.1)
+
+    def update(self, batch):
+        self.by_hand.data.mul_(0.9)
+        return super().update(batch)
+
+
+@pytest.mark.parametrize(("name", "named"), [("Gained", "algorithm.gain"), ("Replaced", "algorithm.policy.net")])
+def test_a_weight_that_no_optimiser_holds_fails_the_run(here, name, named):
+    with pytest.raises(RunFailed, match=f"no optimiser holds {named}"):
+        rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:{name}", "total_steps=25"])
+
+
+def test_copies_frozen_weights_and_other_ways_to_train_are_left_alone(here):
+    assert logged(
+        rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:Careful", "total_steps=25"]), "actor_loss"
+    )
