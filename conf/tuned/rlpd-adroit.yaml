@@ -1,3 +1,3 @@
 # The paper's recipe for sparse rewards.
-match: {algo: [rlpd], env: [AdroitHand*Sparse-v?]}
+match: {algo: [rlpd], env: ["AdroitHand*Sparse-v?"]}
 algo: {hidden: [256, 256, 256], entropy_in_target: false}

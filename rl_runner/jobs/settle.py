@@ -59,7 +59,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
     published = not own_wrappers and (env["pixels"] or any(is_from(task.env, package) for package in _BENCHMARKS))
     published |= bool(is_from(task.env, "ale_py") and adapter.images)
     fields = [leaf for leaf in adapter.leaves if leaf.role == "image" or not (leaf.role or leaf.one_hot)]
-    fields = [leaf for leaf in fields if leaf.role or env["normalize_obs"] is None]
+    fields = [leaf for leaf in fields if leaf.role or env["normalize_obs"] in (None, True)]
     fields = [] if published or env["normalize_obs"] is False else fields
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
     return {

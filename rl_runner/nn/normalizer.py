@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ class Normalizer(Stateful):
     def __init__(self, size: int, limit: float = 10.0) -> None:
         self._limit, self._scaled = limit, slice(size)
         self._limits = np.full(size, limit, np.float32)
-        self._size, self._held = size, False
+        self._size, self._held_from = size, math.inf
         self.count = 0
         self.mean, self.squares = np.zeros(size), np.zeros(size)
         self.shift, self.scale = np.zeros(size, np.float32), np.ones(size, np.float32)
@@ -52,12 +53,8 @@ class Normalizer(Stateful):
             self.squares += x.var(0, dtype=np.float64) * added
         self.count += added
         self.mean += gap * (added / self.count)
-        if not self._held:
+        if self.count < self._held_from:
             self.refresh()
-
-    def hold(self) -> None:
-        """From now on the scaling changes only at `refresh`."""
-        self._held = True
 
     def refresh(self) -> None:
         if self.count > 1:
@@ -125,6 +122,12 @@ class InputNormalizer(Normalizer):
         if self._fields or self._mode in (True, "unclipped"):
             super().observe(x)
 
+    def hold(self, first_rows: int) -> None:
+        """The scaling will change only at `refresh`; but fields at no usable scale follow the first rows, during which
+        a new policy hardly heeds its inputs.
+        """
+        self._held_from = first_rows if self._fields else 0
+
     def refresh(self) -> None:
         super().refresh()
         for leaf in self._fields if self.count else ():
@@ -136,7 +139,7 @@ class InputNormalizer(Normalizer):
             self._sent = False
 
 
-def make_normalizer(env: Config, adapter: Adapter) -> Normalizer | None:
+def make_normalizer(env: Config, adapter: Adapter) -> InputNormalizer | None:
     """`env` is that section of the config."""
     mode, fields = env["normalize_obs"], env["standardize"] or ()
     return InputNormalizer(adapter, mode, fields) if mode or fields else None

@@ -134,11 +134,12 @@ class RolloutLearner(Learner):
 
     _algorithm: Any
     _buffer: Any
+    _normalizer: Any
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         if self._normalizer is not None:
-            self._normalizer.hold()  # learning must see the inputs that acting saw
+            self._normalizer.hold(self._algorithm.options.rollout_steps)  # learning must see the inputs that acting saw
 
     def work(self, step: int) -> None:
         if not (self.owed_to_reward or self._buffer.reviewed):

@@ -39,7 +39,7 @@ CASES = [
     ("name=../x", "name must be a folder name"),
     ("buffer.capacity=1e12 total_steps=1e13", "would need 112.0 TB"),
     ("algo.hidden=[1e6,1e6]", r"networks would need at least 72.0 TB.*algo.hidden=\[1000000,1000000\]"),
-    ("algo.critics=1e9", "networks would need.*algo.critics=1000000000"),
+    ("algo.critics=1e9", "algo.critics must be a whole number from 1 to 1000"),
     ("algo=td7 algo.embedding=1e11", "networks would need.*algo.embedding"),
     ("network=residual network.expansion=1e9", "networks would need.*network.expansion"),
     ("reward=rnd reward.hidden=[1e12]", "networks would need.*reward.hidden"),

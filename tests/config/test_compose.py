@@ -181,6 +181,8 @@ AN_ID = {"ALE/*": "ALE/Pong-v5", "*NoFrameskip-v?": "PongNoFrameskip-v4", "MinAt
 AN_ID |= {
     f"dm_control/{domain}*": f"dm_control/{domain or 'walker-'}walk-v0" for domain in ("", "walker-", "humanoid-")
 }
+AN_ID |= {"*NoFrameskip-v4": "PongNoFrameskip-v4", "AdroitHand*Sparse-v?": "AdroitHandPenSparse-v1"}
+AN_ID |= {"AntMaze_*[!e]-v?": "AntMaze_Medium-v5", "AntMaze_*[!s]e-v?": "AntMaze_UMaze-v5"}
 
 
 def test_every_rule_has_a_key_and_every_tuned_file_applies():
