@@ -50,40 +50,32 @@ def read_ends(
             terminated &= not shared_by_all
 
     flags_timeouts = recording.timeouts is not None and recording.timeouts.any()
+    doubt = None
     if recording.exact_flags or recording.gymnasium_flags or (flags_timeouts and (terminated == unsure).all()):
         unsure[:] = False
     elif shuffled:
-        if unsure.any() or recording.terminals is None:
-            _ask(recording, "Its rows are shuffled or thinned", last, unsure, terminated, choices)
+        doubt = "Its rows are shuffled or thinned"
     elif recording.terminals is None and recording.returns is None:
-        if unsure.any():
-            cause = f"It has {counted(unsure.sum(), 'episode')} with no end flag"
-            _ask(recording, cause, last, unsure, terminated, choices)
+        doubt = f"It has {counted(unsure.sum(), 'episode')} with no end flag"
     # From here on the environment said that each was done, perhaps under a time limit of the recorder's own.
     elif common not in (0, time_limit):
         unsure &= lengths == common
-        if unsure.any():
-            cause = f"{unsure.sum():,} of its episodes last exactly {common:,} steps and none longer"
-            _ask(recording, cause, last, unsure, terminated, choices)
-    elif unsure.any() and (recording.terminals is None or recording.dones) and time_limit not in every_length:
-        _ask(recording, "None of its episodes ends at a time limit of the task", last, unsure, terminated, choices)
+        doubt = f"{unsure.sum():,} of its episodes last exactly {common:,} steps and none longer"
+    elif (recording.terminals is None or recording.dones) and time_limit not in every_length:
+        doubt = "None of its episodes ends at a time limit of the task"
+    if doubt and (unsure.any() or (shuffled and recording.terminals is None)):
+        shown = _rewards_stand_out(recording.rewards, last, unsure)
+        if not (shown and terminated[unsure].all()):
+            choices.ask(
+                "ends",
+                f"{doubt}, and nothing shows whether the task ended them or they were cut. Set demos.ends=terminated "
+                "or demos.ends=truncated (--ends). If there are both kinds, flag them in 'terminals' and 'timeouts'.",
+            )
     if choices.ends and unsure.any():
         terminated[unsure] = choices.ends == "terminated"
         inferred = [f"{counted(unsure.sum(), 'episode')} that may have been cut: read as {choices.ends}"]
     repairs += inferred
     return terminated
-
-
-def _ask(
-    recording: Recording, cause: str, last: np.ndarray, unsure: np.ndarray, terminated: np.ndarray, choices: Choices
-) -> None:
-    shown = _rewards_stand_out(recording.rewards, last, unsure)
-    if not (shown and terminated[unsure].all()):
-        choices.ask(
-            "ends",
-            f"{cause}, and nothing shows whether the task ended them or they were cut. Set demos.ends=terminated or "
-            "demos.ends=truncated (--ends). If there are both kinds, flag them in 'terminals' and 'timeouts'.",
-        )
 
 
 def _rewards_stand_out(rewards: np.ndarray | None, last: np.ndarray, unsure: np.ndarray) -> bool:
