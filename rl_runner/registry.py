@@ -15,7 +15,7 @@ from rl_runner.errors import BadInput, suggest
 @dataclass(frozen=True)
 class Kind:
     noun: str
-    package: str  # its `declared` module has a namesake of each class, which needs no torch
+    package: str
     base: str
     classes: dict[str, str]
     presets: tuple[str, ...] = ()  # shipped YAML files that are methods in their own right, with no class

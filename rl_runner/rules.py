@@ -82,3 +82,8 @@ WIDTHS = list_of(
     f"a list of 1 to {MOST_LAYERS} layer widths, such as [256,256]", COUNT, lambda x: 0 < len(x) <= MOST_LAYERS
 )
 RANGE = list_of("[smallest,largest]", NUMBER, lambda x: len(x) == 2 and x[0] <= x[1])
+SEVERAL = number("a whole number of at least 2", lambda x: x >= 2, whole=True)
+SIZE = up_to(10_000)
+BELOW_ONE = number("a number from 0 to below 1", lambda x: 0 <= x < 1)
+BETAS = list_of("two numbers from 0 to below 1, such as [0.9,0.999]", BELOW_ONE, lambda x: len(x) == 2)
+ACTIVATION = one_of("relu", "elu", "tanh", "silu", "gelu", "mish")

@@ -6,18 +6,29 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
-from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner import rules
+from rl_runner.algorithms.base import VALUE_RULES, Algorithm, Metrics
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import Critics
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 
 
-class ActorCritic(Algorithm, declared.ActorCritic):
+class ActorCritic(Algorithm):
     critics: Any
     critics_target: Target
     critic_optimizer: Optimizer
+    option_rules = {
+        **VALUE_RULES,
+        **rules.each(rules.POSITIVE, "actor_lr critic_lr"),
+        **rules.each(rules.WIDTHS, "actor_hidden critic_hidden"),
+        "critics": rules.up_to(1000),
+        "actor_every": rules.COUNT,
+        "actor_starts": rules.WHOLE,
+        "actor_lr_decay": rules.FACTOR,
+        "actor_max_grad_norm": rules.optional(rules.POSITIVE),
+    }
+    added_options = {"critics": 2}
 
     def make_critics(self) -> nn.Module:
         return Critics(self.make_critic() for _ in range(self.options.critics))

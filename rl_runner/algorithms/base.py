@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared, losses
+from rl_runner import rules
+from rl_runner.algorithms import losses
 from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP, infer
@@ -21,14 +24,81 @@ from rl_runner.part import Part, Setup
 from rl_runner.speed.passes import branch
 
 Metrics = dict[str, Any]
+_KIND = rules.one_of("adam", "adamw", "rmsprop", "centered_rmsprop")
+_OPTIMIZER = rules.Rule(f"{_KIND.expected}, or my_module:MyClass", lambda x: x if ":" in str(x) else _KIND.read(x))
+VALUE_RULES = {
+    "activation": rules.ACTIVATION,
+    "value_loss": rules.one_of("mse", "huber"),
+    "tau": rules.FACTOR,
+    "target_every": rules.COUNT,
+}
 
 
-class Algorithm(Part, declared.Algorithm):
+class Algorithm(Part):
     """Acts, updates from a batch, and offers the policy to evaluate. Its attributes are checkpointed."""
 
     section = "algo"
     policy: nn.Module  # a batch of observations to deterministic actions
     needs_one_step = False  # true fills `Batch.one_step`
+    option_rules = {
+        **rules.each(rules.POSITIVE, "lr eps updates_per_step reward_scale"),
+        **rules.each(rules.COUNT, "batch_size train_every lr_decay_every"),
+        **rules.each(rules.WHOLE, "warmup_steps learning_starts min_episodes"),
+        "actions": rules.one_of("continuous", "discrete", "any"),
+        "gamma": rules.SHARE,
+        "hidden": rules.WIDTHS,
+        "layer_norm": rules.SWITCH,
+        "optimizer": _OPTIMIZER,
+        "betas": rules.BETAS,
+        "weight_decay": rules.NOT_NEGATIVE,
+        "max_grad_norm": rules.optional(rules.POSITIVE),
+        "lr_decay": rules.FACTOR,
+        "terminal_reward": rules.optional(rules.NUMBER),
+        "reward_clip": rules.optional(rules.POSITIVE),
+        "reward_shift": rules.NUMBER,
+        "offline_steps": rules.Rule(
+            f"{rules.WHOLE.expected}, or all", lambda x: x if x == "all" else rules.WHOLE.read(x)
+        ),
+    }
+    added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None, "reward_shift": 0.0}
+    added_options |= {"offline_steps": 0}
+    own_options: ClassVar[tuple[str, ...]] = ()  # shared options to which this class gives another meaning
+    stochastic = False  # true learns a distribution, which its policy can `draw` from
+    reads_rewards = True  # false takes demonstrations that have none
+    on_policy = False  # true learns from buffer=rollout, through `review`
+    takes_masks = False  # true keeps to an action mask, as `masked` networks do
+    takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
+
+    @classmethod
+    def choices(cls, config: Config, adapter: Any) -> Config:
+        """By key, what the settings that a config leaves open come to on this task."""
+        return {"eval.actions": "sampled" if cls.stochastic and adapter.discrete else "greedy"}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["eval"]["actions"] == "sampled" and not cls.stochastic:
+            yield f"algo={config['algo']['name']} learns no distribution to sample. Drop eval.actions=sampled."
+        if callable(getattr(cls, "mlp", None)) and cls.__module__ not in ("inline", "__main__"):
+            yield f"{cls.__name__}.mlp would never be called. Name it network."
+        if not config["algo"]["offline_steps"]:
+            return
+        if cls.on_policy:
+            yield f"algo={config['algo']['name']} learns only from its own latest steps. Drop algo.offline_steps."
+        if config["demos"]["path"] is None:
+            yield f"algo={config['algo']['name']} takes its offline steps from a dataset: set demos.path=FILE."
+        if declarations(config)["reward"].needs_interaction:
+            yield f"reward={config['reward']['name']} learns from the agent's own steps, and offline there are none."
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        name = config["algo"]["name"]
+        if adapter.mask and not cls.takes_masks:
+            yield f"algo={name} does not apply action masks. Set env.action_mask=none, or takes_masks in its class."
+        if adapter.branched and not cls.takes_branches:
+            yield (
+                f"{config['env']['id']}'s actions have too many combinations to list, and algo={name} has no branch "
+                "for each dimension. Use dqn, discrete_sac or ppo."
+            )
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.losses import project
-from rl_runner.algorithms.sac import SAC
+from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.nn.layers import rescale_weights
 from rl_runner.part import Setup
 from rl_runner.speed.passes import branch
@@ -39,7 +43,41 @@ class ReturnScale(Stateful):
         return max(math.sqrt(self.squares / max(self.count, 1) + 1e-8), self.largest / self._limit)
 
 
-class CategoricalSAC(SAC, declared.CategoricalSAC):
+class CategoricalSAC(OwnNetworks):
+    option_rules = {
+        **rules.each(
+            rules.list_of(
+                f"a width for each of up to {rules.MOST_LAYERS} blocks, all equal, such as [256,256]",
+                rules.COUNT,
+                lambda x: len(set(x)) == 1 and len(x) <= rules.MOST_LAYERS,
+            ),
+            "actor_hidden critic_hidden",
+        ),
+        "atoms": rules.up_to(10_000, 2),
+        "value_limit": rules.POSITIVE,
+        "lr_schedule": rules.one_of("cosine", "linear"),
+        "lr_horizon": rules.COUNT,
+        "lr_end_share": rules.SHARE,
+    }
+    per_env: ClassVar[tuple[str, ...]] = ("returns.running",)
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        algo, parts = config["algo"], declarations(config)
+        clipped = parts["buffer"].needs_goals and config["buffer"].get("clip_targets")
+        if (
+            parts["reward"].changes_reward
+            or algo["terminal_reward"] is not None
+            or algo["reward_scale"] != 1
+            or algo["reward_clip"] is not None
+            or algo["reward_shift"]
+            or clipped
+        ):
+            yield (
+                f"algo={algo['name']} fits its critics' range to the environment's own returns. Use reward=env, "
+                "without algo.terminal_reward, algo.reward_* or buffer.clip_targets."
+            )
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         limit = self.options.value_limit

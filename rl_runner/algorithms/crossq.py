@@ -8,16 +8,23 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
-from rl_runner.algorithms.sac import SAC
+from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
 from rl_runner.nn.layers import BatchRenorm, Stack, initialised, lecun_normal_
 from rl_runner.nn.modes import inference
 
 
-class CrossQ(SAC, declared.CrossQ):
+class CrossQ(OwnNetworks):
+    option_rules = {
+        "renorm_momentum": rules.FACTOR,
+        "renorm_warmup": rules.WHOLE,
+        "temperature_betas": rules.BETAS,
+        "batch_size": rules.SEVERAL,
+    }
+
     def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Module:
         def norm(width: int) -> nn.Module:
             return BatchRenorm(width, self.options.renorm_momentum, self.options.renorm_warmup)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.buffers.batch import Batch
@@ -13,7 +12,9 @@ from rl_runner.nn.heads import Actor
 from rl_runner.part import Setup
 
 
-class DDPG(NoisyActing, declared.DDPG):
+class DDPG(NoisyActing):
+    added_options = {"critics": 1}
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.policy, self.critics = self.make_actor(), self.make_critics()

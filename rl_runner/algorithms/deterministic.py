@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.actor_critic import ActorCritic
-from rl_runner.algorithms.exploration import ActionNoise, scheduled
+from rl_runner.algorithms.exploration import SCHEDULE_RULES, ActionNoise, scheduled
 from rl_runner.part import Setup
 
 
-class NoisyActing(ActorCritic, declared.NoisyActing):
+class NoisyActing(ActorCritic):
+    option_rules = {
+        **SCHEDULE_RULES,
+        "exploration.noise": rules.one_of("gaussian", "ou"),
+        "exploration.ou_theta": rules.SHARE,
+        "actor_output": rules.one_of("tanh", "clip"),
+    }
+    per_env = ("noise.carried",)
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.noise = ActionNoise(self.options.exploration, self.action_dim, self.rng)

@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.choices import FORBIDDEN, Branches, Streams
 from rl_runner.nn.mlp import infer
 
 
-class DiscreteSAC(SAC, declared.DiscreteSAC):
+class DiscreteSAC(SAC):
     """With several branches, an action's value is the mean of theirs, and its log-probability the sum."""
+
+    option_rules = {"entropy_share": rules.SHARE}
+    takes_masks = takes_branches = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["target_entropy"] is not None:
+            yield "With discrete actions the target is a share of the most entropy possible: set algo.entropy_share."
 
     def make_actor(self) -> Any:
         self._branches = Branches(self._setup.adapter).to(self.device)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.dqn import DQN
 from rl_runner.algorithms.losses import project, quantile_loss
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.distributions import Categorical, Quantiles
 
 _NARROWEST = 1e-6  # until a reward has been seen
@@ -42,7 +44,21 @@ class Distributional(DQN):
         return {"loss": batch.mean(per_row), "q": online.mean(taken.detach()[:, None]), "priority": per_row}
 
 
-class C51(Distributional, declared.C51):
+class C51(Distributional):
+    option_rules = {
+        "atoms": rules.up_to(10_000, 2),
+        "value_range": rules.optional(
+            rules.list_of("[smallest,largest]", rules.NUMBER, lambda x: len(x) == 2 and x[0] < x[1])
+        ),
+        "hidden": rules.list_of(rules.WIDTHS.expected, rules.COUNT, lambda x: len(x) <= rules.MOST_LAYERS),
+    }
+    takes_branches = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["gamma"] == 1 and config["algo"]["value_range"] is None:
+            yield "With algo.gamma=1 the rewards do not bound the returns. Set algo.value_range=[smallest,largest]."
+
     def make_q(self) -> nn.Module:
         options, (low, high) = self.options, self.options.value_range or (0, _NARROWEST)
         self._atoms = torch.linspace(low, high, options.atoms, device=self.device)
@@ -71,7 +87,10 @@ class C51(Distributional, declared.C51):
         return -(target * taken.log_softmax(1)).sum(1, keepdim=True)
 
 
-class QRDQN(Distributional, declared.QRDQN):
+class QRDQN(Distributional):
+    option_rules = {"quantiles": rules.SIZE}
+    takes_branches = False
+
     def make_q(self) -> nn.Module:
         size, dueling = self.options.quantiles, self.options.dueling
         return Quantiles(self.make_body((self.action_dim + dueling) * size), size, dueling)

@@ -7,15 +7,21 @@ from __future__ import annotations
 
 import torch
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.dqn import DQN
 from rl_runner.algorithms.losses import margin_loss
 from rl_runner.buffers.batch import Batch
 
 
-class DQfD(DQN, declared.DQfD):
+class DQfD(DQN):
     needs_one_step = True
+    option_rules = {
+        **rules.each(rules.NOT_NEGATIVE, "margin margin_weight n_step_weight l2_weight"),
+        "pretrain_updates": rules.WHOLE,
+    }
+    needs_demonstrations = True
+    takes_branches = False
 
     def loss(self, batch: Batch) -> Metrics:
         assert batch.one_step is not None and batch.is_demo is not None

@@ -2,23 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
-from rl_runner.algorithms.base import Algorithm, Metrics
-from rl_runner.algorithms.exploration import scheduled
+from rl_runner import rules
+from rl_runner.algorithms.base import VALUE_RULES, Algorithm, Metrics
+from rl_runner.algorithms.exploration import SCHEDULE_RULES, scheduled
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches, Streams
 from rl_runner.nn.heads import QNetwork
 from rl_runner.nn.noisy import with_noise
 from rl_runner.part import Setup
 
 
-class DQN(Algorithm, declared.DQN):
+class DQN(Algorithm):
+    option_rules = {
+        **VALUE_RULES,
+        **SCHEDULE_RULES,
+        **rules.each(rules.SWITCH, "double dueling noisy"),
+        "noisy_sigma": rules.NOT_NEGATIVE,
+    }
+    takes_masks = takes_branches = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        algo = config["algo"]
+        if max(algo["exploration"]["start"], algo["exploration"]["end"]) > 1:
+            yield "algo.exploration.start and .end are chances of a random action, so at most 1."
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if vars(cls).keys() & {"loss", "td_target"} and "takes_branches" not in vars(cls):

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.exploration import scheduled
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor, Critics
 from rl_runner.nn.initial import orthogonal
 from rl_runner.part import Setup
@@ -39,7 +43,14 @@ class TrunkCritics(nn.Module):
         return self.critics(self.trunk(features), action)
 
 
-class DrQv2(NoisyActing, declared.DrQv2):
+class DrQv2(NoisyActing):
+    option_rules = {"features": rules.COUNT, "shift": rules.WHOLE, "noise_clip": rules.NOT_NEGATIVE}
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        if not adapter.images:
+            yield f"algo={config['algo']['name']} learns from images. Add env.pixels=true, or use algo=td3."
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, size = self.options, self.options.features

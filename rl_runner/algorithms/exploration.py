@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from rl_runner import rules
 from rl_runner.state import Stateful
+
+SCHEDULE_RULES = {
+    **rules.each(rules.NOT_NEGATIVE, "exploration.start exploration.end"),
+    "exploration.schedule": rules.one_of("constant", "linear", "exponential"),
+    "exploration.decay_steps": rules.COUNT,
+}
 
 
 def scheduled(options: Any, step: int) -> float:

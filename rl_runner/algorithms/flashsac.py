@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.categorical_sac import CategoricalSAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
@@ -30,7 +30,10 @@ def body(inputs: int, hidden: Sequence[int], outputs: int, fast: bool = True) ->
     return Stack(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head, fast=fast)
 
 
-class FlashSAC(CategoricalSAC, declared.FlashSAC):
+class FlashSAC(CategoricalSAC):
+    option_rules = {"longest_hold": rules.COUNT}
+    per_env = ("held_noise", "steps_to_hold")
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.held_noise, self.steps_to_hold = np.zeros(self.action_dim), 0

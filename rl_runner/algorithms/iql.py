@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.actor_critic import ActorCritic
 from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.schedule import past_the_horizon
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.initial import orthogonal
 from rl_runner.part import Setup
@@ -19,7 +23,32 @@ from rl_runner.part import Setup
 _LOG_STD_RANGE = (-5.0, 2.0)
 
 
-class IQL(ActorCritic, declared.IQL):
+class IQL(ActorCritic):
+    option_rules = {
+        **rules.each(rules.POSITIVE, "inverse_temperature largest_weight"),
+        "expectile": rules.number("a number between 0 and 1", lambda x: 0 < x < 1),
+        "return_span": rules.optional(rules.POSITIVE),
+        "lr_horizon": rules.optional(rules.COUNT),
+    }
+    needs_demonstrations = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["offline_steps"] == "all":
+            yield from past_the_horizon(config)
+        if config["algo"]["reward_shift"] and config["algo"]["return_span"]:
+            yield "IQL either shifts rewards, as on AntMaze, or scales them. Add algo.return_span=null."
+        if config["buffer"].get("clip_targets"):
+            yield "IQL rescales rewards, so buffer.clip_targets would clip to the wrong range. Drop it."
+
+    @classmethod
+    def dataset_problems(cls, config: Config, returns: Any) -> Iterable[str]:
+        if config["algo"]["return_span"] and (returns is None or len({*returns}) < 2):
+            yield (
+                "algo.return_span scales rewards by the gap between the dataset's best and worst episodes, and it has "
+                "no two whole episodes that differ. Set algo.return_span=null, and perhaps algo.reward_scale."
+            )
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options = self.options

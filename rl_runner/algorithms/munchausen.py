@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.dqn import DQN
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 
 
-class MunchausenDQN(DQN, declared.MunchausenDQN):
+class MunchausenDQN(DQN):
+    option_rules = {
+        "temperature": rules.POSITIVE,
+        "bonus_weight": rules.NOT_NEGATIVE,
+        "lowest_bonus": rules.number("a number of at most 0", lambda x: x <= 0),
+    }
+    takes_branches = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["buffer"]["n_step"] > 1 or config["algo"]["double"]:
+            yield "Munchausen's target is a soft one over a single step: leave buffer.n_step=1 and algo.double=false."
+
     @torch.no_grad()
     def td_target(self, batch: Batch) -> Tensor:
         options, temperature = self.options, self.options.temperature

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from torch import Tensor
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.td3 import TD3
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches
 from rl_runner.nn.heads import Actor
 from rl_runner.part import Setup
 
 
-class BC(Algorithm, declared.BC):
+class BC(Algorithm):
+    option_rules = {"activation": rules.ACTIVATION}
+    needs_demonstrations = takes_masks = takes_branches = True
+    reads_rewards = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["offline_steps"] != "all":
+            yield "Cloning would only copy its own steps, so algo.offline_steps must be all. To go on, use init.from."
+        if config["reward"]["class"] != "env" or config["buffer"]["n_step"] > 1:
+            yield "Behaviour cloning reads no reward: leave reward=env and buffer.n_step=1."
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._net = self.masked(self.network(self.obs_dim, self.action_dim))
@@ -33,7 +47,10 @@ class BC(Algorithm, declared.BC):
         return {"actor_loss": loss, "priority": per_row}
 
 
-class TD3BC(TD3, declared.TD3BC):
+class TD3BC(TD3):
+    option_rules = {"q_weight": rules.NOT_NEGATIVE}
+    needs_demonstrations = True
+
     def update_actor(self, batch: Batch) -> Metrics:
         action = self.policy(batch.obs)
         q, cloning = self.actor_value(batch.obs, action), (action - batch.action).square().mean()

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.rollouts import RewardScale, RolloutSchedule, advantages
+from rl_runner.algorithms.schedule import past_the_horizon
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches
 from rl_runner.nn.heads import GaussianMean
 from rl_runner.nn.initial import orthogonal
@@ -23,7 +25,51 @@ from rl_runner.part import Setup
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 
-class PPO(Algorithm, declared.PPO):
+def first_log_std(adapter: Any) -> Any:
+    """Wide bounds, such as a legged robot's, are a safety limit and say nothing of the scale of good actions."""
+    radius = adapter.action_radius * (not adapter.discrete)
+    return -np.log(np.where(radius > 5, radius, 1))
+
+
+class PPO(Algorithm):
+    option_rules = {
+        **rules.each(rules.WIDTHS, "actor_hidden critic_hidden"),
+        **rules.each(rules.COUNT, "rollout_steps epochs"),
+        **rules.each(rules.NOT_NEGATIVE, "value_weight entropy_weight"),
+        **rules.each(rules.SWITCH, "normalize_reward normalize_advantage"),
+        "activation": rules.ACTIVATION,
+        "batch_size": rules.SEVERAL,
+        "gae_lambda": rules.SHARE,
+        "clip": rules.POSITIVE,
+        "value_clip": rules.optional(rules.POSITIVE),
+        "log_std": rules.optional(rules.NUMBER),
+        "actor_output": rules.one_of("tanh", "clip"),
+        "lr_horizon": rules.optional(rules.COUNT),
+    }
+    added_options = {"actor_output": "clip"}
+    on_policy = takes_masks = takes_branches = stochastic = True
+    _unused = {"warmup_steps": 0, "learning_starts": 0, "min_episodes": 0, "train_every": 1, "updates_per_step": 1}
+
+    @classmethod
+    def choices(cls, config: Config, adapter: Any) -> Config:
+        still_open = config["init"]["from"] or first_log_std(adapter).any()
+        return super().choices(config, adapter) | ({} if still_open else {"algo.log_std": 0.0})
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        algo = config["algo"]
+        for key in (key for key, value in cls._unused.items() if algo[key] != value):
+            yield f"algo.{key} means nothing to a policy gradient. Set algo.rollout_steps and algo.epochs."
+        for key, part in {"algo.batch_size": algo["batch_size"], "env.count": config["env"]["count"]}.items():
+            if algo["rollout_steps"] % part:
+                yield f"algo.rollout_steps ({algo['rollout_steps']}) must be a multiple of {key} ({part})."
+        if 0 < config["total_steps"] < algo["rollout_steps"] and not config["settled"]:
+            yield (
+                f"total_steps={config['total_steps']} ends within the first rollout, so nothing would be learned. "
+                f"Raise it, or lower algo.rollout_steps ({algo['rollout_steps']})."
+            )
+        yield from past_the_horizon(config)
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, self._discrete = self.options, setup.adapter.discrete
@@ -35,7 +81,7 @@ class PPO(Algorithm, declared.PPO):
         if self._discrete:
             self.policy, self._branches = self.best_of(self._actor), Branches(setup.adapter).to(self.device)
         else:
-            first = declared.first_log_std(setup.adapter) if options.log_std is None else options.log_std
+            first = first_log_std(setup.adapter) if options.log_std is None else options.log_std
             self.log_std = nn.Parameter(
                 torch.tensor(np.zeros(self.action_dim, np.float32) + first).float().to(self.device)
             )

@@ -5,17 +5,28 @@ The many critic updates to each of the actor's are `updates_per_step` and `actor
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.layers import initialised, with_dropout
 
 
-class REDQ(SAC, declared.REDQ):
+class REDQ(SAC):
+    option_rules = {"subset": rules.COUNT, "critic_layer_norm": rules.SWITCH, "critic_dropout": rules.BELOW_ONE}
+    option_rules |= {"entropy_per_dimension": rules.NUMBER, "entropy_in_target": rules.SWITCH}
+    added_options = {"entropy_per_dimension": -1.0, "entropy_in_target": True}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["subset"] > config["algo"]["critics"]:
+            yield "algo.subset is drawn from algo.critics, so it cannot be larger."
+
     def make_actor(self) -> Any:
         return initialised(super().make_actor(), nn.init.xavier_uniform_)
 

@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.actor_critic import ActorCritic
 from rl_runner.algorithms.base import Metrics
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 from rl_runner.nn.heads import GaussianActor
 from rl_runner.part import Setup
 
 
-class SAC(ActorCritic, declared.SAC):
+class SAC(ActorCritic):
     policy: GaussianActor
+    option_rules = {
+        "temperature": rules.NOT_NEGATIVE,
+        "learn_temperature": rules.SWITCH,
+        "temperature_lr": rules.POSITIVE,
+        "temperature_loss": rules.one_of("log", "linear"),
+        "target_entropy": rules.optional(rules.NUMBER),
+    }
+    added_options = {"temperature_loss": "log"}
+    stochastic = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["learn_temperature"] and config["algo"]["temperature"] == 0:
+            yield "A learned algo.temperature must start above 0. To keep it at 0, add algo.learn_temperature=false."
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -92,3 +108,15 @@ class SAC(ActorCritic, declared.SAC):
         # but with the logarithm the step does not shrink with the temperature.
         weight = self.log_temperature if self.options.temperature_loss == "log" else self.log_temperature.exp()
         self.temperature_optimizer.minimize(weight * (entropy - self._target_entropy))
+
+
+class OwnNetworks(SAC):
+    """For methods that consist in their architecture."""
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["network"]["class"] != "auto" or config["algo"]["layer_norm"]:
+            yield (
+                f"algo={config['algo']['name']} has networks and norms of its own, which are its method. Leave "
+                "network=auto and algo.layer_norm=false, and size them with algo.actor_hidden and algo.critic_hidden."
+            )

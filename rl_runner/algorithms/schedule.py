@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
 
+from rl_runner.config.tree import Config
 from rl_runner.state import Stateful
 
 
@@ -90,3 +91,12 @@ class AssessmentSchedule(UpdateSchedule):
         self.score_to_beat = min(self.returns)
         self._promote()
         return True
+
+
+def past_the_horizon(config: Config) -> Iterable[str]:
+    horizon, steps = config["algo"]["lr_horizon"], config["total_steps"]
+    if horizon and steps > horizon:
+        yield (
+            f"The learning rate falls to 0 at algo.lr_horizon={horizon}, before total_steps={steps}. "
+            "Raise it, which makes a new experiment, or set null for a constant rate."
+        )

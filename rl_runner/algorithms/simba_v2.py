@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from rl_runner.algorithms import declared
 from rl_runner.algorithms.categorical_sac import CategoricalSAC
 from rl_runner.nn.heads import GaussianActor
 from rl_runner.nn.layers import BoundedLogStd, UnitLinear
@@ -58,7 +57,7 @@ class Body(nn.Module):
         return torch.cat([head(x) for head in self.heads], 1)
 
 
-class SimbaV2(CategoricalSAC, declared.SimbaV2):
+class SimbaV2(CategoricalSAC):
     def make_actor(self) -> GaussianActor:
         net = self.encoded(self.obs_dim, lambda width: Body(width, self.options.actor_hidden, [self.action_dim] * 2))
         return GaussianActor(nn.Sequential(net, BoundedLogStd())).to(self.device)

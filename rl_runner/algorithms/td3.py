@@ -7,13 +7,16 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.ddpg import DDPG
 from rl_runner.algorithms.losses import smooth_action
 from rl_runner.buffers.batch import Batch
 
 
-class TD3(DDPG, declared.TD3):
+class TD3(DDPG):
+    option_rules = rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip")
+    added_options = {"critics": 2}
+
     def next_value(self, batch: Batch) -> Tensor:
         action = self.actor_target(batch.next_obs)
         noise = self.normal(*action.shape)

@@ -5,17 +5,21 @@ Its priorities are buffer settings in its YAML.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.losses import smooth_action
 from rl_runner.algorithms.schedule import AssessmentSchedule
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, shortcut_for, through_torch
 from rl_runner.part import Setup
@@ -75,8 +79,26 @@ class EmbeddedPolicy(nn.Module):
         return infer(self.actor, obs, infer_l1_normed(average_l1_norm, self.state_net, obs))
 
 
-class TD7(NoisyActing, declared.TD7):
+class TD7(NoisyActing):
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
+    option_rules = {
+        **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),
+        **rules.each(rules.COUNT, "embedding assessment.episodes assessment.late_episodes"),
+        "critic_activation": rules.ACTIVATION,
+        "encoder_hidden": rules.WIDTHS,
+        "encoder_lr": rules.POSITIVE,
+        "assessment.enabled": rules.SWITCH,
+        "assessment.late_after": rules.WHOLE,
+        "assessment.late_discount": rules.FACTOR,
+    }
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["assessment"]["enabled"] and declarations(config)["reward"].replaces_reward:
+            yield (
+                f"Policy assessments score episodes by the environment's reward, which reward="
+                f"{config['reward']['name']} must not read. Add algo.assessment.enabled=false."
+            )
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

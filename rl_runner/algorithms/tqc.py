@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from torch import Tensor, nn
 
-from rl_runner.algorithms import declared
+from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.losses import quantile_loss
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
+from rl_runner.config.tree import Config
 
 
-class TQC(SAC, declared.TQC):
+class TQC(SAC):
+    option_rules = {"quantiles": rules.SIZE, "dropped": rules.WHOLE}
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["dropped"] >= config["algo"]["quantiles"]:
+            yield "algo.dropped must be below algo.quantiles, or the target has none left."
+
     def make_critic(self) -> nn.Module:
         return self.network(self.obs_dim + self.action_dim, self.options.quantiles, self.options.critic_hidden)
 

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from rl_runner.buffers import declared
+from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.infos import Infos
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import lengthened
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.part import Setup
 
 _AUDIT_EVERY = 1000  # rows
 
 
-class HindsightBuffer(ReplayBuffer, declared.HindsightBuffer):
+class HindsightBuffer(ReplayBuffer):
     """An episode under way counts as ending at its newest row, so it can be sampled at once.
 
     Rows have positions in time: demonstrations first, then the agent's in the order written, lane by lane.
     """
 
     _samples_on_host = True  # where the environment's compute_reward runs
+    option_rules = {
+        "strategy": rules.one_of("future", "final", "episode"),
+        "relabel_ratio": rules.NOT_NEGATIVE,
+        "clip_targets": rules.SWITCH,
+        "reward_range": rules.RANGE,
+    }
+    needs_goals = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        unbounded = declarations(config)["reward"].changes_reward or config["algo"]["gamma"] == 1
+        unbounded |= bool(config["algo"]["reward_shift"])
+        if config["buffer"]["clip_targets"] and unbounded:
+            yield "buffer.clip_targets needs bounded returns: use reward=env, no reward_shift and algo.gamma below 1."
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -2,27 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rl_runner.buffers import declared
+from rl_runner import rules
 from rl_runner.buffers.batch import Transitions, last_rows
 from rl_runner.buffers.priorities import Priorities
 from rl_runner.buffers.ring import Ring
 from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.part import Part, Setup
 from rl_runner.speed.graphs import DeviceCount
 from rl_runner.speed.passes import live, unwatched
 
 
-class ReplayBuffer(Ring, Part, declared.ReplayBuffer):
+class ReplayBuffer(Ring, Part):
     """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits."""
 
     section = "buffer"
     _samples_on_host = _moved = False
+    option_rules = {
+        **rules.each(rules.COUNT, "capacity n_step beta_steps"),
+        **rules.each(rules.SWITCH, "prioritized importance_weights"),
+        **rules.each(rules.NOT_NEGATIVE, "alpha eps demo_eps min_error"),
+        "beta": rules.SHARE,
+        "refresh_every": rules.optional(rules.COUNT),
+        "demo_share": rules.optional(rules.SHARE),
+    }
+    added_options = {"demo_share": None}
+    needs_goals = False  # true asks for a goal task, whose rewards it then computes anew
+    on_policy = False
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        buffer = config["buffer"]
+        if buffer["n_step"] > buffer["capacity"]:
+            yield f"buffer.n_step ({buffer['n_step']}) cannot exceed buffer.capacity ({buffer['capacity']})."
+        if cls.on_policy != declarations(config)["algo"].on_policy:
+            reason = "learns only from its latest steps" if not cls.on_policy else "learns from replay"
+            advice = "buffer=uniform" if cls.on_policy else "buffer=rollout"
+            yield f"algo={config['algo']['name']} {reason}, so buffer={buffer['name']} does not fit it. Use {advice}."
+        if config["env"]["count"] > 1 and buffer["n_step"] > 1 and config["reward"].get("absorbing") is True:
+            yield "Absorbing states put env.count's environments out of turn in replay, so buffer.n_step must be 1."
+        if config["env"]["count"] > buffer["capacity"]:
+            yield f"env.count ({config['env']['count']}) cannot exceed buffer.capacity ({buffer['capacity']})."
+        if buffer["demo_share"] is not None:
+            if config["demos"]["path"] is None or declarations(config)["reward"].replaces_reward:
+                yield "buffer.demo_share draws from prior data in replay: set demos.path=FILE with reward=env, or null."
+            if buffer["prioritized"]:
+                yield "buffer.demo_share draws evenly within each kind of row, so it cannot go with priorities."
+        if buffer["prioritized"] and buffer["min_error"] == 0 and min(buffer["eps"], buffer["demo_eps"]) == 0:
+            yield "A row without error would never be sampled again: set buffer.eps or buffer.min_error above 0."
 
     def __init__(self, setup: Setup) -> None:
         Ring.__init__(self, setup)

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rl_runner.buffers import declared
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.part import Setup
 
 
-class RolloutBuffer(ReplayBuffer, declared.RolloutBuffer):
+class RolloutBuffer(ReplayBuffer):
     """A ring that one rollout fills exactly. Each epoch deals out all its rows, in a new order."""
 
     _samples_on_host = True  # so that the order is the same on every device
+    on_policy = True
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        buffer = config["buffer"]
+        if buffer["capacity"] != config["algo"].get("rollout_steps"):
+            yield "buffer=rollout holds exactly one rollout. Set algo.rollout_steps, and leave buffer.capacity."
+        if buffer["n_step"] > 1 or buffer["prioritized"]:
+            yield "A rollout is learned from evenly, by algo.gae_lambda: drop buffer.n_step and buffer.prioritized."
+        if config["demos"]["path"] is not None and not declarations(config)["reward"].replaces_reward:
+            yield "A rollout holds only the current policy's steps. Drop demos.path, or use reward=adversarial."
+        if config["reward"].get("absorbing") is True:
+            yield "A rollout has no room for absorbing states. Add reward.absorbing=false."
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

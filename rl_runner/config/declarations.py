@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from typing import Any, ClassVar
 
+from rl_runner.config.outline import outline
 from rl_runner.config.tree import Config, lookup
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, is_builtin, part_class
@@ -35,12 +35,11 @@ class Declaration:
 
 
 def declaration(part: str, name: Any) -> Any:
-    """A user's class itself; for a built-in, its namesake that does not wait for torch."""
+    """A user's class itself; for a built-in, its outline, which does not wait for torch."""
     kind, name = KINDS[part], str(name)
     if ":" in name and "${" not in name:
         return part_class(part, name)
-    entry = kind.classes.get(name, kind.base)
-    return getattr(import_module(kind.target("declared")), entry.partition(":")[2])
+    return outline(*kind.target(kind.classes.get(name, kind.base)).split(":"))
 
 
 def declarations(config: Config) -> dict[str, Any]:

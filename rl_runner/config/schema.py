@@ -124,7 +124,7 @@ def check_keys(layer: Layer, declared: Config) -> None:
         elif key in RULES:
             hint = f" It is not an option of the {part} '{declared[part]['class']}'."
         elif key in known and part in KINDS:
-            hint += f" A new option of a built-in needs a rule in rl_runner/{KINDS[part].package}/declared.py."
+            hint += " A new option of a built-in needs a rule in its class's option_rules."
         raise BadInput(f"Unknown key {key} in {layer.source}.{hint} Add --cfg to see every key.")
 
 

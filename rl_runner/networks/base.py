@@ -2,22 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import nn
 
-from rl_runner.networks import declared
+from rl_runner import rules
+from rl_runner.config.tree import Config
 from rl_runner.nn.encoders import Convolutions, Encoder, WidthWithImages
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.modes import inference
 from rl_runner.part import Part
 
+# For images whose shorter side is at least this long: the channels, kernel and stride of each layer.
+_BY_SIZE = {
+    64: [[32, 8, 4], [64, 4, 2], [64, 3, 1]],  # Mnih et al. 2015
+    16: [[16, 4, 2], [32, 3, 2]],
+    3: [[16, 3, 1]],  # Young and Tian 2019
+    1: [[16, 1, 1]],
+}
 
-class Network(Part, declared.Network):
+
+def convolutions(options: Config, shape: tuple[int, int, int]) -> list[list[int]]:
+    if options["convolutions"] is not None or options["class"] == "mlp":
+        return options["convolutions"] or []
+    return next(layers for side, layers in _BY_SIZE.items() if min(shape[1:]) >= side)
+
+
+class Network(Part):
     """Builds each body that the algorithm asks for: the actor's, every critic's, and so on."""
 
     section = "network"
+    option_rules = {
+        "convolutions": rules.optional(
+            rules.list_of(
+                f"a list of up to {rules.MOST_LAYERS} [channels,kernel,stride]",
+                rules.list_of("", rules.COUNT, lambda layer: len(layer) == 3),
+                lambda x: len(x) <= rules.MOST_LAYERS,
+            )
+        ),
+        "padding": rules.up_to(1000, 0),
+    }
+    added_options = {"convolutions": None, "padding": 0}
+
+    @classmethod
+    def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
+        options = config["network"]
+        if options["convolutions"] and not adapter.images:
+            yield (
+                f"network={options['name']} has convolutions, but {config['env']['id']} shows no image. "
+                "Add env.pixels=true, or use network=auto."
+            )
+        for leaf in adapter.images:
+            side = min(leaf.planes[1:])
+            for _, kernel, stride in convolutions(options, leaf.planes):
+                side = max((side + 2 * options["padding"] - kernel) // stride + 1, 0) if side else 0
+            if not side:
+                yield (
+                    f"An image of shape {leaf.dims} is too small for network.convolutions={options['convolutions']}. "
+                    "Use network=auto, or env.channels=first if its channels come first."
+                )
 
     def build(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str, layer_norm: bool) -> nn.Module:
         """A new module from (rows, inputs) to (rows, outputs), with no activation at its end."""
@@ -25,7 +70,7 @@ class Network(Part, declared.Network):
 
     def encoder(self, shape: tuple[int, int, int]) -> nn.Module:
         """A new module from images of (rows, channels, height, width) to (rows, features)."""
-        layers = declared.convolutions(self._setup.config["network"], shape)
+        layers = convolutions(self._setup.config["network"], shape)
         return Convolutions(shape[0], layers, self.options.padding, self._fast) if layers else nn.Flatten()
 
     def encoder_for(self, inputs: WidthWithImages) -> tuple[nn.Module, int]:

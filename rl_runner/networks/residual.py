@@ -7,12 +7,14 @@ from itertools import pairwise
 
 from torch import nn
 
-from rl_runner.networks import declared
+from rl_runner import rules
 from rl_runner.networks.base import Network
 from rl_runner.nn.layers import Skip, Stack
 
 
-class Residual(Network, declared.Residual):
+class Residual(Network):
+    option_rules = {"expansion": rules.COUNT}
+
     def build(self, inputs: int, hidden: Sequence[int], outputs: int, activation: str, layer_norm: bool) -> nn.Module:
         mlp = super().build
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
+from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.rows import Layout
 from rl_runner.part import Setup
-from rl_runner.rewards import declared
 from rl_runner.rewards.base import RewardSource
 
 
@@ -25,8 +25,20 @@ def bernoulli_entropy(logits: Tensor) -> Tensor:
     return softplus(logits) - logits * logits.sigmoid()
 
 
-class Adversarial(RewardSource, declared.Adversarial):
+class Adversarial(RewardSource):
     """Sees raw observations: standardised ones would put the all-zero absorbing state at the expert's mean."""
+
+    option_rules = {
+        **rules.each(rules.NOT_NEGATIVE, "gradient_penalty entropy_bonus"),
+        "hidden": rules.WIDTHS,
+        "lr": rules.POSITIVE,
+        "batch_size": rules.COUNT,
+        "form": rules.one_of("logit", "positive"),
+        "absorbing": rules.SWITCH,
+        "loss": rules.one_of("cross_entropy", "without_typo", "original"),
+        "reduction": rules.one_of("mean", "sum"),
+    }
+    needs_demonstrations = replaces_reward = changes_reward = needs_interaction = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,17 +10,43 @@ import numpy as np
 from torch import Tensor, nn
 
 from rl_runner.buffers.batch import Transitions
+from rl_runner.config.declarations import declarations
+from rl_runner.config.tree import Config
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Part, Setup
-from rl_runner.rewards import declared
 
 
-class RewardSource(Part, declared.RewardSource):
+class RewardSource(Part):
     """Computes rewards when a batch is sampled, so that none goes stale in replay. Evaluation never sees them."""
 
     section = "reward"
     update_rows = 0  # above 0, `update` gets this many uniform rows once per algorithm update
+    # True never reads the environment's reward. Demonstrations are then this part's alone, and stay out of replay.
+    replaces_reward = False
+    changes_reward = False
+    needs_interaction = False  # true refuses offline steps
+
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if not cls.replaces_reward:
+            return
+        parts, (algo, buffer, reward) = (
+            declarations(config),
+            (config[key]["name"] for key in ("algo", "buffer", "reward")),
+        )
+        if parts["buffer"].needs_goals:
+            yield (
+                f"buffer={buffer} relabels the environment's reward, which reward={reward} never reads. "
+                "Use buffer=uniform, or reward=env to seed HER's replay with the demonstrations."
+            )
+        if parts["algo"].needs_demonstrations:
+            yield (
+                f"algo={algo} keeps the demonstrations in replay, where reward={reward} expects only the agent's "
+                f"own rows. Use reward=env, or an algorithm such as dqn."
+            )
+        if config["algo"]["terminal_reward"] is not None:
+            yield f"algo.terminal_reward edits the environment's reward, which reward={reward} never reads."
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

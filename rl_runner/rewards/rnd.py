@@ -6,17 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
-from rl_runner.rewards import declared
 from rl_runner.rewards.base import RewardSource
 
 _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
 _SCORE_IMAGES_EVERY = 32
 
 
-class RND(RewardSource, declared.RND):
+class RND(RewardSource):
+    option_rules = {
+        "hidden": rules.WIDTHS,
+        "features": rules.COUNT,
+        "lr": rules.POSITIVE,
+        "scale": rules.NOT_NEGATIVE,
+        "clip": rules.optional(rules.POSITIVE),
+    }
+    changes_reward = needs_interaction = True
+    per_env = ("unscored", "episode_bonus")
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         shape = self.obs_dim, self.options.hidden, self.options.features

@@ -15,7 +15,7 @@ import rl_runner
 from rl_runner import BadInput, RunFailed
 from rl_runner.config.compose import Composer
 from rl_runner.config.declarations import declaration
-from rl_runner.registry import PARTS, part_class
+from rl_runner.registry import KINDS, PARTS, part_class
 
 PUBLIC = {(part, name): target.rpartition(":")[2] for part in PARTS for name, target in PARTS[part].items()}
 del PUBLIC["buffer", "rollout"]
@@ -66,14 +66,21 @@ def test_an_empty_subclass_gives_its_parents_numbers(here, write, part, name):
 
 
 @pytest.mark.parametrize(("part", "name"), PUBLIC, ids="{}".format)
-def test_a_built_in_declares_nothing_that_its_torchless_namesake_lacks(part, name):
+def test_a_built_in_declares_nothing_that_its_outline_lacks(part, name, monkeypatch):
     def declared(found):
-        tables = ("option_rules", "added_options", "config_problems")
-        flags = ("needs_demonstrations", "needs_goals", "replaces_reward", "changes_reward")
-        owners = {owner for owner in found.__mro__ if vars(owner).keys() & set(tables)}
-        return owners, [getattr(found, flag, None) for flag in flags]
+        tables = {name: getattr(found, name, None) for name in ("needs_goals", "changes_reward", "takes_branches")}
+        for owner in found.__mro__:
+            rules = {key: rule.expected for key, rule in vars(owner).get("option_rules", {}).items()}
+            hooks = {name for name, value in vars(owner).items() if isinstance(value, classmethod) and name[0] != "_"}
+            tables[owner.__name__] = rules, hooks, vars(owner).get("added_options")
+        return tables
 
-    assert declared(part_class(part, name)) == declared(declaration(part, name))
+    packages = [f"rl_runner.{kind.package}." for kind in KINDS.values()]
+    for module in [module for module in sys.modules if module.startswith(("rl_runner.part", *packages))]:
+        monkeypatch.delitem(sys.modules, module)
+    outlined = declaration(part, name)
+    monkeypatch.undo()
+    assert outlined is not part_class(part, name) and declared(outlined) == declared(part_class(part, name))
 
 
 @pytest.mark.parametrize(

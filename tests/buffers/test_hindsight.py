@@ -33,7 +33,9 @@ class Numbered(gymnasium.Env):
 def hindsight(*overrides, demos=None):
     adapter = Adapter.from_spaces(Numbered.observation_space, Numbered.action_space)
     goals = Goals(Numbered(), adapter, "Numbered")
-    return HindsightBuffer(Setup(compose("buffer=her", *overrides), adapter, torch.device("cpu"), demos, goals))
+    return HindsightBuffer(
+        Setup(compose("buffer=her", "env.check_goals=false", *overrides), adapter, torch.device("cpu"), demos, goals)
+    )
 
 
 def add(buffer, k, goal=900, terminated=False, truncated=False):

@@ -9,7 +9,6 @@ from parts import WALK, compose, walk_demonstrations
 
 import rl_runner
 from rl_runner import BadInput
-from rl_runner.algorithms import declared
 from rl_runner.config.identity import same_value
 from rl_runner.runs import heartbeat, lock
 from rl_runner.runs.claim import Placer, claim
@@ -82,8 +81,8 @@ def test_a_key_added_later_counts_as_its_old_behaviour(here, monkeypatch):
     config = old.read_config()
     del config["algo"]["min_episodes"]
     old.write_config(config)
-    monkeypatch.setitem(declared.TD3.added_options, "min_episodes", 0)
-    monkeypatch.setattr(declared.SAC, "added_options", {"only_in_sac": 0})
+    monkeypatch.setitem(rl_runner.TD3.added_options, "min_episodes", 0)
+    monkeypatch.setattr(rl_runner.SAC, "added_options", {"only_in_sac": 0})
     assert folder("seed=1") == old.path.parent
 
 
