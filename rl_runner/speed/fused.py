@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from rl_runner.speed import private
 from rl_runner.speed.chain import Kernel, KernelCache
 from rl_runner.speed.passes import unwatched
-from rl_runner.speed.stages import Stage, in_torch
+from rl_runner.speed.stages import Stage, child, in_torch, is_bare, learned_of
 
 _ENGINE = private.find("torch.autograd.Variable._execution_engine")
 _AS_BACKWARD = {"allow_unreachable": True, "accumulate_grad": True}
@@ -43,23 +43,16 @@ def backward_into(loss: Tensor, parameters: tuple[Tensor, ...], grads_by_id: dic
         _destinations = None
 
 
-def child(module: nn.Module, name: str) -> Any:
-    """Past `nn.Module`'s slow attribute lookup."""
-    return getattr(module, name) if private.MISSING else module._modules[name]
-
-
 def weights_of(mlp: nn.Module) -> list[Tensor] | None:
     """Weight, bias, weight, ... of its `layers`, read afresh. None if a layer does more than multiply and add."""
     if private.MISSING:
         return None
     weights: list[Tensor] = []
     for layer in child(mlp, "layers")._modules.values():
-        weight, bias = layer._parameters.get("weight"), layer._parameters.get("bias")
-        if type(layer) is not nn.Linear or has_hooks(layer) or weight is None or bias is None:
+        learned = learned_of(layer) if type(layer) is nn.Linear and is_bare(layer) else None
+        if learned is None or len(learned) != 2:
             return None
-        if weight._backward_hooks or bias._backward_hooks or layer._backward_hooks:
-            return None
-        weights += weight, bias
+        weights += learned
     return weights
 
 
@@ -132,7 +125,8 @@ class _Node(torch.autograd.Function):
         x, *weights = ctx.saved_tensors
         if _destinations is None or torch.is_grad_enabled():
             return None, *_ordinary_gradients(ctx, grad, x, weights)
-        into = [_destinations.get(id(weight)) for weight in weights]
+        needed = ctx.needs_input_grad[2:]
+        into = [_destinations.get(id(w)) if is_needed else None for w, is_needed in zip(weights, needed, strict=True)]
         x_grad = ctx.kernel.backward(x, ctx.notes, grad, into, of_x=ctx.needs_input_grad[1])
         del ctx.notes
         return None, x_grad, *[None] * len(weights)

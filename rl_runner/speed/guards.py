@@ -1,137 +1,83 @@
-"""The Python state that a recorded update read, and a quick check that it is still the same."""
+"""The Python state that a recorded update read, and the check before each replay that it is still the same."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from itertools import chain, repeat
-from operator import attrgetter, call, is_, itemgetter
-from types import CellType, CodeType
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 MISSING = object()
-
-_tensor_flags = attrgetter("requires_grad", "_backward_hooks")
-_PLAIN = (type(None), bool, int, float, str, torch.device, CodeType)
-_GETTERS: dict[Any, Any] = {dict.get: itemgetter, getattr: attrgetter}
-
-
-def items_of(container: Any, _key: None = None, _default: Any = None) -> tuple[Any, ...]:
-    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
-
-
-def size_of(table: Any, _key: None = None, _default: Any = None) -> int:
-    return len(table)
-
-
-def layout_of(tensor: Tensor, _key: None = None, _default: Any = None) -> tuple[Any, ...]:
-    return tensor.data_ptr(), *_tensor_flags(tensor)
-
-
-def bytes_of(array: np.ndarray, _key: None = None, _default: Any = None) -> bytes:
-    return array.tobytes()
-
-
-def cell_content(cell: CellType, _key: None = None, default: Any = MISSING) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return default
+_VALUES = (int, float, str, bytes, tuple, np.number)  # an equal one is as good as the same
 
 
 class Read(NamedTuple):
-    """`reader(owner, key, MISSING)` gave `value`."""
+    """An expression such as `len({0})` or `{0}[{1}]`, with these objects in its fields, gave `value`."""
 
-    reader: Callable[..., Any]
-    owner: Any
-    key: Any
+    expression: str
+    objects: tuple[Any, ...]
     value: Any
+    is_copy: bool  # the expression makes a new object each time
     name: str
     place: str
 
-    def again(self) -> Read:
-        return self._replace(value=self.reader(self.owner, self.key, MISSING))
+
+def evaluate(expression: str, *objects: Any) -> Any:
+    try:
+        return _function(expression)(*objects)
+    except Exception:
+        return MISSING
 
 
-def _same(first: Any, second: Any) -> bool:
-    if first is second or type(first) is not type(second):
-        return first is second
-    if type(first) in (tuple, list):
-        return type(first) is tuple and len(first) == len(second) and all(map(_same, first, second))
-    return isinstance(first, int | float | str | bytes | np.generic) and repr(first) == repr(second)  # 0.0 is not -0.0
-
-
-@cache  # shared, so that fewer objects have to be fetched from memory
-def _getter(reader: Callable[..., Any], *keys: str) -> Callable[[Any], Any]:
-    return _GETTERS[reader](*keys)
+@cache
+def _function(expression: str) -> Callable[..., Any]:
+    return eval(f"lambda *objects: {expression.format(*(f'objects[{at}]' for at in range(3)))}")
 
 
 class Guards:
     def __init__(self, reads: Iterable[Read]) -> None:
         self.reads = list(reads)
-        self._arrange()
 
     def changed(self) -> Read | None:
         """A read that would now give something else."""
-        if self._are_identical():
-            return None
-        now = [read.again() for read in self.reads]
-        for old, new in zip(self.reads, now, strict=True):
-            if not _same(old.value, new.value):
-                return old
-        self.reads = now  # equal numbers in new objects
-        self._arrange()
-        return None
+        return next((r for r in self.reads if not _same(r.value, evaluate(r.expression, *r.objects))), None)
 
-    def _arrange(self) -> None:
-        """Into columns that `map` can check without running any Python: this comes before every replay."""
-        by_reader: dict[Any, list[Read]] = {}
-        by_owner: dict[tuple[Any, int], list[Read]] = {}
-        for read in self.reads:
-            # Where equal is as good as identical, one getter and one comparison serve all of an owner's values.
-            kind: Any = type(read.value)
-            if (
-                read.reader in _GETTERS
-                and read.value is not MISSING
-                and (kind in _PLAIN or kind.__eq__ is object.__eq__)
-            ):
-                by_owner.setdefault((read.reader, id(read.owner)), []).append(read)
-            else:
-                by_reader.setdefault(read.reader, []).append(read)
-        groups = list(by_owner.values())
-        self._getters = [_getter(reads[0].reader, *(read.key for read in reads)) for reads in groups]
-        self._owners = [reads[0].owner for reads in groups]
-        self._values = [tuple(read.value for read in reads) if reads[1:] else reads[0].value for reads in groups]
-        containers, tensors = by_reader.pop(items_of, []), by_reader.pop(layout_of, [])
-        self._arrays = by_reader.pop(bytes_of, [])
-        self._empty = [read.owner for read in containers if not read.value]
-        self._full = [read.owner for read in containers if read.value]
-        self._sized = self._full + [read.owner for read in by_reader.get(size_of, [])]
-        self._lengths = [*map(len, self._full), *(read.value for read in by_reader.pop(size_of, []))]
-        self._views = [view for c in self._full for view in ((c, c.values()) if isinstance(c, dict) else (c,))]
-        self._items = [item for read in containers for item in read.value]
-        self._tensors = [read.owner for read in tensors]
-        self._addresses, self._flags = [read.value[0] for read in tensors], [read.value[1:] for read in tensors]
-        self._lookups = [(reader, *list(zip(*reads, strict=True))[1:4]) for reader, reads in by_reader.items()]
-
-    def _are_identical(self) -> bool:
+    def hold(self) -> bool:
+        """True only if none has changed. Far quicker than `changed`, from the second call on."""
         try:
-            if list(map(call, self._getters, self._owners)) != self._values:
-                return False
-        except Exception:  # one is gone, or has become something that does not compare
+            return self._all_at_once()
+        except Exception:  # something is gone, or does not compare
             return False
-        for reader, owners, keys, values in self._lookups:
-            if not all(map(is_, map(reader, owners, keys, repeat(MISSING)), values)):
-                return False
-        return (
-            not any(self._empty)
-            and list(map(len, self._sized)) == self._lengths
-            and all(map(is_, chain.from_iterable(self._views), self._items))
-            and list(map(Tensor.data_ptr, self._tensors)) == self._addresses
-            and list(map(_tensor_flags, self._tensors)) == self._flags
-            and all(read.owner.tobytes() == read.value for read in self._arrays)
-        )
+
+    @cached_property
+    def _all_at_once(self) -> Callable[[], bool]:
+        """One function of the form `x1['tau'] is x2 and len(x3) == x4 and ...`."""
+        known: dict[str, Any] = {"same": _same}
+
+        def named(value: Any) -> str:
+            if value is None or type(value) is bool:
+                return repr(value)
+            known[name := f"x{id(value)}"] = value
+            return name
+
+        clauses = []
+        for read in self.reads:
+            fields = (repr(field) if type(field) is str else named(field) for field in read.objects)
+            now, then = read.expression.format(*fields), named(read.value)
+            if read.is_copy:
+                clauses.append(f"{now} == {then}" if read.value else f"not {now}")
+            elif isinstance(read.value, _VALUES) and type(read.value) is not bool:
+                clauses.append(f"({now} is {then} or same({then}, {now}))")
+            else:
+                clauses.append(f"{now} is {then}")
+        return eval(f"lambda: {' and '.join(clauses)}", known)
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    is_plain = type(first) in _VALUES or isinstance(first, np.number)
+    return is_plain and repr(first) == repr(second)  # 0.0 is not -0.0

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,9 +13,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rl_runner.speed.guards import cell_content
+from rl_runner.speed.guards import evaluate
 from rl_runner.speed.tape import Tape
 from rl_runner.speed.watch import Watch
+
+_CONTENT = "{0}.cell_contents"
 
 Question = tuple[Callable[..., bool], tuple[Any, ...]]
 Scalar = tuple[Callable[[], float], Tensor]
@@ -34,19 +36,15 @@ class Pass:
     def stale_scalar(self) -> str | None:
         """A replay calls each function with its variables as the whole update left them."""
         for cell, value, code in self.variables:
-            if cell_content(cell) is not value:
+            if evaluate(_CONTENT, cell) is not value:
                 return f"{code.co_filename}, line {code.co_firstlineno} uses a variable that changes afterwards"
         return None
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def run(self, work: Callable[[], Any]) -> Any:
         token = current.set(self)
         try:
-            if self.watch or self.tape:
-                with self.watch.watching() if self.watch else self.tape:  # type: ignore[union-attr]
-                    yield
-            else:
-                yield
+            with self.tape or nullcontext():
+                return self.watch.run(work) if self.watch else work()
         finally:
             current.reset(token)
 
@@ -104,6 +102,6 @@ def scalar(read: Callable[[], float], device: torch.device) -> Tensor:
     if now.scalars_used == len(now.scalars):
         now.scalars.append((read, now.aside(as_tensor, may_read_tensors=False)))
         cells = getattr(read, "__closure__", None) or ()
-        now.variables += ((cell, cell_content(cell), read.__code__) for cell in cells)
+        now.variables += ((cell, evaluate(_CONTENT, cell), read.__code__) for cell in cells)
     now.scalars_used += 1
     return now.scalars[now.scalars_used - 1][1].clone()

@@ -16,14 +16,16 @@ NAMES = (
     "torch.utils._pytree.tree_map_only",
     "torch._C._AutoDispatchBelowADInplaceOrView",
     "torch._C._nn",
+    "torch._C._VariableFunctions",
+    "torch._C._dynamo.guards.GlobalStateGuard",
     "torch._fused_adam_",
     "torch._fused_adamw_",
     "torch.Tensor._backward_hooks",
+    "torch.Tensor._post_accumulate_grad_hooks",
     "torch.default_generator._cdata",
     "torch.ops.aten.relu.default._op",
     "torch.ops.aten.relu.default._schema",
     *(f"torch._foreach_{name}" for name in _FOREACH.split()),
-    *(f"torch.nn.modules.module._global{name}" for name in _HOOKS),
 )
 
 

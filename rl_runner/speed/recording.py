@@ -1,9 +1,10 @@
-"""Records anyone's update, if it is seen not to depend on what a recording freezes. See docs/recording.md."""
+"""Records anyone's update, if all that it depends on can be checked before each replay. See docs/recording.md."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,15 +22,22 @@ from rl_runner.speed.watch import Watch
 _MOST_WAYS = 32  # through one update
 _MOST_SETBACKS = 5  # in a row
 _REPLAYS_THAT_PAY = 200  # for a recording, so that losing it is no setback
-_FIRST_CHECK = 16  # replays before the backstop's first comparison
+
+_doubts = 0
+
+
+def doubt_recordings() -> None:
+    """Call this after a user's callback. Each recording's next use is the update itself, held against a replay."""
+    global _doubts
+    _doubts += 1
 
 
 @dataclass
 class _Way:
-    """One way through the work: seen once, seen twice alike, or recorded."""
+    """One way through the work: run once, watched once, watched twice alike, or recorded."""
 
-    guards: Guards
-    sighting: Reach | None
+    guards: Guards | None = None
+    sighting: Reach | None = None
     recording: _Recording | None = None
 
 
@@ -40,14 +48,8 @@ class _Recording:
     result: Any
     inputs: list[Tensor]
     scalars: list[Scalar]
+    doubts: int  # that it has answered
     replays: int = 0
-    next_check: int = _FIRST_CHECK
-
-    def load(self, inputs: list[Tensor]) -> None:
-        for kept, given in zip(self.inputs, inputs, strict=True):
-            kept.copy_(given)
-        for read, tensor in self.scalars:
-            tensor.fill_(float(read()))
 
 
 class Recorded:
@@ -58,7 +60,6 @@ class Recorded:
 
     def __init__(self, work: Callable[..., Any], recorder: Recorder | None) -> None:
         self.refusal: str | None = None  # why it is not recorded
-        self.went_wrong = False  # a replay was seen to differ, so earlier ones may have too
         self.replays = 0
         self._work, self._recorder = work, recorder
         self._questions: dict[Question, None] = {}
@@ -74,19 +75,30 @@ class Recorded:
         form = _form_of(args, inputs) if args else None
         key = self._answers(), form
         way = self._ways.get(key)
-        if way is not None and (changed := way.guards.changed()):
-            self._start_over(key, changed, "depends on {}, which keeps changing")
+        if way is None:
+            return self._warm_up(form, args)
+        if way.guards and not (way.recording and way.guards.hold()) and (changed := way.guards.changed()):
+            self._start_over(key, _blame(changed, "depends on {}, which keeps changing"))
             return self(*args)
-        if way is None or way.sighting is not None:
-            return self._watch(way, form, args)
+        if way.guards is None or way.sighting:
+            return self._watch(key, form, args)
         if (recording := way.recording) is None:
             return self._record(way, args, inputs)
-        recording.load(inputs)
+        for kept, given in zip(recording.inputs, inputs, strict=True):
+            kept.copy_(given)
+        for read, tensor in recording.scalars:
+            tensor.fill_(float(read()))
+        if recording.scalars and not way.guards.hold() and (changed := way.guards.changed()):
+            self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
+            return self._run(Pass(self._questions, scalars=recording.scalars), args)
+        if recording.doubts != _doubts:
+            recording.doubts = _doubts
+            agrees, result = self._compare(recording, args)
+            if not agrees:
+                self._start_over(key, "a callback keeps changing it")
+            return result
         recording.replays += 1
         self.replays += 1
-        if recording.replays == recording.next_check:
-            recording.next_check *= 2
-            return self._compare(recording, args)
         recording.replay()
         return recording.result
 
@@ -97,42 +109,44 @@ class Recorded:
         self.refusal, self._recorder = reason, None
         self._ways.clear()
 
-    def _start_over(self, key: Hashable, changed: Read, complaint: str) -> None:
+    def _start_over(self, key: Hashable, reason: str) -> None:
         recording = self._ways.pop(key).recording
         self._setbacks = 0 if recording and recording.replays >= _REPLAYS_THAT_PAY else self._setbacks + 1
         if self._setbacks > _MOST_SETBACKS + len(self._ways):
-            self._refuse(f"{changed.place} {complaint.format(changed.name or 'an object')}")
+            self._refuse(reason)
 
     def _run(self, one: Pass, args: tuple[Any, ...]) -> Any:
-        def work() -> Any:
-            with one.running():
-                result = self._work(*args)
-            return detached(result)
+        work = partial(one.run, partial(self._work, *args))
+        return detached(work() if self._recorder is None else self._recorder.warm_up(work))
 
-        return work() if self._recorder is None else self._recorder.warm_up(work)
-
-    def _watch(self, way: _Way | None, form: Hashable, args: tuple[Any, ...]) -> Any:
-        watch = Watch()
-        result = self._run(watched := Pass(self._questions, watch=watch), args)
-        watch.refusal = watch.refusal or watched.stale_scalar()
-        key = self._answers(), form  # this run may have put new questions
-        reach = Reach(self._work, [] if watch.refusal else watch.visits.values())
-        first = way.sighting if way else None
-        lasting = [why for address, (_, why) in reach.unknowable.items() if first and address in first.unknowable]
-        if watch.refusal or lasting:
-            self._refuse(watch.refusal or lasting[0])
-        elif way is None or first is None or key not in self._ways:
-            self._ways[key] = _Way(Guards(reach.reads.values()), reach)
-        elif changed := way.guards.changed():
-            self._start_over(key, changed, "changes {} in each update")
-        elif strays := reach.path ^ first.path:
-            code, line = min(strays, key=lambda stray: stray[1])
-            stray = way.guards.reads[0]._replace(place=f"{code.co_filename}, line {line}")
-            self._start_over(key, stray, "runs in some updates and not in others")
-        else:
-            way.guards, way.sighting = Guards(read for at, read in reach.reads.items() if at in first.reads), None
+    def _warm_up(self, form: Hashable, args: tuple[Any, ...]) -> Any:
+        """Puts the way's questions, and lets it import and cache what it does only once."""
+        result = self._run(Pass(self._questions), args)
+        self._ways[self._answers(), form] = _Way()
         if len(self._ways) > _MOST_WAYS:
             self._refuse(f"there are over {_MOST_WAYS} ways through it")
+        return result
+
+    def _watch(self, key: Hashable, form: Hashable, args: tuple[Any, ...]) -> Any:
+        way, watch = self._ways[key], Watch()
+        result = self._run(watched := Pass(self._questions, watch=watch), args)
+        if refusal := watch.refusal or watched.stale_scalar():
+            self._refuse(refusal)
+            return result
+        if key != (self._answers(), form):  # it has put a new question, and so was another way
+            return result
+        reach, first = Reach(self._work, watch.visits.values()), way.sighting
+        if first is None or way.guards is None:
+            way.guards, way.sighting = Guards([reach.settings, *reach.reads.values()]), reach
+        elif lasting := [why for at, why in reach.unknowable.items() if at in first.unknowable]:
+            self._refuse(lasting[0])
+        elif changed := way.guards.changed():
+            self._start_over(key, _blame(changed, "changes {} in each update"))
+        elif strays := reach.path.items() ^ first.path.items():
+            self._start_over(key, f"{min(place for _, place in strays)} runs in some updates and not in others")
+        else:
+            shared = [read for at, read in reach.reads.items() if at in first.reads]
+            way.guards, way.sighting = Guards([reach.settings, *shared]), None
         return result
 
     def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
@@ -142,8 +156,8 @@ class Recorded:
         tape, scalars = Tape(self._recorder.device), list[Scalar]()
 
         def captured() -> Any:
-            with Pass(self._questions, scalars=scalars).running():
-                return detached(self._work(*_rebuilt(args, iter(kept))))
+            work = partial(self._work, *_rebuilt(args, iter(kept)))
+            return detached(Pass(self._questions, scalars=scalars).run(work))
 
         try:
             result = self._run(Pass(self._questions, tape=tape, scalars=scalars), _rebuilt(args, iter(kept)))
@@ -160,11 +174,14 @@ class Recorded:
         if tape.refusal:
             self._refuse(tape.refusal)
             return self._run(Pass(self._questions, scalars=scalars), args)
-        way.recording = _Recording(tape, replay, result, kept, scalars)
-        return self._compare(way.recording, args)
+        way.recording = _Recording(tape, replay, result, kept, scalars, _doubts)
+        agrees, result = self._compare(way.recording, args)
+        if not agrees:
+            self._refuse("a replay gave other numbers than the update itself")
+        return result
 
-    def _compare(self, recording: _Recording, args: tuple[Any, ...]) -> Any:
-        """The backstop for what no guard sees: replays, takes that back, and runs the work itself."""
+    def _compare(self, recording: _Recording, args: tuple[Any, ...]) -> tuple[bool, Any]:
+        """Replays, takes that back, and runs the work itself. Gives whether the two agree, and the work's result."""
         tape = recording.tape
         before = tape.effects()
         try:
@@ -175,10 +192,11 @@ class Recorded:
         tape.restore(before)
         result = self._run(Pass(self._questions, scalars=list(recording.scalars)), args)
         ordinary = tape.effects() + leaves(result)
-        if replayed is None or len(replayed) != len(ordinary) or not all(map(_agree, replayed, ordinary)):
-            self.went_wrong = self.replays > 0
-            self._refuse("a replay gave other numbers than the update itself")
-        return result
+        return replayed is not None and len(replayed) == len(ordinary) and all(map(_agree, replayed, ordinary)), result
+
+
+def _blame(changed: Read, complaint: str) -> str:
+    return f"{changed.place} {complaint.format(changed.name)}"
 
 
 def _agree(first: Any, second: Any) -> bool:
@@ -200,14 +218,18 @@ def _form_of(value: Any, tensors: list[Tensor]) -> Hashable:
         return value.shape, value.stride(), value.dtype
     if hasattr(value, "__dataclass_fields__"):
         value = tuple([getattr(value, name) for name in value.__dataclass_fields__])
+    if isinstance(value, dict):
+        value = list(value.items())
     return tuple([_form_of(item, tensors) for item in value]) if isinstance(value, tuple | list) else value
 
 
 def _rebuilt(value: Any, tensors: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **{field.name: _rebuilt(getattr(value, field.name), tensors) for field in fields(value)})
+    if isinstance(value, dict):
+        return {key: _rebuilt(item, tensors) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return type(value)(_rebuilt(item, tensors) for item in value)
+        return getattr(value, "_make", type(value))(_rebuilt(item, tensors) for item in value)
     return next(tensors) if isinstance(value, Tensor) else value
 
 

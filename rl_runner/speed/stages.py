@@ -34,12 +34,19 @@ class Stage(NamedTuple):
     geometry: tuple[int, ...] = ()  # a convolution's input channels, height and width, its size, stride and padding
 
 
+def child(module: nn.Module, name: str) -> Any:
+    """Past `nn.Module`'s slow attribute lookup."""
+    return getattr(module, name) if private.MISSING else module._modules[name]
+
+
 def learned_of(layer: nn.Module) -> tuple[Tensor, ...] | None:
     """Its weight, and its bias if it has one, read afresh. None if they are computed or hooked."""
     table = layer._parameters
     weight, bias = table.get("weight"), table.get("bias")
-    if weight is None or weight._backward_hooks or ("bias" not in table and hasattr(layer, "bias")):
+    if weight is None or weight._backward_hooks:
         return None
+    if "bias" not in table:
+        return None if hasattr(layer, "bias") else (weight,)
     return (weight,) if bias is None else None if bias._backward_hooks else (weight, bias)
 
 
@@ -48,7 +55,7 @@ def is_bare(module: nn.Module) -> bool:
     if private.MISSING:
         return False
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    return not hooks and "forward" not in module.__dict__
+    return not hooks and getattr(module.forward, "__func__", None) is type(module).forward
 
 
 def _linear(layer: nn.Linear) -> Stage | None:

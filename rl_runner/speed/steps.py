@@ -11,7 +11,7 @@ from torch import Tensor
 from rl_runner.speed import fused, private
 from rl_runner.speed.graphs import in_cuda_graph
 from rl_runner.speed.native import StepKernel
-from rl_runner.speed.passes import live
+from rl_runner.speed.passes import branch, live
 
 _PIECES = 24  # with the small tensors, about as many as one launch of torch's fused Adam takes
 
@@ -29,12 +29,16 @@ class Constants(NamedTuple):
 
 
 class FlatParameters:
-    """Parameters whose gradients, and each of whose moments, lie in one block."""
+    """Parameters whose gradients, and each of whose moments, lie in one block.
+
+    As in torch, a frozen one has no gradient, and keeps its value, its moments and its count of steps.
+    """
 
     def __init__(self, parameters: tuple[Tensor, ...], moments: int, lr: float) -> None:
         self.parameters, self.lr, device = parameters, lr, parameters[0].device
         self._device_lr = torch.tensor(lr, device=device) if device.type == "cuda" else None  # a graph follows it
         self.steps = torch.zeros((), device=device)
+        self.missed: Tensor | None = None  # the steps that each has sat out, once any has been frozen
         sizes = [parameter.numel() for parameter in parameters]
         blocks = [parameters[0].new_zeros(sum(sizes)) for _ in range(1 + moments)]
         self.grad = blocks[0]
@@ -44,7 +48,6 @@ class FlatParameters:
         self._written = [*parameters, *blocks, self.steps]
         mean = blocks[1] if moments == 2 else None
         self._kernel = StepKernel(parameters, [self.grad, mean, blocks[-1], self.steps]) if moments else None
-        self._grads_by_id = {id(p): grad for p, grad in zip(parameters, self._grads, strict=True)}
 
     def set_lr(self, lr: float) -> None:
         if lr != self.lr and self._device_lr is not None:
@@ -52,37 +55,63 @@ class FlatParameters:
         self.lr = lr
 
     def fill_gradients(self, loss: Tensor, parameters: tuple[Tensor, ...]) -> None:
-        for parameter, grad in zip(self.parameters, self._grads, strict=True):
-            if parameter.grad is not grad:
-                parameter.grad = grad
+        trained = {}
+        for index, (parameter, grad) in enumerate(zip(parameters, self._grads, strict=True)):
+            if parameter.requires_grad:
+                trained[id(parameter)] = grad
+                if parameter.grad is not grad:
+                    parameter.grad = grad
+            else:
+                if self.missed is None:
+                    self.missed = self.steps.new_zeros(len(parameters))
+                self.missed[index].add_(1)
+                parameter.grad = None
         self.grad.zero_()
-        fused.backward_into(loss, parameters, self._grads_by_id)
+        if len(trained) < len(parameters):
+            parameters = tuple(parameter for parameter in parameters if parameter.requires_grad)
+        if parameters:
+            fused.backward_into(loss, parameters, trained)
+
+    def steps_of(self, index: int) -> Tensor:
+        """Those that one parameter has taken."""
+        return self.steps if self.missed is None else self.steps - self.missed[index]
 
     def step(self, constants: Constants, max_grad_norm: float | None) -> None:
-        live(self._step, constants, max_grad_norm, writes=self._written)  # at the learning rate of that moment
+        trained = [i for i, p in enumerate(self.parameters) if p.grad is not None] if branch(self._is_uneven) else None
+        live(self._step, constants, max_grad_norm, trained, writes=self._written)  # at the rate of that moment
 
-    def _step(self, constants: Constants, max_grad_norm: float | None) -> None:
+    def _is_uneven(self) -> bool:
+        return self.missed is not None
+
+    def _step(self, constants: Constants, max_grad_norm: float | None, trained: list[int] | None) -> None:
         kind, betas, eps, decay = constants
         l2, shrink = (0.0, decay) if kind == "adamw" else (decay, 0.0)
         by_rmsprop = kind.endswith("rmsprop")
         numbers = (constants.alpha, eps, l2) if by_rmsprop else (*betas, eps, l2, shrink)
         function = "rmsprop_step" if by_rmsprop else "adam_step"
-        if self._kernel is None or not self._kernel.step(function, self.lr, max_grad_norm, *numbers):
+        kernel = self._kernel if trained is None else None  # which moves all, and counts their steps as one
+        if kernel is None or not kernel.step(function, self.lr, max_grad_norm, *numbers):
             self.steps.add_(1)
             if max_grad_norm is not None:
                 self.grad.mul_((max_grad_norm / (self.grad.norm() + 1e-6)).clamp_(max=1))
-            lr = self.lr if self._device_lr is None else self._device_lr
-            with torch.no_grad():
-                (self._rmsprop if by_rmsprop else self._adam)(constants, lr)
+            if indices := range(len(self.parameters)) if trained is None else trained:
+                lr = self.lr if self._device_lr is None else self._device_lr
+                with torch.no_grad():
+                    (self._rmsprop if by_rmsprop else self._adam)(constants, lr, indices)
         # The fused steps do not, and autograd needs it to refuse a backward pass through stale weights.
         torch.autograd.graph.increment_version(self.parameters)
 
-    def _adam(self, constants: Constants, lr: Any) -> None:
-        groups: list[Any] = [self.parameters, self._grads, *self.moments]
-        if in_cuda_graph() and all(parameter.is_contiguous() for parameter in self.parameters):
+    def _columns(self, indices: Sequence[int]) -> list[list[Tensor]]:
+        """These parameters, their gradients, and each of their moments."""
+        return [[group[index] for index in indices] for group in (self.parameters, self._grads, *self.moments)]
+
+    def _adam(self, constants: Constants, lr: Any, indices: Sequence[int]) -> None:
+        groups, steps = self._columns(indices), [self.steps_of(index) for index in indices]
+        if in_cuda_graph() and self.missed is None and all(parameter.is_contiguous() for parameter in self.parameters):
             # A tensor of a hidden layer's size gets one block of GPU threads, and so does each piece of it.
             size = 2048 * -(-len(self.grad) // (2048 * _PIECES))
             groups = [[piece for tensor in group for piece in tensor.view(-1).split(size)] for group in groups]
+            steps = [self.steps] * len(groups[0])
         weights, grads, means, squares = groups
         (torch._fused_adamw_ if constants.kind == "adamw" else torch._fused_adam_)(
             weights,
@@ -90,7 +119,7 @@ class FlatParameters:
             means,
             squares,
             [],
-            [self.steps] * len(weights),
+            steps,
             lr=lr,
             beta1=constants.betas[0],
             beta2=constants.betas[1],
@@ -100,21 +129,22 @@ class FlatParameters:
             maximize=False,
         )
 
-    def _rmsprop(self, constants: Constants, lr: Any) -> None:
-        squares, share = self.moments[-1], 1 - constants.alpha
+    def _rmsprop(self, constants: Constants, lr: Any, indices: Sequence[int]) -> None:
+        weights, grads, *centres, squares = self._columns(indices)
+        share = 1 - constants.alpha
         if constants.weight_decay:
-            torch._foreach_add_(self._grads, self.parameters, alpha=constants.weight_decay)
+            torch._foreach_add_(grads, weights, alpha=constants.weight_decay)
         torch._foreach_mul_(squares, constants.alpha)
-        torch._foreach_addcmul_(squares, self._grads, self._grads, value=share)
+        torch._foreach_addcmul_(squares, grads, grads, value=share)
         spreads: Any = squares
-        for means in self.moments[:-1]:  # centred
-            torch._foreach_lerp_(means, self._grads, share)
+        for means in centres:
+            torch._foreach_lerp_(means, grads, share)
             spreads = torch._foreach_clamp_min(torch._foreach_addcmul(squares, means, means, value=-1), 0)
         roots = torch._foreach_sqrt(spreads)
         torch._foreach_add_(roots, constants.eps)
-        steps = torch._foreach_div(self._grads, roots)
+        steps = torch._foreach_div(grads, roots)
         torch._foreach_mul_(steps, lr)
-        torch._foreach_sub_(self.parameters, steps)
+        torch._foreach_sub_(weights, steps)
 
 
 @torch.no_grad()

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.speed.private import TorchDispatchMode, tree_leaves, tree_map_only
-from rl_runner.speed.watch import current_place
+from rl_runner.speed.watch import current_place, tensors_in
 
 _ATEN = torch.ops.aten
 _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
@@ -25,10 +25,6 @@ _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, 
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
-
-
-def tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def detached(tree: Any) -> Any:

@@ -2,160 +2,137 @@
 
 from __future__ import annotations
 
-import builtins
-import dis
 import gc
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache
-from types import CodeType, FrameType
+from collections import defaultdict, deque
+from collections.abc import Callable
+from types import FrameType, GeneratorType
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from rl_runner.speed.allowed import TENSOR_FACTS, is_library, is_trusted
 from rl_runner.speed.private import tree_leaves
 
-# Code that depends on nothing but its arguments and the objects of its own classes, so it need not be followed.
-_TRUSTED = ("torch.", "numpy.", "rl_runner.speed.", "rl_runner.options.")
-_READ_A_VALUE = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"} | {
-    f"__{name}__" for name in ("bool", "int", "float", "index", "contains", "array", "dlpack", "repr", "format")
-}
-_MOST_CALLS = 20_000
-_BUILD_FROM_LISTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
-_BY_NAME = {name: getattr(builtins, name) for name in ("getattr", "hasattr", "setattr", "delattr")}
+_PASS_CALLS_ON = ("torch.overrides", "rl_runner.speed.precision", "rl_runner.speed.recording", __name__)
+_MODULE_LOOKUP = nn.Module.__getattr__.__code__  # `reach` does the same, without reading all other attributes
+# Operations that give tensors, and yet take values out of some arguments where the tape cannot see it.
+_READ_THEIR_ARGUMENT = ("tensor_split", "_pack_padded_sequence", "_pad_packed_sequence")
+_BUILD_FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor")
+
+Objects = dict[int, Any]  # by identity
 
 
-@cache
-def is_trusted(module: object) -> bool:
-    return f"{module}.".startswith(_TRUSTED)
-
-
-@cache
-def _is_standard(module: object) -> bool:
-    file = getattr(sys.modules.get(str(module)), "__file__", None) or ""
-    return str(module).partition(".")[0] in sys.stdlib_module_names and file.startswith(sys.base_prefix)
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def current_place() -> str:
     """The innermost line being run that is not a library's."""
     frame = sys._getframe(1)
-    while frame.f_back and (is_trusted(module := frame.f_globals.get("__name__")) or _is_standard(module)):
+    while frame.f_back and is_library(_module_of(frame)):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
 
 
-@cache
-def _names_by_line(code: CodeType) -> dict[int | None, list[tuple[bool, str]]]:
-    """Each global (true) and attribute (false) that a line may touch."""
-    names: dict[int | None, list[tuple[bool, str]]] = {}
-    for instruction in dis.get_instructions(code):
-        if instruction.opcode in dis.hasname and instruction.positions:
-            is_global = instruction.opname.endswith(("GLOBAL", "NAME"))
-            names.setdefault(instruction.positions.lineno, []).append((is_global, instruction.argval))
-    return names
+def tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
-@dataclass
 class Visit:
-    """One call of a function."""
+    """All the calls of one function."""
 
-    code: CodeType
-    namespace: dict[str, Any]
-    caller: str | None  # the place to blame, for the standard library's code
-    objects: dict[int, Any] = field(default_factory=dict)  # its variables' values, and what its calls returned
-    lines: dict[int, None] = field(default_factory=dict)
-    computed_names: dict[str, int] = field(default_factory=dict)
+    def __init__(self, frame: FrameType) -> None:
+        self.code, self.globals, self.builtins = frame.f_code, frame.f_globals, frame.f_builtins
+        self._caller = current_place() if is_library(_module_of(frame)) else None
+        self.lines: set[int | None] = {None}
+        self.raised = False
+        self.variables: dict[str, Objects] = defaultdict(dict)  # each value that each one had
+        self.returned: Objects = {}  # by the functions that it called
+        self.at_hand: Objects = {}
 
-    def place(self, line: int) -> str:
-        return self.caller or f"{self.code.co_filename}, line {line}"
+    def place(self, line: int | None) -> str:
+        return self._caller or f"{self.code.co_filename}, line {line or self.code.co_firstlineno}"
 
-    def names(self, of_globals: bool) -> dict[str, int]:
-        """Each with a line that uses it."""
-        by_line = _names_by_line(self.code)
-        found = {name: n for n in self.lines for is_global, name in by_line.get(n, ()) if is_global == of_globals}
-        # Its own name counts, since calls such as `forward` and `__init__` are made without spelling it.
-        return found if of_globals else {self.code.co_name: self.code.co_firstlineno, **found, **self.computed_names}
+    def note(self, value: Any, among: Objects) -> None:
+        """With its items, which may have been taken out by the end of the update."""
+        among[id(value)], waiting = value, [value]
+        while waiting:
+            if id(item := waiting.pop()) not in self.at_hand:
+                self.at_hand[id(item)], kind = item, type(item)
+                if kind in (tuple, list, dict, set, deque) or (hasattr(kind, "__next__") and kind is not GeneratorType):
+                    waiting += gc.get_referents(item)
 
 
 class Watch(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.visits: dict[FrameType, Visit] = {}
+        self.visits: dict[tuple[int, int], Visit] = {}
         self.refusal: str | None = None
         self.follows_python = self.follows_tensors = True
-        self._importing = False
+        self._followed: dict[FrameType | None, Visit] = {}
+        self._trusted: set[FrameType | None] = set()
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
+    def run(self, work: Callable[[], Any]) -> Any:
         before, collecting = sys.gettrace(), gc.isenabled()
         gc.disable()  # or other objects' finalisers would pass for a part of the update
-        vars(builtins).update({name: self._noting_names(function) for name, function in _BY_NAME.items()})
-        try:
-            with self:
-                sys.settrace(self._on_call)
-                yield
-        finally:
-            if sys.gettrace() == self._on_call:
-                sys.settrace(before)
-            else:
-                self.refusal = self.refusal or "a debugger is stepping through it"
-            vars(builtins).update(_BY_NAME)
-            if collecting:
-                gc.enable()
+        # A GPU's backward pass would otherwise call hooks from a thread of its own.
+        with torch.autograd.set_multithreading_enabled(False), self:
+            sys.settrace(self._on_call)
+            try:
+                return work()
+            finally:
+                self.follows_python = False
+                if sys.gettrace() == self._on_call:
+                    sys.settrace(before)
+                else:
+                    self.refusal = self.refusal or "a debugger is stepping through it"
+                if collecting:
+                    gc.enable()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = _BY_NAME["getattr"](func, "__name__", "")
-        reads = name in _READ_A_VALUE
-        if name in _BUILD_FROM_LISTS:
-            listed = [arg for arg in args if isinstance(arg, list | tuple)]
-            reads = any(isinstance(leaf, Tensor) for leaf in tree_leaves(listed))
-        if reads and self.follows_tensors and not self.refusal:
+        result = func(*args, **(kwargs or {}))
+        if self.follows_tensors and not self.refusal and _reads_a_value(func, args, kwargs, result):
             self.refusal = f"{current_place()} reads a tensor's value"
-        return func(*args, **(kwargs or {}))
-
-    def _noting_names(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Bytecode does not show which attribute `getattr` and its kin are given."""
-
-        def noting(owner: Any, name: str, *rest: Any) -> Any:
-            self._note_name(sys._getframe(1), name)
-            return function(owner, name, *rest)
-
-        return noting
-
-    def _note_name(self, frame: FrameType, name: str) -> None:
-        if visit := self.visits.get(frame):
-            visit.computed_names[name] = frame.f_lineno
+        return result
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
-        if len(self.visits) > _MOST_CALLS:
-            self.refusal = self.refusal or f"it makes over {_MOST_CALLS:,} calls in Python"
-        if self.refusal or self._importing or not self.follows_python:
+        if self.refusal or not self.follows_python:
             return None
-        module, from_followed = frame.f_globals.get("__name__"), frame.f_back in self.visits
-        if module == "importlib._bootstrap":  # torch imports some libraries at their first use
-            self._importing = True
-            return self._until_imported
-        standard = _is_standard(module)
-        if is_trusted(module) or (standard and not from_followed):
+        module, caller = _module_of(frame), frame.f_back or frame
+        passes_on = module in _PASS_CALLS_ON or frame.f_code is _MODULE_LOOKUP
+        if (caller in self._trusted and is_library(module)) or (
+            is_trusted(module, _module_of(caller)) and not passes_on
+        ):
+            self._trusted.add(frame)
+        if passes_on or frame in self._trusted:
             frame.f_trace_lines = False
-            return self._on_event if from_followed else None
-        if frame not in self.visits:
-            self.visits[frame] = Visit(frame.f_code, frame.f_globals, current_place() if standard else None)
+            return self._on_event
+        key = id(frame.f_code), id(frame.f_globals)
+        self._followed[frame] = self.visits[key] = self.visits.get(key) or Visit(frame)
         return self._on_event(frame, event, None)
 
-    def _until_imported(self, frame: FrameType, event: str, _: Any) -> Any:
-        self._importing = event != "return"
-        return self._until_imported
-
     def _on_event(self, frame: FrameType, event: str, value: Any) -> Any:
-        if visit := self.visits.get(frame):
-            visit.lines[frame.f_lineno] = None
-            visit.objects.update((id(local), local) for local in frame.f_locals.values())
-        if event == "return" and frame.f_back in self.visits:
-            self.visits[frame.f_back].objects[id(value)] = value
-        elif event == "exception" and isinstance(value[1], AttributeError) and value[1].name:
-            self._note_name(frame, value[1].name)
+        if visit := self._followed.get(frame):
+            visit.lines.add(frame.f_lineno)
+            visit.raised |= event == "exception"
+            for name, local in frame.f_locals.items():
+                if id(local) not in visit.variables[name]:
+                    visit.note(local, visit.variables[name])
+        if event == "return" and (caller := self._followed.get(frame.f_back)):
+            caller.note(value, caller.returned)
         return self._on_event
+
+
+def _reads_a_value(func: Any, args: Any, kwargs: Any, result: Any) -> bool:
+    name = getattr(func.__self__ if func.__name__ == "__get__" else func, "__name__", "")
+    if name in TENSOR_FACTS:
+        return False
+    if name in _READ_THEIR_ARGUMENT:
+        return bool(tensors_in((args[1:], kwargs)))
+    if name in _BUILD_FROM_LISTS:
+        return bool(tensors_in([arg for arg in (*args, *(kwargs or {}).values()) if isinstance(arg, list | tuple)]))
+    gives_tensors = all(isinstance(leaf, Tensor | None) for leaf in tree_leaves(result))
+    return not gives_tensors and bool(tensors_in((args, kwargs)))

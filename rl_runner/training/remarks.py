@@ -22,8 +22,6 @@ class Remarks:
 
     def make(self, ended: bool, say: Say, log: Say, doubt: Say) -> None:
         whole, update, reward = self._learner.whole, self._learner.update, self._learner.reward_update
-        if any(recorded.went_wrong for recorded in (whole, update, reward)):
-            self._once(doubt, "updates depend on something that a recording cannot see, so use device.graphs=false")
         if self._replay_moved:
             self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")
         if update.refusal:
