@@ -79,8 +79,10 @@ _ROUTINES = (
 
 def is_allowed(value: Any) -> bool:
     if type(value) in _ROUTINES:
-        if value in _FUNCTIONS or (module := getattr(value, "__module__", None)):
-            return value in _FUNCTIONS or module.partition(".")[0] in _MODULES
+        if value in _FUNCTIONS:
+            return True
+        if module := getattr(value, "__module__", None):
+            return module.partition(".")[0] in _MODULES
         owner = getattr(value, "__objclass__", None) or value.__self__
         return _has_safe_methods(owner if isinstance(owner, type) else type(owner))
     if issubclass(type(value), type):

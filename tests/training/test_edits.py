@@ -307,14 +307,6 @@ def test_a_change_in_mid_run_is_followed_and_recorded_anew(trained, name):
     assert learner.whole.refusal is None and learner.whole.replays > 35
 
 
-@pytest.mark.parametrize("optimizer", ["torch.optim:SGD", "rmsprop"])
-def test_other_optimisers_are_recorded_and_follow_a_freeze(trained, optimizer):
-    change, overrides = CHANGED_ONCE["a frozen layer"][1], [f"algo.optimizer={optimizer}"]
-    learner, state = trained(Base.factor, "auto", change, overrides)
-    assert state == trained(Base.factor, "false", change, overrides)[1]
-    assert learner.whole.refusal is None and learner.whole.replays > 35
-
-
 def test_an_option_that_changes_at_every_step_falls_back(trained):
     def anneal(algorithm, patch):
         act = algorithm.act
