@@ -38,18 +38,19 @@ def run(args: list[str]) -> int:
 
     from rl_runner.jobs.display import print_table
     from rl_runner.policies import survey
+    from rl_runner.policies.load import open_policy
     from rl_runner.policies.summary import describe_policy
     from rl_runner.policies.video import Camera
 
     if options.out:
         survey.require_table(options.out)
     camera = Camera(options.video) if options.video else None
-    trials = survey.plan_trials(options.runs, options.policy, grid, options.seed, options.episodes)
+    trials = survey.plan_trials(options.runs, options.policy, grid, options.seed, options.episodes, options.trust)
     if camera and len(trials) > 1:
         raise BadInput(f"--video films one policy under one setting, but this makes {len(trials)}. Name one.")
     scored = []
     for path, own_trials in groupby(trials, lambda trial: trial.run):
-        policy = survey.open_policy(path, options.policy)
+        policy = open_policy(path, options.policy, options.trust)
         print(describe_policy(policy, path, options.policy), flush=True)
         for trial in own_trials:
             try:

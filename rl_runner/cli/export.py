@@ -20,7 +20,7 @@ def run(args: list[str]) -> int:
     from rl_runner.policies.load import load_policy
     from rl_runner.policies.summary import describe_policy
 
-    policy = load_policy(options.run, options.policy)
+    policy = load_policy(options.run, options.policy, trust=options.trust)
     print(describe_policy(policy, options.run, options.policy), flush=True)
     model = to_onnx(policy)
     verb = "Replaced" if options.out.exists() else "Wrote"

@@ -18,6 +18,7 @@ class PolicyParser(Parser):
         about = "a run's folder, or a policy file" + ". Several may be given, or a folder that holds many" * many
         self.add_argument("run", type=Path, metavar="RUN", help=about)
         self.add_argument("--policy", choices=("last", "best"), help="which of the run's policies (default: last)")
+        self.add_argument("--trust", action="store_true", help="let someone else's run use code of its own")
         if plays:
             self.add_argument(
                 "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"

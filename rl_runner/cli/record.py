@@ -25,7 +25,7 @@ def run(args: list[str]) -> int:
     from rl_runner.speed.runtime import compute_settings
 
     refuse_foreign_file(options.out)
-    policy = load_policy(options.run, options.policy)
+    policy = load_policy(options.run, options.policy, trust=options.trust)
     config = trial_config(policy, options.overrides, options.seed, options.episodes)
     print(describe_policy(policy, options.run, options.policy), flush=True)
     with compute_settings(config["device"]["threads"]):

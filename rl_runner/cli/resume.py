@@ -15,28 +15,35 @@ def run(args: list[str]) -> int:
     parser.add_argument("folder", metavar="DIR", type=Path)
     parser.add_argument("-j", "--jobs", metavar="N", type=positive_number, help="run at most N at once")
     parser.add_argument("--dry-run", action="store_true", help="show what would be done")
+    parser.add_argument("--trust", action="store_true", help="let someone else's runs use code of their own")
+    parser.add_argument("--accept-edits", action="store_true", help="go on although your code or files have changed")
     options = parser.parse_args(args)
     from rl_runner.jobs import sweep
+    from rl_runner.jobs.edits import Review
     from rl_runner.jobs.launchers.local import Processes
     from rl_runner.jobs.plan import Planner
     from rl_runner.runs.folder import require_runs
 
-    planner, jobs, refused = Planner([]), [], []
+    planner, jobs, refused = Planner(["--trust"] * options.trust), [], []
     for folder in require_runs(options.folder):
         try:
             if (state := folder.status()) == "running":
                 print(f"{folder.path} is running already.")
+            elif state == "pruned":
+                print(f"{folder.path} was pruned by its search. To train it on: rlrun --config-dir {folder.path}")
             elif state != "finished":
-                jobs.append(planner.plan_saved(folder))
+                job = planner.plan_saved(folder)
+                Review([job], options.accept_edits)
+                jobs.append(job)
         except BadInput as error:  # one such run must not hold up the others
             refused.append(f"Cannot resume {folder.path}: {error}")
 
     status = 0
     if jobs and options.dry_run:
-        sweep.show_plan(jobs)
+        sweep.show_plan(jobs, options.accept_edits)
     elif jobs:
         with stop_on_signals() as stop, closing(Processes({}, options.jobs, stop)) as launcher:
-            outcomes = sweep.run_jobs(jobs, launcher.run)
+            outcomes = sweep.run_jobs(jobs, launcher, launcher.run, options.accept_edits)
         status = sweep.summarise(jobs, outcomes, stop)
     elif not refused:
         print(f"Nothing to resume in {options.folder}.")

@@ -5,6 +5,7 @@ They travel by value: with a job to its worker, and in the run's folder to whate
 
 from __future__ import annotations
 
+import io
 import pickle
 import re
 import runpy
@@ -18,6 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import rl_runner
 from rl_runner.config.fingerprint import Fingerprint, fingerprint, importable_name
 from rl_runner.errors import BadInput, format_bytes
 
@@ -130,11 +132,11 @@ def _names_in(value: Any) -> list[str]:
     return [] if found is None else [value, *_names_in(getattr(found, "entry_point", None))]
 
 
-def fingerprints(section: Any) -> list[Fingerprint]:
+def fingerprints(section: Any) -> dict[str, Fingerprint]:
     """Of the definitions that a config, or a part of one, names."""
     names = _names_in(section)
     _known.prints |= {name: _print_of(_find(name)) for name in names if name not in _known.prints}
-    return [_known.prints[name] for name in names]
+    return {name: _known.prints[name] for name in names}
 
 
 def pack(config: Any) -> bytes | None:
@@ -143,7 +145,7 @@ def pack(config: Any) -> bytes | None:
     if names and names not in _known.packed:
         import cloudpickle
 
-        prints = dict(zip(names, fingerprints(config), strict=True))
+        prints = fingerprints(config)
         try:
             content = cloudpickle.dumps({name: _find(name) for name in names})
             if len(content) > _MOST_BYTES:
@@ -162,6 +164,14 @@ def pack(config: Any) -> bytes | None:
     return _known.latest
 
 
+class _Unpickler(pickle.Unpickler):
+    """A stored class names its bases by module, and a public one may have moved since."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        is_public = module.startswith("rl_runner.") and name in dir(rl_runner)
+        return super().find_class("rl_runner" if is_public else module, name)
+
+
 def install(packed: bytes | None, replace: bool = True) -> None:
     """Make definitions from another process available here. Without `replace`, those that exist here stay."""
     if packed is None:
@@ -174,7 +184,7 @@ def install(packed: bytes | None, replace: bool = True) -> None:
     try:
         if python != _PYTHON:
             raise ValueError(f"it was saved by Python {python}, and this is {_PYTHON}")
-        objects = pickle.loads(content)
+        objects = _Unpickler(io.BytesIO(content)).load()
     except Exception as error:
         raise BadInput(
             f"Cannot load {', '.join(wanted)}, which a script or notebook defined: {error}. "
@@ -193,13 +203,18 @@ def install(packed: bytes | None, replace: bool = True) -> None:
     _known.packed[tuple(prints)] = packed
 
 
-def restore(run: Path, replace: bool = False) -> None:
-    """Install the definitions that a run's folder holds."""
+def stored_in(run: Path) -> bytes | None:
     with suppress(FileNotFoundError):
-        try:
-            install((run / FILE_NAME).read_bytes(), replace)
-        except (pickle.UnpicklingError, EOFError, ValueError) as error:
-            raise BadInput(f"{run / FILE_NAME} is damaged. Copy it again.") from error
+        return (run / FILE_NAME).read_bytes()
+    return None
+
+
+def restore(packed: bytes | None, run: Path, replace: bool) -> None:
+    """Install what a run's folder held. That runs its code."""
+    try:
+        install(packed, replace)
+    except (pickle.UnpicklingError, EOFError, ValueError) as error:
+        raise BadInput(f"{run / FILE_NAME} is damaged. Copy it again.") from error
 
 
 def carrying(function: Callable[..., Any], *args: Any) -> tuple[Any, ...]:

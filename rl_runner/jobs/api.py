@@ -11,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
+import yaml
+
 from rl_runner.config import definitions
 from rl_runner.config.compose import Composer
 from rl_runner.config.launching import Settings, read_settings
@@ -18,6 +20,7 @@ from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.jobs.dataset_task import DatasetComposer
 from rl_runner.jobs.from_python import Translator
 from rl_runner.jobs.request import Request, parse_request
 from rl_runner.stop import stop_on_signals
@@ -46,10 +49,12 @@ def train(
     algo: Any = None,
     callbacks: Sequence[Any] | None = None,
     sweep: Mapping[str, Iterable[Any]] | None = None,
+    trust: bool = False,
 ) -> Path:
     """Do what `rlrun` does with these arguments, or these settings by key. `sweep` gives keys several values each.
 
     `env` may be a class or a function that makes one, and `algo` a class, defined anywhere.
+    `trust` lets someone else's run, as --config-dir or init.from, run code of its own.
     Returns the run's folder, or the one that holds a sweep's runs.
     """
     if isinstance(overrides, str):
@@ -64,7 +69,7 @@ def train(
         keys = [argument.partition("=")[0] for argument in given + further]
         if twice := [key for key in keys[len(given) :] if keys.count(key) > 1]:
             raise BadInput(f"{twice[0]} is given twice. Keep one.")
-        request = parse_request([*given, *further, *["-m"] * bool(sweep)])
+        request = parse_request([*given, *further, *["-m"] * bool(sweep), *["--trust"] * trust])
         ending = carry_out(replace(request, made_dirs=[Path(folder)] * any(Path(folder).iterdir())))
     if ending.status == 128 + signal.SIGINT:
         raise KeyboardInterrupt
@@ -86,9 +91,11 @@ def carry_out(request: Request) -> Ending:
 
 
 def _carry_out(request: Request) -> Ending:
-    for folder in request.config_dirs:  # a run's own folder, to repeat it
-        definitions.restore(folder)
-    composer = Composer([*request.config_dirs, *request.made_dirs], request.config_name)
+    for folder in request.config_dirs:
+        from rl_runner.runs.trust import admit_config_dir  # late, so that most mistakes do not wait for it
+
+        admit_config_dir((folder / request.config_name).parent, request.trust)
+    composer = DatasetComposer([*request.config_dirs, *request.made_dirs], request.config_name)
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
     settings = read_settings(composer.selector, request)
@@ -115,7 +122,7 @@ def _carry_out(request: Request) -> Ending:
     for job in jobs:
         job.run.refuse_other_seed(job.config)
     if request.dry_run:
-        sweep.show_plan(jobs)
+        sweep.show_plan(jobs, request.accept_edits)
         return Ending(0, sweep.results_folder(jobs))
     with stop_on_signals() as stop, job_runner(settings.launcher, request, stop) as run_jobs:
         outcomes = run_jobs(jobs)
@@ -157,7 +164,7 @@ def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
     if request.show_config:
         return _show_configs([job.config for job in search.preview()], settings)
     if request.dry_run:
-        sweep.show_plan(search.preview())
+        sweep.show_plan(search.preview(), request.accept_edits)
         print("A search proposes further trials only once these have their scores.")
         return Ending(0, sweep.results_folder(search.jobs))
     with stop_on_signals() as stop, job_runner(settings.launcher, request, stop) as run_jobs:
@@ -167,5 +174,10 @@ def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
 
 
 def _show_configs(configs: list[Config], settings: Settings) -> Ending:
-    print(dump(*configs, *settings.shown()), end="")
+    events = list(yaml.parse(dump(*configs, *settings.shown())))
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent):  # under an ASCII locale, what was typed arrives as undecoded bytes
+            event.value = event.value.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    # YAML's escapes read back as the same text from any other encoding.
+    print(yaml.emit(events, allow_unicode=(sys.stdout.encoding or "utf").lower().startswith("utf")), end="")
     return Ending()

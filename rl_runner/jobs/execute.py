@@ -12,16 +12,19 @@ from typing import Any
 from rl_runner.config import definitions
 from rl_runner.config.declarations import added_options
 from rl_runner.config.identity import differing_keys
+from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.files import write_atomically
 from rl_runner.jobs.display import Monitor
+from rl_runner.jobs.edits import Edited, edited, has_changed
 from rl_runner.jobs.job import Job, Outcome
-from rl_runner.jobs.plan import claim_folder
+from rl_runner.jobs.plan import start_over
 from rl_runner.options import Unread
 from rl_runner.registry import allow_local_imports
 from rl_runner.runs.checkpoint import Checkpoints
-from rl_runner.runs.code_hash import code_hashes
+from rl_runner.runs.code_hash import Code, read_code
 from rl_runner.runs.heartbeat import foreign_beat
+from rl_runner.runs.input_files import FILE, noting_writes
 from rl_runner.runs.lock import RunLock
 from rl_runner.runs.manifest import saved_step
 from rl_runner.runs.provenance import describe_platform, git_commit
@@ -37,8 +40,6 @@ from rl_runner.training.profile import Profile
 from rl_runner.training.remarks import Remarks
 from rl_runner.training.warm_start import warm_start
 
-_DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
-
 
 def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
     """`job`'s folder must have been claimed. Raises BadInput if another process has the run."""
@@ -46,29 +47,26 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
         return Outcome("interrupted")
     allow_local_imports(job.module_folder)
     definitions.install(job.definitions)
+    code = read_code(job.config)
+    if names := edited(job.sources, code.sources, job):
+        raise Edited(
+            f"Since this command began, {has_changed(names)}, so its waiting jobs did not start. "
+            "Undo the edit and repeat the command, or repeat it to see the choices."
+        )
     if beat := foreign_beat(job.run.heartbeat_file):
         monitor.say(f"Watching for up to a minute whether {beat['machine'].split()[0]} still has this run.")
     try:
         if job.action() == "restart":
-            _start_over(job, monitor)
+            start_over(job, monitor.say)
         # The environment may change the current folder.
         job = replace(job, path=str(job.run.path.absolute()))
         threads = job.config["device"]["threads"]
         with chdir(Path.cwd()), RunLock(job.run) as lock, preserved_globals(), compute_settings(threads):
             if job.action() == "skip":  # another process finished it meanwhile
                 return Outcome("skipped")
-            return _Session(job, monitor, stop, lock).run()
+            return _Session(job, code, monitor, stop, lock).run()
     except OSError as error:
         return Outcome("failed", _write_error(error, job))
-
-
-def _start_over(job: Job, monitor: Monitor) -> None:
-    with RunLock(job.run) as lock:
-        if job.action() != "restart":  # the process that had the run has saved it meanwhile
-            return
-        cause = "warning: There is no checkpoint to go on from, so this run starts over. " * job.config["resume"]
-        monitor.say(f"{cause}The earlier run is now in {lock.set_aside()}")
-    claim_folder(job)
 
 
 def _write_error(error: OSError, job: Job) -> str:
@@ -80,9 +78,12 @@ def _write_error(error: OSError, job: Job) -> str:
 
 
 class _Session:
-    def __init__(self, job: Job, monitor: Monitor, stop: StopRequest, lock: RunLock) -> None:
-        self.job, self.monitor, self.stop, self.lock = job, monitor, stop, lock
-        self.folder, self.config = job.run, job.config
+    def __init__(self, job: Job, code: Code, monitor: Monitor, stop: StopRequest, lock: RunLock) -> None:
+        self.job, self.code, self.monitor, self.stop, self.lock = job, code, monitor, stop, lock
+        # The seal goes with the config into each policy file.
+        self.config: Config = job.config | ({"seal": job.policy_seal} if job.policy_seal else {})
+        self.folder = job.run
+        self.written: set[str] = set()
         self.record = self.folder.read_record()
         self.results = Results(self.folder)
         self.loop: Loop | None = None
@@ -98,10 +99,23 @@ class _Session:
         with suppress(OSError), self.folder.log_file.open("a", encoding="utf-8", errors="replace") as file:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
+    def write_record(self, step: int, status: str = "running", error: str | None = None) -> None:
+        self.record["written"] = sorted(self.written.union(self.job.written, self.record.get("written", ())))
+        self.folder.write_record(self.record | {"status": status, "step": step, "error": error})
+
+    def note_edits(self) -> None:
+        """Each evaluation makes its environment anew, from the files; in another process, from the modules too."""
+        elsewhere = self.config["eval"]["on"] == "process"
+        read_again = {name: old for name, old in self.job.sources.items() if elsewhere or name.startswith(FILE)}
+        now = read_code(self.config).sources if read_again else {}
+        if names := [name for name in edited(read_again, now, self.job) if name not in self.written]:
+            self.note_inexact(f"{has_changed(names)} during the run")
+
     def run(self) -> Outcome:
         try:
-            with ExitStack() as cleanup:
+            with chdir(Path.cwd()), noting_writes(self.code.files) as self.written, ExitStack() as cleanup:
                 finished = self.train(cleanup)
+            self.note_edits()
             outcome = Outcome("finished" if finished else "interrupted")
         except (Exception, SystemExit) as error:
             if isinstance(error, BadInput) and not self.started:
@@ -112,9 +126,11 @@ class _Session:
         if self.lock.lost or (not self.started and self.record.get("status") == "finished"):
             return outcome
         self.write_log(outcome.status)
-        step = self.lock.step if self.started else self.record.get("step", 0)
+        if not self.started:  # its files are still those of the earlier code and seal
+            self.record = self.folder.read_record()
         with suppress(*([OSError] if outcome.error else [])):
-            self.folder.write_record(self.record | {"status": outcome.status, "step": step, "error": outcome.error})
+            step = self.lock.step if self.started else self.record.get("step", 0)
+            self.write_record(step, outcome.status, outcome.error)
         if outcome.status == "finished" and not self.config["checkpoint"]["keep_buffer"] and self.loop:
             self.loop.checkpoints.discard()
         return outcome
@@ -143,7 +159,7 @@ class _Session:
             self.write_log(note)
         # What an earlier part of the run has read stays read.
         unread = Unread(self.record.get("unread_options", self.job.watched))
-        source = {"git_commit": git_commit(), "code": code_hashes(self.config)}  # while the current folder is ours
+        source = {"git_commit": git_commit(), "code": self.code.parts}  # while the current folder is ours
         agent = Agent(self.config, unread)
         cleanup.callback(agent.close)
         checkpoints = Checkpoints(self.folder.checkpoint_folder)
@@ -171,8 +187,8 @@ class _Session:
 
         # The record first: a finished run's files must not change while it still reads as finished.
         self.started, self.lock.step = True, loop.step
-        self.folder.write_record(self.record | {"status": "running", "step": loop.step, "error": None})
-        self.folder.write_config(self.config | {"tuned": "none", "resume": True})
+        self.write_record(loop.step)
+        self.folder.write_config(self.job.config | {"tuned": "none", "resume": True})
         if self.job.definitions:
             write_atomically(self.folder.path / definitions.FILE_NAME, self.job.definitions)
         self.results.open()
@@ -211,13 +227,16 @@ class _Session:
             "added_options": added_options(self.config),
             "unread_options": before.get("unread_options", job.watched),
             "tuned": job.tuned or before.get("tuned", {}),
+            "sources": job.sources,
+            "written": before.get("written", []),
             "module_folder": job.module_folder,
+            "seal": job.seal,
             "launch_id": job.launch_id,
         }
         # These were printed when the job was planned.
         self.record["warnings"] = list(dict.fromkeys([*history["warnings"], *job.warnings]))
-        if not job.repeats:
-            self.record |= {"exact": False, "notes": list(dict.fromkeys([*history["notes"], _DOES_NOT_REPEAT]))}
+        if job.inexact:
+            self.record |= {"exact": False, "notes": list(dict.fromkeys([*history["notes"], *job.inexact]))}
         if resumed and (changed := differing_keys(platform, {key: before.get(key) for key in platform})):
             self.note_inexact("; ".join(f"{key} changed from {before.get(key)} to {platform[key]}" for key in changed))
 
@@ -238,7 +257,9 @@ class _Session:
                 self.record["warnings"].append(warning)
                 self.say(f"warning: {warning}")
                 # At once, so that a kill does not lose it.
-                self.folder.write_record(self.record | {"status": "running", "step": step, "error": None})
+                self.write_record(step)
+        if self.written.difference(self.record["written"]):  # before the next job takes it for an edit
+            self.write_record(step)
         fresh = self.results.evaluations[self.evaluations_shown :]
         self.evaluations_shown += len(fresh)
         for row in fresh:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.runs.code_hash import changed_parts
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, saved_step
 
@@ -20,15 +19,21 @@ class Job:
     path: str
     label: str  # the name its experiment's folder would get
     command: str
-    code: dict[str, str]
+    code: dict[str, str]  # a digest for each part
     replay_bytes: int  # once `total_steps` have been taken
     tuned: Config = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     module_folder: str | None = None  # where the user's own modules are
     watched: dict[str, list[str]] = field(default_factory=dict)  # options that the user set, which a part should read
     warnings: list[str] = field(default_factory=list)  # those among the notes that bear on the numbers
-    repeats: bool = True  # false if the environment was seen not to repeat itself from a seed
+    inexact: list[str] = field(default_factory=list)  # why the run cannot be repeated exactly
     definitions: bytes | None = None  # what a script or notebook defined, by value
+    sources: dict[str, str] = field(default_factory=dict)  # a digest for each module, definition and file
+    outdated: dict[str, str] = field(default_factory=dict)  # those that the planning process read otherwise at first
+    written: list[str] = field(default_factory=list)  # the files among them that the run itself writes
+    # Made where the command was typed, since a node may not have the user's key.
+    seal: str | None = None
+    policy_seal: str | None = None
     # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -39,6 +44,11 @@ class Job:
     @property
     def title(self) -> str:
         return "/".join(Path(self.path).parts[-3:])
+
+    @property
+    def warmup_steps(self) -> int:
+        """Before which it does not learn, so that its speed says nothing of the time left."""
+        return int(self.config["algo"].get("learning_starts") or 0)
 
     def action(self) -> str:
         """What running it would do: start, restart, resume, extend or skip."""
@@ -68,28 +78,6 @@ class Job:
             )
         return "extend"
 
-    def stale_code_warning(self) -> str | None:
-        """Says if this run, or another seed of its experiment, was made by source that has since changed."""
-        others = [RunFolder(path) for path in sorted(self.run.path.parent.glob("seed_*")) if "." not in path.name]
-        stale: dict[str, list[str]] = {}
-        for run in others:
-            if run == self.run and not self.config["resume"]:
-                continue
-            try:
-                record = run.read_record()
-            except BadInput:
-                continue
-            versions = [record.get("code", {}), *record.get("earlier_code", [])]
-            if parts := [part for version in versions for part in changed_parts(version, self.code)]:
-                stale[run.path.name] = parts
-        if not stale:
-            return None
-        parts = list(dict.fromkeys(part for changed in stale.values() for part in changed))
-        return (
-            f"The source of the {' and the '.join(parts)} has changed since {', '.join(stale)} of "
-            f"{self.run.path.parent} ran, so those numbers may be stale. Redo them with resume=false."
-        )
-
 
 def _has_rows(table: Path) -> bool:
     with suppress(OSError), table.open("rb") as file:
@@ -99,5 +87,5 @@ def _has_rows(table: Path) -> bool:
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str  # finished, skipped, interrupted, pruned, failed or pending
+    status: str  # finished, skipped, interrupted, pruned, failed, refused or pending
     error: str | None = None

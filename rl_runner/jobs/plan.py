@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from rl_runner.config import definitions
@@ -17,66 +18,72 @@ from rl_runner.files import write_atomically
 from rl_runner.jobs.job import Job
 from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
-from rl_runner.registry import allow_local_imports
 from rl_runner.runs.claim import Placer, claim, readable_label
-from rl_runner.runs.code_hash import code_hashes
+from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.folder import RunFolder
-from rl_runner.runs.relocate import module_folder, named_code
+from rl_runner.runs.lock import RunLock
+from rl_runner.runs.named import named_modules
+from rl_runner.runs.relocate import folder_to_record
+from rl_runner.runs.trust import admit_run, admit_source
+
+_DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
 
 
 class Planner:
     def __init__(self, flags: list[str], local: bool = True) -> None:
         """`flags` are repeated in each job's recorded command."""
-        self._flags, self._preflight, self._placer = flags, Preflight(local), Placer()
+        self._flags, self._trust = flags, "--trust" in flags
+        self._preflight, self._placer = Preflight(local), Placer()
+        self._first_read: dict[str, str] = {}  # a search plans its trials hours apart
+        self._written: set[str] = set()
 
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
         config = composition.config
-        defined = definitions.pack(config)
-        found = self._preflight.check(config)
-        label = readable_label(config, composition.parts, composition.changes)
-        job = Job(
-            config,
-            str(self._placer.place(config, label).path),
-            label,
-            shlex.join(["rlrun", *self._flags, *(argument for argument in arguments if not is_for_hydra(argument))]),
-            code_hashes(config),
-            replay_bytes(config, found.adapter),
-            composition.tuned,
-            [*composition.notes, *found.notes, *(f"warning: {warning}" for warning in warnings_for(config))],
-            str(Path.cwd()) if defined or any(":" in name for name in named_code(config)) else None,
-            watched=composition.watched,
-            warnings=found.warnings,
-            repeats=found.repeats,
-            definitions=defined,
-        )
-        job.action()  # refuses what cannot be extended or read
+        command = shlex.join(["rlrun", *self._flags, *(word for word in arguments if not is_for_hydra(word))])
+        job = self._checked(config, command, self._first_read)
+        job.label = readable_label(config, composition.parts, composition.changes)
+        job.path = str(self._placer.place(config, job.label).path)
+        job.tuned, job.watched = composition.tuned, composition.watched
+        job.notes = [*composition.notes, *job.notes, *(f"warning: {warning}" for warning in warnings_for(config))]
+        if job.action() == "start":  # also refuses what cannot be extended or read
+            job.notes += self._placer.earlier_run(job.run, config, command)
         return job
 
     def plan_saved(self, run: RunFolder) -> Job:
         """A job from a run's own files, wherever its folder is now."""
-        config, record = run.read_config(), run.read_record()
+        modules = admit_run(run, self._trust, training=True)
+        config, record = upgraded(run.read_config(), of_users=True), run.read_record()
         config["resume"], config["out"] = True, str(run.path.absolute().parents[2])
-        allow_local_imports(modules := module_folder(run))
-        definitions.restore(run.path, replace=True)
-        defined = definitions.pack(config)
-        config = upgraded(config, of_users=True)
+        job = self._checked(config, record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)])), {})
+        job.path, job.label, job.module_folder = str(run.path), run.path.parent.name, modules or job.module_folder
+        job.tuned, job.watched = record.get("tuned", {}), record.get("unread_options", {})
+        return job
+
+    def _checked(self, config: Config, command: str, first_read: dict[str, str]) -> Job:
+        """A job that has no place yet."""
+        if config["init"]["from"] is not None and not self._trust:
+            admit_source(Path(config["init"]["from"]).expanduser())
+        defined, before = definitions.pack(config), read_code(config)
         found = self._preflight.check(config)
-        command = record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)]))
-        hashes, tuned = code_hashes(config), record.get("tuned", {})
+        code = read_code(config)
+        # What trying the environment has changed is its log, say, and no input.
+        self._written |= {name for name in code.files if code.sources[name] != before.sources.get(name)}
+        first = {name: first_read.setdefault(name, digest) for name, digest in (code.sources | code.imported).items()}
         return Job(
             config,
-            str(run.path),
-            run.path.parent.name,
-            command,
-            hashes,
-            replay_bytes(config, found.adapter),
-            tuned,
-            found.notes,
-            modules,
-            watched=record.get("unread_options", {}),
+            path="",
+            label="",
+            command=command,
+            code=code.parts,
+            replay_bytes=replay_bytes(config, found.adapter),
+            notes=found.notes,
+            module_folder=folder_to_record(config) if defined or named_modules(config) else None,
             warnings=found.warnings,
-            repeats=found.repeats,
+            inexact=[] if found.repeats else [_DOES_NOT_REPEAT],
             definitions=defined,
+            sources=code.sources,
+            outdated={name: digest for name, digest in first.items() if digest != code.sources[name]},
+            written=sorted(self._written),
         )
 
 
@@ -94,8 +101,20 @@ def refuse_duplicates(jobs: list[Job]) -> None:
 
 def claim_folder(job: Job) -> None:
     """From here on `rlrun status` and `rlrun resume` know the job, even if it never gets to start."""
-    origin: Config = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder}
+    origin: Config = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder, "seal": job.seal}
     origin |= {"unread_options": job.watched, "added_options": added_options(job.config)}
-    job.path = str(claim(job.run, job.config, job.label, {"status": "interrupted", "step": 0, **origin}).path)
+    record = {"status": "interrupted", "step": 0, **origin}
+    job.path = str(claim(job.run, job.config, job.label, record).path)
     if job.definitions and not job.run.has_started():
         write_atomically(job.run.path / definitions.FILE_NAME, job.definitions)
+        job.run.write_config(job.config)
+        job.run.write_record(record)  # an earlier claim's seal is of its own definitions
+
+
+def start_over(job: Job, say: Callable[[str], None]) -> None:
+    with RunLock(job.run) as lock:
+        if job.action() != "restart":  # the process that had the run has saved it meanwhile
+            return
+        cause = "warning: There is no checkpoint to go on from, so this run starts over. " * job.config["resume"]
+        say(f"{cause}The earlier run is now in {lock.set_aside()}")
+    claim_folder(job)

@@ -27,11 +27,14 @@ class Request:
     config_dirs: list[Path]
     config_name: str
     jobs: int | None
+    trust: bool
+    accept_edits: bool
     made_dirs: list[Path] = field(default_factory=list)  # with files written for classes that came from Python
 
     @property
     def config_flags(self) -> list[str]:
         flags = [word for folder in self.config_dirs for word in ("--config-dir", str(folder))]
+        flags += ["--trust"] * self.trust
         return flags if self.config_name == "config" else [*flags, "--config-name", self.config_name]
 
 
@@ -54,6 +57,8 @@ def parse_request(args: list[str]) -> Request:
     parser.add_argument("--config-dir", "-cd", dest="config_dirs", action="append", type=Path, default=[])
     parser.add_argument("--config-name", "-cn", default="config")
     parser.add_argument("-j", "--jobs", type=positive_number)
+    parser.add_argument("--trust", action="store_true")
+    parser.add_argument("--accept-edits", action="store_true")
     options = vars(parser.parse_intermixed_args(args))
     if options["show_config"] and "job" in options["overrides"]:
         options["overrides"].remove("job")

@@ -5,30 +5,33 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rl_runner.config.tree import lookup
-from rl_runner.errors import format_bytes
+from rl_runner.errors import BadInput, format_bytes
 from rl_runner.jobs.display import Display, JobMonitor, print_line, print_table
+from rl_runner.jobs.edits import Review
 from rl_runner.jobs.job import Job, Outcome
-from rl_runner.jobs.plan import claim_folder
+from rl_runner.jobs.plan import claim_folder, start_over
 from rl_runner.runs.heartbeat import look
+from rl_runner.runs.seal import folder_seal, keep_key, key_file, policy_seal
+from rl_runner.runs.trust import needs_seal
 from rl_runner.stop import StopRequest
+
+if TYPE_CHECKING:
+    from rl_runner.jobs.launchers.base import Launcher
 
 Launch = Callable[[list[Job]], list[Outcome]]
 
 
-def announce(jobs: list[Job]) -> None:
-    warnings = [
-        job.stale_code_warning()
-        for job in {(job.run.path.parent, job.config["resume"] or job.path): job for job in jobs}.values()
-    ]
-    notes = [note for job in jobs for note in job.notes] + [f"warning: {text}" for text in warnings if text]
+def announce(jobs: list[Job], review: Review) -> None:
+    notes = [note for job in jobs for note in job.notes] + [f"warning: {text}" for text in review.warnings]
     for note in dict.fromkeys(notes):
         print_line(note)
 
 
-def show_plan(jobs: list[Job]) -> None:
-    announce(jobs)
+def show_plan(jobs: list[Job], accept_edits: bool) -> None:
+    announce(jobs, Review(jobs, accept_edits))
     for job in jobs:
         look(job.run.heartbeat_file)
     rows = []
@@ -39,9 +42,16 @@ def show_plan(jobs: list[Job]) -> None:
     print_line(f"{len(jobs)} jobs, {format_bytes(sum(job.replay_bytes for job in jobs))} in all. Nothing was run.")
 
 
-def run_jobs(jobs: list[Job], launch: Launch) -> list[Outcome]:
+def run_jobs(jobs: list[Job], launcher: Launcher, launch: Launch, accept_edits: bool) -> list[Outcome]:
     """Launch those that have work left."""
-    announce(jobs)
+    review = Review(jobs, accept_edits)
+    if due_jobs := [job for job in jobs if job.action() != "skip"]:
+        launcher.connect()  # before any folder is claimed
+    announce(jobs, review)
+    _seal(due_jobs)
+    review.accept()
+    for job in review.to_set_aside:
+        start_over(job, print_line)
     outcomes, due = [Outcome("skipped")] * len(jobs), []
     for index, job in enumerate(jobs):
         if job.action() == "skip":
@@ -55,13 +65,21 @@ def run_jobs(jobs: list[Job], launch: Launch) -> list[Outcome]:
     return outcomes
 
 
+def _seal(jobs: list[Job]) -> None:
+    with_code = [job for job in jobs if job.definitions or needs_seal(job.config)]
+    if with_code and not keep_key():
+        print_line(f"note: Cannot write {key_file()}, so later commands may ask for --trust to open these runs.")
+    for job in with_code:
+        job.seal, job.policy_seal = folder_seal(job.config, job.module_folder, job.definitions), policy_seal(job.config)
+
+
 def run_here(jobs: list[Job], stop: StopRequest) -> list[Outcome]:
     """In this process, where a debugger can see it."""
     from rl_runner.jobs.execute import execute  # imports torch
 
     (job,) = jobs
     with Display() as display:
-        return [execute(job, JobMonitor(display, job.config["total_steps"]), stop)]
+        return [execute(job, JobMonitor(display, job.config["total_steps"], warmup_steps=job.warmup_steps), stop)]
 
 
 def summarise(jobs: list[Job], outcomes: list[Outcome], stop: StopRequest) -> int:
@@ -82,6 +100,8 @@ def summarise(jobs: list[Job], outcomes: list[Outcome], stop: StopRequest) -> in
     print_line(f"Results are in {results_folder(jobs)}")
     if unfinished and stop.signal:
         return 128 + stop.signal
+    if refusals := [str(outcome.error) for outcome in outcomes if outcome.status == "refused"]:
+        raise BadInput("\n".join(dict.fromkeys(refusals)))
     # A run that has had the time that it was given has not failed.
     untimed = (o for job, o in zip(jobs, outcomes, strict=True) if not lookup(job.config, "stop.after_minutes"))
     return 1 if failed or any(outcome.status in ("interrupted", "pending") for outcome in untimed) else 0

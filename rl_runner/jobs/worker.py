@@ -21,6 +21,7 @@ import psutil
 
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import Display, JobMonitor, Monitor, print_line
+from rl_runner.jobs.edits import Edited
 from rl_runner.jobs.job import Job, Outcome
 from rl_runner.stop import StopRequest, stop_on_signals
 
@@ -79,7 +80,7 @@ def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
     try:
         return execute(task.job, monitor, stop)
     except BadInput as error:
-        return Outcome("failed", str(error))
+        return Outcome("refused" if isinstance(error, Edited) else "failed", str(error))
 
 
 def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None:
@@ -97,7 +98,7 @@ def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None
     with task.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
         print(f"Running in process {os.getpid()} on {gethostname()}.")
         with stop_on_signals(*numbers) as stop, _heeding(task, stop):
-            monitor = JobMonitor(Display(), task.job.config["total_steps"])
+            monitor = JobMonitor(Display(), task.job.config["total_steps"], warmup_steps=task.job.warmup_steps)
             # SIGTERM comes ahead of a kill. A job that left by itself might count as over, and not be requeued.
             while (outcome := _execute(task, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
                 print("Saved on SIGTERM; going on until the scheduler ends the job.")

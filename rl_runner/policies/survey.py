@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import statistics
 import sys
 from collections.abc import Iterator
@@ -11,17 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner.config import definitions
 from rl_runner.config.overrides import parse
-from rl_runner.config.tree import Config, flatten, show
+from rl_runner.config.tree import Config, show
 from rl_runner.errors import BadInput
-from rl_runner.policies.load import load_policy
+from rl_runner.policies.load import open_policy
 from rl_runner.policies.output import require_suffix, require_writable, writing
 from rl_runner.policies.policy import Policy
 from rl_runner.policies.trial import trial_config
 from rl_runner.runs.folder import RunFolder, find_runs, single_run
+from rl_runner.runs.named import named_modules
 from rl_runner.runs.relocate import module_folder
 from rl_runner.runs.spreadsheet import as_csv
+from rl_runner.runs.trust import Untrusted
 
 _SCORES = ("return_mean", "return_std", "length_mean", "success_rate")
 
@@ -55,14 +55,8 @@ class Trial:
         }
 
 
-def open_policy(run: Path, which: str) -> Policy:
-    if run.is_dir():  # another run may have a definition of the same name
-        definitions.restore(single_run(run).path, replace=True)
-    return load_policy(run, which)
-
-
 def plan_trials(
-    paths: list[Path], which: str, grid: list[list[str]], seed: int | None, episodes: int | None
+    paths: list[Path], which: str, grid: list[list[str]], seed: int | None, episodes: int | None, trust: bool
 ) -> list[Trial]:
     """All are checked before any is played. Among several runs, one without a usable policy is left out."""
     runs: dict[Path, Path] = {}
@@ -74,9 +68,9 @@ def plan_trials(
     trials = []
     for run in runs.values():
         try:
-            policy = open_policy(run, which)
+            policy = open_policy(run, which, trust)
         except BadInput as error:
-            if len(runs) == 1:
+            if len(runs) == 1 or isinstance(error, Untrusted):
                 raise
             print(f"warning: Left out {run}. {error}", file=sys.stderr)
             continue
@@ -94,10 +88,10 @@ def _refuse_namesakes(runs: list[RunFolder]) -> None:
     sources: dict[str, Path] = {}
     for run in runs if len(runs) > 1 else []:
         try:
-            folder, named = module_folder(run), str(list(flatten(run.read_config()).values()))
+            folder, named = module_folder(run), named_modules(run.read_config())
         except BadInput:
             continue  # it is left out later
-        for module in re.findall(r"'(\w+)[\w.]*:", named) if folder else []:
+        for module in [name.partition(".")[0] for name in named] if folder else []:
             for file in (Path(str(folder), module + ending).resolve() for ending in (".py", "")):
                 if file.exists() and sources.setdefault(module, file) != file:
                     raise BadInput(f"These runs use both {sources[module]} and {file}. Score them in two commands.")

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import re
+import shlex
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from rl_runner.files import patiently, sync_folder
 from rl_runner.runs.folder import RunFolder
 
 _LABEL_LENGTH = 60
+_DECIDING = ("tuned", "demos.path", "init.from")  # no part of an experiment, but they decide keys that are
 
 
 def _safe(text: str) -> str:
@@ -48,6 +50,7 @@ class Placer:
     def __init__(self) -> None:
         self._settings: dict[Path, Config] = {}
         self._scanned: set[Path] = set()
+        self._made_by: dict[tuple[Path, frozenset[str]], dict[Path, float]] = {}  # by `out` and command
 
     def place(self, config: Config, label: str) -> RunFolder:
         """Where the run is, or would be. Writes nothing."""
@@ -56,7 +59,7 @@ class Placer:
         self._scan(env_folder)
         if config["name"] is not None:
             folder = env_folder / config["name"]
-            self._check_named(folder, settings, later)
+            self._check_named(folder, config)
         else:
             known = (
                 path
@@ -77,6 +80,10 @@ class Placer:
         for folder in sorted(env_folder.glob("[!.]*")):
             if (stored := _stored_settings(folder)) is not None:
                 self._settings[folder] = stored
+                for run in (RunFolder(path) for path in folder.glob("seed_*") if path.name[5:].isdecimal()):
+                    with suppress(BadInput, OSError, ValueError):
+                        words, when = _essence(str(run.read_record().get("command"))), run.record_file.stat().st_mtime
+                        self._made_by.setdefault((env_folder.parent, words), {})[folder] = when
 
     def _is_free(self, folder: Path) -> bool:
         empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
@@ -89,24 +96,60 @@ class Placer:
         stored = _stored_settings(folder)
         return stored is not None and not differing_keys(settings, stored)
 
-    def _check_named(self, folder: Path, settings: Config, later: Config) -> None:
+    def _check_named(self, folder: Path, config: Config) -> None:
         if self._is_free(folder):
             return
         other = self._settings.get(folder) or _stored_settings(folder)
         if other is None:
             raise BadInput(f"{folder} already holds files that are not rlrun's runs. Choose another name.")
-        other = later | other
-        if keys := _differences(settings, other):
-            lines = [f"  {key}: {show(other.get(key))} there, {show(settings.get(key))} here" for key in keys]
-            raise BadInput(
-                "\n".join(
-                    [
-                        f"The name '{folder.name}' belongs to an experiment with other settings ({folder}):",
-                        *lines,
-                    ]
-                )
-                + "\nChoose another name. In a sweep, put the swept key into it: name='abl-${algo.lr}'."
-            )
+        if lines := _listed_differences(config, other):
+            opening = f"The name '{folder.name}' belongs to an experiment with other settings ({folder}):"
+            if runs := _stored_runs(folder):
+                lines.append(f"To continue it with its own settings: {_continuation(runs, config)}")
+            advice = "Choose another name for these. In a sweep, put the swept key into it: name='abl-${algo.lr}'."
+            raise BadInput("\n".join([opening, *lines, advice]))
+
+    def earlier_run(self, run: RunFolder, config: Config, command: str) -> list[str]:
+        """A note on the last experiment that this very command made, when a default or a file was other than today."""
+        out, words = run.path.parents[2], _essence(command)
+        if not any(word.startswith("env=") for word in words):  # the task itself may have been another
+            for env_folder in out.glob("[!.]*"):
+                self._scan(env_folder)
+        made = self._made_by.get((out, words), {})
+        for folder in sorted(made.keys() - {run.path.parent}, key=made.__getitem__, reverse=True):
+            if lines := _listed_differences(config, self._settings[folder]):
+                opening = f"note: This command made {folder} with other settings, and now uses {run.path.parent}:"
+                ending = f"To continue the earlier run instead: {_continuation(_stored_runs(folder), config)}"
+                return ["\n".join([opening, *lines, ending])]
+        return []
+
+
+def _listed_differences(config: Config, stored: Config) -> list[str]:
+    here, there = experiment_settings(config), later_keys(config) | stored
+    return [f"  {key}: {show(there.get(key))} there, {show(here.get(key))} here" for key in _differences(here, there)]
+
+
+def _essence(command: str) -> frozenset[str]:
+    """Its words in any order, without those that cannot make another experiment."""
+    keys = {word: word.lstrip("+").partition("=")[0] for word in shlex.split(command) if word != "--trust"}
+    return frozenset(word for word, key in keys.items() if key in _DECIDING or experiment_settings({key: None}))
+
+
+def _stored_runs(folder: Path) -> dict[RunFolder, Config]:
+    runs = {}
+    for file in sorted(folder.glob("seed_*/config.yaml")):
+        with suppress(BadInput):
+            runs[RunFolder(file.parent)] = RunFolder(file.parent).read_config()
+    return runs
+
+
+def _continuation(runs: dict[RunFolder, Config], wanted: Config) -> str:
+    """The command for the wanted seed and length, from that seed's own config if it has one."""
+    run = next((run for run in runs if run.path.name == f"seed_{wanted['seed']}"), next(iter(runs)))
+    values = {key: wanted[key] for key in ("seed", "total_steps", "out")}
+    values |= {"name": runs[run].get("name") and run.path.parent.name, "resume": True}
+    overrides = [f"{key}={show(value)}" for key, value in values.items() if value != runs[run].get(key)]
+    return shlex.join(["rlrun", "--config-dir", str(run.path), *overrides])
 
 
 def _differences(settings: Config, stored: Config) -> list[str]:

@@ -1,25 +1,31 @@
-"""Hashes of the source that decides a run's numbers, without importing it. Comments and layout do not count."""
+"""Digests of the source and files that decide a run's numbers. Comments and layout do not count."""
 
 from __future__ import annotations
 
 import ast
 import hashlib
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
-from importlib.machinery import PathFinder
+from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import gymnasium
 
 from rl_runner.config.definitions import fingerprints
-from rl_runner.config.fingerprint import Fingerprint
+from rl_runner.config.env_ids import canonical_id, working_folder
 from rl_runner.config.tree import Config
-from rl_runner.envs.make import wrapper_call
+from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, allow_local_imports, target_of
+from rl_runner.runs.input_files import file_digest, named_files, stamp
+from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
-_ROOT = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parents[1]
 _LEARNING_CODE = (
     *(kind.package for kind in KINDS.values()),
     "nn",
@@ -32,92 +38,141 @@ _LEARNING_CODE = (
 )
 # Covered by their recorded versions, wherever they lie.
 _VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}
+_NAMES_OBJECT = re.compile(r":|\.[A-Z]\w*$")  # an argument such as rewards:shaped, and not train.log
+_MODEL_FILE = re.compile(r"'([^'\n]+\.(?:xml|urdf|sdf|mjcf))'")
+_imported: dict[str, tuple[object, str]] = {}  # by module: its spec, and its digest when that was first seen
 
 
-def code_hashes(config: Config) -> dict[str, str]:
+@dataclass
+class Code:
+    parts: dict[str, str] = field(default_factory=dict)  # each with all that it imports, rlrun's source included
+    # One for each module, definition and file. A library's names hold its release, so an upgrade changes none.
+    sources: dict[str, str] = field(default_factory=dict)
+    imported: dict[str, str] = field(default_factory=dict)  # the same for the modules as this process runs them
+    files: dict[str, Path] = field(default_factory=dict)  # those that are no modules
+
+
+def read_code(config: Config) -> Code:
     allow_local_imports()
-    modules = {
-        **{
-            kind.noun: [
-                name.partition(":")[0] for name in (target_of(part, config[part]["class"]), kind.target(kind.base))
-            ]
-            for part, kind in KINDS.items()
-        },
-        "environment": _environment_modules(config["env"]),
-        "loop": ["rl_runner.training.loop"],
-    }
-    if callbacks := config.get("callbacks"):
-        modules["callbacks"] = [wrapper_call(entry)[0].partition(":")[0] for entry in callbacks]
-    sections = {kind.noun: config[part] for part, kind in KINDS.items()}
-    sections |= {"environment": config["env"], "callbacks": callbacks}
-    return {name: _hash_with_imports(starts, fingerprints(sections.get(name))) for name, starts in modules.items()}
+    code = Code()
+    for part, kind in KINDS.items():
+        ours = [target_of(part, config[part]["class"]), kind.target(kind.base)]
+        _add_part(code, kind.noun, {part: config[part]}, [name.partition(":")[0] for name in ours])
+    _add_part(code, "environment", {"env": config["env"], "eval": {"envs": config["eval"]["envs"]}}, [])
+    _add_part(code, "loop", {}, ["rl_runner.training.loop"])
+    if config["callbacks"]:
+        _add_part(code, "callbacks", {"callbacks": config["callbacks"]}, [])
+    return code
 
 
-def changed_parts(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    return [part for part, digest in now.items() if before.get(part, digest) != digest]
-
-
-def _environment_modules(env: Config) -> list[str]:
-    module, _, name = env["id"].rpartition(":")
-    entry_point = gymnasium.registry[name].entry_point if name in gymnasium.registry else ""
-    defined_in = (
-        entry_point.partition(":")[0] if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
-    )
-    modules = [module, defined_in]
-    for entry in env["wrappers"] + env["train_wrappers"]:
-        wrapper = wrapper_call(entry)[0]
-        modules.append(wrapper.rpartition(":" if ":" in wrapper else ".")[0] or "rl_runner.envs.wrappers")
-    # Gymnasium's own tasks are covered by its recorded version.
-    return [module for module in modules if module and not module.startswith("gymnasium")]
-
-
-def _hash_with_imports(starts: list[str], defined: list[Fingerprint]) -> str:
-    """`defined` are the classes and functions of a script or notebook."""
+def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None:
+    names, folders = list(named_in(section)), [Path.cwd()]
+    for named in [named for named in names if named.role == "environment"]:
+        with suppress(BadInput):  # which whatever makes the environment reports
+            canonical_id(named.text, [])  # registers it
+        folders.append(working_folder(named.text))
+        if spec := gymnasium.registry.get(named.text.rpartition(":")[2]):
+            made_by = spec.entry_point
+            starts.append(made_by.partition(":")[0] if isinstance(made_by, str) else getattr(made_by, "__module__", ""))
+            names += named_in(spec.kwargs, "env.kwargs")
+    starts += [named.module for named in names if named.role != "argument"]
+    starts += ["rl_runner.envs.wrappers" for named in names if named.role == "wrapper" and not named.module]
     packages = {start.partition(".")[0] for start in starts}
-    seen = {found.digest: "" for found in defined}
-    waiting = [*starts, *(module for found in defined for module in found.modules)]
-    looked_for: set[str] = set()
-    while waiting:
-        module = waiting.pop()
-        file = None if module in looked_for else _source_file(module, packages)
-        looked_for.add(module)
-        if file is not None:
-            seen[module], imports = _read(module, file, file.stat().st_mtime_ns)
-            waiting += imports
+
+    defined = fingerprints(section)
+    code.sources |= {name: found.digest for name, found in defined.items()}
+    seen = {found.digest: "" for found in defined.values()}
+    starts += [module for found in defined.values() for module in found.modules]
+    starts += [named.module for named in names if _NAMES_OBJECT.search(named.text)]
+    for module, place, file, text in _with_imports(starts, packages):
+        seen[module] = text
+        release = _release(place)
+        name = f"the module {module}{release and f' ({release})'}"
+        code.sources[name] = _short_digest(text)
+        if spec := getattr(sys.modules.get(module), "__spec__", None):  # a reload makes a new one
+            if _imported.get(module, (None,))[0] is not spec:
+                _imported[module] = spec, code.sources[name]
+            code.imported[name] = _imported[module][1]
+        if not release:
+            folders.append(file.parent)
+            names += [Named("file", literal) for literal in _MODEL_FILE.findall(text)]
     if "rl_runner.speed.native" in seen:
         seen["kernels"] = _kernel_source()
-    return hashlib.sha256(repr(sorted(seen.items())).encode()).hexdigest()[:16]
+    for name, path in named_files([named for named in names if named.role == "argument"], folders):
+        code.files[name] = path
+        code.sources[name] = _short_digest(_read(path, stamp(path))[0]) if path.suffix == ".py" else file_digest(path)
+    code.parts[noun] = _short_digest(repr(sorted(seen.items())))
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def _with_imports(starts: list[str], packages: set[str]) -> Iterator[tuple[str, Path, Path, str]]:
+    """Each module's name, top-level package, file and text."""
+    waiting, looked_for = list(starts), {""}
+    while waiting:
+        if (module := waiting.pop()) in looked_for:
+            continue
+        looked_for.add(module)
+        for place, file in _source_files(module, packages)[:1]:
+            text, imports = _read(file, stamp(file), module)
+            yield module, place, file, text
+            waiting += imports
+            if not _release(place):  # importing a module runs its package too
+                waiting.append(module.rpartition(".")[0])
 
 
 def _kernel_source() -> str:
-    text = "".join(file.read_text() for file in sorted((_ROOT / "rl_runner/speed/kernels").glob("*.[ch]")))
+    text = "".join(file.read_text() for file in sorted((_PACKAGE / "speed/kernels").glob("*.[ch]")))
     return "".join(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split())
 
 
-def _source_file(module: str, packages: set[str]) -> Path | None:
-    """The file, if it is rlrun's learning code, the user's own, or of a package that a part comes from."""
+def _source_files(module: str, packages: set[str]) -> list[tuple[Path, Path]]:
+    """If it is rlrun's learning code, the user's own, or of a package that a part comes from."""
     top, *rest = module.split(".")
     if top == "rl_runner":
-        roots = [_ROOT / top] if ".".join(rest).startswith(_LEARNING_CODE) else []
-    elif top in sys.stdlib_module_names or top in (*_VERSIONED, "__main__"):
-        roots = []
+        places = [_PACKAGE] if ".".join(rest).startswith(_LEARNING_CODE) else []
+    elif is_standard(top) or top in (*_VERSIONED, "__main__"):
+        places = []
     else:
-        spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(top)
-        places = [] if spec is None else spec.submodule_search_locations or [str(spec.origin).removesuffix(".py")]
-        roots = [place for place in map(Path, places) if top in packages or not _is_installed(place)]
-    files = (Path(f"{root.joinpath(*rest)}{ending}") for root in roots for ending in (".py", "/__init__.py"))
-    return next((file for file in files if file.is_file()), None)
+        places = [place for place in places_of(top) if top in packages or not is_installed(place)]
+    found = []
+    for place in places:
+        stem = (place.with_name(top) if place.is_file() else place).joinpath(*rest)
+        endings = [".py", "/__init__.py", *EXTENSION_SUFFIXES * (not _release(place))]
+        found += [(place, file) for ending in endings if (file := Path(f"{stem}{ending}")).is_file()]
+    return found
 
 
 @cache
-def _is_installed(place: Path) -> bool:
-    """A library, in this environment or any other on the path: the user's site, a cluster's module, `pip --target`."""
-    in_site = place.parent.name in ("site-packages", "dist-packages")
-    return in_site or any(place.parent.glob(f"{place.name}-*.dist-info"))
+def _release(place: Path) -> str:
+    """What an upgrade of a top-level package changes, and an edit does not. Empty for the user's own."""
+    if place == _PACKAGE and not is_installed(place):
+        return f"rlrun {metadata.version('rlrun')} {_last_pull()}".strip()
+    if not is_installed(place):
+        return ""
+    for record in sorted(place.parent.glob("*.dist-info/RECORD")):
+        # The installer's list of checksums tells two builds of one version apart.
+        if own := re.findall(rf"(?m)^{re.escape(place.name)}[/,].*sha256.*", record.read_text(errors="replace")):
+            built_here = "dir_info" in (metadata.Distribution.at(record.parent).read_text("direct_url.json") or "")
+            if built_here and place != _PACKAGE:
+                return ""
+            return f"{record.parent.stem} {_short_digest(repr(sorted(own)))[:8]}"
+    return "installed"
+
+
+def _last_pull() -> str:
+    """The commit of rlrun's checkout on which the user's own commits and edits build."""
+    for question in (["merge-base", "HEAD", "@{upstream}"], ["rev-parse", "HEAD"]):
+        with suppress(OSError, subprocess.SubprocessError):
+            command = ["git", "-C", str(_PACKAGE), *question]
+            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout[:8]
+    return ""
 
 
 @cache
-def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
+def _read(file: Path, modified: object, module: str = "") -> tuple[str, list[str]]:
     """The code in a canonical form, and the modules it imports."""
     imports: list[str] = []
     try:
@@ -125,11 +180,16 @@ def _read(module: str, file: Path, modified: int) -> tuple[str, list[str]]:
         package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
         imports += _imports(tree, package)
         for node in _statements(tree):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-                node.body = node.body[1:] or [ast.Pass()]
+            if isinstance(body := getattr(node, "body", None), list):
+                empty = [] if node is tree else [ast.Pass()]
+                body[:] = [line for line in body if not _is_prose(line)] or empty
         return ast.unparse(tree), imports
     except (SyntaxError, ValueError, RecursionError):  # generated formulas can nest too deeply to print
-        return file.read_text(errors="replace"), imports
+        return file.read_text("latin-1"), imports
+
+
+def _is_prose(line: ast.AST) -> bool:
+    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant) and isinstance(line.value.value, str)
 
 
 def _statements(tree: ast.AST) -> list[ast.AST]:

@@ -16,9 +16,9 @@ from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import dump_saved
 from rl_runner.errors import BadInput
 from rl_runner.files import patiently, walk, write_atomically
-from rl_runner.runs.evaluations import EVAL_COLUMNS as EVAL_COLUMNS
 from rl_runner.runs.evaluations import Columns, read_evaluations
 from rl_runner.runs.heartbeat import is_beating, look
+from rl_runner.runs.pruning import was_pruned
 
 RUN_FORMAT = 1
 _RUN_NAME = re.compile(r"seed_(\d+)")
@@ -113,10 +113,12 @@ class RunFolder:
         return self.log_file.exists() or self.eval_file.exists()
 
     def status(self) -> str:
-        """pending, running, finished, interrupted or failed. A killed run counts as interrupted."""
+        """pending, running, finished, interrupted, pruned or failed. A killed run counts as interrupted."""
         if is_beating(self.heartbeat_file):
             return "running"
         status = self.read_record().get("status", "pending")
+        if status in ("interrupted", "running") and was_pruned(self.path):
+            return "pruned"
         if status == "interrupted" and not self.has_started():
             return "pending"
         return "interrupted" if status == "running" else str(status)

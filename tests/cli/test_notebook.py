@@ -95,6 +95,13 @@ def test_bad_arguments(here, settings, arguments, message):
     assert not any(here.iterdir())
 
 
+def test_the_printed_config_reads_back_under_an_ascii_locale(tmp_path):
+    (tmp_path / "config.yaml").write_text("out: Straße", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    config = yaml.safe_load(rlrun("--config-dir", ".", "name=試", "--cfg", cwd=tmp_path, env=ascii_only))
+    assert (config["out"], config["name"]) == ("Straße", "試")
+
+
 def test_a_class_defined_again_is_another_task_only_if_it_changed(cell):
     first = rl_runner.train(SMALL, env=cell(f"REWARD = 1\n{CELL}").Pays)
     used = rl_runner.train(SMALL | {"seed": 1}, env=cell("").Pays)  # MADE has grown
@@ -107,14 +114,17 @@ def test_a_class_defined_again_is_another_task_only_if_it_changed(cell):
 
 @pytest.mark.parametrize("env", ["__main__:Pays", "Pays-v0"])
 @pytest.mark.filterwarnings("ignore:.*Overriding environment")
-def test_a_named_class_defined_again_is_warned_of_everywhere(cell, capsys, env):
+def test_a_named_class_defined_again_is_an_edit(cell, env):
     for seed, reward in enumerate([1, 1, -5]):
-        assert "has changed" not in capsys.readouterr().out
         cell(f"REWARD = {reward}\n{CELL}\ngymnasium.register('Pays-v0', Pays)")
-        rl_runner.train(SMALL | {"seed": seed}, env=env)
-    assert "The source of the environment has changed since seed_0, seed_1" in capsys.readouterr().out
-    with pytest.warns(UserWarning, match="different code .*environment: seeds 0, 1 against seed 2"):
+        if seed < 2:
+            rl_runner.train(SMALL | {"seed": seed}, env=env)
+    with pytest.raises(BadInput, match=f"{env} has changed since seed_0, seed_1"):
+        rl_runner.train(SMALL | {"seed": 2}, env=env)
+    rl_runner.train(SMALL | {"seed": 2, "--accept-edits": True}, env=env)
+    with pytest.warns(UserWarning) as caught:
         rl_runner.load_results()
+    assert any("environment: seeds 0, 1 against seed 2" in str(warning.message) for warning in caught)
 
 
 def test_a_variant_has_its_parents_settings_and_its_own(cell):

@@ -125,7 +125,7 @@ def test_runs_with_two_modules_of_one_name_are_not_mixed(toy_run, evaluate, here
         (here / name / "policies").mkdir()
         record.write_text(json.dumps(json.loads(record.read_text()) | {"module_folder": str(here / name)}))
     with pytest.raises(BadInput, match="two commands"):
-        evaluate("a", "b")
+        evaluate("a", "b", "--trust")
 
 
 def test_policy_flag_is_not_ignored_for_a_file(toy_run, evaluate):

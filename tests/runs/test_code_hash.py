@@ -1,10 +1,11 @@
-"""Which source counts toward the warning that a run's code has changed."""
+"""Which source counts as a run's code."""
 
 import os
+import sys
 
 import pytest
 
-from rl_runner.runs.code_hash import code_hashes
+from rl_runner.runs.code_hash import read_code
 
 CONFIG = {
     "algo": {"class": "td3"},
@@ -12,15 +13,24 @@ CONFIG = {
     "reward": {"class": "env"},
     "network": {"class": "auto"},
     "env": {"id": "hashed_task:Task", "wrappers": [], "train_wrappers": []},
+    "eval": {"envs": {}},
+    "callbacks": [],
 }
 
 
+@pytest.fixture(autouse=True)
+def forget_the_modules():
+    yield
+    for module in ("hashed_task", "hashed_helper"):
+        sys.modules.pop(module, None)
+
+
 def changes_the_hash(file, text):
-    before = code_hashes(CONFIG)["environment"]
+    before = read_code(CONFIG).parts["environment"]
     modified = file.stat().st_mtime + 1
     file.write_text(text)
     os.utime(file, (modified, modified))
-    return code_hashes(CONFIG)["environment"] != before
+    return read_code(CONFIG).parts["environment"] != before
 
 
 @pytest.mark.parametrize(

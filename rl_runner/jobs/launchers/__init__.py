@@ -30,11 +30,10 @@ def job_runner(choice: Plugin, request: Request, stop: StopRequest) -> Iterator[
     launcher: Launcher = getattr(found, class_name)(choice.options, request.jobs, stop)
 
     def run(jobs: list[Job], watch: Watch = set) -> list[Outcome]:
-        if any(job.action() != "skip" for job in jobs):
-            launcher.connect()  # before any folder is claimed
-        return sweep.run_jobs(
-            jobs, lambda due: launcher.run(due, watch) if request.multirun else sweep.run_here(due, stop)
-        )
+        def launch(due: list[Job]) -> list[Outcome]:
+            return launcher.run(due, watch) if request.multirun else sweep.run_here(due, stop)
+
+        return sweep.run_jobs(jobs, launcher, launch, request.accept_edits)
 
     with closing(launcher):
         yield run

@@ -112,7 +112,7 @@ class Launcher(ABC):
                     pruned, batch = watch(), []
                     while waiting and not self.stop.signal and self.has_room(waiting[0][1]):
                         index, job = waiting.popleft()
-                        monitor = JobMonitor(display, job.config["total_steps"], job.title)
+                        monitor = JobMonitor(display, job.config["total_steps"], job.title, job.warmup_steps)
                         self.active[index] = Submission(Task(job, Path.cwd(), logs / f"job_{index}.log"), monitor)
                         with suppress(OSError):  # the folder is gone, which the job will say
                             self.active[index].task.permit.touch()
