@@ -46,7 +46,7 @@ class Named:
 
     @property
     def module(self) -> str:
-        return "" if self.role == "label" else self.target.rpartition(":")[0]
+        return self.target.partition(":")[0] if ":" in self.target and self.role != "label" else ""
 
 
 def named_in(value: Any, key: str = "") -> Iterator[Named]:

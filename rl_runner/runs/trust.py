@@ -85,10 +85,11 @@ def admit_config_dir(folder: Path, trust: bool) -> None:
     elif run.config_file.is_file() and (is_run or read_text(run.config_file).startswith("# Saved by rlrun")):
         # Without run.json it is read as if written by hand, so one key can be put together from others.
         _refuse_working_in(folder if is_run else run.config_file)
-        config = read_document(run.config_file).content
+        config = (document := read_document(run.config_file)).content
         unknown = (named for named in named_in(config) if "${" in named.text)
         found = [f"{named.key}: {named.text}, which may stand for anything" for named in unknown]
         found += [f"whatever `{key}` selects" for key in config if str(key).startswith(("defaults", "hydra"))]
+        found += ["its keys under other names, by @package"] * bool(document.package)
         found += _brought_definitions(config, packed)
         _refuse(folder, found or _objections(config, folder if is_run else run.config_file))
 
@@ -157,7 +158,10 @@ def _objections(config: Config, run: Path) -> Iterator[str]:
 
 
 def _objection(named: Named, run: Path) -> str | None:
-    module, is_argument = named.module, named.role == "argument"
+    if named.role == "environment" and not named.key.endswith(".id"):
+        return "which selects further files"  # a saved config has the id that it stood for
+    module = named.module or named.text * (named.key == "algo.optimizer")  # which is imported even without a colon
+    is_argument = named.role == "argument"
     if is_argument and _CODE_FILE.fullmatch(named.text):
         return None if _is_users_file(Path(named.text), run) else "a kind of file that can hold code"
     if is_argument and _CODE_TEXT.search(named.text):

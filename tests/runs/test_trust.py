@@ -122,6 +122,8 @@ def assert_refused(run, shown, openers=OPENERS):
         {"callbacks": [{"class": "downloads.seed_0.trust_module:Task"}]},
         {"algo.class": "downloads.seed_0.trust_module:Task"},
         {"algo.optimizer": "downloads.seed_0.trust_module:Task"},
+        {"algo.optimizer": "downloads.seed_0.trust_module"},
+        {"eval.envs": {"other": "trust_library:make.yaml"}},
         {"env.kwargs": {"config": {"vehicle": "trust_library.make"}}},
         {"env.kwargs": {"reward": "open('ran', 'w')"}},
         {"env.kwargs": {"opponent": "downloads/seed_0/opponent.pkl"}},
