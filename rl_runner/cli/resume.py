@@ -19,9 +19,9 @@ def run(args: list[str]) -> int:
     parser.add_argument("--accept-edits", action="store_true", help="go on although your code or files have changed")
     options = parser.parse_args(args)
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.edits import Review
     from rl_runner.jobs.launchers.local import Processes
     from rl_runner.jobs.plan import Planner
+    from rl_runner.runs.edits import Review
     from rl_runner.runs.folder import require_runs
 
     planner, jobs, refused = Planner(["--trust"] * options.trust), [], []

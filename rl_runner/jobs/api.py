@@ -27,12 +27,6 @@ from rl_runner.stop import stop_on_signals
 
 T = TypeVar("T")
 _MOST_FAILURES_SOUGHT, _MOST_SHOWN = 50, 4
-_HYDRAS_RESOLVERS = {
-    "now": "A run is found again by its settings, so a time in them would stop it from resuming. "
-    "For a dated folder let the shell write the date: out=outputs/$(date +%F).",
-    "hydra": "Refer to the config's own keys, such as ${algo.name}, ${env.id} or ${seed}; "
-    "the current folder is ${oc.env:PWD}.",
-}
 
 
 @dataclass(frozen=True)
@@ -81,16 +75,6 @@ def train(
 
 
 def carry_out(request: Request) -> Ending:
-    try:
-        return _carry_out(request)
-    except BadInput as error:
-        for name, advice in _HYDRAS_RESOLVERS.items():
-            if f"Unsupported interpolation type {name}" in str(error):
-                raise BadInput(f"{error}\nrlrun does not have Hydra's ${{{name}:}}. {advice}") from error
-        raise
-
-
-def _carry_out(request: Request) -> Ending:
     for folder in request.config_dirs:
         from rl_runner.runs.trust import admit_config_dir  # late, so that most mistakes do not wait for it
 

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 from rl_runner.config import definitions
 from rl_runner.config.compatibility import warnings_for
 from rl_runner.config.compose import Composition
-from rl_runner.config.declarations import added_options
 from rl_runner.config.overrides import is_for_hydra
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
-from rl_runner.files import write_atomically
-from rl_runner.jobs.job import Job
 from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
-from rl_runner.runs.claim import Placer, claim, readable_label
+from rl_runner.runs.claim import Placer, readable_label
 from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.folder import RunFolder
-from rl_runner.runs.lock import RunLock
+from rl_runner.runs.job import Job
 from rl_runner.runs.named import named_modules
 from rl_runner.runs.relocate import folder_to_record
 from rl_runner.runs.trust import admit_run, admit_source
@@ -97,24 +93,3 @@ def refuse_duplicates(jobs: list[Job]) -> None:
                 "Keys such as total_steps and device do not make another experiment. Drop one job, "
                 "or tell them apart with name='run-${total_steps}'."
             )
-
-
-def claim_folder(job: Job) -> None:
-    """From here on `rlrun status` and `rlrun resume` know the job, even if it never gets to start."""
-    origin: Config = {"command": job.command, "tuned": job.tuned, "module_folder": job.module_folder, "seal": job.seal}
-    origin |= {"unread_options": job.watched, "added_options": added_options(job.config)}
-    record = {"status": "interrupted", "step": 0, **origin}
-    job.path = str(claim(job.run, job.config, job.label, record).path)
-    if job.definitions and not job.run.has_started():
-        write_atomically(job.run.path / definitions.FILE_NAME, job.definitions)
-        job.run.write_config(job.config)
-        job.run.write_record(record)  # an earlier claim's seal is of its own definitions
-
-
-def start_over(job: Job, say: Callable[[str], None]) -> None:
-    with RunLock(job.run) as lock:
-        if job.action() != "restart":  # the process that had the run has saved it meanwhile
-            return
-        cause = "warning: There is no checkpoint to go on from, so this run starts over. " * job.config["resume"]
-        say(f"{cause}The earlier run is now in {lock.set_aside()}")
-    claim_folder(job)

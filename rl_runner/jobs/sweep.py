@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput, format_bytes
 from rl_runner.jobs.display import Display, JobMonitor, print_line, print_table
-from rl_runner.jobs.edits import Review
-from rl_runner.jobs.job import Job, Outcome
-from rl_runner.jobs.plan import claim_folder, start_over
+from rl_runner.runs.begin import claim_folder, seal_jobs, start_over
+from rl_runner.runs.edits import Review
 from rl_runner.runs.heartbeat import look
-from rl_runner.runs.seal import folder_seal, keep_key, key_file, policy_seal
-from rl_runner.runs.trust import needs_seal
+from rl_runner.runs.job import Job, Outcome
 from rl_runner.stop import StopRequest
 
 if TYPE_CHECKING:
@@ -48,7 +46,7 @@ def run_jobs(jobs: list[Job], launcher: Launcher, launch: Launch, accept_edits: 
     if due_jobs := [job for job in jobs if job.action() != "skip"]:
         launcher.connect()  # before any folder is claimed
     announce(jobs, review)
-    _seal(due_jobs)
+    seal_jobs(due_jobs, print_line)
     review.accept()
     for job in review.to_set_aside:
         start_over(job, print_line)
@@ -65,17 +63,9 @@ def run_jobs(jobs: list[Job], launcher: Launcher, launch: Launch, accept_edits: 
     return outcomes
 
 
-def _seal(jobs: list[Job]) -> None:
-    with_code = [job for job in jobs if job.definitions or needs_seal(job.config)]
-    if with_code and not keep_key():
-        print_line(f"note: Cannot write {key_file()}, so later commands may ask for --trust to open these runs.")
-    for job in with_code:
-        job.seal, job.policy_seal = folder_seal(job.config, job.module_folder, job.definitions), policy_seal(job.config)
-
-
 def run_here(jobs: list[Job], stop: StopRequest) -> list[Outcome]:
     """In this process, where a debugger can see it."""
-    from rl_runner.jobs.execute import execute  # imports torch
+    from rl_runner.training.session import execute  # imports torch
 
     (job,) = jobs
     with Display() as display:

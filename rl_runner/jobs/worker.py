@@ -20,9 +20,9 @@ from typing import Any
 import psutil
 
 from rl_runner.errors import BadInput
-from rl_runner.jobs.display import Display, JobMonitor, Monitor, print_line
-from rl_runner.jobs.edits import Edited
-from rl_runner.jobs.job import Job, Outcome
+from rl_runner.jobs.display import Display, JobMonitor, print_line
+from rl_runner.runs.edits import Edited
+from rl_runner.runs.job import Job, Monitor, Outcome
 from rl_runner.stop import StopRequest, stop_on_signals
 
 EVENT_MARK = "\x1e"  # sets reports apart from whatever an environment prints
@@ -75,7 +75,7 @@ def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
         return Outcome("interrupted")
     if task.gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = task.gpu
-    from rl_runner.jobs.execute import execute  # imports torch, during which signals must be heeded
+    from rl_runner.training.session import execute  # imports torch, during which signals must be heeded
 
     try:
         return execute(task.job, monitor, stop)

@@ -36,7 +36,7 @@ class Named:
 
     @property
     def role(self) -> str:
-        return next(role for role, keys in _ROLES.items() if re.fullmatch(keys, self.key))
+        return _role_of(self.key)
 
     @property
     def target(self) -> str:
@@ -47,6 +47,11 @@ class Named:
     @property
     def module(self) -> str:
         return self.target.partition(":")[0] if ":" in self.target and self.role != "label" else ""
+
+
+@cache
+def _role_of(key: str) -> str:
+    return next(role for role, keys in _ROLES.items() if re.fullmatch(keys, key))
 
 
 def named_in(value: Any, key: str = "") -> Iterator[Named]:

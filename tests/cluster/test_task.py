@@ -1,7 +1,7 @@
 import pytest
 
 from rl_runner.jobs import worker
-from rl_runner.jobs.job import Job
+from rl_runner.runs.job import Job
 
 
 @pytest.mark.parametrize("has_own_copy", [False, True])

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from rl_runner.config.launching import Plugin
 from rl_runner.errors import import_extra
 from rl_runner.jobs import sweep
-from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.launchers.base import Launcher, Watch
 from rl_runner.jobs.request import Request
+from rl_runner.runs.job import Job, Outcome
 from rl_runner.stop import StopRequest
 
 # The module, which is also the name of the extra, and the class.

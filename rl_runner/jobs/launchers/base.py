@@ -18,9 +18,9 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.files import patiently
 from rl_runner.jobs.display import Display, JobMonitor, print_line
-from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.worker import EVENT_MARK, Task
 from rl_runner.runs.heartbeat import is_beating
+from rl_runner.runs.job import Job, Outcome
 from rl_runner.stop import StopRequest
 
 Watch = Callable[[], Collection[str]]  # called while jobs run; gives the launch ids of those to prune

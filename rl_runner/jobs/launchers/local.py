@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from rl_runner import machine
-from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.launchers.base import Launcher, Submission
+from rl_runner.runs.job import Job, Outcome
 
 _PROCESS_BYTES = 500_000_000  # torch, the environment and the networks
 

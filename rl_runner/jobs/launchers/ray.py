@@ -12,9 +12,9 @@ import ray
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.jobs.job import Outcome
 from rl_runner.jobs.launchers.base import Launcher, Submission
 from rl_runner.jobs.worker import Task, run_on_node
+from rl_runner.runs.job import Outcome
 from rl_runner.stop import StopRequest
 
 

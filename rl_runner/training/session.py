@@ -15,16 +15,15 @@ from rl_runner.config.identity import differing_keys
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.files import write_atomically
-from rl_runner.jobs.display import Monitor
-from rl_runner.jobs.edits import Edited, edited, has_changed
-from rl_runner.jobs.job import Job, Outcome
-from rl_runner.jobs.plan import start_over
 from rl_runner.options import Unread
 from rl_runner.registry import allow_local_imports
+from rl_runner.runs.begin import start_over
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.code_hash import Code, read_code
+from rl_runner.runs.edits import Edited, edited, has_changed
 from rl_runner.runs.heartbeat import foreign_beat
 from rl_runner.runs.input_files import FILE, noting_writes
+from rl_runner.runs.job import Job, Monitor, Outcome
 from rl_runner.runs.lock import RunLock
 from rl_runner.runs.manifest import saved_step
 from rl_runner.runs.provenance import describe_platform, git_commit

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.errors import BadInput
-from rl_runner.jobs.job import Job
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.input_files import FILE
+from rl_runner.runs.job import Job
 from rl_runner.runs.manifest import manifest_paths
 
 _MOST_SHOWN = 4
