@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,8 +14,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from rl_runner.config.definitions import name_for, plain_name
 from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
+from rl_runner.config.overrides import MOST_JOBS
 from rl_runner.config.tree import show
-from rl_runner.config.yaml_files import dump
+from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, PARTS
 
@@ -34,6 +36,7 @@ class Translator:
 
     def settings(self, values: Mapping[str, Any]) -> Iterator[str]:
         for key, value in _flat(values):
+            _refuse_outsized(key, value)
             if key.startswith("-"):
                 yield from [key] if value is True else [] if value in (False, None) else [key, str(value)]
             elif key in (*GROUPS, "seed") and isinstance(value, list | tuple | range):
@@ -44,7 +47,9 @@ class Translator:
     def sweep(self, values: Mapping[str, Any]) -> Iterator[str]:
         for key, choices in _flat(values):
             several = isinstance(choices, Iterable) and not isinstance(choices, str)
-            if not (texts := [self._text(key, choice) for choice in choices] if several else []):
+            few = list(itertools.islice(choices, MOST_JOBS + 1)) if several else []  # the one too many is refused later
+            _refuse_outsized(key, few if several else choices)
+            if not (texts := [self._text(key, choice) for choice in few]):
                 raise BadInput(f"sweep: {key} needs a list of values, but has {choices!r}.")
             yield f"{key}={','.join(texts)}"
 
@@ -90,6 +95,18 @@ class Translator:
             (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")
             self._files[found] = name
         return self._files[found]
+
+
+def _refuse_outsized(key: str, value: Any) -> None:
+    """Before it is turned into text."""
+    if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
+        raise BadInput(f"{key} has a number of more than {MOST_DIGITS} digits, which is the limit.")
+    if isinstance(value, list | tuple | range | Mapping):
+        items = list(itertools.islice(value.values() if isinstance(value, Mapping) else value, MOST_VALUES + 1))
+        if len(items) > MOST_VALUES:
+            raise BadInput(f"{key} has more than {MOST_VALUES:,} values, which is the limit.")
+        for item in items:
+            _refuse_outsized(key, item)
 
 
 def _class_giving(instance: Any) -> type:

@@ -31,6 +31,7 @@ class Planner:
         self._flags, self._trust = flags, "--trust" in flags
         self._preflight, self._placer = Preflight(local), Placer()
         self._first_read: dict[str, str] = {}  # a search plans its trials hours apart
+        self._tried: set[str] = set()
         self._written: set[str] = set()
 
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
@@ -59,11 +60,12 @@ class Planner:
         """A job that has no place yet."""
         if config["init"]["from"] is not None and not self._trust:
             admit_source(Path(config["init"]["from"]).expanduser())
-        defined, before = definitions.pack(config), read_code(config)
-        found = self._preflight.check(config)
-        code = read_code(config)
-        # What trying the environment has changed is its log, say, and no input.
-        self._written |= {name for name in code.files if code.sources[name] != before.sources.get(name)}
+        defined, task = definitions.pack(config), repr([config["env"], config["eval"]["envs"], config["callbacks"]])
+        before = None if task in self._tried else read_code(config).sources
+        found, code = self._preflight.check(config), read_code(config)
+        if before is not None:  # what trying the environment has changed is its log, say, and no input
+            self._written |= {name for name in code.files if code.sources[name] != before.get(name)}
+            self._tried.add(task)
         first = {name: first_read.setdefault(name, digest) for name, digest in (code.sources | code.imported).items()}
         return Job(
             config,

@@ -104,6 +104,7 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     code.parts[noun] = _short_digest(repr(sorted(seen.items())))
 
 
+@cache
 def _short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
@@ -132,11 +133,19 @@ def _source_files(module: str, packages: set[str]) -> list[tuple[Path, Path]]:
     """If it is rlrun's learning code, the user's own, or of a package that a part comes from."""
     top, *rest = module.split(".")
     if top == "rl_runner":
-        places = [_PACKAGE] if ".".join(rest).startswith(_LEARNING_CODE) else []
-    elif is_standard(top) or top in (*_VERSIONED, "__main__"):
-        places = []
-    else:
-        places = [place for place in places_of(top) if top in packages or not is_installed(place)]
+        return _our_files(module) if ".".join(rest).startswith(_LEARNING_CODE) else []
+    if is_standard(top) or top in (*_VERSIONED, "__main__"):
+        return []
+    return _files_in([place for place in places_of(top) if top in packages or not is_installed(place)], module)
+
+
+@cache
+def _our_files(module: str) -> list[tuple[Path, Path]]:
+    return _files_in([_PACKAGE], module)
+
+
+def _files_in(places: list[Path], module: str) -> list[tuple[Path, Path]]:
+    top, *rest = module.split(".")
     found = []
     for place in places:
         stem = (place.with_name(top) if place.is_file() else place).joinpath(*rest)

@@ -86,6 +86,8 @@ def test_values_arrive_as_given(capsys, value):
         ({}, {"env": gymnasium.Env()}, "a class or a function"),
         ({"env.kwargs.shape": len}, {}, "env.kwargs.shape must be"),
         ({}, {"algo": dict}, "subclass of rl_runner.Algorithm"),
+        ({"seed": 10**5000}, {}, "digits, which is the limit"),
+        ({}, {"sweep": {"seed": range(10**12)}}, "limit"),
         ({"algo.lrr": 1}, {}, "Did you mean algo.lr"),
     ],
 )
