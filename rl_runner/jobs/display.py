@@ -6,19 +6,11 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from rl_runner.jobs.pace import Pace
 
 _QUIET_SECONDS = 30.0  # the longest wait between plain lines
-
-
-class Monitor(Protocol):
-    """Where a running job reports."""
-
-    def say(self, text: str) -> None: ...
-
-    def advance(self, step: int, evaluation: dict[str, Any] | None) -> None: ...
 
 
 def print_line(text: str) -> None:

@@ -28,10 +28,10 @@ from rl_runner.report.tasks import label_tasks, panel_of
 from rl_runner.runs.model import Run
 
 # Settings that come with the environment, and so do not stop an experiment from matching across tasks.
-_WITH_THE_TASK = ("env.", "eval.", "demos.sha256")
+_WITH_THE_TASK = ("env.", "eval.", "demos.sha256", "demos.rescale_actions", "demos.zero_rows", "demos.ends")
 # Settings that are decided from the task and the other settings, unless the user sets them.
 _SETTLED = (
-    *("env.fields.", "env.standardize", "env.startup", "env.vector"),
+    *("env.standardize", "env.mission", "env.own_startup", "env.channels", "env.action_mask", "env.vector"),
     *("env.actor_sees", "env.critic_sees", "eval.actions"),
 )
 
@@ -52,6 +52,8 @@ class _Seeds:
         replaced = {key: entry.get("replaced") for key, entry in tuned_values(self.runs).items()}
         untuned = {key: replaced.get(key, value) for key, value in self.settings.items()}
         kept = {key: value for key, value in untuned.items() if not key.startswith(_WITH_THE_TASK)}
+        if kept.get("algo.log_std", 0) is None:  # left to the task, which settles it as 0 under the usual bounds
+            kept["algo.log_std"] = 0.0
         return kept | {"demos": bool(self.settings.get("demos.sha256"))}
 
     def worth_naming(self, values: Config) -> Config:

@@ -39,6 +39,9 @@ def _settings(same_id: list[Run], column: str) -> dict[Run, Config]:
     for run in same_id if column.startswith("episode_") else ():
         if wrappers := lookup(run.config, "env.train_wrappers"):  # they decide what a training episode scores
             settings[run]["env.train_wrappers"] = wrappers
+    if all(lookup(run.config, "eval.cut") == "refused" for run in same_id):  # every episode was whole
+        for own in settings.values():
+            own.pop("eval.max_steps", None)
     for alike in split(same_id, lambda run: frozen(settings[run])):
         for run, version in code_versions(alike, of_task=True).items():
             settings[run] |= {"code": version} if version else {}

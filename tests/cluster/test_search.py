@@ -116,4 +116,6 @@ def test_pruning_stops_a_running_job_and_a_repeat_leaves_it_stopped(project):
     stopped = record(project / hopeless["runs"][0])
     assert stopped["status"] == "interrupted" and 100 <= stopped["step"] < 2000
     assert "Repeat the command" not in printed
+    assert " pruned " in rlrun("status", cwd=project)
+    assert "Nothing to resume" in rlrun("resume", "outputs", cwd=project)
     assert "Resuming" not in rlrun(*args, cwd=project)

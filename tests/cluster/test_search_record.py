@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 import rl_runner
-from rl_runner.jobs.job import Outcome
 from rl_runner.jobs.launchers.local import Processes
 from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.job import Outcome
 from rl_runner.runs.pruning import was_pruned
 
 pytest.importorskip("optuna")

@@ -1,7 +1,10 @@
 """What changes the task, its scoring or the user's code is never pooled, scaled or ranked with the rest."""
 
+import sys
+
 import pytest
 
+import rl_runner
 from rl_runner.errors import BadInput
 
 STICKY = {"env.atari": "sticky", "env.action_repeat": 4, "eval.epsilon": 0.001}
@@ -85,12 +88,24 @@ def test_a_style_may_join_two_tasks(results, command, here):
 
 
 def test_seeds_from_before_a_default_changed_stay_apart_and_settled_keys_are_named_only_where_needed(results):
-    results.run("ppo", [1], seed=0, settings={"env.fields.obs": "image"})
-    results.run("ppo-a", [1], seed=1, settings={"env.fields.obs": "vector"})
-    assert results.labels() == ["ppo env.fields.obs=image", "ppo env.fields.obs=vector"]
-    for stack, reading in ((2, "image"), (3, "vector")):
-        results.run(f"ppo-{stack}", [1], env="Z-v0", settings={"env.frame_stack": stack, "env.fields.obs": reading})
+    results.run("ppo", [1], seed=0)
+    results.run("ppo-a", [1], seed=1, settings={"eval.actions": "sampled"})
+    assert results.labels() == ["ppo", "ppo eval.actions=sampled"]
+    for stack, fields in ((2, []), (3, ["obs"])):
+        results.run(f"ppo-{stack}", [1], env="Z-v0", settings={"env.frame_stack": stack, "env.standardize": fields})
     assert results.labels()[2:] == ["ppo env.frame_stack=2", "ppo env.frame_stack=3"]
+
+
+def test_what_each_task_settled_does_not_split_an_experiment(results):
+    results.run("ppo", [1], env="A-v0", settings={"algo.log_std": 0.0, "eval.actions": "sampled"})
+    results.run("ppo", [1], env="B-v0", settings={"algo.log_std": None, "env.own_startup": True, "demos.ends": "x"})
+    assert results.labels() == ["ppo", "ppo"]
+
+
+def test_a_limit_that_cut_no_episode_makes_no_other_task(results):
+    for folder, limit in (("td3", 10_000), ("sac", 50_000)):
+        results.run(folder, [1], settings={"eval.max_steps": limit, "eval.cut": "refused"})
+    assert list(results.report().panels) == ["Hopper-v4"]
 
 
 @pytest.mark.parametrize(
@@ -126,3 +141,13 @@ def test_an_upgrade_a_written_file_and_a_waiting_seed_are_no_edits(results):
         results.run("mine", [1], seed, settings=MINE, sources=sources, written=["the file out.log"] * seed)
     results.run("mine", None, 2, settings=MINE)
     assert grouped(results) == [("Hopper-v4", "mine", [0, 1, 2])]
+
+
+def test_real_runs_before_and_after_an_edit(here):
+    wrapper = "import gymnasium\nclass Scaled(gymnasium.RewardWrapper):\n    def reward(self, r):\n        return r * "
+    command = ["env=Pendulum-v1", "total_steps=1", "eval.episodes=1", "env.train_wrappers=[edited_wrapper:Scaled]"]
+    for seed, ending in enumerate(["2", "2  # twice", "3"]):
+        (here / "edited_wrapper.py").write_text(wrapper + ending)
+        sys.modules.pop("edited_wrapper", None)
+        rl_runner.train([*command, f"seed={seed}", f"out=outputs/{seed}"])
+    assert sorted(rl_runner.load_results().groupby("experiment").seed.unique().map(list)) == [[0, 1], [2]]

@@ -24,10 +24,10 @@ from rl_runner.config.tree import Config, flatten
 from rl_runner.errors import BadInput, RunFailed, import_extra
 from rl_runner.jobs import sweep
 from rl_runner.jobs.display import print_line, print_table
-from rl_runner.jobs.job import Job, Outcome
 from rl_runner.jobs.plan import Planner, refuse_duplicates
 from rl_runner.jobs.request import Request
 from rl_runner.jobs.search.record import Record, find_record
+from rl_runner.runs.job import Job, Outcome
 from rl_runner.runs.task import is_task_key, task_settings
 from rl_runner.stop import StopRequest
 
