@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import re
 import sys
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -20,11 +22,13 @@ _BOOKKEEPING = {"_abc_impl"} | {
 }
 # Their state differs in each session unless it is seeded, and decides only the noise.
 _GENERATORS = {"Generator", "RandomState", "Random"}
+DATA_FILE = r"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|json|toml|csv|np[yz])"  # text in code that may name an input
 
 
 class Fingerprint(NamedTuple):
     digest: str
     modules: tuple[str, ...]  # those that it uses, whose source is not in the digest
+    files: tuple[str, ...] = ()  # the same for the files that it names
 
 
 def importable_name(value: Any) -> str | None:
@@ -38,8 +42,11 @@ def importable_name(value: Any) -> str | None:
 def fingerprint(value: Any) -> Fingerprint:
     digest, modules, waiting = hashlib.sha256(), set[str](), [value]
     seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not used again
+    files = set[str]()
     while waiting:
         value = waiting.pop()
+        if isinstance(value, str | PurePath) and re.fullmatch(DATA_FILE, str(value)):
+            files.add(str(value))
         if isinstance(value, str | int | float | complex | None):
             digest.update(f"{value!r},".encode(errors="replace"))
         elif isinstance(value, bytes):
@@ -54,7 +61,7 @@ def fingerprint(value: Any) -> Fingerprint:
             seen[id(value)] = len(seen), value
             parts = list(_parts(value))
             waiting += [*parts, len(parts), type(value).__name__]
-    return Fingerprint(digest.hexdigest()[:16], tuple(sorted(modules)))
+    return Fingerprint(digest.hexdigest()[:16], tuple(sorted(modules)), tuple(sorted(files)))
 
 
 def _parts(value: Any) -> Iterator[Any]:

@@ -6,7 +6,6 @@ import ast
 import hashlib
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,9 +18,11 @@ import gymnasium
 
 from rl_runner.config.definitions import fingerprints
 from rl_runner.config.env_ids import canonical_id, working_folder
+from rl_runner.config.fingerprint import DATA_FILE
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, allow_local_imports, target_of
+from rl_runner.runs.imported import Source, earlier_digests
 from rl_runner.runs.input_files import file_digest, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
@@ -39,8 +40,7 @@ _LEARNING_CODE = (
 # Covered by their recorded versions, wherever they lie.
 _VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}
 _NAMES_OBJECT = re.compile(r":|\.[A-Z]\w*$")  # an argument such as rewards:shaped, and not train.log
-_MODEL_FILE = re.compile(r"'([^'\n]+\.(?:xml|urdf|sdf|mjcf))'")
-_imported: dict[str, tuple[object, str]] = {}  # by module: its spec, and its digest when that was first seen
+_QUOTED_FILE = re.compile(f"'({DATA_FILE})'")
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Code:
     parts: dict[str, str] = field(default_factory=dict)  # each with all that it imports, rlrun's source included
     # One for each module, definition and file. A library's names hold its release, so an upgrade changes none.
     sources: dict[str, str] = field(default_factory=dict)
-    imported: dict[str, str] = field(default_factory=dict)  # the same for the modules as this process runs them
+    imported: dict[str, str] = field(default_factory=dict)  # the earlier ones of modules that this process still runs
     files: dict[str, Path] = field(default_factory=dict)  # those that are no modules
 
 
@@ -84,18 +84,16 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     seen = {found.digest: "" for found in defined.values()}
     starts += [module for found in defined.values() for module in found.modules]
     starts += [named.module for named in names if _NAMES_OBJECT.search(named.text)]
-    for module, place, file, text in _with_imports(starts, packages):
+    names += [Named("file", text) for found in defined.values() for text in found.files]
+    own: dict[str, Source] = {}
+    for module, place, file, text, imports in _with_imports(starts, packages):
         seen[module] = text
-        release = _release(place)
-        name = f"the module {module}{release and f' ({release})'}"
-        code.sources[name] = _short_digest(text)
-        if spec := getattr(sys.modules.get(module), "__spec__", None):  # a reload makes a new one
-            if _imported.get(module, (None,))[0] is not spec:
-                _imported[module] = spec, code.sources[name]
-            code.imported[name] = _imported[module][1]
-        if not release:
+        code.sources[_name_of(module, _release(place))] = _short_digest(text)
+        if not _release(place):
+            own[module] = Source(file, _short_digest(text), imports)
             folders.append(file.parent)
-            names += [Named("file", literal) for literal in _MODEL_FILE.findall(text)]
+            names += [Named("file", literal) for literal in _QUOTED_FILE.findall(text)]
+    code.imported |= {_name_of(module): digest for module, digest in earlier_digests(own).items()}
     if "rl_runner.speed.native" in seen:
         seen["kernels"] = _kernel_source()
     for name, path in named_files([named for named in names if named.role == "argument"], folders):
@@ -104,13 +102,17 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     code.parts[noun] = _short_digest(repr(sorted(seen.items())))
 
 
+def _name_of(module: str, release: str = "") -> str:
+    return f"the module {module} ({release})" if release else f"the module {module}"
+
+
 @cache
 def _short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def _with_imports(starts: list[str], packages: set[str]) -> Iterator[tuple[str, Path, Path, str]]:
-    """Each module's name, top-level package, file and text."""
+def _with_imports(starts: list[str], packages: set[str]) -> Iterator[tuple[str, Path, Path, str, list[str]]]:
+    """Each module's name, top-level package, file, text and imports."""
     waiting, looked_for = list(starts), {""}
     while waiting:
         if (module := waiting.pop()) in looked_for:
@@ -118,7 +120,7 @@ def _with_imports(starts: list[str], packages: set[str]) -> Iterator[tuple[str, 
         looked_for.add(module)
         for place, file in _source_files(module, packages)[:1]:
             text, imports = _read(file, stamp(file), module)
-            yield module, place, file, text
+            yield module, place, file, text, imports
             waiting += imports
             if not _release(place):  # importing a module runs its package too
                 waiting.append(module.rpartition(".")[0])

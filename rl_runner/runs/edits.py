@@ -67,7 +67,7 @@ class Review:
         if names := [name for job in jobs for name in edited(job.outdated, job.sources, job)]:
             raise Edited(
                 f"Since this process first read it, {has_changed(names)}. Repeat the command; "
-                "in a running Python, first restart it or importlib.reload the module."
+                "in a running Python, first restart it, or importlib.reload the module and then those that import it."
             )
 
     def _review(self, jobs: list[Job], accept_edits: bool) -> None:

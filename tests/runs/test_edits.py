@@ -1,6 +1,7 @@
 """An edit that can change the numbers never passes as the same experiment unasked."""
 
 import importlib
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -137,11 +138,43 @@ def test_a_search_does_not_compare_trials_across_an_edit(in_process):
 def test_a_module_that_python_has_not_read_again_is_not_recorded_as_new():
     rl_runner.train(RUN)
     Path("edits_helper.py").write_text("PAY = 2")
-    with pytest.raises(BadInput, match=r"importlib\.reload"):
-        rl_runner.train([*RUN, "resume=false"])
     for module in ("edits_helper", "edits_task"):
+        with pytest.raises(BadInput, match=r"importlib\.reload"):
+            rl_runner.train([*RUN, "resume=false"])
         importlib.reload(sys.modules[module])
     assert returns(rl_runner.train([*RUN, "resume=false"]))[30] == 2
+
+
+def test_nor_is_one_that_was_edited_between_its_import_and_the_first_run(here, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.syspath_prepend(here)
+    os.utime(importlib.import_module("edits_helper").__cached__, (0, 0))  # long ago
+    Path("edits_helper.py").write_text("PAY = 20")
+    with pytest.raises(BadInput, match=r"importlib\.reload"):
+        rl_runner.train(RUN)
+    for module in ("edits_helper", "edits_task"):
+        importlib.reload(sys.modules[module])
+    assert returns(rl_runner.train(RUN))[30] == 20
+
+
+def test_a_file_that_the_source_names_counts():
+    write("pay.json", "1")
+    write("edits_helper.py", "import pathlib\nPAY = int(pathlib.Path('pay.json').read_text())")
+    rl_runner.train(RUN)
+    write("pay.json", "2")
+    with pytest.raises(BadInput, match=r"pay\.json has changed"):
+        rl_runner.train(RUN)
+
+
+def test_so_does_one_that_a_notebook_names():
+    def make():
+        return importlib.import_module("edits_task").Task(model="./bot.xml")
+
+    write("bot.xml", "<a g='9.81'/>")
+    rl_runner.train(TINY, env=make)
+    write("bot.xml", "<a g='60'/>")
+    with pytest.raises(BadInput, match=r"bot\.xml has changed"):
+        rl_runner.train(TINY, env=make)
 
 
 def test_a_crash_before_any_result_can_be_fixed_and_tried_again():
