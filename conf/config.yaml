@@ -21,6 +21,7 @@ eval:
   every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   first_episodes: null    # at most this many at step 0
+  at_once: null           # episodes played side by side; null is 16 where a task is light and its episodes independent
   actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples a learned softmax
   max_steps: 10_000       # the longest evaluation episode of a task that has no time limit ...
   cut: refused            # ... which ends the run if it goes on; scored counts its return so far

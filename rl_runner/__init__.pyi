@@ -37,6 +37,7 @@ from .nn.heads import Greedy as Greedy
 from .nn.heads import QNetwork as QNetwork
 from .nn.mlp import MLP as MLP
 from .nn.modes import inference as inference
+from .part import batched as batched
 from .policies.load import load_policy as load_policy
 from .report.load import load_results as load_results
 from .rewards.adversarial import Adversarial as Adversarial

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, reduce
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,18 +15,21 @@ from torch import nn
 
 from rl_runner.config.declarations import Declaration
 from rl_runner.config.tree import Config
+from rl_runner.envs.batch import Lanes
 from rl_runner.envs.spaces import Adapter
 from rl_runner.nn.encoders import Encoded, WidthWithImages
 from rl_runner.options import Unread, as_attributes
 from rl_runner.registry import part_class
 from rl_runner.seeds import derive_seed
 from rl_runner.speed import passes
-from rl_runner.state import Stateful
+from rl_runner.state import Stateful, pack, unpack
 
 if TYPE_CHECKING:
     from rl_runner.buffers.rows import Rows
     from rl_runner.envs.goals import Goals
     from rl_runner.networks.base import Network
+
+Hook = TypeVar("Hook")
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,43 @@ class Setup:
     unread: Unread | None = None
 
 
+def batched(hook: Hook) -> Hook:
+    """Marks a hook that takes a row for each of `self.lanes` as readily as one lane's values."""
+    hook.takes_lanes = True  # type: ignore[attr-defined]
+    return hook
+
+
+class PerEnv:
+    """The values that a user's `per_env` attributes have in the lanes other than the current one."""
+
+    def __init__(self, part: Part, paths: set[str], count: int) -> None:
+        self._part, self._paths, self._current = part, sorted(paths), 0
+        self._values = [copy.deepcopy(self._read()) for _ in range(count)]
+
+    def _read(self) -> dict[str, Any]:
+        return {path: attrgetter(path)(self._part) for path in self._paths}
+
+    def switch(self, lane: int) -> None:
+        self._values[self._current], self._current = self._read(), lane
+        for path, value in self._values[lane].items():
+            *parents, name = path.split(".")
+            setattr(reduce(getattr, parents, self._part), name, value)
+
+    def state_dict(self) -> dict[str, Any]:
+        public = [path for path in self._paths if "._" not in f".{path}"]
+        others = {lane: values for lane, values in enumerate(self._values) if lane != self._current}
+        return {"current": self._current, "others": {n: {p: pack(v[p]) for p in public} for n, v in others.items()}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._current = state["current"]
+        for lane, values in state["others"].items():
+            self._values[lane] |= {path: unpack(saved, self._values[lane][path]) for path, saved in values.items()}
+
+
 class Part(Stateful, Declaration):
     section: str  # the config section that becomes `options`
+    _lanes: Lanes = 0
+    _per_env: PerEnv | None = None
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -61,6 +101,33 @@ class Part(Stateful, Declaration):
     def action_dim(self) -> int:
         """The number of continuous dimensions, or of discrete choices."""
         return self._setup.adapter.action_dim
+
+    @property
+    def env_count(self) -> int:
+        return int(self._setup.config["env"]["count"])
+
+    @property
+    def lanes(self) -> Lanes:
+        """In a hook, the index that picks its environments from an array with a row for each."""
+        return self._lanes
+
+    def for_lanes(self, hook: Callable[..., Any], lanes: Lanes, *columns: Any, at_once: bool = True) -> Any:
+        """Calls a hook once if it is `batched`, and else for each lane, which gives a list."""
+        if not isinstance(lanes, int) and not (at_once and hasattr(hook, "takes_lanes")):
+            return [
+                self.for_lanes(hook, lane, *(column[row] if np.ndim(column) else column for column in columns))
+                for row, lane in enumerate(np.arange(self.env_count)[lanes].tolist())
+            ]
+        if self._per_env and isinstance(lanes, int):
+            self._per_env.switch(lanes)
+        self._lanes = lanes
+        return hook(*columns)
+
+    def separate_lanes(self) -> PerEnv | None:
+        """Once it is built."""
+        paths = {path for kind in type(self).__mro__ for path in vars(kind).get("per_env", ())}
+        self._per_env = PerEnv(self, paths, self.env_count) if paths and self.env_count > 1 else None
+        return self._per_env
 
     def encoded(self, inputs: int, build: Callable[[int], nn.Module]) -> Any:
         """`build(width)`, behind a new encoder if `inputs` is an `obs_dim` with images, or a sum with it."""

@@ -23,11 +23,13 @@ class Stateful:
     `state_dict`, or a list, tuple, deque or dict of those. Anything else is taken to be fixed at construction.
     """
 
+    _saved: ClassVar[tuple[str, ...] | None] = None  # the core names its attributes, so that no edit changes a format
     renamed_state: ClassVar[dict[str, str | None]] = {}  # older checkpoints' names to today's; None drops one
     added_state: ClassVar[tuple[str, ...]] = ()  # attributes that keep their first value where a checkpoint lacks them
 
     def state_dict(self) -> dict[str, Any]:
-        packed = {name: pack(value) for name, value in vars(self).items() if not name.startswith("_")}
+        names = self._saved or [name for name in vars(self) if not name.startswith("_")]
+        packed = {name: pack(getattr(self, name)) for name in names}
         return {name: value for name, value in packed.items() if value is not _NOT_STATE}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -81,6 +83,8 @@ def pack(value: Any) -> Any:
         if value.dtype.kind not in "biuf":
             return _NOT_STATE
         return "array" if isinstance(value, np.ndarray) else "scalar", torch.from_numpy(np.array(value))
+    if isinstance(value, bytearray):
+        return "bytes", torch.from_numpy(np.array(value, np.uint8))
     if value is None or type(value) in (bool, int, float, str):
         return "plain", value
     if isinstance(value, torch.Tensor):
@@ -108,6 +112,8 @@ def unpack(saved: Any, current: Any) -> Any:
     kind, content = saved
     if kind in ("array", "scalar"):
         return content.numpy() if kind == "array" else content.numpy()[()]
+    if kind == "bytes":
+        return bytearray(content.numpy())
     if kind == "tensor":
         if not isinstance(current, torch.Tensor):
             return content

@@ -37,6 +37,14 @@ class StopRequest:
         return not self.signal
 
 
+_in_force: list[StopRequest] = []
+
+
+def stop_requested() -> bool:
+    """For code that waits, far below the loop."""
+    return any(request.signal for request in _in_force)
+
+
 @contextmanager
 def stop_on_signals(*numbers: int) -> Iterator[StopRequest]:
     """By default SIGINT, SIGTERM, Windows' Ctrl-Break and, unless `nohup` has it ignored, SIGHUP."""
@@ -46,8 +54,10 @@ def stop_on_signals(*numbers: int) -> Iterator[StopRequest]:
     request, before = StopRequest(), {}
     if threading.current_thread() is threading.main_thread():
         before = {number: signal.signal(number, request.handle) for number in numbers}
+    _in_force.append(request)
     try:
         yield request
     finally:
+        _in_force.remove(request)
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -62,11 +62,8 @@ def random_batch(algorithm, rows=8, seed=0, **fields):
 def drive(overrides, steps):
     """An agent after `steps` steps and the updates that they call for."""
     agent = Agent(compose(*overrides))
-    for _ in range(steps + 1):
-        while agent.learner.owed:
-            agent.learner.work(agent.collector.step)
-        if agent.collector.step < steps:
-            agent.step()
+    while agent.learner.owed or agent.collector.step < steps:
+        agent.learner.work(agent.collector.step) if agent.learner.owed else agent.step()
     return agent
 
 

@@ -1,9 +1,12 @@
 """Tiny environments with images, masks, several action dimensions, or a process that goes wrong."""
 
+import ctypes
 import os
 import random
 import signal
+import sys
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -126,3 +129,35 @@ class Tagged(gymnasium.Env):
         self.obs[1] += 1
         reward = float(action[0]) * np.random.normal() + random.random()
         return self.obs, reward, self.obs[1] == self.last, False, {}
+
+
+class Hangs(gymnasium.Wrapper):
+    """In a worker, at its tenth step, holding Python's lock as compiled code may."""
+
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 10 and "rl_runner/envs/child.py" in sys.argv[0]:
+            Path("hangs").touch()
+            ctypes.PyDLL(None).sleep(1000)
+        return self.env.step(action)
+
+
+class Heavy(Tagged):
+    def __init__(self):
+        super().__init__()
+        self.terrain = np.ones(40_000_000)
+
+
+class Cycling(Tagged):
+    """Each episode pays one more than the last."""
+
+    level = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.level += 1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        return self.obs, self.level, True, False, {}

@@ -4,14 +4,16 @@ defaults:
   - override /buffer: rollout
   - _self_
 
+# With many environments, a rollout has 16 steps of each, in 32 minibatches, and a run has 50 rollouts.
+total_steps: ${for_envs:1_000_000,800}
 algo:
   class: ppo
   actions: any
-  rollout_steps: 2048       # steps, over all environments, that are collected, learned from and dropped
+  rollout_steps: ${whole_rounds:${for_envs:2048,16}}  # steps, over all environments, that are collected, learned from and dropped
   epochs: 10                # passes over them
-  batch_size: 64            # rows in each update
+  batch_size: ${for_envs:64,0.5}  # rows in each update
   lr: 3.0e-4                # learning rate ...
-  lr_horizon: 1_000_000     # ... which falls linearly to 0 over this many steps; null keeps it constant
+  lr_horizon: ${for_envs:1_000_000,800}  # ... which falls linearly to 0 over this many steps; null keeps it constant
   eps: 1.0e-5
   max_grad_norm: 0.5        # of both networks together
   gamma: 0.99               # discount
@@ -33,4 +35,4 @@ algo:
 env:
   normalize_obs: true
 eval:
-  every: 20_480
+  every: ${for_envs:20_480,16}

@@ -18,5 +18,6 @@ action_mask: auto         # where the legal actions are named: auto, none, or a 
 action_bounds: null       # [low, high], each a number or a list, in place of a Box's infinite bounds
 check_goals: true         # under HER, refuses a compute_reward that ignores the goal or disagrees with what steps pay
 count: 1                  # training environments; steps count over all of them
-parallel: false           # true gives each a process
+vector: auto              # auto takes the task's own batched form, where it has one that is the same task; or copies
+parallel: false           # true spreads copies over a process for each core
 timeout_seconds: 300      # how long such a process may take to answer

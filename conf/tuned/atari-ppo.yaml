@@ -3,9 +3,9 @@ match: {algo: [ppo], env: [ALE/*, "*NoFrameskip-v?"]}
 total_steps: 10_000_000
 env: {count: 8, normalize_obs: false}
 algo:
-  rollout_steps: 1024
+  rollout_steps: ${whole_rounds:${for_envs:1024,16}}
   epochs: 4
-  batch_size: 256
+  batch_size: ${for_envs:256,4}
   lr: 2.5e-4
   lr_horizon: 10_000_000
   hidden: [512]

@@ -14,13 +14,15 @@ from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
+from rl_runner.envs.batch import Lanes
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
-from rl_runner.nn.mlp import MLP, infer
+from rl_runner.nn.mlp import MLP
+from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import set_training, switched_for_acting
 from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
-from rl_runner.part import Part, Setup
+from rl_runner.part import Part, Setup, batched
 from rl_runner.speed.passes import branch
 
 Metrics = dict[str, Any]
@@ -111,6 +113,13 @@ class Algorithm(Part):
         """The exploring action: an array in [-1, 1], or a choice counted from 0."""
         raise NotImplementedError
 
+    def explore(self, obs: np.ndarray, step: int) -> Any:
+        """An action for each of `lanes`, from a row each: `act`'s, in one call if all that it uses is `batched`."""
+        if isinstance(self._lanes, int):
+            return self.act(obs[0], step)
+        at_once = hasattr(self.greedy, "takes_lanes") and hasattr(self.draw, "takes_lanes")
+        return self.for_lanes(self.act, self._lanes, obs, step, at_once=at_once)
+
     def update(self, batch: Batch) -> Metrics:
         """Learn from a batch. Each value returned is logged; `priority`, or else `q` and `target`, set priorities."""
         raise NotImplementedError
@@ -118,15 +127,18 @@ class Algorithm(Part):
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {}
 
-    def observe_reward(self, reward: float, ended: bool) -> None:
+    @batched
+    def observe_reward(self, reward: Any, ended: Any) -> None:
         """Called after each training step, those of the warm-up included."""
 
+    @batched
     def end_episode(self) -> None:
         """Called after each training episode."""
 
+    @batched
     def greedy(self, obs: np.ndarray) -> Any:
-        """`policy`'s action for one observation."""
-        return infer(self.policy, obs)
+        """`policy`'s action."""
+        return outputs_of(self.policy, obs)
 
     def due(self, every: int, after: int = 0) -> bool:
         """True at every `every`-th update beyond the first `after`. Unlike other branches, it can be recorded."""
@@ -167,9 +179,10 @@ class Algorithm(Part):
         adapter = self._setup.adapter
         return BestOfEachBranch(net, adapter).to(self.device) if adapter.branched else Greedy(net)
 
+    @batched
     def draw(self, logits: np.ndarray) -> Any:
-        """A choice by the softmax of one row of outputs."""
-        return self._setup.adapter.best_action(logits + self.rng.gumbel(size=len(logits)))
+        """A choice by the softmax of these outputs."""
+        return self._setup.adapter.best_action(logits + self.rng.gumbel(size=logits.shape))
 
     def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
         """Trains `module`. With a role such as "actor", `actor_lr` and the like are used where declared."""
@@ -209,15 +222,16 @@ class Algorithm(Part):
         for optimizer in self._decaying:
             optimizer.decay_to(step)
 
-    def act_in_mode(self, obs: np.ndarray, step: int) -> Any:
-        """`act`, with the modules in evaluation mode."""
+    def explore_in_mode(self, obs: np.ndarray, step: int, lanes: Lanes) -> Any:
+        """`explore`, with the modules in evaluation mode."""
+        self._lanes = lanes
         if self._switched is None:
             self._switched = switched_for_acting(vars(self).values())
         if not self._switched:
-            return self.act(obs, step)
+            return self.explore(obs, step)
         training = [module for module in self._switched if module.training]
         set_training(training, False)
         try:
-            return self.act(obs, step)
+            return self.explore(obs, step)
         finally:
             set_training(training, True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,35 +12,14 @@ from torch import Tensor
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.losses import project
+from rl_runner.algorithms.rollouts import ReturnScale
 from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.layers import rescale_weights
-from rl_runner.part import Setup
+from rl_runner.part import Setup, batched
 from rl_runner.speed.passes import branch
-from rl_runner.state import Stateful
-
-
-class ReturnScale(Stateful):
-    """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
-
-    def __init__(self, gamma: float, limit: float) -> None:
-        self._gamma, self._limit = gamma, limit
-        self.running = self.mean = self.squares = self.largest = 0.0
-        self.count = 0
-
-    def observe(self, reward: float, ended: bool) -> None:
-        # As in the authors' code, an episode's last reward opens the next sum.
-        self.running = reward + (0 if ended else self._gamma * self.running)
-        self.count += 1
-        gap = self.running - self.mean
-        self.mean += gap / self.count
-        self.squares += gap * (self.running - self.mean)
-        self.largest = max(self.largest, abs(self.running))
-
-    def divisor(self) -> float:
-        return max(math.sqrt(self.squares / max(self.count, 1) + 1e-8), self.largest / self._limit)
 
 
 class CategoricalSAC(OwnNetworks):
@@ -59,7 +38,6 @@ class CategoricalSAC(OwnNetworks):
         "lr_horizon": rules.COUNT,
         "lr_end_share": rules.SHARE,
     }
-    per_env: ClassVar[tuple[str, ...]] = ("returns.running",)
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -82,10 +60,11 @@ class CategoricalSAC(OwnNetworks):
         super().__init__(setup)
         limit = self.options.value_limit
         self._atoms = torch.linspace(-limit, limit, self.options.atoms, device=self.device)
-        self.returns = ReturnScale(self.options.gamma, limit)
+        self.returns = ReturnScale(self.options.gamma, limit, self.env_count)
 
-    def observe_reward(self, reward: float, ended: bool) -> None:
-        self.returns.observe(reward, ended)
+    @batched
+    def observe_reward(self, reward: Any, ended: Any) -> None:
+        self.returns.observe(reward, ended, self.lanes)
 
     def begin_update(self, step: int) -> None:
         critic_steps, actor_steps = self.updates, -(-self.updates // self.options.actor_every)

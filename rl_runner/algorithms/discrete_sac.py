@@ -15,7 +15,8 @@ from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import FORBIDDEN, Branches, Streams
-from rl_runner.nn.mlp import infer
+from rl_runner.nn.mlp import outputs
+from rl_runner.part import batched
 
 
 class DiscreteSAC(SAC):
@@ -41,8 +42,9 @@ class DiscreteSAC(SAC):
     def usual_entropy(self) -> float:
         return 0.0  # `update_policy` gives the excess over a target that depends on the mask
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
-        return self.draw(infer(self._logits, obs))
+        return self.draw(outputs(self._logits, obs))
 
     def expected(self, obs: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The policy's mean of the critics' smallest values, its entropy, and the most that it could have."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches, Streams
 from rl_runner.nn.heads import QNetwork
-from rl_runner.nn.noisy import with_noise
-from rl_runner.part import Setup
+from rl_runner.nn.noisy import noise_for_each_row, with_noise
+from rl_runner.part import Setup, batched
 
 
 class DQN(Algorithm):
@@ -60,10 +61,17 @@ class DQN(Algorithm):
             net = self.network(self.obs_dim, outputs)
         return with_noise(net, self.options.noisy_sigma, self.normal) if self.options.noisy else net
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
-        if not self.options.noisy and self.rng.random() < scheduled(self.options.exploration, step):
-            return self._setup.adapter.random_action(self.rng, obs)
-        return self.greedy(obs)
+        if self.options.noisy:
+            with noise_for_each_row() if obs.ndim > 1 else nullcontext():
+                return self.greedy(obs)
+        epsilon, at_random = scheduled(self.options.exploration, step), self._setup.adapter.random_action
+        if obs.ndim == 1:
+            return at_random(self.rng, obs) if self.rng.random() < epsilon else self.greedy(obs)
+        action, explores = self.greedy(obs), self.rng.random(len(obs)) < epsilon
+        action[explores] = at_random(self.rng, obs[explores])
+        return action
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {} if self.options.noisy else {"epsilon": scheduled(self.options.exploration, step)}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl_runner import rules
+from rl_runner.envs.batch import Lanes
 from rl_runner.state import Stateful
 
 SCHEDULE_RULES = {
@@ -29,15 +30,12 @@ def scheduled(options: Any, step: int) -> float:
 class ActionNoise(Stateful):
     """Gaussian noise, or an Ornstein-Uhlenbeck process with a time step of 1 that restarts each episode."""
 
-    def __init__(self, options: Any, action_dim: int, rng: np.random.Generator) -> None:
+    def __init__(self, options: Any, shape: tuple[int, int], rng: np.random.Generator) -> None:
         self._options, self._rng = options, rng
-        self.carried = np.zeros(action_dim)
+        self.carried = np.zeros(shape)  # a row for each lane
 
-    def perturb(self, action: np.ndarray, step: int) -> np.ndarray:
-        noise = self._rng.normal(0, scheduled(self._options, step), len(action))
+    def perturb(self, action: np.ndarray, step: int, lanes: Lanes = 0) -> np.ndarray:
+        noise = self._rng.normal(0, scheduled(self._options, step), action.shape)
         if self._options.noise == "ou":
-            noise = self.carried = (1 - self._options.ou_theta) * self.carried + noise
+            noise = self.carried[lanes] = (1 - self._options.ou_theta) * self.carried[lanes] + noise
         return action + noise
-
-    def restart(self) -> None:
-        self.carried = np.zeros_like(self.carried)

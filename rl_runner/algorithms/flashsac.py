@@ -15,7 +15,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
 from rl_runner.nn.layers import BoundedLogStd, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.nn.modes import inference
-from rl_runner.part import Setup
+from rl_runner.part import Setup, batched
 
 _ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
 
@@ -32,11 +32,10 @@ def body(inputs: int, hidden: Sequence[int], outputs: int, fast: bool = True) ->
 
 class FlashSAC(CategoricalSAC):
     option_rules = {"longest_hold": rules.COUNT}
-    per_env = ("held_noise", "steps_to_hold")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.held_noise, self.steps_to_hold = np.zeros(self.action_dim), 0
+        self.held_noise, self.steps_to_hold = np.zeros((self.env_count, self.action_dim)), np.zeros(self.env_count, int)
 
     def make_actor(self) -> GaussianActor:
         def net(width: int) -> nn.Module:
@@ -53,13 +52,14 @@ class FlashSAC(CategoricalSAC):
     def usual_entropy(self) -> float:
         return self.action_dim * _ENTROPY_OF_A_DIMENSION
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        if not self.steps_to_hold:
+        if len(due := np.flatnonzero(self.steps_to_hold == 0)):
             odds = np.arange(1.0, self.options.longest_hold + 1) ** -2
-            self.steps_to_hold = 1 + int(self.rng.choice(len(odds), p=odds / odds.sum()))
-            self.held_noise = self.rng.standard_normal(self.action_dim)
-        self.steps_to_hold -= 1
-        return self.policy.explore(obs, self.held_noise)
+            self.steps_to_hold[due] = 1 + self.rng.choice(len(odds), len(due), p=odds / odds.sum())
+            self.held_noise[due] = self.rng.standard_normal((len(due), self.action_dim))
+        self.steps_to_hold[self.lanes] -= 1
+        return self.policy.explore(obs, self.held_noise[self.lanes])
 
     # Each pass in training mode has the steps and the next steps together, so that it sees one set of statistics.
 

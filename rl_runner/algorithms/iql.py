@@ -18,7 +18,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.initial import orthogonal
-from rl_runner.part import Setup
+from rl_runner.part import Setup, batched
 
 _LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -64,9 +64,10 @@ class IQL(ActorCritic):
         returns = setup.demos.returns if setup.demos and options.return_span else None
         self._reward_scale = 1.0 if returns is None else options.return_span / float(np.ptp(returns))
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
         deviation = np.exp(self.log_std.numpy(force=True).clip(*_LOG_STD_RANGE))
-        return self.greedy(obs) + deviation * self.rng.standard_normal(self.action_dim)
+        return self.greedy(obs) + deviation * self.rng.standard_normal((*obs.shape[:-1], self.action_dim))
 
     def begin_update(self, step: int) -> None:
         super().begin_update(step)

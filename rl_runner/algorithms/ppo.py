@@ -12,15 +12,15 @@ from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms.base import Algorithm, Metrics
-from rl_runner.algorithms.rollouts import RewardScale, RolloutSchedule, advantages
+from rl_runner.algorithms.rollouts import RewardScale, advantages
 from rl_runner.algorithms.schedule import past_the_horizon
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches
 from rl_runner.nn.heads import GaussianMean
 from rl_runner.nn.initial import orthogonal
-from rl_runner.nn.mlp import infer
-from rl_runner.part import Setup
+from rl_runner.nn.mlp import outputs
+from rl_runner.part import Setup, batched
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
@@ -60,9 +60,10 @@ class PPO(Algorithm):
         algo = config["algo"]
         for key in (key for key, value in cls._unused.items() if algo[key] != value):
             yield f"algo.{key} means nothing to a policy gradient. Set algo.rollout_steps and algo.epochs."
-        for key, part in {"algo.batch_size": algo["batch_size"], "env.count": config["env"]["count"]}.items():
-            if algo["rollout_steps"] % part:
-                yield f"algo.rollout_steps ({algo['rollout_steps']}) must be a multiple of {key} ({part})."
+        if algo["rollout_steps"] % config["env"]["count"]:
+            yield f"algo.rollout_steps must be a multiple of env.count ({config['env']['count']})."
+        if algo["batch_size"] > algo["rollout_steps"]:
+            yield f"algo.batch_size ({algo['batch_size']}) cannot exceed algo.rollout_steps ({algo['rollout_steps']})."
         if 0 < config["total_steps"] < algo["rollout_steps"] and not config["settled"]:
             yield (
                 f"total_steps={config['total_steps']} ends within the first rollout, so nothing would be learned. "
@@ -73,29 +74,32 @@ class PPO(Algorithm):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, self._discrete = self.options, setup.adapter.discrete
-        self._actor = self.masked(
-            orthogonal(self.network(self.obs_dim, self.action_dim, options.actor_hidden), last=0.01)
-        )
-        self.critic = orthogonal(self.network(self.obs_dim, 1, options.critic_hidden), last=1.0)
+        self._actor, self.critic = self.masked(self.make_actor()), self.make_critic()
         trained = nn.ModuleList([self._actor, self.critic])
         if self._discrete:
             self.policy, self._branches = self.best_of(self._actor), Branches(setup.adapter).to(self.device)
         else:
-            first = first_log_std(setup.adapter) if options.log_std is None else options.log_std
-            self.log_std = nn.Parameter(
-                torch.tensor(np.zeros(self.action_dim, np.float32) + first).float().to(self.device)
-            )
+            first = first_log_std(setup.adapter) if options.log_std is None else [options.log_std] * self.action_dim
+            self.log_std = nn.Parameter(torch.tensor(first, dtype=torch.float32, device=self.device))
             drawn = setup.config["eval"]["actions"] == "sampled"
             self.policy = GaussianMean(self._actor, options.actor_output, self.log_std if drawn else None)
             trained.append(nn.ParameterList([self.log_std]))
         self.joint_optimizer = self.optimizer(trained)
-        self.schedule = RolloutSchedule(options)
-        self.reward_scale = RewardScale(options.gamma, setup.config["env"]["count"])
+        self.reward_scale = RewardScale(options.gamma, self.env_count)
 
+    def make_actor(self) -> nn.Module:
+        """From observations to logits, or to the means of a Gaussian."""
+        return orthogonal(self.network(self.obs_dim, self.action_dim, self.options.actor_hidden), last=0.01)
+
+    def make_critic(self) -> nn.Module:
+        return orthogonal(self.network(self.obs_dim, 1, self.options.critic_hidden), last=1.0)
+
+    @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
         if self._discrete:
-            return self.draw(infer(self._actor, obs))
-        return self.greedy(obs) + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(self.action_dim)
+            return self.draw(outputs(self._actor, obs))
+        mean = self.greedy(obs)
+        return mean + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(mean.shape)
 
     def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """Each action's log-probability, and the mean entropy."""
@@ -111,39 +115,54 @@ class PPO(Algorithm):
         """Before learning from a rollout: each row's log-probability, value, advantage and value target."""
         rows = []
         for batch in rollout:
+            assert batch.weights is not None  # 0 in a row that is no step
             with torch.no_grad():
                 values = self.critic(batch.obs), self.critic(batch.next_obs) * batch.discount
-                rows.append(torch.cat([self.judge(batch.obs, batch.action)[0], *values, batch.reward], 1))
-        log_prob, value, next_value, reward = torch.cat(rows).cpu().double().numpy().T.reshape(4, *ended.shape)
+                rows.append(
+                    torch.cat([self.judge(batch.obs, batch.action)[0], *values, batch.reward, batch.weights], 1)
+                )
+        log_prob, value, next_value, reward, counts = torch.cat(rows).cpu().double().numpy().T.reshape(5, *ended.shape)
         if self.options.normalize_reward:
-            reward = self.reward_scale(reward, ended)
+            reward = self.reward_scale(reward, ended, counts > 0)
         advantage = advantages(reward + next_value - value, ended, self.options.gamma * self.options.gae_lambda)
         target = advantage + value
         notes = torch.tensor(np.stack([log_prob, value, advantage, target], 2).reshape(-1, 4), dtype=torch.float32)
-        return notes, {"explained_variance": 1 - advantage.var() / target.var()} if target.var() else {}
+        spread = target[counts > 0].var()
+        return notes, {"explained_variance": 1 - advantage[counts > 0].var() / spread} if spread else {}
 
     def begin_update(self, step: int) -> None:
         self.updates += 1
-        horizon = self.options.lr_horizon  # the first rollout is learned from at the full rate
-        self.joint_optimizer.decay_to(step, 1 - (step - self.options.rollout_steps) / horizon if horizon else 1)
+        self.joint_optimizer.decay_to(step, self.rate_share(max(step - self.options.rollout_steps, 0)))
+
+    def rate_share(self, steps: int) -> float:
+        """Of the first learning rate, for the rollout that began after this many steps."""
+        return max(1 - steps / self.options.lr_horizon, 0) if self.options.lr_horizon else 1.0
 
     def update(self, batch: Batch) -> Metrics:
         assert batch.notes is not None
-        options, (old_log_prob, old_value, advantage, target) = self.options, batch.notes.split(1, 1)
-        if options.normalize_advantage:
+        old_log_prob, old_value, advantage, target = batch.notes.split(1, 1)
+        if self.options.normalize_advantage:
             deviation, mean = torch.std_mean(advantage)
             advantage = (advantage - mean) / (deviation + 1e-8)
         log_prob, entropy = self.judge(batch.obs, batch.action)
         ratio = (log_ratio := log_prob - old_log_prob).exp()
-        clipped = ratio.clamp(1 - options.clip, 1 + options.clip)
-        actor_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
-        errors = ((value := self.critic(batch.obs)) - target).square()
-        if options.value_clip is not None:
-            near = old_value + (value - old_value).clamp(-options.value_clip, options.value_clip)
-            errors = torch.maximum(errors, (near - target).square())
-        critic_loss = errors.mean()
-        loss = torch.add(actor_loss, critic_loss, alpha=options.value_weight)
-        self.joint_optimizer.minimize(loss - options.entropy_weight * entropy if options.entropy_weight else loss)
+        actor_loss = self.actor_loss(ratio, advantage)
+        critic_loss = self.critic_loss(self.critic(batch.obs), old_value, target)
+        self.joint_optimizer.minimize(self.total_loss(actor_loss, critic_loss, entropy))
         with torch.no_grad():
-            drift = {"approx_kl": ratio - 1 - log_ratio, "clipped_share": ratio != clipped}
+            drift = {"approx_kl": ratio - 1 - log_ratio, "clipped_share": (ratio - 1).abs() > self.options.clip}
         return {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, **drift}
+
+    def actor_loss(self, ratio: Tensor, advantage: Tensor) -> Tensor:
+        clipped = ratio.clamp(1 - self.options.clip, 1 + self.options.clip)
+        return -torch.minimum(ratio * advantage, clipped * advantage).mean()
+
+    def critic_loss(self, value: Tensor, old_value: Tensor, target: Tensor) -> Tensor:
+        errors, limit = (value - target).square(), self.options.value_clip
+        if limit is not None:
+            errors = torch.maximum(errors, (old_value + (value - old_value).clamp(-limit, limit) - target).square())
+        return errors.mean()
+
+    def total_loss(self, actor_loss: Tensor, critic_loss: Tensor, entropy: Tensor) -> Tensor:
+        loss = torch.add(actor_loss, critic_loss, alpha=self.options.value_weight)
+        return loss - self.options.entropy_weight * entropy if self.options.entropy_weight else loss

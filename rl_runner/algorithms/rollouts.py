@@ -1,30 +1,23 @@
-"""What is worked out over a whole rollout. Arrays have a row for each round, and a column for each environment."""
+"""Sums of rewards over time. Arrays have a row for each round, and a column for each lane."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from rl_runner.algorithms.schedule import UpdateSchedule
 from rl_runner.state import Stateful
 
 _LARGEST_REWARD = 10.0
 
 
-class RolloutSchedule(UpdateSchedule):
-    def after_step(self, step: int, episode_return: float | None) -> int:
-        options = self._options
-        return 0 if step % options.rollout_steps else options.epochs * options.rollout_steps // options.batch_size
-
-
 def running_sums(values: np.ndarray, keeps: np.ndarray, start: Any = 0.0) -> np.ndarray:
     """Down each column, `sum = value + keep * sum`."""
-    sums = np.empty_like(values)
-    for lane, total in enumerate(np.broadcast_to(start, values.shape[1]).tolist()):
-        steps = zip(values[:, lane].tolist(), keeps[:, lane].tolist(), strict=True)
-        sums[:, lane] = [total := value + keep * total for value, keep in steps]
-    return sums
+    rounds: Any = zip(values, keeps, strict=True)
+    if values.shape[1] == 1:  # Python's own numbers are quicker than arrays of one
+        rounds, start = zip(values.ravel().tolist(), keeps.ravel().tolist(), strict=True), np.ravel(start)[0].item()
+    return np.reshape([start := value + keep * start for value, keep in rounds], values.shape)
 
 
 def advantages(errors: np.ndarray, ended: np.ndarray, decay: float) -> np.ndarray:
@@ -32,25 +25,53 @@ def advantages(errors: np.ndarray, ended: np.ndarray, decay: float) -> np.ndarra
     return running_sums(errors[::-1], decay * ~ended[::-1])[::-1]
 
 
-class RewardScale(Stateful):
-    """Divides rewards by the deviation of all discounted returns so far."""
+class _Returns(Stateful):
+    """Each lane's discounted sum of rewards, and the deviation of all such sums so far."""
 
     def __init__(self, gamma: float, lanes: int) -> None:
         self._gamma = gamma
         self.running = np.zeros(lanes)
         self.count, self.mean, self.squares = 0, 0.0, 0.0
 
+    def _note(self, sums: Any) -> None:
+        self.count += np.size(sums)
+        gap = sums - self.mean
+        self.mean += float(gap.sum()) / self.count
+        self.squares += float((gap * (sums - self.mean)).sum())
+
+    def _deviation(self) -> float:
+        return math.sqrt(self.squares / max(self.count, 1) + 1e-8)
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
         fresh = self.running
         super().load_state_dict(state)
-        if len(self.running) != len(fresh):  # a warm start with another env.count
+        if np.shape(self.running) != fresh.shape:  # a warm start with another env.count
             self.running = fresh
 
-    def __call__(self, rewards: np.ndarray, ended: np.ndarray) -> np.ndarray:
+
+class RewardScale(_Returns):
+    """PPO's, which divides a whole rollout's rewards."""
+
+    def __call__(self, rewards: np.ndarray, ended: np.ndarray, valid: Any = ...) -> np.ndarray:
         keeps = self._gamma * np.vstack([np.ones_like(ended[:1]), ~ended[:-1]])
         returns = running_sums(rewards, keeps, self.running)
         self.running = returns[-1] * ~ended[-1]
-        gap, before, self.count = float(returns.mean()) - self.mean, self.count, self.count + returns.size
-        self.squares += returns.size * (float(returns.var()) + gap * gap * before / self.count)
-        self.mean += gap * returns.size / self.count
-        return (rewards / (self.squares / self.count + 1e-8) ** 0.5).clip(-_LARGEST_REWARD, _LARGEST_REWARD)
+        self._note(returns[valid])
+        return (rewards / self._deviation()).clip(-_LARGEST_REWARD, _LARGEST_REWARD)
+
+
+class ReturnScale(_Returns):
+    """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
+
+    def __init__(self, gamma: float, limit: float, lanes: int = 1) -> None:
+        super().__init__(gamma, lanes)
+        self._limit, self.largest = limit, 0.0
+
+    def observe(self, reward: Any, ended: Any, lanes: Any = 0) -> None:
+        # As in the authors' code, an episode's last reward opens the next sum.
+        self.running[lanes] = reward + self._gamma * self.running[lanes] * np.logical_not(ended)
+        self._note(self.running[lanes])
+        self.largest = max(self.largest, float(abs(self.running).max()))
+
+    def divisor(self) -> float:
+        return max(self._deviation(), self.largest / self._limit)

@@ -15,7 +15,7 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import GaussianActor
-from rl_runner.part import Setup
+from rl_runner.part import Setup, batched
 
 
 class SAC(ActorCritic):
@@ -55,8 +55,9 @@ class SAC(ActorCritic):
     def usual_entropy(self) -> float:
         return -self.action_dim
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        return self.policy.explore(obs, self.rng.standard_normal(self.action_dim))
+        return self.policy.explore(obs, self.rng.standard_normal((*obs.shape[:-1], self.action_dim)))
 
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()

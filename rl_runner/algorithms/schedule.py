@@ -27,13 +27,14 @@ class UpdateSchedule(Stateful):
     def after_offline_step(self) -> int:
         return 1
 
-    def after_step(self, step: int, episode_return: float | None) -> int:
-        """`step` counts the one just taken; `episode_return` is given if that ended an episode."""
-        self.episodes += episode_return is not None
-        if not self._started(step) or (step - self._options.learning_starts) % self._options.train_every:
+    def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
+        """For the steps after `before`, up to `step`. `returns` has, by lane, those of the episodes that they ended."""
+        self.episodes += len(returns)
+        if not self._started(step):
             return 0
-        self.bursts += 1
-        return self._total(self.bursts) - self._total(self.bursts - 1)
+        start, every, earlier = self._options.learning_starts, self._options.train_every, self.bursts
+        self.bursts += (step - start) // every - max(before - start, 0) // every
+        return self._total(self.bursts) - self._total(earlier)
 
     def _started(self, step: int) -> bool:
         return bool(step > self._options.learning_starts and self.episodes >= self._options.min_episodes)
@@ -45,10 +46,9 @@ class UpdateSchedule(Stateful):
 class AssessmentSchedule(UpdateSchedule):
     """Holds updates back while the policy is assessed over whole episodes (Fujimoto et al. 2023, section 5)."""
 
-    per_env = ("episode_began",)
     added_state = ("released_at",)
 
-    def __init__(self, options: Any, promote: Callable[[], None]) -> None:
+    def __init__(self, options: Any, promote: Callable[[], None], lanes: int = 1) -> None:
         super().__init__(options)
         self._promote = promote
         self.held_back = 0
@@ -56,18 +56,19 @@ class AssessmentSchedule(UpdateSchedule):
         self.returns: list[float] = []
         self.score_to_beat = -float("inf")
         self.late = False
-        self.episode_began = self.released_at = 0
+        self.episode_began, self.released_at = [0] * lanes, 0
 
     def after_offline_step(self) -> int:
         self._promote()  # there are no episodes to assess it by
         return 1
 
-    def after_step(self, step: int, episode_return: float | None) -> int:
-        self.held_back += super().after_step(step, episode_return)
-        if episode_return is None:
-            return 0
+    def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
+        self.held_back += super().after_steps(before, step, returns)
+        return sum(self._after_episode(step, *ending) for ending in returns.items())
+
+    def _after_episode(self, step: int, lane: int, episode_return: float) -> int:
         # An episode that began during warm-up says nothing about the policy.
-        began, self.episode_began = self.episode_began, step
+        began, self.episode_began[lane] = self.episode_began[lane], step
         on_policy = began >= self._options.warmup_steps
         # Nor does another environment's, which updates have interrupted.
         if not self._started(step) or began < self.released_at:

@@ -21,8 +21,8 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
-from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, shortcut_for, through_torch
-from rl_runner.part import Setup
+from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, outputs, shortcut_for, through_torch
+from rl_runner.part import Setup, batched
 from rl_runner.speed.graphs import side_by_side
 
 
@@ -129,10 +129,14 @@ class TD7(NoisyActing):
         self.policy = self._current = EmbeddedPolicy(self.actor, self.frozen.module.state_net)
         if options.assessment.enabled:
             checkpoint = self.target(self._current)
-            self.policy, self.schedule = checkpoint.module, AssessmentSchedule(options, checkpoint.follow)
+            self.policy, self.schedule = (
+                checkpoint.module,
+                AssessmentSchedule(options, checkpoint.follow, self.env_count),
+            )
 
+    @batched
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:
-        return self.noise.perturb(infer(self._current, obs), step)
+        return self.noise.perturb(outputs(self._current, obs), step, self.lanes)
 
     def update(self, batch: Batch) -> Metrics:
         with torch.no_grad():

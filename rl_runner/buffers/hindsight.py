@@ -66,20 +66,17 @@ class HindsightBuffer(ReplayBuffer):
             real = rows[:, layout.obs], rows[:, layout.reward], rows[:, layout.next_obs]
             self.goals.audit.check(*real, self._infos.by_slot[slots])
 
-    def add(
-        self,
-        obs: np.ndarray,
-        action: Any,
-        reward: float,
-        next_obs: np.ndarray,
-        terminated: bool,
-        truncated: bool,
-        info: dict[str, Any],
-    ) -> None:
-        self._infos.put(self.slot(self.written), info)
-        super().add(obs, action, reward, next_obs, terminated, truncated, info)
-        if terminated or truncated:
-            self._close_episode(self._demo_rows + self.written - 1)
+    def add(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminated: Any, ended: Any, info: Any) -> None:
+        first = self.written
+        super().add(obs, action, reward, next_obs, terminated, ended, info)
+        for serial, one in enumerate(info if obs.ndim > 1 else [info], first):
+            self._infos.put(self.slot(serial), one)
+            if self._table[self.slot(serial), self._layout.ended]:
+                self._close_episode(self._demo_rows + serial)
+
+    def _copy(self, sources: np.ndarray, slots: np.ndarray) -> None:
+        super()._copy(sources, slots)
+        self._infos.by_slot[slots] = self._infos.by_slot[sources]
 
     def target_range(self) -> tuple[float, float] | None:
         if not self.options.clip_targets:

@@ -48,8 +48,8 @@ class ReplayBuffer(Ring, Part):
             yield f"algo={config['algo']['name']} {reason}, so buffer={buffer['name']} does not fit it. Use {advice}."
         if config["env"]["count"] > 1 and buffer["n_step"] > 1 and config["reward"].get("absorbing") is True:
             yield "Absorbing states put env.count's environments out of turn in replay, so buffer.n_step must be 1."
-        if config["env"]["count"] > buffer["capacity"]:
-            yield f"env.count ({config['env']['count']}) cannot exceed buffer.capacity ({buffer['capacity']})."
+        if 2 * config["env"]["count"] - 1 > buffer["capacity"] and not cls.on_policy:
+            yield f"buffer.capacity ({buffer['capacity']}) must hold two steps of each of env.count's environments."
         if buffer["demo_share"] is not None:
             if config["demos"]["path"] is None or declarations(config)["reward"].replaces_reward:
                 yield "buffer.demo_share draws from prior data in replay: set demos.path=FILE with reward=env, or null."

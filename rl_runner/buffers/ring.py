@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,17 @@ from rl_runner.options import as_attributes
 from rl_runner.part import Setup
 
 _SPAN_BYTES = 32_000_000
+_DONOR_ROUNDS = 100
 
 
 class Ring:
     """The table is as long as the run needs, and grows if more comes. No number depends on its length.
 
-    Several environments add their rows in turn, so an episode's next row lies that many further on.
+    Each round adds a row for each lane, so an episode's next row lies that many further on.
     Checkpoints save and restore the rows a span at a time.
     """
+
+    rng: np.random.Generator
 
     def __init__(self, setup: Setup) -> None:
         self._layout, self._lanes = Layout(setup.adapter, packed=True), setup.config["env"]["count"]
@@ -68,31 +72,53 @@ class Ring:
     def __len__(self) -> int:
         return self._demo_rows + min(self.written, self._capacity)
 
-    def add(
-        self,
-        obs: np.ndarray,
-        action: Any,
-        reward: float,
-        next_obs: np.ndarray,
-        terminated: bool,
-        truncated: bool,
-        info: dict[str, Any],
-    ) -> None:
+    def add(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminated: Any, ended: Any, info: Any) -> None:
+        """One step, or a row for each lane."""
         if self._frames is not None:
+            if obs.ndim > 1:  # a frame's place is taken only once its row is written
+                for row in zip(obs, action, reward, next_obs, terminated, ended, repeat(None)):
+                    Ring.add(self, *row)
+                return
             obs, next_obs = self._frames.pack(obs, next_obs)
-        layout, row = self._layout, self._table[self.slot(self.written)]
-        row[layout.obs] = obs
-        row[layout.action] = action
-        row[layout.reward] = reward
-        row[layout.next_obs] = next_obs
-        row[layout.terminated] = terminated
-        row[layout.ended] = terminated or truncated
-        if terminated and self._absorbing:
-            row[:], self._table[self.slot(self.written + 1)] = with_absorbing_states(row[None], layout)
-            self.written += 1
-        self.written += 1
-        if self.written > self._room:
-            self._grow(self.written)
+        layout = self._layout
+        rows = np.empty((len(obs) if obs.ndim > 1 else 1, layout.width), np.float32)
+        rows[:, layout.obs], rows[:, layout.action], rows[:, layout.reward] = obs, action, reward
+        rows[:, layout.next_obs], rows[:, layout.terminated], rows[:, layout.ended] = (
+            next_obs,
+            terminated,
+            terminated | ended,
+        )
+        self._append(with_absorbing_states(rows, layout) if self._absorbing and np.any(terminated) else rows)
+
+    def _append(self, rows: np.ndarray) -> None:
+        end, first = self.written + len(rows), self.slot(self.written)
+        if end > self._room:
+            self._grow(end)
+        wraps = first + len(rows) > len(self._table)
+        self._table[self.slot(np.arange(self.written, end)) if wraps else slice(first, first + len(rows))] = rows
+        self.written = end
+
+    def void(self, serials: np.ndarray) -> None:
+        """These rows of the latest round are no steps: their lanes were only reset.
+
+        Each becomes a copy of a recent step, on its own, so that rounds stay whole and any way of sampling is safe.
+        """
+        first = int(serials[0])
+        recent = self.rng.integers(max(self.oldest, first - _DONOR_ROUNDS * self._lanes), first, len(serials))
+        self._copy(self.slot(recent), self.slot(serials))
+
+    def _copy(self, sources: np.ndarray, slots: np.ndarray) -> None:
+        self._table[slots] = self._table[sources]
+        self._table[slots, self._layout.ended] = 1
+
+    def finish_round(self) -> int:
+        """For a checkpoint of format 1, which could fall between two lanes' steps. Returns the rows that it adds."""
+        if missing := 0 if self._absorbing else -self.written % self._lanes:
+            self.cuts += range(max(self.written - self._lanes, 0), self.written - self._lanes + missing)
+            self._append(np.tile(self._table[self.slot(self.written - 1)], (missing, 1)))
+            self.void(np.arange(self.written - missing, self.written))
+            self.restored()
+        return missing
 
     def slot(self, serial: Any) -> Any:
         """Where the agent's `serial`-th row goes."""
@@ -142,8 +168,8 @@ class Ring:
     def restored(self) -> None:
         """Called once the rows and the state are back."""
         self.cuts = [serial for serial in self.cuts if serial >= self.oldest]
-        for serial in self.cuts:
-            self._table[self.slot(serial), self._layout.ended] = 1
+        ends, slots = self._table[:, self._layout.ended], self.slot(np.array(self.cuts, int))
+        ends[slots] = np.maximum(ends[slots], 1)
 
     def abandon_episode(self) -> None:
         """End the episodes of all lanes' newest rows, as a time limit would."""

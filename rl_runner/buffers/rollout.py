@@ -14,6 +14,8 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.part import Setup
 
+_NO_STEP = 2  # in the column of ends
+
 
 class RolloutBuffer(ReplayBuffer):
     """A ring that one rollout fills exactly. Each epoch deals out all its rows, in a new order."""
@@ -40,35 +42,48 @@ class RolloutBuffer(ReplayBuffer):
         self.notes, self.noted_at = torch.zeros(0), 0
 
     @property
-    def reviewed(self) -> bool:
-        return self.noted_at == self.written
+    def awaits_review(self) -> bool:
+        return self.written % self._capacity == 0 and self.noted_at != self.written
+
+    def void(self, serials: np.ndarray) -> None:
+        self._table[self.slot(serials), self._layout.ended] = _NO_STEP
 
     def in_order(self, rows: int) -> Iterator[Transitions]:
+        """A row that is no step has the weight 0."""
         for slots in torch.arange(self._capacity).split(rows):
-            yield self._delivered(self._gather(slots, len(slots)))
+            steps = self._gather(slots, len(slots))
+            steps.weights = (self._rows[slots, self._layout.ended, None] != _NO_STEP).float()
+            yield self._delivered(steps)
 
     def episode_ends(self) -> np.ndarray:
-        """A row for each round, and a column for each environment."""
+        """A row for each round, and a column for each lane."""
         return self._table[:, self._layout.ended].reshape(-1, self._lanes) > 0
 
     def annotate(self, notes: Tensor) -> None:
         # In place, where a recording reads them.
         self.notes = self.notes.copy_(notes) if self.notes.shape == notes.shape else notes.cpu()
-        self.noted_at = self.written
+        self.noted_at, self.dealt = self.written, 0
         self._deal()
 
     def _deal(self) -> None:
         if not self.dealt:
+            # Minibatches keep their size, so some steps come twice in place of the rows that are none.
+            steps = np.flatnonzero(self._table[:, self._layout.ended] != _NO_STEP)
+            self.order = self.order if len(steps) == self._capacity == len(self.order) else steps
             self.rng.shuffle(self.order)
-        self._minibatch.numpy()[:] = self.order[self.dealt : self.dealt + len(self._minibatch)]
+        self._show()
+
+    def _show(self) -> None:
+        self.order.take(np.arange(len(self._minibatch)) + self.dealt, out=self._minibatch.numpy(), mode="wrap")
 
     def count_update(self) -> None:
-        self.dealt = (self.dealt + len(self._minibatch)) % self._capacity
+        self.dealt += len(self._minibatch)
+        self.dealt *= self.dealt < self._capacity
         self._deal()
 
     def restored(self) -> None:
         super().restored()
-        self._minibatch.numpy()[:] = self.order[self.dealt : self.dealt + len(self._minibatch)]
+        self._show()
 
     def sample(self, count: int) -> Transitions:
         steps = self._gather(self._minibatch, count)

@@ -39,6 +39,7 @@ class Layout:
 def planned_rows(config: Config, adapter: Adapter) -> int:
     """The most rows of its own that a run will hold. A step into an absorbing state adds two."""
     steps = max(config["total_steps"] - offline_steps(config), 0)
+    steps += config["env"]["count"] - 1  # the last round may pass the end
     return int(min(config["buffer"]["capacity"], steps * (1 + adapter.absorbing)))
 
 

@@ -52,7 +52,7 @@ class Composer:
         removed = [override.key for override in values if override.delete]
 
         chosen = _merged(files + mine)
-        declared = self._declared(files, chosen)
+        declared = self._declared(files + list(filter(is_complete, mine)), chosen)  # a saved config declares its own
         for layer in files + mine:
             schema.check_keys(layer, declared)
         files.insert(0, Layer("defaults", declared))

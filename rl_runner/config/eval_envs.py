@@ -18,6 +18,7 @@ _TRAINING_ONLY = {
     "own_startup",
     "check_goals",
     "count",
+    "vector",
     "parallel",
     "timeout_seconds",
 }

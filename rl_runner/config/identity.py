@@ -18,6 +18,7 @@ _INCIDENTAL_KEYS = (
     "init.from",
     "settled",
     "eval.cut",
+    "eval.at_once",
     "eval.first_episodes",
     "env.check_goals",
 )

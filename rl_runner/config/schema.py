@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from rl_runner.config import resolvers
 from rl_runner.config.declarations import builtin_rules, option_rules
 from rl_runner.config.foreign_keys import our_key, pointer
 from rl_runner.config.library import Layer
@@ -61,6 +62,8 @@ GENERAL_RULES = {
     **each(optional(SWITCH), "env.mission env.own_startup"),
     "env.standardize": optional(list_of("a list of the observation's fields", Rule("", str))),
     "eval.actions": one_of("auto", "greedy", "sampled"),
+    "eval.at_once": optional(up_to(4096)),
+    "env.vector": one_of("auto", "copies"),
     "eval.cut": one_of("refused", "scored"),
     **each(SWITCH, "env.pixels env.parallel env.check_goals"),
     "env.count": up_to(4096),
@@ -90,6 +93,7 @@ GENERAL_RULES = {
     "device.graphs": that("auto or false", lambda x: x is False or x == "auto"),
     "device.name": that("auto, cpu, cuda, cuda:N or mps", lambda x: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(x))),
 }
+resolvers.register()
 RULES = GENERAL_RULES | builtin_rules()
 
 
@@ -150,5 +154,5 @@ def check_values(config: Config, origins: dict[str, str]) -> Config:
             assign(config, key, rules[key].read(value))
         except (TypeError, ValueError):
             origin = f" in {origins[key]}" if key in origins else ""
-            raise BadInput(f"{key} must be {rules[key].expected}, but is {show(value)}{origin}.") from None
+            raise BadInput(f"{key} must be {rules[key].expected}, but is {show(value)[:200]}{origin}.") from None
     return config

@@ -28,6 +28,7 @@ LATER_KEYS: Config = {
     "env.action_mask": "none",
     **dict.fromkeys(("env.mission", "env.own_startup"), False),
     "env.standardize": [],
+    "env.vector": "copies",
     "eval.actions": "greedy",
 }
 
@@ -41,6 +42,7 @@ LATER_INCIDENTAL_KEYS: Config = {
     "init.from": None,
     "eval.envs": {},
     "eval.first_episodes": None,
+    "eval.at_once": 1,
     "eval.cut": "scored",
     "env.check_goals": False,
     "settled": True,

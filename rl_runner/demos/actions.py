@@ -68,12 +68,13 @@ def _question_scale(
     least, most = rows.min(axis=0), rows.max(axis=0)
     within_unit = least.min() >= -1 - _ROUNDING and most.max() <= 1 + _ROUNDING
     if recording.action_bounds is not None:
+        scaled = within_unit and all(np.allclose(*pair) for pair in zip(recording.action_bounds, (-1, 1), strict=True))
         unsure = not np.allclose(recording.action_bounds, (low, high))
     else:
         # A narrower bound tells the two scales apart, unless an action passes it.
         passes = (np.maximum(low - least, most - high) > _ROUNDING * (high - low)).any()
         wider = max(-low.min(), high.max()) > 1 + _ROUNDING
-        unsure = within_unit and not recording.exact_flags and (wider or passes)
+        scaled, unsure = False, within_unit and not recording.exact_flags and (wider or passes)
     if unsure or any(map(_too_far_out, rows.T, low, high)):
         remedy = "If they are in other units, such as degrees, convert them in the file."
         if within_unit:
@@ -86,6 +87,7 @@ def _question_scale(
             f"Its actions lie in [{least.min():.3g}, {most.max():.3g}] and the task's bounds in [{low.min():.3g}, "
             f"{high.max():.3g}], so they may be on another scale. {remedy} If the task received them as they are, "
             "set demos.rescale_actions=false (--no-rescale-actions).",
+            True if scaled and unsure else None,
         )
 
 

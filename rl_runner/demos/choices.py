@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
@@ -32,6 +33,10 @@ class Choices:
         if not self.settled:
             raise BadInput(text)
 
-    def ask(self, key: str, question: str) -> None:
+    def ask(self, key: str, question: str, shown: Any = None) -> None:
+        """Where `key` is unset, takes the answer that the file has `shown`, or else refuses."""
         if getattr(self, key) is None:
-            self.doubt(question)
+            if shown is None:
+                self.doubt(question)
+            elif not self.settled:
+                setattr(self, key, shown)

@@ -26,7 +26,6 @@ class Demonstrations:
     # What the file holds, counted before any repair.
     contents: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
     # The keys of `demos` that a run saves, so that it reads the file alike each time.
     settings: dict[str, Any] = field(default_factory=dict)
     # Of each episode, fragments apart, before any step was dropped. None without rewards, or if rows are shuffled.

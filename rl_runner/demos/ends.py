@@ -70,6 +70,7 @@ def read_ends(
                 "ends",
                 f"{doubt}, and nothing shows whether the task ended them or they were cut. Set demos.ends=terminated "
                 "or demos.ends=truncated (--ends). If there are both kinds, flag them in 'terminals' and 'timeouts'.",
+                "terminated" if shown else None,
             )
     if choices.ends and unsure.any():
         terminated[unsure] = choices.ends == "terminated"

@@ -41,11 +41,14 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
     suspect = ends[last] | (rich & (last > first))
     if suspect.any():
         first, last = first[suspect], last[suspect]
+        # An episode that begins by waiting at the origin also sets off from there.
+        follow_ends = (first > 0) & ~unflagged[first - 1] & (ends[last] | ~np.append(unseen & kept, False)[last + 1])
         rows = counted((last - first + 1).sum(), "row")
         choices.ask(
             "zero_rows",
             f"It has {rows} of only zeros, from row {first[0] + 1:,} on, that may be padding. Set "
             "demos.zero_rows=padding to drop them, or demos.zero_rows=steps to keep them (--zero-rows).",
+            "padding" if follow_ends.all() else None,
         )
         if choices.zero_rows == "padding":
             for start, stop in zip(first, last + 1, strict=True):

@@ -72,9 +72,9 @@ class Actions:
             return np.arange(sum(self.counts))[:, None]
         return np.indices(self.counts).reshape(len(self.counts), -1).T + self.starts
 
-    def from_columns(self, columns: Any) -> np.ndarray:
-        entries = self.mask_entries[np.asarray(columns, np.int64)].ravel()
-        return (entries - self.starts + np.array(self.low)).astype(self.dtype).reshape(self.shape)
+    def from_columns(self, rows: np.ndarray) -> np.ndarray:
+        entries = self.mask_entries[rows.astype(np.int64)].reshape(-1, len(self.counts))
+        return (entries - self.starts + np.array(self.low)).astype(self.dtype).reshape(-1, *self.shape)
 
     def to_columns(self, rows: np.ndarray) -> np.ndarray:
         choices = (rows - self.low).astype(np.int64)

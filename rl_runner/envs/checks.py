@@ -23,8 +23,10 @@ _RESULTS = {
 def require_finite(value: Value, what: str) -> Value:
     numbers: Any = value
     # Summed as Python floats, float32 values cannot overflow, and a few of them are quicker to check than in NumPy.
-    if not math.isfinite(sum(value.ravel().tolist()) if isinstance(value, np.ndarray) else numbers):
-        raise RunFailed(f"{what} {'is NaN' if np.isnan(numbers).any() else 'is infinite'}")
+    if isinstance(value, np.ndarray):
+        numbers = sum(value.ravel().tolist()) if value.size < 100 else value.sum(dtype=float)
+    if not math.isfinite(numbers):
+        raise RunFailed(f"{what} {'is NaN' if np.isnan(np.asarray(value)).any() else 'is infinite'}")
     return value
 
 

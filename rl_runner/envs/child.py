@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
 import multiprocessing.connection
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -14,13 +18,18 @@ from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar, cast
 
+import psutil
+
 from rl_runner.config import definitions
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.stop import stop_requested
 
 Held = TypeVar("Held")
 
 _SECONDS_TO_CLOSE = 30
+_GRACE = 1.0  # seconds for which a process is waited for once the user has asked to stop
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 def wants_child(config: Config) -> bool:
@@ -35,13 +44,15 @@ def call_in_child(function: Callable[..., Held], *args: Any) -> Held:
 
 
 @contextmanager
-def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) -> Iterator[Held]:
+def in_child(
+    opener: Callable[..., AbstractContextManager[Held]], *args: Any, seconds_to_close: float = _SECONDS_TO_CLOSE
+) -> Iterator[Held]:
     """Like `with opener(*args)`, but only the object's methods can be used, and all values are pickled."""
     ours, theirs = Pipe()
     with theirs:
         # Not forked, which would share the parent's simulator.
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), str(os.getpid())],
             stdin=subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             **_apart_but_for(theirs.fileno()),
@@ -53,7 +64,7 @@ def in_child(opener: Callable[..., AbstractContextManager[Held]], *args: Any) ->
             yield cast(Held, proxy)
     finally:
         with suppress(subprocess.TimeoutExpired):
-            process.wait(proxy.seconds_to_close)
+            process.wait(_GRACE if stop_requested() else min(seconds_to_close, _SECONDS_TO_CLOSE))
         process.kill()
         process.wait()
 
@@ -70,17 +81,18 @@ def _apart_but_for(pipe: int) -> dict[str, Any]:
 class Proxy:
     def __init__(self, connection: Connection, process: subprocess.Popen[bytes]) -> None:
         self._connection, self._process = connection, process
-        self.seconds_to_close: float = _SECONDS_TO_CLOSE
 
     def tell(self, *request: Any) -> None:
         with suppress(OSError):  # `answer` says why
             self._connection.send(request)
 
-    def answer(self, seconds: float | None = None) -> Any:
+    def answer(self, seconds: float = math.inf) -> Any:
         try:
-            if seconds is not None and not self._connection.poll(seconds):
-                self._process.kill()
-                raise RunFailed(f"the environment's own process gave no answer for {seconds:g} seconds")
+            began = time.monotonic()
+            while not self._connection.poll(_GRACE):
+                if (waited := time.monotonic() - began) >= seconds or stop_requested():
+                    self._process.kill()
+                    raise RunFailed(f"the environment's own process gave no answer for {waited:.0f} seconds")
             answer = self._connection.recv()
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
@@ -123,6 +135,15 @@ def _next_request(connection: Connection) -> Any:
         return None
 
 
+def _end_with(parent: int) -> None:
+    """Even in the middle of a step that hangs."""
+    if sys.platform == "linux":  # this needs no turn at Python's lock, which compiled code may hold
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    else:
+        threading.Thread(target=lambda: (psutil.Process(parent).wait(), os._exit(1)), daemon=True).start()
+
+
 if __name__ == "__main__":
+    _end_with(int(sys.argv[2]))
     with suppress(BrokenPipeError):
         _serve(getattr(multiprocessing.connection, "PipeConnection", Connection)(int(sys.argv[1])))

@@ -1,110 +1,165 @@
-"""The training environments of a run, here or in a process each. Both give the same numbers."""
+"""Copies of an ordinary environment, here or spread over processes. Both give the same numbers."""
 
 from __future__ import annotations
 
-import random
+import os
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from rl_runner.config.tree import Config
-from rl_runner.envs.child import Proxy, in_child
+from rl_runner.envs.batch import Envs, Round
+from rl_runner.envs.child import in_child
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import Stepper
+from rl_runner.envs.stepper import stepper_for
+from rl_runner.envs.suites import LOST_LIFE
 from rl_runner.errors import RunFailed, StateIntact
-from rl_runner.seeds import seed_startup
-
-Outcome = tuple[np.ndarray, float, bool, bool, dict[str, Any], float | None]  # Gymnasium's five, and the success
-
-
-class Copy:
-    """A step is sent and received apart, so that copies in other processes can work at the same time."""
-
-    def __init__(self, stepper: Stepper) -> None:
-        self._stepper, self._action = stepper, None
-
-    def reset(self, seed: int) -> np.ndarray:
-        return self._stepper.reset(seed)[1]
-
-    def step(self, action: Any) -> Outcome:
-        return *self._stepper.step(action)[1:], self._stepper.success
-
-    def send(self, action: Any) -> None:
-        self._action = action
-
-    def receive(self) -> Outcome:
-        return self.step(self._action)
+from rl_runner.machine import usable_cores
+from rl_runner.seeds import derive_seed, seed_startup
 
 
-class _WithOwnGlobals(Copy):
-    """If copies shared Python's and NumPy's global generators, none could be replayed alone."""
+class _Group:
+    """The copies in one process, by lane. Each keeps a checksum of its episode's observations and rewards."""
 
-    def __init__(self, stepper: Stepper) -> None:
-        super().__init__(stepper)
-        self._globals: Any = random.getstate(), np.random.MT19937(0)
+    def __init__(self, envs: dict[int, gymnasium.Env], config: Config, adapter: Adapter) -> None:
+        self._steppers = {lane: stepper_for(env, adapter, config, config["env"]["count"]) for lane, env in envs.items()}
+        self._checksums = dict.fromkeys(envs, 0)
 
-    def _swap(self) -> None:
-        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.mtrand.get_bit_generator())
-        random.setstate(python)
-        np.random.mtrand.set_bit_generator(numpy)
+    def reset(self, lane: int, seed: int) -> tuple[np.ndarray, int]:
+        _, obs = self._steppers[lane].reset(seed)
+        self._checksums[lane] = zlib.crc32(obs.data)
+        return obs, self._checksums[lane]
 
-    def _aside(self, call: Any, argument: Any) -> Any:
-        self._swap()
+    def step(self, lane: int, action: Any) -> tuple[Any, ...]:
+        stepper = self._steppers[lane]
+        _, obs, reward, terminated, truncated, info = stepper.step(action)
+        self._checksums[lane] = checksum = zlib.crc32(
+            struct.pack("d", reward), zlib.crc32(obs.data, self._checksums[lane])
+        )
+        return (
+            obs,
+            checksum,
+            reward,
+            terminated or info.get(LOST_LIFE, False),
+            terminated or truncated,
+            info,
+            stepper.success,
+        )
+
+    def replay(self, lane: int, episode: tuple[int, Any]) -> tuple[Any, int | None, bool]:
+        """From a seed and actions: the last observation, the checksum, and whether it has ended."""
         try:
-            return call(argument)
-        finally:
-            self._swap()
+            (obs, checksum), ended = self.reset(lane, episode[0]), False
+            for action in episode[1]:
+                if ended:
+                    return obs, None, True
+                obs, checksum, _, _, ended, *_ = self.step(lane, action)
+        except RunFailed:
+            return None, None, True
+        return obs, checksum, ended
 
-    def reset(self, seed: int) -> np.ndarray:
-        return self._aside(super().reset, seed)
-
-    def step(self, action: Any) -> Outcome:
-        return self._aside(super().step, action)
-
-
-class _InProcess(Copy):
-    def __init__(self, proxy: Proxy, index: int, seconds: float) -> None:
-        self._proxy, self._index, self._seconds = proxy, index, seconds
-        proxy.seconds_to_close = min(proxy.seconds_to_close, seconds)
-
-    def reset(self, seed: int) -> Any:
-        self._proxy.tell("reset", seed)
-        return self.receive()
-
-    def send(self, action: Any) -> None:
-        self._proxy.tell("step", action)
-
-    def receive(self) -> Any:
-        try:
-            return self._proxy.answer(self._seconds)
-        except RunFailed as error:
-            raise StateIntact(f"in copy {self._index}, {error}") from error
+    def each(self, method: str, lanes: Any, arguments: Any) -> list[Any]:
+        return list(map(getattr(self, method), lanes, arguments))
 
 
 @contextmanager
-def _new_copy(config: Config, adapter: Adapter, lane: int) -> Iterator[Copy]:
-    seed_startup(config, lane)
-    env = make_env(config["env"], training=True)
-    try:
-        yield _kind(config)(Stepper(env, adapter, config["eval"]["success"]))
-    finally:
-        close_env(env)
+def _new_group(config: Config, adapter: Adapter, lanes: list[int], given: dict[int, gymnasium.Env]) -> Iterator[_Group]:
+    with ExitStack() as stack:
+        envs, folder = dict(given), Path.cwd()
+        for lane in lanes[len(given) :]:
+            os.chdir(folder)  # which a constructor may have left
+            seed_startup(config, lane)
+            envs[lane] = make_env(config["env"], training=True)
+            stack.callback(close_env, envs[lane])
+        yield _Group(envs, config, adapter)
 
 
-def _kind(config: Config) -> type[Copy]:
-    return Copy if config["env"]["count"] == 1 else _WithOwnGlobals
+class Copies(Envs):
+    """They need not pickle: each episode has its own seed, so its actions are enough to re-enter it."""
 
+    _saved = ("over", "episodes", "numbers", "checksums", "logs")
 
-def open_copies(config: Config, first: Stepper, adapter: Adapter, stack: ExitStack) -> list[Copy]:
-    """They last as long as `stack`."""
-    options = config["env"]
-    if options["parallel"]:
-        proxies: list[Any] = [
-            stack.enter_context(in_child(_new_copy, config, adapter, lane)) for lane in range(options["count"])
+    def __init__(self, config: Config, adapter: Adapter, first: gymnasium.Env) -> None:
+        super().__init__(count := config["env"]["count"])
+        self._adapter, self._seed, self._seconds = adapter, config["seed"], config["env"]["timeout_seconds"]
+        self._lanes, self._stack = list(range(count)), ExitStack()
+        self.obs = np.zeros((count, adapter.obs_dim), np.float32)
+        self.episodes = 0  # begun, in all lanes
+        self.numbers, self.checksums = [0] * count, [0] * count  # of each lane's latest episode
+        self.logs = [bytearray() for _ in range(count)]  # its actions
+        self._workers: dict[range, Any] = {}
+        if not config["env"]["parallel"]:
+            self._here = self._stack.enter_context(_new_group(config, adapter, self._lanes, {0: first}))
+            return
+        # That evaluation needs a process of its own shows a simulator with one client to a process.
+        processes = count if config["eval"]["on"] == "process" else min(count, usable_cores())
+        for share in np.array_split(self._lanes, processes):
+            worker = in_child(_new_group, config, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
+            self._workers[range(share[0], share[-1] + 1)] = self._stack.enter_context(worker)
+
+    def _each(self, method: str, lanes: list[int], arguments: Any) -> list[Any]:
+        """`lanes` rise. Processes work at the same time."""
+        if not self._workers:
+            return self._here.each(method, lanes, arguments)
+        for share, worker in self._workers.items():
+            own = slice(*np.searchsorted(lanes, [share.start, share.stop]))
+            worker.tell("each", method, lanes[own], arguments[own])
+        results = []
+        for share, worker in self._workers.items():
+            try:
+                results += worker.answer(self._seconds)
+            except RunFailed as error:
+                place = f"copy {share[0]}" if len(share) == 1 else f"copies {share[0]} to {share[-1]}"
+                raise StateIntact(f"in {place}, {error}") from error
+        return results
+
+    def _seed_of(self, number: int) -> int:
+        return derive_seed(self._seed, "training", number)
+
+    def begin(self) -> list[int]:
+        if lanes := self.over:
+            numbers = range(self.episodes + 1, self.episodes + 1 + len(lanes))
+            starts = self._each("reset", lanes, [*map(self._seed_of, numbers)])
+            self.obs, self.over, self.episodes = self.obs.copy(), [], numbers[-1]
+            for lane, number, start in zip(lanes, numbers, starts, strict=True):
+                self.obs[lane], self.checksums[lane] = start
+                self.numbers[lane], self.logs[lane] = number, bytearray()
+        return lanes
+
+    def step(self, actions: np.ndarray) -> Round:
+        outcomes = self._each("step", self._lanes, self._adapter.env_actions(actions))
+        rows, checksums, reward, terminated, ended, infos, successes = zip(*outcomes, strict=True)
+        for log, action in zip(self.logs, actions, strict=True):
+            log += action.tobytes()
+        obs, self.obs, self.checksums = self.obs, np.array(rows), list(checksums)
+        self.over = [lane for lane, over in enumerate(ended) if over]
+        flags = np.array(terminated), np.array(ended)
+        return Round(
+            obs, actions, np.array(reward), self.obs, *flags, None, infos, {n: successes[n] for n in self.over}
+        )
+
+    def reenter(self) -> list[int]:
+        lanes, lost = [lane for lane in self._lanes if self.numbers[lane]], []
+        logs = (
+            np.frombuffer(self.logs[lane], np.float32).reshape(-1, self._adapter.action_width).copy() for lane in lanes
+        )
+        episodes = [
+            (self._seed_of(self.numbers[n]), self._adapter.env_actions(log)) for n, log in zip(lanes, logs, strict=True)
         ]
-        return [_InProcess(proxy, index, options["timeout_seconds"]) for index, proxy in enumerate(proxies)]
-    others = [stack.enter_context(_new_copy(config, adapter, lane)) for lane in range(1, options["count"])]
-    return [_kind(config)(first), *others]
+        for lane, (obs, checksum, ended) in zip(lanes, self._each("replay", lanes, episodes), strict=True):
+            if (checksum, ended) == (self.checksums[lane], lane in self.over):
+                self.obs[lane] = obs
+            else:
+                lost.append(lane)
+        self.over = sorted({*self.over, *lost})
+        return lost
+
+    def close(self) -> None:
+        self._stack.close()

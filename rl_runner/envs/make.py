@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
 import warnings
@@ -19,6 +20,7 @@ from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
 from rl_runner.envs.images import Pixels, drawing_problem, with_frames
+from rl_runner.envs.simulator import OneLane, is_batched
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
@@ -28,10 +30,10 @@ from rl_runner.registry import import_object
 INSTABILITIES: list[str] = []  # what MuJoCo has reported, and no step has yet failed for
 
 
-def make_env(config: Config, *, training: bool, render_mode: str | None = None) -> gymnasium.Env:
-    """An environment may change the current folder, and count on its staying so until it is closed."""
+def make_env(config: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1) -> gymnasium.Env:
+    """With several `lanes`, a view of its batched form. It may change the current folder until it is closed."""
     mujoco_problem = prepare_drawing() if config["pixels"] else None
-    env = _make_base(config, "rgb_array" if config["pixels"] else render_mode)
+    env = _make_base(config, "rgb_array" if config["pixels"] else render_mode, lanes)
     _listen_to_mujoco(config["id"])  # its constructor may have imported it
     try:
         if config["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
@@ -119,7 +121,37 @@ def wrapped(env: gymnasium.Env, config: Config, key: str) -> gymnasium.Env:
     return env
 
 
-def _make_base(config: Config, render_mode: str | None) -> gymnasium.Env:
+def has_batched_form(config: Config) -> bool:
+    """One that is the same task: rlrun's protocols and the user's wrappers are for one environment."""
+    wrapped_up = any(config[key] for key in ("wrappers", "train_wrappers", "pixels", "atari"))
+    if wrapped_up or config["frame_stack"] > 1 or config["action_repeat"] > 1:
+        return False
+    if maker := env_class(config["id"]):
+        return _takes_lanes(maker) and not config["max_episode_steps"]
+    spec = gymnasium.registry[canonical_id(config["id"], []).rpartition(":")[2]]
+    entry = str(spec.vector_entry_point or "")
+    return bool(entry) and not entry.startswith(("ale_py", "gymnasium.envs.phys2d"))  # which have other rules
+
+
+def _takes_lanes(maker: Any) -> bool:
+    is_class = isinstance(maker, type) and issubclass(maker, gymnasium.vector.VectorEnv)
+    return is_class or "num_envs" in inspect.signature(maker).parameters
+
+
+def _made_by(maker: Any, kwargs: Config, lanes: int) -> gymnasium.Env:
+    env = maker(**kwargs, **({"num_envs": lanes} if _takes_lanes(maker) else {}))
+    if not hasattr(env, "reset"):
+        raise TypeError(f"it returned {env!r}, which is not an environment")
+    if hasattr(env, "possible_agents"):
+        raise TypeError("it is PettingZoo's, with several agents, and rlrun trains one. Wrap it as a gymnasium.Env")
+    if hasattr(env, "env_is_wrapped"):
+        raise TypeError("it is Stable-Baselines3's VecEnv. Name one environment, and set env.count for several")
+    if (found := env.num_envs if is_batched(env) else 1) != lanes:
+        raise TypeError(f"it made {found} environments, not {lanes}. Let it take num_envs, which env.count sets")
+    return OneLane(env) if is_batched(env) else env
+
+
+def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
     env_id = canonical_id(config["id"], [])
     kwargs = _protocol_kwargs(config, env_id) | config["kwargs"] | ({"render_mode": render_mode} if render_mode else {})
     limit = None if config["atari"] else config["max_episode_steps"]
@@ -130,9 +162,11 @@ def _make_base(config: Config, render_mode: str | None) -> gymnasium.Env:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*is out of date")
             if unregistered := env_class(env_id):
-                if not hasattr(env := unregistered(**kwargs), "reset"):
-                    raise TypeError(f"it returned {env!r}, which is not an environment")
+                env = _made_by(unregistered, kwargs, lanes)
                 return env if limit is None else TimeLimit(env, limit)
+            if lanes > 1 or gymnasium.spec(env_id.rpartition(":")[2]).entry_point is None:
+                kwargs |= {"max_episode_steps": limit} if limit else {}
+                return OneLane(gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs))
             return gymnasium.make(env_id, max_episode_steps=limit, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         raise BadInput(f"{env_id} needs another package: {error}") from error

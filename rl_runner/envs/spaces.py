@@ -106,7 +106,7 @@ class Leaf:
 
 
 class Adapter:
-    """Converts observations on their way in and actions on their way out."""
+    """Converts observations on their way in and actions on their way out. A flat `obs` may be rows of them."""
 
     def __init__(self, leaves: list[Leaf], actions: Actions, absorbing: bool = False) -> None:
         self.leaves, self.actions, self.absorbing = leaves, actions, absorbing
@@ -124,6 +124,8 @@ class Adapter:
         self.action_centre, self.action_radius = (self._high + self._low) / 2, (self._high - self._low) / 2
         already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or leaves[0].role or absorbing)
         self._flat_shape = (self.obs_dim,) if already_flat else None
+        self.resting_action = np.array(actions.starts if self.branched else [0] * self.action_width, np.float32)
+        self._first_choice = actions.low[0]
         self._whole_actions = np.dtype(actions.dtype).kind in "iu"
 
     @classmethod
@@ -194,32 +196,38 @@ class Adapter:
     def legal(self, obs: np.ndarray) -> np.ndarray:
         """For each of a discrete policy's outputs, whether the mask allows it."""
         if self.mask is None:
-            return np.ones(self.action_dim, bool)
-        return obs[self.mask.columns][self.actions.mask_entries].all(1)
+            return np.ones((*obs.shape[:-1], self.action_dim), bool)
+        return np.asarray(obs[..., self.mask.columns][..., self.actions.mask_entries].all(-1))
 
     def random_action(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
         """Uniform among the legal ones."""
+        rows = obs.shape[:-1]
         if not self.discrete:
-            return rng.uniform(-1, 1, self.action_dim)
+            return rng.uniform(-1, 1, (*rows, self.action_dim))
         if self.mask is None and not self.branched:
-            return rng.integers(self.action_dim)
-        return self.best_action(np.where(self.legal(obs), rng.random(self.action_dim), -1))
+            return rng.integers(self.action_dim, size=rows or None)
+        return self.best_action(np.where(self.legal(obs), rng.random((*rows, self.action_dim)), -1))
 
     def best_action(self, values: np.ndarray) -> Any:
         """The largest output of each branch."""
         if not self.branched:
-            return values.argmax()
+            return values.argmax(-1)
         starts = self.actions.starts
-        return np.array([branch.argmax() for branch in np.split(values, starts[1:])]) + starts
+        return np.stack([branch.argmax(-1) for branch in np.split(values, starts[1:], -1)], -1) + starts
 
     def env_action(self, action: Any) -> Any:
+        return self.env_actions(np.reshape(action, (1, -1)))[0]
+
+    def env_actions(self, rows: np.ndarray) -> Any:
+        """A member of the environment's space for each row."""
+        if self.discrete and not self.actions.shape:
+            return [int(choice + self._first_choice) for (choice,) in rows.tolist()]
         if self.discrete:
-            return self.actions.from_columns(action) if self.actions.shape else int(action) + int(self.actions.low[0])
-        scaled = self.action_centre + self.action_radius * action
-        scaled = np.minimum(np.maximum(scaled, self._low), self._high)
+            return self.actions.from_columns(rows)
+        scaled = np.minimum(np.maximum(self.action_centre + self.action_radius * rows, self._low), self._high)
         if self._whole_actions:
             scaled = scaled.round()
-        return scaled.astype(self.actions.dtype).reshape(self.actions.shape)
+        return scaled.astype(self.actions.dtype).reshape(-1, *self.actions.shape)
 
     def inner_actions(self, raw: np.ndarray) -> np.ndarray:
         """Float32 rows from a stack of the environment's actions, which must lie within its bounds."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -13,11 +14,10 @@ from gymnasium import spaces
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import fault_in, require_finite, success_of
-from rl_runner.envs.child import in_child
-from rl_runner.envs.make import INSTABILITIES, layers, opened_env, time_limit
+from rl_runner.envs.make import INSTABILITIES, layers
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
-from rl_runner.seeds import seed_globals, seed_startup
+from rl_runner.seeds import seed_globals
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
 
@@ -36,8 +36,7 @@ class Stepper:
         seed_globals(seed)
         self._bits.state = self._origin
         self._bits.advance(seed * _STRIDE % 2**128)
-        for space in self._spaces:
-            space._np_random = self._generator
+        self._lend_generator()
         self.success = None
         INSTABILITIES.clear()
         result = self.env.reset(seed=seed)
@@ -49,6 +48,10 @@ class Stepper:
         except Exception:
             self._refuse(result, "reset")
             raise
+
+    def _lend_generator(self) -> None:
+        for space in self._spaces:
+            space._np_random = self._generator
 
     def step(self, action: Any) -> tuple[Any, np.ndarray, float, bool, bool, dict[str, Any]]:
         """Gymnasium's five values, with the flat observation after the raw one."""
@@ -94,6 +97,42 @@ class Stepper:
                 space._np_random = generator
 
 
+class _Apart(Stepper):
+    """One of several in a process. If they shared the global generators or a class's spaces, none would repeat."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._globals: Any = random.getstate(), np.random.MT19937(0)
+
+    def _swap(self) -> None:
+        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.mtrand.get_bit_generator())
+        random.setstate(python)
+        np.random.mtrand.set_bit_generator(numpy)
+
+    def _aside(self, call: Any, argument: Any) -> Any:
+        self._swap()
+        self._lend_generator()
+        try:
+            return call(argument)
+        finally:
+            self._swap()
+
+    def reset(self, seed: int) -> Any:
+        return self._aside(super().reset, seed)
+
+    def step(self, action: Any) -> Any:
+        return self._aside(super().step, action)
+
+
+def stepper_for(
+    env: gymnasium.Env, adapter: Adapter, config: Config, among: int = 1, name: str = "the environment"
+) -> Stepper:
+    """Gymnasium's own tasks and wrappers draw from nothing that they share, so they are spared the swaps."""
+    shares = among > 1 and not all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env))
+    shares |= among > 1 and bool(config["env"]["wrappers"] or config["env"]["train_wrappers"])
+    return (_Apart if shares else Stepper)(env, adapter, config["eval"]["success"], name)
+
+
 def _sampling_spaces(env: gymnasium.Env) -> list[Any]:
     """Every space that the environment or a wrapper holds, such as one that goals are drawn from."""
     owners = [owner for layer in layers(env) for owner in (layer, *type(layer).__mro__)]
@@ -103,64 +142,3 @@ def _sampling_spaces(env: gymnasium.Env) -> list[Any]:
             found[id(space)] = space
             waiting += space.values() if isinstance(space, spaces.Dict) else getattr(space, "spaces", ())
     return list(found.values())
-
-
-def cut_episode(config: Config) -> str:
-    steps = config["eval"]["max_steps"]
-    return (
-        f"An episode was still going at eval.max_steps={steps}, so its return is not known. Give the task a time limit "
-        f"with env.max_episode_steps=N, or raise eval.max_steps; or score the first {steps} steps, with eval.cut=scored"
-    )
-
-
-class Step(NamedTuple):
-    """Raw values are valid only until the environment's next step."""
-
-    env: Any
-    observation: Any
-    flat: np.ndarray
-    action: Any = None  # None at a reset
-    reward: float = 0.0
-    terminated: bool = False
-    truncated: bool = False
-    success: float | None = None
-    cut: bool = False  # truncated by `eval.max_steps`, not by the task
-
-
-class Player:
-    """Evaluation's episodes, which always end. Without `raw`, steps hold only what can go to another process."""
-
-    def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True) -> None:
-        self._stepper = Stepper(env, adapter, config["eval"]["success"], "the evaluation environment")
-        self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
-        self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
-
-    def begin(self, seed: int) -> Step:
-        self._length = 0
-        self._rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
-        raw, self._obs = self._stepper.reset(seed)
-        return Step(self._env, None if self._env is None else raw, self._obs)
-
-    def act(self, action: Any) -> Step:
-        self._length += 1
-        if self._epsilon and self._rng.random() < self._epsilon:
-            action = self._adapter.env_action(self._adapter.random_action(self._rng, self._obs))
-        raw, self._obs, reward, terminated, truncated, info = self._stepper.step(action)
-        now, cut = success_of(info), self._length == self._limit and not (terminated or truncated)
-        success = now if self._stepper.success is None else self._stepper.success
-        raw = None if self._env is None else raw
-        return Step(self._env, raw, self._obs, action, reward, terminated, truncated or cut, success, cut)
-
-
-@contextmanager
-def new_player(config: Config, adapter: Adapter, render_mode: str | None = None, raw: bool = True) -> Iterator[Player]:
-    """On an environment of its own."""
-    seed_startup(config, "evaluation")
-    with opened_env(config["env"], training=False, render_mode=render_mode) as env:
-        yield Player(env, adapter, config, raw)
-
-
-def copy_for_evaluation(config: Config, adapter: Adapter) -> AbstractContextManager[Player]:
-    if config["eval"]["on"] == "process":
-        return in_child(new_player, config, adapter, None, False)
-    return new_player(config, adapter)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from rl_runner.buffers.rows import planned_rows, row_bytes
-from rl_runner.config.declarations import option_rules
+from rl_runner.config.declarations import declarations, option_rules
 from rl_runner.config.tree import Config, lookup, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, format_bytes
@@ -23,7 +23,16 @@ def replay_bytes(config: Config, adapter: Adapter) -> int:
     return planned_rows(config, adapter) * row_bytes(adapter)
 
 
-def require_memory(config: Config, adapter: Adapter) -> None:
+def require_memory(config: Config, adapter: Adapter, copy_bytes: int = 0) -> None:
+    """`copy_bytes` is what one more instance of the environment was seen to take."""
+    count, copied = config["env"]["count"], config["env"]["vector"] == "copies"
+    # Each lane's observation is held several times over on its way into replay.
+    rollout = replay_bytes(config, adapter) * declarations(config)["buffer"].on_policy
+    if count > 1 and (lanes := count * (copy_bytes * copied + 24 * adapter.obs_dim) + rollout) > total_memory():
+        raise BadInput(
+            f"env.count={count} of {config['env']['id']} would need {format_bytes(lanes)}, and this machine has "
+            f"{format_bytes(total_memory())}. Lower env.count."
+        )
     replay, networks, total = replay_bytes(config, adapter), _network_bytes(config, adapter), total_memory()
     if replay + sum(networks.values()) <= total:
         return

@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.make import layers, time_limit, wrapper_call
-from rl_runner.envs.stepper import cut_episode
+from rl_runner.envs.player import cut_episode
 from rl_runner.training.task import Task
 
 _SECONDS_FOR_AN_EPISODE = 3.0

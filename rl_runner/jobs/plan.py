@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from rl_runner.config import definitions
 from rl_runner.config.compatibility import warnings_for
 from rl_runner.config.compose import Composition
-from rl_runner.config.overrides import is_for_hydra
+from rl_runner.config.overrides import is_for_hydra, key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
@@ -37,7 +38,9 @@ class Planner:
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
         config = composition.config
         command = shlex.join(["rlrun", *self._flags, *(word for word in arguments if not is_for_hydra(word))])
-        job = self._checked(config, command, self._first_read)
+        job = self._checked(
+            config, command, self._first_read, [key for key in map(key_of, arguments) if key[:4] == "env."]
+        )
         job.label = readable_label(config, composition.parts, composition.changes)
         job.path = str(self._placer.place(config, job.label).path)
         job.tuned, job.watched = composition.tuned, composition.watched
@@ -56,13 +59,13 @@ class Planner:
         job.tuned, job.watched = record.get("tuned", {}), record.get("unread_options", {})
         return job
 
-    def _checked(self, config: Config, command: str, first_read: dict[str, str]) -> Job:
+    def _checked(self, config: Config, command: str, first_read: dict[str, str], typed: Sequence[str] = ()) -> Job:
         """A job that has no place yet."""
         if config["init"]["from"] is not None and not self._trust:
             admit_source(Path(config["init"]["from"]).expanduser())
         defined, task = definitions.pack(config), repr([config["env"], config["eval"]["envs"], config["callbacks"]])
         before = None if task in self._tried else read_code(config).sources
-        found, code = self._preflight.check(config), read_code(config)
+        found, code = self._preflight.check(config, typed), read_code(config)
         if before is not None:  # what trying the environment has changed is its log, say, and no input
             self._written |= {name for name in code.files if code.sources[name] != before.get(name)}
             self._tried.add(task)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from pathlib import Path
 
+from rl_runner.callbacks.trackers import require_trackers
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
@@ -15,7 +16,7 @@ from rl_runner.demos.for_run import demonstrations_of, needs_rewards
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
 from rl_runner.envs.spaces import Adapter
-from rl_runner.errors import BadInput, missing_extra
+from rl_runner.errors import BadInput
 from rl_runner.jobs.memory import require_memory
 from rl_runner.jobs.probe import probe
 from rl_runner.jobs.settle import readings, settle
@@ -34,6 +35,7 @@ class Findings:
     adapter: Adapter
     repeats: bool
     choices: Config
+    copy_bytes: int
     demos: Config  # the file's absolute path and its hash
     notes: list[str]  # all that there is to say
     warnings: list[str]  # what bears on the numbers
@@ -47,11 +49,9 @@ class Preflight:
         self._local = local
         self._by_task: dict[str, Findings] = {}
 
-    def check(self, config: Config) -> Findings:
-        """Completes `config["demos"]`."""
-        for tracker in ("tensorboard", "wandb", "mlflow"):
-            if config["log"][tracker] and find_spec(tracker) is None:
-                raise missing_extra(f"log.{tracker}=true", tracker)
+    def check(self, config: Config, typed: Sequence[str] = ()) -> Findings:
+        """Settles what `config` leaves open. `typed` are the keys of `env` that the command sets."""
+        require_trackers(config, self._local)
         users_callbacks(config)
         out, demos = Path(config["out"]).expanduser(), config["demos"]
         _check_writable(out)
@@ -63,12 +63,13 @@ class Preflight:
             config["algo"]["actions"],
             config["buffer"]["class"],
             needs_rewards(config),
+            typed,
             [config["eval"][key] for key in ("on", "envs", "max_steps", "cut")],
             config["eval"]["episodes"] > 0,
         )
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
-            self._by_task[key] = _examine_task(config)
+            self._by_task[key] = _examine_task(config, typed)
         findings = self._by_task[key]
         demos.update(findings.demos)
         settle(config, findings.adapter, findings.choices)
@@ -78,7 +79,7 @@ class Preflight:
             check_source(config, findings.adapter)
 
         if self._local:
-            require_memory(config, findings.adapter)
+            require_memory(config, findings.adapter, findings.copy_bytes)
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
             from rl_runner.speed.runtime import pick_device  # imports torch
 
@@ -86,18 +87,19 @@ class Preflight:
         return replace(findings, notes=[*readings(config, findings.adapter), *findings.notes])
 
 
-def _examine_task(config: Config) -> Findings:
+def _examine_task(config: Config, typed: Sequence[str]) -> Findings:
     trial = probe(config)
     for name, other in evaluated_configs(config).items():
         _check_evaluated(name, other, trial.adapter)
     warnings = [] if trial.repeats else [_DOES_NOT_REPEAT]
     notes = [f"warning: {warning}" for warning in warnings]
-    demos = demonstrations_of(config, trial.adapter, trial.time_limit)
-    if demos is None:
-        return Findings(trial.adapter, trial.repeats, trial.choices, {}, notes, warnings)
-    found = {"path": demos.location, "sha256": demos.sha256}
-    notes, warnings = notes + demos.summary(), [*warnings, *demos.warnings]
-    return Findings(trial.adapter, trial.repeats, trial.choices, found, notes, warnings, demos.returns)
+    demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
+    found = Findings(trial.adapter, trial.repeats, trial.choices, trial.copy_bytes, {}, notes, warnings)
+    return (
+        found
+        if demos is None
+        else replace(found, demos=demos.settings, notes=notes + demos.summary(), returns=demos.returns)
+    )
 
 
 def _check_fields(config: Config, adapter: Adapter) -> None:
@@ -119,6 +121,8 @@ def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:
 
 
 def _check_writable(out: Path) -> None:
+    if max(map(len, map(os.fsencode, out.absolute().parts))) > 255 or len(os.fsencode(out.absolute())) > 3000:
+        raise BadInput("out is too long. Keep each folder's name under 256 bytes, and the whole path under 3,000.")
     existing = next(path for path in (out, *out.absolute().parents) if os.path.exists(path))  # noqa: PTH110
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         cause = "is not writable" if existing.is_dir() else "is a file"

@@ -16,22 +16,26 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
+from rl_runner.envs.player import players_for_evaluation
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import Stepper, copy_for_evaluation
+from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
 from rl_runner.jobs import pitfalls
 from rl_runner.jobs.settle import Ranges, choices
 from rl_runner.seeds import seed_globals
-from rl_runner.training.task import Task
+from rl_runner.training.task import Task, native_lanes
 
 # Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.
 _FEWEST_STEPS, _MOST_STEPS, _SECONDS = 20, 200, 1.0
+_MOST_AT_ONCE, _QUICK_TO_MAKE = 16, 1.0  # evaluation's copies, and the seconds that the first may take
+_MOST_BYTES_AT_ONCE = 200_000_000
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
 
@@ -51,22 +55,30 @@ class Trial:
     choices: Config  # see `settle`
     rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
     error: str | None  # what the environment raised
+    copy_bytes: int = 0
     repeats: bool = True
 
 
 def probe(config: Config) -> Trial:
     for pitfall in () if config["settled"] else pitfalls.in_config(config):
         raise BadInput(pitfall)
-    if config["env"]["count"] > 1 and not config["env"]["parallel"]:  # its copies share a process, like evaluation's
+    apart = config["env"]["parallel"] and config["eval"]["on"] == "process"
+    if config["env"]["count"] > 1 and not apart and native_lanes(config) == 1:  # copies share a process
         config = config | {"eval": config["eval"] | {"on": "copy", "episodes": 1}}
     first = _trial(config)
     if first.error:  # the run will meet it too, and keep the traceback
         return first
+    if first.choices["env.vector"] == "auto":
+        few = config | {"env": config["env"] | {"count": 2}}
+        call_in_child(_try_batch, few) if wants_child(config) else _try_batch(few)
     steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
     copy_after = int(np.append(first.rows[:-1, -1], 1).argmax()) // 2 + 1 if copies else None  # in mid-episode
     plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
     while len(beside) < _FEWEST_PAIRS or (len(beside) < _MOST_PAIRS and time.monotonic() < deadline):
         other = _again(config, steps, copy_after)
+        first.copy_bytes = other.copy_bytes
+        if other.copy_bytes > _MOST_BYTES_AT_ONCE / _MOST_AT_ONCE:
+            first.choices["eval.at_once"] = 1
         if other.error and copies:
             raise _disturbed(config, f"training's instance raised {other.error}")
         if not beside and np.array_equal(other.rows, first.rows):
@@ -118,17 +130,19 @@ def _trial(config: Config, steps: int | None = None, copy_after: int | None = No
 
 def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
+    began = time.monotonic()
     with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
         rows, error, played, ranges = [], None, list[_Played](), Ranges()
         draws_at_startup, is_first = have_been_drawn_from(), steps is None
+        copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
             for step in itertools.islice(_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
-                brief = (_brief(obs, task.adapter) for obs in (step.obs, step.next_obs))
-                rows.append(np.concatenate([*brief, [step.reward, step.ended]]))
+                rows.append(_as_row(step, task.adapter))
                 ranges.add(step.next_obs)
                 played.append(step if task.goals else step._replace(obs=None, next_obs=None))
                 if len(rows) == copy_after:
-                    _use_a_copy(config, task)
+                    copy_bytes = _use_a_copy(config, task)
+            side_by_side = side_by_side and is_first and _has_no_past(task, rows)
             if is_first and not config["settled"]:
                 for pitfall in pitfalls.in_task(config, task):
                     raise BadInput(pitfall)
@@ -144,20 +158,48 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             if not disturbed and (fault := raised if isinstance(raised, EnvFault) else _fault_within(task.env)):
                 raise _unusable(config, fault) from fault
         found = choices(config, task, ranges, [step.info for step in played], draws_at_startup)
-        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error)
+        found["eval.at_once"] = _MOST_AT_ONCE if side_by_side else 1
+        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
+
+
+def _try_batch(config: Config) -> None:
+    """Until an episode has ended and the next begun."""
+    with chdir(Path.cwd()), _seeded_globals(), closing(Task(config, native_lanes(config))) as task:
+        envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + _SECONDS
+        try:
+            for _ in range(_MOST_STEPS):
+                over = envs.over and len(envs.obs)
+                envs.begin()
+                envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
+                if over or time.monotonic() > deadline:
+                    return
+        except EnvFault as fault:
+            raise _unusable(config, fault) from fault
+
+
+def _as_row(step: _Played, adapter: Adapter) -> np.ndarray:
+    return np.concatenate([_brief(step.obs, adapter), _brief(step.next_obs, adapter), [step.reward, step.ended]])
+
+
+def _has_no_past(task: Task, rows: list[np.ndarray]) -> bool:
+    """Whether the same steps come again in the same instance, so that episodes may as well be played in several."""
+    again = (_as_row(step, task.adapter) for step in _steps(task.stepper, task.adapter))
+    return all(map(np.array_equal, rows, again))
 
 
 def _unusable(config: Config, fault: EnvFault) -> BadInput:
     return BadInput(f"Cannot train on {config['env']['id']}: {fault}.")
 
 
-def _use_a_copy(config: Config, task: Task) -> None:
-    """As an evaluation would."""
+def _use_a_copy(config: Config, task: Task) -> int:
+    """As an evaluation would. Returns the memory that it took."""
     with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
-            with copy_for_evaluation(config, task.adapter) as player:
+            before = psutil.Process().memory_info().rss
+            with players_for_evaluation(config, task.adapter) as (player,):
                 player.act(_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
+                return max(psutil.Process().memory_info().rss - before, 0)
         except EnvFault as fault:
             raise _unusable(config, fault) from fault
         except BadInput:

@@ -16,7 +16,7 @@ from rl_runner.config.tree import Config, assign, lookup
 from rl_runner.envs.make import layers
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
-from rl_runner.training.task import Task
+from rl_runner.training.task import Task, native_lanes
 
 _OPEN = (None, "auto")
 _LARGEST, _LEAST_DEVIATION = 30.0, 0.01  # of inputs that a network learns from as they are
@@ -68,6 +68,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.mission": is_from(task.env, "minigrid") and any(leaf.name == "mission" for leaf in adapter.leaves),
         "env.normalize_obs": False,
         "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
+        "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
         "env.own_startup": draws_at_startup,
         "eval.success": "any" if any("success" in info and "is_success" not in info for info in infos) else "last",
     }
@@ -87,6 +88,9 @@ def readings(config: Config, adapter: Adapter) -> Iterator[str]:
     """A line on how each field of the observation reaches the networks."""
     env = config["env"]
     by_mode = {False: "as it is", "bounds": "scaled by its bounds", "dataset": "standardised by the dataset"}
+    if env["count"] > 1:
+        own = "the task's own batched form" + ", which env.parallel does not divide" * env["parallel"]
+        yield f"{env['count']:,} environments: {own if native_lanes(config) > 1 else 'copies'}."
     for leaf in adapter.leaves:
         kind, scale = f"{leaf.size:,} number{'s' * (leaf.size > 1)}", by_mode.get(env["normalize_obs"], "standardised")
         if leaf.one_hot:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rl_runner.nn.mlp import infer, shortcut_for
-from rl_runner.speed.fused import child
+from rl_runner.nn.activations import ACTIVATIONS
+from rl_runner.nn.mlp import MLP, infer, outputs, shortcut_for, through_layers
+from rl_runner.speed.fused import child, has_hooks, weights_of
 from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.graphs import side_by_side
 
@@ -102,14 +105,14 @@ class GaussianActor(Head):
         return self.sample(obs, noise)[0]
 
     def explore(self, obs: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """`sample`'s action for one observation."""
+        """`sample`'s action, for one observation or for rows."""
         if type(self).sample is _SAMPLE:
-            mean, log_std = infer(self.net, obs).reshape(2, -1)
-            return np.tanh(mean + np.exp(log_std.clip(*_LOG_STD_RANGE)) * noise)
+            output, size = outputs(self.net, obs), noise.shape[-1]
+            return np.tanh(output[..., :size] + np.exp(output[..., size:].clip(*_LOG_STD_RANGE)) * noise)
         device = next(self.parameters()).device
         with torch.no_grad():
-            action, _ = self.sample(*(torch.tensor(x[None], dtype=torch.float32, device=device) for x in (obs, noise)))
-        return action[0].cpu().numpy()
+            action, _ = self.sample(*(torch.tensor(np.atleast_2d(x), device=device).float() for x in (obs, noise)))
+        return action.cpu().numpy().reshape(noise.shape)
 
 
 _SAMPLE = GaussianActor.sample
@@ -160,3 +163,24 @@ class Greedy(nn.Module):
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
         return infer(child(self, "q"), obs).argmax()  # type: ignore[return-value]
+
+
+def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
+    """`infer` of each row to the last bit, which a product of matrices would not give; at once where that can be."""
+    kind = None if has_hooks(module) or len(rows) == 1 else type(module)
+    if kind is Greedy:
+        return infer_each(module.q, rows).argmax(1)
+    if kind in (Actor, GaussianActor, GaussianMean, QNetwork):
+        with suppress(AttributeError, TypeError):  # see Head.infer
+            return module.finish(infer_each(module.net, rows))
+    if kind is MLP and module.fast and not (module.dropout or module.norms):
+        weights, activation = weights_of(module), ACTIVATIONS[module.activation].numpy
+        if weights and activation:
+            arrays = [weight.detach().numpy() for weight in weights]
+            layers = [partial(_each_row, *pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
+            return through_layers(rows, layers, activation)
+    return np.array([infer(module, row) for row in rows])
+
+
+def _each_row(weight: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return (weight @ rows[:, :, None])[:, :, 0] + bias

@@ -141,11 +141,20 @@ def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     return through_torch(module, *inputs)
 
 
-@torch.no_grad()
+def outputs(module: nn.Module, obs: np.ndarray) -> np.ndarray:
+    """For one observation, or for rows of them in one pass."""
+    return infer(module, obs) if obs.ndim == 1 else _in_torch(module, obs)
+
+
 def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
+    return _in_torch(module, *(x[None] for x in inputs))[0, ...]
+
+
+@torch.no_grad()
+def _in_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     device = next((parameter.device for parameter in module.parameters()), None)
-    rows = [torch.as_tensor(x[None]) for x in inputs]
+    rows = [torch.as_tensor(x) for x in inputs]
     if device is not None:
         # Not waiting for the copy lets the layers be launched while the last update still runs.
         rows = [row.to(device, non_blocking=device.type == "cuda") for row in rows]
-    return module(*rows)[0].cpu().numpy()
+    return module(*rows).cpu().numpy()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,18 @@ from rl_runner.nn.mlp import MLP, infer, shortcut_for, stages_of, through_layers
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import Stage, noisy_stages
+
+_each_row_apart: list[None] = []
+
+
+@contextmanager
+def noise_for_each_row() -> Iterator[None]:
+    """Or all environments would explore alike."""
+    _each_row_apart.append(None)
+    try:
+        yield
+    finally:
+        _each_row_apart.pop()
 
 
 class NoisyMLP(nn.Module):
@@ -31,18 +44,18 @@ class NoisyMLP(nn.Module):
             for parameter in layer.parameters():
                 nn.init.constant_(parameter, sigma / layer.get_parameter("weight").shape[1] ** 0.5)
         # Copies share a plain function, so a target network draws its own noise from the same stream.
-        self._normal = lambda size: normal(size)
+        self._normal = lambda *shape: normal(*shape)
         self._sizes = tuple(sum(layer.get_parameter("weight").shape) for layer in self.scale)  # of each layer's noise
         self._cache = KernelCache()
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return self.mean(x)
-        normal = self._normal(sum(self._sizes))
-        output = fused.run(self._cache, self._stages(), x, normal) if fused.takes(x) else None
+        normal = self._normal(len(x), sum(self._sizes)) if _each_row_apart else self._normal(sum(self._sizes))
+        output = fused.run(self._cache, self._stages(), x, normal) if fused.takes(x) and not _each_row_apart else None
         if output is not None:
             return output
-        parts = zip(self.mean.layers, self.scale, normal.split(self._sizes), strict=True)
+        parts = zip(self.mean.layers, self.scale, normal.split(self._sizes, -1), strict=True)
         layers = [partial(self._layer, *part) for part in parts]
         return through_layers(x, layers, ACTIVATIONS[self.mean.activation].plain, list(self.mean.norms))
 
@@ -50,7 +63,7 @@ class NoisyMLP(nn.Module):
         return noisy_stages(stages_of(fused.child(self, "mean")), fused.child(self, "scale"))
 
     def _layer(self, mean: nn.Module, scale: nn.Linear, noise: Tensor, x: Tensor) -> Tensor:
-        noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features])
+        noise_in, noise_out = noise.abs().sqrt().copysign(noise).split([scale.in_features, scale.out_features], -1)
         # Equal to one layer of weight mean + scale * outer(noise_out, noise_in).
         return torch.addcmul(mean(x), linear(x * noise_in, scale.weight, scale.bias), noise_out)
 

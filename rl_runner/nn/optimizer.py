@@ -57,7 +57,9 @@ class Optimizer:
         fast: bool = True,
         **settings: Any,
     ) -> None:
-        self.parameters = tuple(parameter for parameter in parameters if parameter.requires_grad)
+        given = tuple(parameters)
+        self.parameters = tuple(parameter for parameter in given if parameter.requires_grad)
+        self._waiting = tuple(parameter for parameter in given if not parameter.requires_grad)
         self.kind, self.max_grad_norm = kind, max_grad_norm
         self.first_lr, self.decay, self.decay_every = lr, decay, decay_every
         self.scheduled = 1.0  # the share of `first_lr` in use
@@ -89,7 +91,7 @@ class Optimizer:
         optimizer = torch_class(self.kind)(self.parameters, lr=self.lr, **settings)
         for index, parameter in enumerate(self.parameters if self.kind in _MOMENTS else ()):
             moments = {name: self._flat.moments[i][index] for i, name in enumerate(_MOMENTS[self.kind])}
-            optimizer.state[parameter] = {"step": self._flat.steps.cpu().clone(), **moments}
+            optimizer.state[parameter] = {"step": self._flat.steps_of(index).cpu().clone(), **moments}
         return optimizer
 
     def decay_to(self, step: int, share: float = 1.0) -> None:
@@ -101,6 +103,8 @@ class Optimizer:
 
     def minimize(self, loss: Tensor) -> None:
         """Take one step down `loss`. Only this optimiser's parameters get gradients."""
+        if self._waiting and any(parameter.requires_grad for parameter in self._waiting):
+            self._admit_waiting()
         self._flat.fill_gradients(loss, self.parameters)
         if self._plain is None:
             self._flat.step(self._constants, self.max_grad_norm)
@@ -110,11 +114,27 @@ class Optimizer:
             torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
         self._plain.step()
 
+    def _admit_waiting(self) -> None:
+        """Those that were frozen from the start get their moments when the first of them thaws."""
+        state, flat, waiting = self.state_dict(), self._flat, self._waiting
+        missed = flat.steps.new_zeros(len(self.parameters)) if flat.missed is None else flat.missed
+        state["missed"] = torch.cat([missed, flat.steps.expand(len(waiting))])
+        state["moments"] = [[*moments, *map(torch.zeros_like, waiting)] for moments in flat.moments]
+        self.parameters, self._waiting = self.parameters + waiting, ()
+        self._flat = FlatParameters(self.parameters, len(flat.moments), self.lr)
+        if "own" in state:
+            state["own"]["param_groups"][0]["params"] = list(range(len(self.parameters)))
+        self.load_state_dict(state)
+
     def state_dict(self) -> dict[str, Any]:
         own = {"own": self._plain.state_dict()} if self._plain and self.kind not in _MOMENTS else {}
-        return {"steps": self._flat.steps, "moments": self._flat.moments, **own}
+        missed = {} if self._flat.missed is None else {"missed": self._flat.missed}
+        return {"steps": self._flat.steps, "moments": self._flat.moments, **own, **missed}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if len(state.get("missed", ())) > len(self.parameters):
+            self._admit_waiting()
+        self._flat.missed = state["missed"].to(self._flat.steps, copy=True) if "missed" in state else None
         self._flat.steps.copy_(state["steps"])
         for moments, saved in zip(self._flat.moments, state["moments"], strict=True):
             for moment, value in zip(moments, saved, strict=True):

@@ -113,7 +113,7 @@ def _check_agreement(policy: Policy, inputs: dict[str, np.ndarray], actions: np.
     observations = np.zeros((_CHECKED_ROWS, adapter.obs_dim), np.float32)
     for leaf, rows in zip(adapter.leaves, inputs.values(), strict=True):
         observations[:, leaf.columns] = leaf.encode(rows)
-    expected = np.array([adapter.env_action(policy.inner_action(obs)) for obs in observations])
+    expected = np.array(adapter.env_actions(policy.inner_actions(observations)))
     tolerance = 0 if adapter.discrete else _TOLERANCE * adapter.action_radius.reshape(adapter.actions.shape)
     agree = actions.shape == expected.shape and np.isclose(actions, expected, rtol=1e-6, atol=tolerance).mean()
     # Rounding may tip a near tie between two whole numbers.

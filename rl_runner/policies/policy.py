@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from rl_runner.config.tree import Config
 from rl_runner.envs.actions import read_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.nn.mlp import infer
+from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
 from rl_runner.registry import part_class
@@ -29,7 +29,7 @@ POLICY_FORMAT = 1
 
 @dataclass(frozen=True)
 class Policy:
-    """Call it with one observation as the environment gives it."""
+    """Call it with one observation as the environment gives it, or with a batch."""
 
     module: nn.Module
     adapter: Adapter
@@ -43,10 +43,23 @@ class Policy:
             if self.adapter.mask is None:
                 raise BadInput("This policy was trained without a mask. Leave it out.")
             parts = observation if isinstance(observation, Mapping) else {"observation": observation}
-            observation = {**parts, self.adapter.mask.path[0]: read_mask(action_mask, self.adapter.actions)}
+            observation = {**parts, self.adapter.mask.path[0]: self._masks(action_mask)}
         elif self.adapter.mask and not (isinstance(observation, Mapping) and self.adapter.mask.path[0] in observation):
             raise BadInput("This policy needs the legal actions: call it as policy(observation, action_mask).")
-        return self.adapter.env_action(self.inner_action(self.adapter.observation(observation), self._rng))
+        leaf = self.adapter.leaves[0]
+        shape = np.shape(leaf.pick(observation))
+        is_batch = shape[1:] == leaf.dims and len(shape) > len(leaf.dims)
+        rows = self.adapter.observations(observation) if is_batch else self.adapter.observation(observation)[None]
+        actions = self.adapter.env_actions(self.inner_actions(rows, [self._rng] * len(rows)))
+        return np.asarray(actions) if is_batch else actions[0]
+
+    def _masks(self, given: Any) -> np.ndarray:
+        actions = self.adapter.actions
+        is_batch = getattr(given, "shape", ())[1:] == (sum(actions.counts),)
+        return np.array([read_mask(row, actions) for row in given]) if is_batch else read_mask(given, actions)
+
+    def reset(self) -> None:
+        """For the start of an episode. A policy without memory has nothing to forget."""
 
     @cached_property
     def sampled(self) -> bool:
@@ -56,18 +69,22 @@ class Policy:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self.config["seed"], "policy"))
 
-    def inner_action(self, obs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        """The likeliest one, unless it is given random numbers and is `sampled`."""
-        obs = obs if self.normalizer is None else self.normalizer.array(obs)
-        if rng is None or not self.sampled:
-            return infer(self.module, obs)
-        if not hasattr(self.module, "draw"):
+    def inner_actions(self, obs: np.ndarray, rngs: Sequence[np.random.Generator] = ()) -> np.ndarray:
+        """A row for each flat observation: the likeliest, unless the policy is `sampled` and each has its generator."""
+        obs, module = obs if self.normalizer is None else self.normalizer.array(obs), cast(Any, self.module)
+        if not (rngs and self.sampled):
+            return infer_each(module, obs).reshape(len(obs), -1)
+        if not hasattr(module, "draw"):
             raise RunFailed(
                 "the policy has no draw(obs, noise) to sample with. Give it one, or set eval.actions=greedy"
             )
-        noise = (rng.gumbel if self.adapter.discrete else rng.normal)(size=(1, self.adapter.action_dim))
-        module: Any = self.module
-        return module.draw(torch.from_numpy(obs[None]), torch.from_numpy(noise).float())[0].numpy()
+        noise = np.array(
+            [(rng.gumbel if self.adapter.discrete else rng.normal)(size=self.adapter.action_dim) for rng in rngs]
+        )
+        if type(module) is Greedy:
+            return (infer_each(module.q, obs) + noise).argmax(1, keepdims=True)
+        pairs = zip(torch.from_numpy(obs).split(1), torch.from_numpy(noise).float().split(1), strict=True)
+        return torch.cat([module.draw(*pair) for pair in pairs]).numpy().reshape(len(obs), -1)
 
     def snapshot(self, step: int) -> Policy:
         """A copy on the CPU, in evaluation mode, that further training leaves alone."""

@@ -12,7 +12,7 @@ from typing import Any
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import OWN_FORMAT_KEY
 from rl_runner.demos.write import RawStep
-from rl_runner.envs.stepper import Step
+from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.policy import Policy

@@ -9,7 +9,7 @@ from typing import Any
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.make import opened_env
-from rl_runner.envs.stepper import Step
+from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput, import_extra
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import require_suffix, require_writable, writing

@@ -14,7 +14,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.part import Part, Setup
+from rl_runner.part import Part, Setup, batched
 
 
 class RewardSource(Part):
@@ -63,6 +63,7 @@ class RewardSource(Part):
     def update(self, steps: Transitions) -> None:
         """Train on rows of replay. In a burst, these calls come before the algorithm's updates."""
 
+    @batched
     def observe(self, next_obs: np.ndarray) -> None:
         """Called after each training step."""
 

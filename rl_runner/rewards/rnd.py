@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +11,7 @@ from torch import Tensor
 from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.part import Setup
+from rl_runner.part import Setup, batched
 from rl_runner.rewards.base import RewardSource
 
 _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
@@ -25,7 +27,6 @@ class RND(RewardSource):
         "clip": rules.optional(rules.POSITIVE),
     }
     changes_reward = needs_interaction = True
-    per_env = ("unscored", "episode_bonus")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -37,8 +38,8 @@ class RND(RewardSource):
         # Running means of the error and its square, over batches of equal size.
         self.batches = 0
         self.moments = torch.zeros(2, device=self.device)
-        self.unscored: list[np.ndarray] = []
-        self.episode_bonus = 0.0
+        self.unscored: list[list[np.ndarray]] = [[] for _ in range(self.env_count)]
+        self.episode_bonus = [0.0] * self.env_count
 
     def errors(self, next_obs: Tensor) -> Tensor:
         inputs = self.inputs.tensor(next_obs)
@@ -65,20 +66,24 @@ class RND(RewardSource):
         self.log(rnd_loss=loss, bonus=bonus)
         return steps.reward + bonus
 
+    @batched
     def observe(self, next_obs: np.ndarray) -> None:
         self.inputs.observe(next_obs)
-        self.unscored.append(next_obs)
-        if len(self.unscored) == (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
-            self._score_episode()
+        for lane, row in zip(
+            np.atleast_1d(np.arange(self.env_count)[self.lanes]), np.atleast_2d(next_obs), strict=True
+        ):
+            self.unscored[lane].append(row)
+            if len(self.unscored[lane]) == (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
+                self._score(lane)
 
     def end_episode(self, episode_return: float) -> dict[str, float]:
-        self._score_episode()
-        bonus, self.episode_bonus = self.episode_bonus, 0.0
+        self._score(lane := cast(int, self.lanes))
+        bonus, self.episode_bonus[lane] = self.episode_bonus[lane], 0.0
         return {"episode_return_with_bonus": episode_return + bonus}
 
     @torch.no_grad()
-    def _score_episode(self) -> None:
-        if self.unscored and self.batches:
-            observations = torch.from_numpy(np.stack(self.unscored)).to(self.device)
-            self.episode_bonus += float(self.bonus(self.errors(observations)).sum())
-        self.unscored = []
+    def _score(self, lane: int) -> None:
+        if self.unscored[lane] and self.batches:
+            observations = torch.from_numpy(np.stack(self.unscored[lane])).to(self.device)
+            self.episode_bonus[lane] += float(self.bonus(self.errors(observations)).sum())
+        self.unscored[lane] = []

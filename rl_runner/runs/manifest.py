@@ -11,7 +11,7 @@ from typing import Any
 from rl_runner.files import write_atomically
 from rl_runner.runs.folder import refuse_newer
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 Manifest = dict[str, Any]
 
 

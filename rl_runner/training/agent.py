@@ -25,20 +25,22 @@ from rl_runner.rewards.base import RewardSource
 from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_startup
 from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
-from rl_runner.training.collector import Collector
+from rl_runner.training.collector import Collector, Episodes
 from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.holdings import Settings, Untrained
 from rl_runner.training.learner import Learner, RolloutLearner
-from rl_runner.training.task import Task
+from rl_runner.training.migration import from_format_1
+from rl_runner.training.task import Task, native_lanes
 
 
 class Agent(Stateful):
+    _saved = ("normalizer", "network", "algorithm", "reward", "buffer", "collector", "learner")
     added_state = ("network",)
 
     def __init__(self, config: Config, unread: Unread | None = None) -> None:
         seed_startup(config)
-        task = self._task = Task(config)
-        copies = task.open_copies()
+        task = self._task = Task(config, native_lanes(config))
+        self.envs = task.open_envs()
         torch.manual_seed(derive_seed(config["seed"], "networks"))
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"], task.adapter)
@@ -57,7 +59,7 @@ class Agent(Stateful):
             for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
                 self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
-        self.collector = Collector(setup, copies, *parts)
+        self.collector = Collector(setup, self.envs, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task)
         self._config = config
@@ -88,33 +90,35 @@ class Agent(Stateful):
     def made_in(self) -> Path:
         return self._task.made_in
 
-    def step(self) -> dict[str, float] | None:
-        """One step, after which the learner owes what the schedule says. Returns an episode's log."""
-        if self.collector.step < self._offline_steps:
+    def step(self) -> Episodes:
+        """One step of every lane, after which the learner owes what the schedule says."""
+        if (before := self.collector.step) < self._offline_steps:
             self.collector.step += 1
             self.learner.owe(self.algorithm.schedule.after_offline_step())
-            return None
-        episode = self.collector.collect()
-        episode_return = None if episode is None else episode["episode_return"]
-        self.learner.owe(self.algorithm.schedule.after_step(self.collector.step, episode_return))
-        return episode
+            return {}
+        episodes = self.collector.collect()
+        self.learner.after_steps(before, self.collector.step, {n: log["episode_return"] for n, log in episodes.items()})
+        return episodes
 
     def policy(self) -> Policy:
         live = Policy(self.algorithm.policy, self._task.adapter, self.normalizer, self._config, 0)
         return live.snapshot(self.collector.step)
 
     def state_dict(self) -> dict[str, Any]:
-        self.collector.ready_to_save()
         return {"parts": super().state_dict(), "globals": global_states(), "settings": self._settings.changes()}
 
     def restore(self, state: dict[str, Any]) -> bool:
         """Continue from `state`, given that the buffer's rows are back. False if the episode had to be abandoned."""
-        self.load_state_dict(state["parts"])
+        is_format_1 = "envs" not in state["parts"]["collector"][1]
+        self.load_state_dict(from_format_1(state["parts"], self) if is_format_1 else state["parts"])
         self._settings.restore(state.get("settings", []))
         self.buffer.restored()
+        if is_format_1 and self.buffer.finish_round():
+            self.learner.after_steps(self.collector.step, self.collector.step, {})
         exact = self.collector.reenter_episodes()
         restore_globals(state["globals"])
         return exact
 
     def close(self) -> None:
+        self.envs.close()
         self._task.close()

@@ -60,6 +60,10 @@ class Callbacks:
                 getattr(callback, hook)(self.run, *(dict(x) if isinstance(x, dict) else x for x in values))
             except Exception as error:
                 failures.append((type(callback).__name__, error))
+        if len(self._with_state) > 1 and hook in ("on_log", "on_evaluation"):  # the others come too often to afford it
+            from rl_runner.speed.recording import doubt_recordings  # late, so that checking a command needs no torch
+
+            doubt_recordings()
         for name, cause in failures:
             frame = traceback.extract_tb(cause.__traceback__)[-1]
             place = f"{frame.filename}, line {frame.lineno}"

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, chdir, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
-from rl_runner.envs.stepper import Player, copy_for_evaluation
+from rl_runner.envs.player import Player, players_for_evaluation
 from rl_runner.errors import RunFailed
 from rl_runner.policies.evaluate import episodes, score
 from rl_runner.policies.load import read_policy
@@ -43,17 +42,24 @@ class Evaluator:
             config = config | {"eval": options | {"episodes": min(options["episodes"], options["first_episodes"])}}
         folder = nullcontext() if self.interrupts else chdir(task.made_in)
         try:
-            with preserved_globals(), task.stepper.spaces_left_alone(), folder, self._player(config, policy) as player:
-                return score(episodes(player, policy, config, task.warn), should_stop)
+            with (
+                preserved_globals(),
+                task.stepper.spaces_left_alone(),
+                folder,
+                self._players(config, policy) as players,
+            ):
+                return score(episodes(players, policy, config, task.warn), should_stop)
         except RunFailed:
             if should_stop():  # a scheduler signals every process of a job
                 return None
             raise
 
-    def _player(self, config: Config, policy: Policy) -> AbstractContextManager[Player]:
+    def _players(self, config: Config, policy: Policy) -> AbstractContextManager[list[Player]]:
         if self.interrupts:
-            return nullcontext(Player(self._task.scored_env, policy.adapter, self._config))
-        return copy_for_evaluation(config, policy.adapter)
+            return nullcontext([Player(self._task.scored_env, policy.adapter, self._config)])
+        tried = config["env"] is self._config["env"]  # the probe has not played those of eval.envs
+        count = min(config["eval"]["episodes"], config["eval"]["at_once"] or 1) if tried else 1
+        return players_for_evaluation(config, policy.adapter, count)
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""
@@ -61,5 +67,4 @@ class Evaluator:
 
     def restore(self, state: list[Any]) -> None:
         with preserved_globals():
-            policies = [read_policy(saved.numpy().tobytes, Path("checkpoint")) for saved in state]
-        self.waiting[:] = [replace(policy, config=self._config) for policy in policies]
+            self.waiting[:] = [read_policy(one.numpy().tobytes, Path("checkpoint"), self._config) for one in state]

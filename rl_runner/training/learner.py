@@ -30,6 +30,8 @@ class Learner(Stateful):
     It records the whole of an update if it can, and else the algorithm's share alone.
     """
 
+    _saved = ("meter", "owed", "owed_to_reward")
+
     def __init__(
         self,
         setup: Setup,
@@ -57,6 +59,9 @@ class Learner(Stateful):
         self.owed += updates
         if self._reward.update_rows:
             self.owed_to_reward += updates
+
+    def after_steps(self, before: int, step: int, returns: dict[int, float]) -> None:
+        self.owe(self._algorithm.schedule.after_steps(before, step, returns))
 
     def work(self, step: int) -> None:
         """Pay off one update. What changes from one to the next is done here, outside the recordings."""
@@ -141,8 +146,13 @@ class RolloutLearner(Learner):
         if self._normalizer is not None:
             self._normalizer.hold(self._algorithm.options.rollout_steps)  # learning must see the inputs that acting saw
 
+    def after_steps(self, before: int, step: int, returns: dict[int, float]) -> None:
+        if self._buffer.awaits_review:
+            options = self._algorithm.options
+            self.owe(options.epochs * -(-options.rollout_steps // options.batch_size))
+
     def work(self, step: int) -> None:
-        if not (self.owed_to_reward or self._buffer.reviewed):
+        if self._buffer.awaits_review and not self.owed_to_reward:
             self._review(step)
         super().work(step)
         if self._normalizer is not None and not self.owed:

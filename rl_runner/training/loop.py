@@ -54,10 +54,10 @@ class Loop:
         return self.agent.collector.step
 
     @property
-    def _policy_taken(self) -> bool:
-        """Whether this step's policy has been evaluated, or waits to be."""
+    def _taken_at(self) -> int:
+        """The step of the latest policy that has been evaluated, or waits to be."""
         waiting = self.agent.evaluator.waiting
-        return (waiting[-1].step if waiting else self.results.evaluated_step) == self.step
+        return waiting[-1].step if waiting else self.results.evaluated_step
 
     def run(self) -> bool:
         """Train to the end and return True, or save and return False when asked to stop."""
@@ -79,6 +79,8 @@ class Loop:
             in_time = self._train()
         except StateIntact:
             self.save()
+            if self.stop.signal:  # and the environment would not answer
+                return False
             raise
         self.save()
         # After the last save, so that extending the run drops a log and an evaluation that are off the schedule, and
@@ -87,7 +89,7 @@ class Loop:
             self._log("on_log", means)
         if in_time and self.agent.algorithm.updates:
             self.agent.untrained.check()
-        if in_time and not self._policy_taken:
+        if in_time and self._taken_at != self.step:
             self._take_policy()
         while in_time and self.agent.evaluator.waiting and not self.stop.signal:
             self.evaluate()
@@ -104,17 +106,18 @@ class Loop:
             step = collector.step
             if learner.owed:
                 learner.work(step)
-            elif step % log_every == 0 and step != self.logged_step:
+            elif step // log_every > self.logged_step // log_every:
                 self.logged_step = step
                 self._log("on_log", learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
-            elif step % eval_every == 0 and not self._policy_taken:
+            elif step // eval_every > self._taken_at // eval_every:
                 self._take_policy()
-            elif waiting and (collector.episode_over or not waits_for_episode):
+            elif waiting and (agent.envs.over or not waits_for_episode):
                 self.evaluate()
             elif step >= config["total_steps"] or run.stopped:
                 return True
-            elif episode := agent.step():
-                self._log("on_episode", episode)
+            else:
+                for episode in agent.step().values():
+                    self._log("on_episode", episode)
 
             now = time.monotonic()
             if now >= next_report:
@@ -147,8 +150,9 @@ class Loop:
         scores = evaluator.score(policy, lambda: self.stop.signal)
         self.report(self.step)
         if scores is not None:
+            on_schedule = policy.step // options["every"] > self.results.evaluated_step // options["every"]
             row = {"step": policy.step, **scores, "wall_time": round(time.monotonic() - self.clock_zero, 3)}
-            self.results.add_evaluation(row, policy.to_bytes(), may_be_best=policy.step % options["every"] == 0)
+            self.results.add_evaluation(row, policy.to_bytes(), may_be_best=on_schedule)
             evaluator.waiting.pop(0)
             self.report(self.step)
             self.callbacks.call("on_evaluation", row)

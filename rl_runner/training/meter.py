@@ -30,6 +30,8 @@ class Diverged(RunFailed):
 
 
 class Meter(Stateful):
+    _saved = ("totals",)
+
     def __init__(self) -> None:
         self.totals: dict[str, list[float]] = {}  # sum and count
         self._unread: list[tuple[int, dict[str, int], Tensor]] = []

@@ -15,9 +15,9 @@ class Profile:
     def __init__(self, loop: Loop) -> None:
         agent = loop.agent
         calls = [
-            ("environment", agent.collector, "_advance"),
-            ("environment", agent.collector, "_reset"),
-            ("acting", agent.collector, "_choose_action"),
+            ("environment", agent.envs, "step"),
+            ("environment", agent.envs, "begin"),
+            ("acting", agent.collector, "_choose_actions"),
             *agent.learner.timed_calls(),
             ("evaluation", loop, "evaluate"),
             ("saving", loop, "save"),

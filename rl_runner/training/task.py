@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, chdir
+from contextlib import chdir
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of
-from rl_runner.envs.copies import Copy, open_copies
+from rl_runner.envs.batch import Envs
+from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.make import close_env, make_env, time_limit, wrapped
+from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit, wrapped
+from rl_runner.envs.native import Native
+from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput
@@ -22,12 +25,17 @@ if TYPE_CHECKING:
     from rl_runner.demos.demonstrations import Demonstrations
 
 
+def native_lanes(config: Config) -> int:
+    """How many lanes training asks of the task's own batched form; 1 for copies."""
+    env = config["env"]
+    return int(env["count"]) if env["count"] > 1 and env["vector"] == "auto" and has_batched_form(env) else 1
+
+
 class Task:
-    def __init__(self, config: Config) -> None:
-        self._config, env_id = config, config["env"]["id"]
+    def __init__(self, config: Config, lanes: int = 1) -> None:
+        self._config, self._lanes, env_id = config, lanes, config["env"]["id"]
         self.made_in = Path.cwd()  # which the environment may change
-        self._copies = ExitStack()
-        self.env = self.scored_env = make_env(config["env"], training=False)
+        self.env = self.scored_env = make_env(config["env"], training=False, lanes=lanes)
         try:
             self.env = wrapped(self.scored_env, config["env"], "train_wrappers")
             self.adapter = Adapter.of(self.env, env_id, config["reward"].get("absorbing") is True)
@@ -46,12 +54,18 @@ class Task:
         if text not in self.warnings:
             self.warnings.append(text)
 
-    def open_copies(self) -> list[Copy]:
+    def open_envs(self) -> Envs:
+        config, view = self._config, cast(OneLane, self.env.unwrapped)
         with chdir(self.made_in):
-            return open_copies(self._config, self.stepper, self.adapter, self._copies)
+            envs = (
+                Native(config, self.adapter, view.simulator)
+                if self._lanes > 1
+                else Copies(config, self.adapter, self.env)
+            )
+        envs.warn = self.warn
+        return envs
 
     def close(self) -> None:
-        self._copies.close()
         close_env(self.env)
 
     def _check_actions(self) -> None:

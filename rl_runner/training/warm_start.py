@@ -22,7 +22,7 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
-from rl_runner.policies.load import load_policy
+from rl_runner.policies.load import read_policy
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import single_run
 from rl_runner.state import Stateful, pack, unpack
@@ -113,7 +113,7 @@ class Source:
         if all(algo.get(key) == self._config["algo"].get(key) for key in ("class", "actor_output")):
             return
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            theirs = load_policy(self.run.path).module
+            theirs = read_policy((file := self.run.policy_file("last")).read_bytes, file, self._theirs).module
             theirs.load_state_dict(self._learned["policy"][1])
             rows = torch.randn(64, adapter.obs_dim, generator=torch.Generator().manual_seed(0))
             actions = [net(rows).float() if adapter.discrete else net(rows).clamp(-1, 1) for net in (ours, theirs)]

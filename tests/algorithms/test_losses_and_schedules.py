@@ -88,7 +88,7 @@ def test_action_noise_is_drawn_per_dimension(noise, memory):
 )
 def test_updates_due(overrides, expected):
     schedule = build("algo", "algo.warmup_steps=2", *overrides.split()).schedule
-    assert [schedule.after_step(step, None if step % 3 else 0.0) for step in range(1, 9)] == expected
+    assert [schedule.after_steps(step - 1, step, {} if step % 3 else {0: 0.0}) for step in range(1, 9)] == expected
 
 
 def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
@@ -98,8 +98,8 @@ def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
     schedule._promote = lambda: promoted.append(len(due))
     # Two-step episodes. After the third, six updates are done: the bar of 10 drops to 9, and assessments lengthen.
     for episode, score in enumerate([10, 5, 9.5, 9.5, 8, 12, 9.2, 11, 9.1]):
-        assert schedule.after_step(2 * episode + 1, None) == 0
-        due.append(schedule.after_step(2 * episode + 2, score))
+        assert schedule.after_steps(2 * episode, 2 * episode + 1, {}) == 0
+        due.append(schedule.after_steps(2 * episode + 1, 2 * episode + 2, {0: score}))
     assert due == [2, 2, 2, 0, 4, 0, 0, 6, 2]
     assert promoted == [0, 7]
     assert schedule.score_to_beat == 9.2

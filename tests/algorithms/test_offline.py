@@ -74,7 +74,7 @@ def test_any_off_policy_algorithm_takes_offline_steps_without_touching_the_envir
     before, first = agent.algorithm.updates, agent.policy().to_bytes()
     for step in range(1, 10):
         agent.step(), agent.learner.work(step)
-    assert (agent.algorithm.updates - before, agent.collector.episodes, agent.buffer.written) == (9, 0, 0)
+    assert (agent.algorithm.updates - before, agent.envs.episodes, agent.buffer.written) == (9, 0, 0)
     assert agent.policy().snapshot(0).to_bytes() != first
     if hasattr(agent.algorithm, "returns"):
         assert agent.algorithm.returns.count == len(agent.buffer)

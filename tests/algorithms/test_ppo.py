@@ -42,7 +42,7 @@ def test_the_first_ratios_are_1_and_the_stored_actions_those_drawn():
     agent = drive(overrides, 48)
     seen, act = [], agent.algorithm.act
     agent.algorithm.act = lambda obs, step: seen.append((obs, action := act(obs, step))) or action
-    for _ in range(24):
+    for _ in range(12):
         agent.step()
     obs, action = (torch.tensor(np.array(values), dtype=torch.float32) for values in zip(*seen, strict=True))
     assert action.abs().max() > 1
@@ -94,7 +94,7 @@ def test_it_learns(here, discrete):
     ("override", "message"),
     [
         ("algo.lr_horizon=99", "falls to 0"),
-        ("algo.batch_size=7", "multiple of algo.batch_size"),
+        ("algo.batch_size=25", "cannot exceed algo.rollout_steps"),
         ("algo.batch_size=1", "at least 2"),
         ("algo.warmup_steps=5", "means nothing"),
         ("buffer.n_step=3", "evenly"),

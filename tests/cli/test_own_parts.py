@@ -28,12 +28,12 @@ def test_own_parts_learn_in_a_sweep_and_extend_exactly(project):
     assert "The two are identical" in rlrun("eval", runs[0], cwd=project.parent)
 
 
-def test_changed_source_is_warned_about_and_a_changed_comment_is_not(project):
+def test_changed_source_is_refused_and_a_changed_comment_is_not(project):
     task = [*OWN, "env=CartPole-v1", *TINY]
     rlrun(*task, cwd=project)
     source = project / "soft_q.py"
     source.write_text(source.read_text() + "# a remark\n")
     assert "warning" not in rlrun(*task, cwd=project)
     source.write_text(source.read_text().replace(".square()", ".abs()"))
-    output = rlrun(*task, "seed=1", "--dry-run", cwd=project)
-    assert "The source of the algorithm has changed since seed_0" in output and "resume=false" in output
+    output = rlrun(*task, "seed=1", "--dry-run", cwd=project, status=2)
+    assert "the module soft_q has changed since seed_0" in output and "resume=false" in output

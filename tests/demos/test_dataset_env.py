@@ -6,8 +6,10 @@ import shlex
 import gymnasium
 import numpy as np
 import pytest
+import yaml
 from gymnasium import spaces, wrappers
 from parts import TINY, returns
+from support import rlrun
 
 import rl_runner
 from rl_runner.cli import demos
@@ -59,7 +61,9 @@ def test_it_is_used_where_none_is_chosen_and_else_each_departure_is_stated(recor
         with pytest.raises(BadInput) as caught:
             rl_runner.train([*TINY, "algo=bc", f"demos.path={ID}", *own[:index], *own[index + 1 :]])
         assert f"add {shlex.quote(own[index])}\n" in str(caught.value)
-    demos.run([ID, "env=Pendulum-v1", "env.kwargs.g=10", "env.max_episode_steps=null", "env.wrappers=[]"])
+    plain = ["env=Pendulum-v1", "env.kwargs.g=10", "env.max_episode_steps=null", "env.wrappers=[]"]
+    demos.run([ID, *plain])
+    assert returns(rl_runner.train([*TINY, "algo=bc", f"demos.path={ID}", *plain, "total_steps=0"]))[0] < -100
     run = rl_runner.train([*TINY, "algo=bc", f"demos.path={ID}", *own, "total_steps=0"])
     assert returns(run)[0] == pytest.approx(-3e-05, abs=1e-6)
 
@@ -74,6 +78,13 @@ def test_a_saved_run_is_not_asked_again(record, toy):
     assert toy.load(ID, **task).action.ravel().tolist() == [0.25, -0.125, 0.5] * 2
     with pytest.raises(BadInput, match=r"env\.kwargs\.g=2\.0"):
         toy.fresh(ID, **task)
+
+
+def test_a_stored_action_space_shows_the_scale_and_every_job_saves_it(record, here):
+    record(gymnasium.make("Pendulum-v1"), action_space=spaces.Box(-1, 1))
+    rlrun("-m", *TINY, "algo=bc", "env=Pendulum-v1", f"demos.path={ID}", "total_steps=0", "seed=0,1", cwd=here)
+    saved = [yaml.safe_load(path.read_text())["demos"] for path in here.glob("outputs/*/*/seed_*/config.yaml")]
+    assert [options["rescale_actions"] for options in saved] == [True, True]
 
 
 def test_the_environment_for_evaluation_counts(record):

@@ -50,6 +50,7 @@ def test_episodes_that_may_have_been_cut(toy, key, lengths, more, saved, if_term
         ("lengths", (5, 3), {"ep_rets": [5, 3]}, [0, 1]),
         ("terminals", (4, 4), {"rewards": [0, 0.1, 0, 1, 0, 0, 0, -1]}, [1, 1]),
         ("timeouts", (4, 4), {}, [0, 0]),
+        ("lengths", (4, 4), {"rewards": [0, 0, 0, 1] * 2, "ep_rets": [1, 1]}, [1, 1]),
     ],
 )
 def test_ends_that_the_file_shows(toy, key, lengths, more, wanted):
@@ -138,7 +139,7 @@ def test_zeros_after_an_end_flag_are_padding(toy, flat):
     arrays = by_episode(toy, [5, 2, 3], False) | {"dones": np.arange(5) == np.c_[[4, 1, 2]]}
     if flat:
         arrays = {key: array.reshape(15, -1) for key, array in arrays.items()}
-    toy.check(toy.fresh(arrays, zero_rows="padding"), [5, 2, 3], [False, True, True], final=False)
+    toy.check(toy.fresh(arrays), [5, 2, 3], [False, True, True], final=False)
 
 
 def test_an_episode_may_begin_by_waiting_at_the_origin(toy):

@@ -41,7 +41,7 @@ def test_a_lost_life_stops_bootstrapping_but_not_the_game_and_only_learning_sees
         pass
     table, layout = agent.buffer._table, agent.buffer._layout
     assert 3 <= table[:, layout.terminated].sum() <= 4  # a last life may be counted before the game ends
-    assert episode["episode_return"] == table[:, layout.reward].sum() > 10
+    assert episode[0]["episode_return"] == table[:, layout.reward].sum() > 10
     agent.buffer.choose = lambda rows: torch.from_numpy(table[:, layout.reward].argsort()[-rows:].copy())
     agent.buffer.priorities = None
     assert agent.learner.next_batch().reward.max() == 1

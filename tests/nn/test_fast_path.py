@@ -11,7 +11,7 @@ from rl_runner.nn.choices import Streams
 from rl_runner.nn.distributions import Categorical, Quantiles
 from rl_runner.nn.heads import Actor, GaussianActor, Greedy, QNetwork
 from rl_runner.nn.mlp import infer
-from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.optimizer import Optimizer, torch_class
 from rl_runner.nn.target import Target
 
 LAYERS = {"relu": nn.ReLU, "elu": nn.ELU, "tanh": nn.Tanh}
@@ -160,3 +160,27 @@ def test_nor_is_one_that_changes_a_distribution():
             return super().each(obs) * 0
 
     assert infer(Silent(MLP(1, [4], 2), 2, False), np.ones(1, np.float32)) == 0
+
+
+@pytest.mark.parametrize(("kind", "fast"), [("adamw", True), ("adamw", False), ("torch.optim:Adamax", True)])
+def test_a_layer_frozen_from_the_start_learns_once_thawed_and_resumes(kind, fast):
+    def built():
+        torch.manual_seed(0)
+        net = MLP(3, [8], 2, fast=fast)
+        net.layers[0].requires_grad_(False)
+        return net, Optimizer(net.parameters(), 0.01, kind=kind, weight_decay=0.1, fast=fast)
+
+    (net, optimizer), theirs, x = built(), built()[0], torch.randn(16, 3)
+    reference = torch_class(kind)(theirs.parameters(), 0.01, weight_decay=0.1)
+    for step in range(12):
+        if step == 8:
+            saved, (net, optimizer) = (net.state_dict(), optimizer.state_dict()), built()
+            net.load_state_dict(saved[0])
+            optimizer.load_state_dict(saved[1])
+        for module in (net, theirs):
+            module.layers[0].requires_grad_(step >= 4)
+        optimizer.minimize(net(x).square().mean())
+        reference.zero_grad()
+        theirs.plain(x).square().mean().backward()
+        reference.step()
+    torch.testing.assert_close(net.state_dict(), theirs.state_dict(), atol=2e-5, rtol=0)

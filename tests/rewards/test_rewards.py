@@ -108,7 +108,7 @@ def test_dac_is_unchanged_when_the_environments_reward_is_noise(tmp_path):
     overrides = [*WALK, "algo=dac", "algo.actor_starts=5", "buffer.n_step=2", "reward.hidden=[8]"]
     overrides.append(f"demos.path={walk_demonstrations(tmp_path, discrete=False)}")
     clean, noisy = drive(overrides, 80), drive([*overrides, "env.kwargs.reward_noise=1"], 80)
-    assert clean.collector.episode_return != noisy.collector.episode_return
+    assert clean.collector.returns != noisy.collector.returns
     assert plain(clean.algorithm.state_dict()) == plain(noisy.algorithm.state_dict())
     assert plain(clean.reward.state_dict()) == plain(noisy.reward.state_dict())
 

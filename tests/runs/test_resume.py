@@ -30,7 +30,7 @@ def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, inde
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
     stop_at(overrides, lambda loop: loop.agent.algorithm.updates >= 6 and loop.agent.learner.owed)  # inside a burst
     offline = cell[0] in OFFLINE
-    stop_at(overrides, lambda loop: loop.step > 70 and (offline or loop.agent.collector.episode_length > 1))  # wrapped
+    stop_at(overrides, lambda loop: loop.step > 70 and (offline or loop.agent.collector.lengths[0] > 1))  # wrapped
     resumed = rl_runner.train(overrides)
     assert fingerprint(resumed) == fingerprint(unbroken)
     assert (record(resumed)["status"], record(resumed)["exact"]) == ("finished", True)
@@ -47,7 +47,7 @@ def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, inde
 )
 def test_real_and_awkward_tasks_are_re_entered_mid_episode(here, stop_at, task):
     overrides = [*TINY, *task.split()]
-    stop_at(overrides, lambda loop: loop.step > 52 and loop.agent.collector.episode_length > 2)
+    stop_at(overrides, lambda loop: loop.step > 52 and loop.agent.collector.lengths[0] > 2)
     assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
 
 

@@ -1,10 +1,13 @@
 """Runs that released versions stored must go on loading and resuming. Never regenerate these folders; add new ones."""
 
+import copy
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from parts import evaluations, plain, returns
+import torch
+from parts import evaluations, returns
 from support import rlrun
 
 import rl_runner
@@ -29,7 +32,7 @@ def run(original, here):
 
 
 def test_there_are_stored_runs():
-    assert len(RUNS) >= 18
+    assert len(RUNS) >= 24
 
 
 def test_its_results_and_policy_load(run):
@@ -39,37 +42,58 @@ def test_its_results_and_policy_load(run):
     assert score(play(policy, policy.config), lambda: False)["return_mean"] == pytest.approx(returns(run)[60], rel=1e-3)
 
 
-# For each folder, the attributes that came after it was stored.
-LATER = {"format-1": ("lanes", "episode_number", "pending", "released_at")}
+def tensors(state, path=""):
+    if isinstance(state, torch.Tensor):
+        yield path, state.numpy().tobytes()
+    elif isinstance(state, dict | list | tuple):
+        for key, item in state.items() if isinstance(state, dict) else enumerate(state):
+            yield from tensors(item, f"{path}/{key}")
 
 
-def without(names, state):
-    if isinstance(state, dict):
-        return {name: without(names, value) for name, value in state.items() if name not in names}
-    return [without(names, item) for item in state] if isinstance(state, list) else state
-
-
-def test_every_stored_value_reaches_the_objects_that_train(run, original):
-    later = LATER.get(original.parts[0], ())
+def reopened(run):
     config = RunFolder(run).read_config()
     if dataset := config["demos"]["path"]:
         config["demos"]["path"] = Path(dataset).name  # a launch would look for it; this builds the agent directly
     agent = Agent(config)
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
-    expected, built = plain(stored["parts"]), plain(agent.state_dict()["parts"])
-    agent.restore(stored)
-    loaded = plain(agent.state_dict()["parts"])
-    for part, (kind, attributes) in expected.items():
-        # A stored name that today's part does not build would be loaded beside the weights in use, not into them.
-        assert kind == "plain" or attributes.keys() == without(later, built[part][1]).keys()
-        assert without(later, loaded[part]) == [kind, attributes]
+    before = copy.deepcopy(stored["parts"])
+    assert agent.restore(stored), "its episodes were not re-entered"
+    return agent, before
+
+
+def test_all_that_it_learned_is_in_its_next_checkpoint(run):
+    agent, stored = reopened(run)
+    kept = b"".join(content for _, content in tensors(agent.state_dict()["parts"]))
+    learned = {name: stored[name] for name in ("algorithm", "reward", "normalizer", "buffer")}
+    assert [path for path, content in tensors(learned) if content not in kept] == []
+    assert agent.algorithm.updates == stored["algorithm"][1]["updates"][1] > 0
+
+
+def test_lanes_that_took_turns_get_a_row_each(here):
+    shutil.copytree(STORED / "format-1-lanes", here, dirs_exist_ok=True)
+    agent, stored = reopened(Path("outputs/Pendulum-v1/td3/seed_0"))
+    # 60 steps of 7 lanes, whose episodes last 5: the first four had taken their ninth step.
+    assert agent.collector.lengths.tolist() == [4, 4, 4, 4, 3, 3, 3] == [len(rows) for rows in agent.reward.unscored]
+    for lane, values in stored["collector"][1]["lanes"][1]["others"].items():
+        assert agent.algorithm.noise.carried[lane] == values["1.noise.carried"][1].item() != 0
+    for _ in range(2):
+        agent.step()
+    steps = agent.buffer.sample(2000)
+    both = steps.length[:, 0] == 2
+    assert both.any() and torch.equal(steps.next_obs[:2000][both], steps.obs[2000:][both])
 
 
 def test_its_saved_config_finds_and_extends_it(run):
-    before = evaluations(run)
+    before, count = evaluations(run), RunFolder(run).read_config()["env"]["count"]
     assert rl_runner.train(["--config-dir", run, "total_steps=90"]) == run
-    assert evaluations(run)[:-1] == before and list(returns(run)) == [0, 30, 60, 90]
+    assert evaluations(run)[:-1] == before and 90 <= max(returns(run)) < 90 + count
     assert "Resuming from step 60" in (run / "log.txt").read_text()
+
+
+def test_the_command_that_made_it_still_finds_it(here):
+    shutil.copytree(STORED / "format-1-lanes", here, dirs_exist_ok=True)
+    run = Path("outputs/Pendulum-v1/td3/seed_0")
+    assert rl_runner.train(shlex.split(RunFolder(run).read_record()["command"])[1:]) == run
 
 
 def test_a_recording_loads():

@@ -1,16 +1,24 @@
-"""env.count: environments that take turns, here or in processes."""
+"""env.count: copies of an environment, here or in processes."""
 
 import json
+import signal
+import subprocess
 from collections import Counter
 
 import numpy as np
+import psutil
 import pytest
 import torch
-from grid import PPO
-from parts import TINY, WALK, drive, fingerprint, logged, returns
+from grid import OPTIONS, PPO, overrides_for
+from parts import TINY, WALK, build, compose, drive, fingerprint, logged, returns
+from support import PROCESS_ENV, RLRUN, wait_for
 
 import rl_runner
 from rl_runner import SAC
+from rl_runner.config.tree import flatten
+from rl_runner.machine import usable_cores
+from rl_runner.nn.heads import infer_each
+from rl_runner.nn.mlp import infer
 
 TAGGED = ["env=pixel_toys:Tagged", *TINY, "env.count=3"]
 
@@ -31,9 +39,9 @@ def test_a_window_stays_in_its_own_episode(capacity):
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
 def test_hindsight_goals_come_from_the_rows_own_episode(strategy):
     overrides = [*WALK, "buffer=her", f"buffer.strategy={strategy}", "env.count=3", "buffer.capacity=47"]
-    buffer = drive([*overrides, "algo.warmup_steps=200"], 130).buffer
+    buffer = drive([*overrides, "algo.warmup_steps=200"], 132).buffer
     slots, goal = np.tile(np.arange(47), 60), buffer._table[:, buffer.goals.desired][:, 0]  # one for each episode
-    serial = np.where(np.arange(47) < 130 % 47, 94, 47) + np.arange(47)
+    serial = np.where(np.arange(47) < 132 % 47, 94, 47) + np.arange(47)
     found = set(zip(slots.tolist(), buffer._goal_slots(slots).tolist(), strict=True))
     allowed = {(a, b) for a in range(47) for b in range(47) if goal[a] == goal[b]}
     if strategy != "episode":
@@ -45,26 +53,25 @@ def test_hindsight_goals_come_from_the_rows_own_episode(strategy):
 
 def test_periods_and_updates_count_transitions(here):
     run = rl_runner.train([*TAGGED, "env.count=7", "algo=td7", "algo.embedding=4"])
-    assert list(returns(run)) == [0, 40, 80, 100]
-    assert drive([*TAGGED, "env.count=7"], 100).algorithm.updates == 80
-    assert 100 - 7 * 8 < sum(length for _, length in logged(run, "episode_length")) <= 100
+    assert list(returns(run)) == [0, 42, 84, 105]
+    assert drive([*TAGGED, "env.count=7"], 100).algorithm.updates == 85
+    assert (
+        drive([*TAGGED, "env.count=7", "algo.train_every=3", "algo.updates_per_step=0.5"], 100).algorithm.updates == 42
+    )
+    assert 105 - 7 * 8 < sum(length for _, length in logged(run, "episode_length")) <= 105
 
 
 def test_each_environment_has_its_own_noise():
     agent = drive([*TAGGED, "algo.exploration.noise=ou", "algo.warmup_steps=0"], 3)
-    carried = []
-    for lane in range(3):
-        agent.collector.lanes.switch(lane)
-        carried.append(agent.algorithm.noise.carried[0])
-    assert carried == pytest.approx(drive(TAGGED, 0).algorithm.rng.normal(0, 0.1, 3))
+    assert agent.algorithm.noise.carried.ravel() == pytest.approx(drive(TAGGED, 0).algorithm.rng.normal(0, 0.1, 3))
 
 
 @pytest.mark.parametrize(
     "more", [["algo.exploration.noise=ou", "buffer.n_step=2"], ["algo=ppo", *PPO]], ids=["td3", "ppo"]
 )
-def test_processes_and_a_stop_in_mid_round_change_no_number(here, stop_at, more):
+def test_processes_and_a_stop_in_mid_episode_change_no_number(here, stop_at, more):
     unbroken = rl_runner.train([*TAGGED, *more, "out=unbroken"])
-    stop_at([*TAGGED, *more], lambda loop: loop.step == 50)
+    stop_at([*TAGGED, *more], lambda loop: loop.step == 51)
     resumed = rl_runner.train([*TAGGED, *more, "env.parallel=true"])
     assert fingerprint(resumed) == fingerprint(unbroken)
     assert json.loads((resumed / "run.json").read_text())["exact"]
@@ -76,8 +83,11 @@ def test_processes_and_a_stop_in_mid_round_change_no_number(here, stop_at, more)
 def test_a_lost_worker_fails_the_run_with_nothing_lost(here, monkeypatch, fault, cause):
     overrides = [*TAGGED, "env.count=2", f"env.kwargs.fault={fault}", "env.timeout_seconds=2", "eval.episodes=1"]
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
-    with monkeypatch.context() as patch, pytest.raises(rl_runner.RunFailed, match=f"At step 48, in copy 0, .*{cause}"):
-        patch.setattr("rl_runner.training.task.open_copies", faulty(patch))
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(rl_runner.RunFailed, match=f"At step 48, in cop[a-z]* 0.*, .*{cause}"),
+    ):
+        patch.setattr("rl_runner.training.task.Copies", faulty(patch))
         rl_runner.train([*overrides, "env.parallel=true"])
     resumed = rl_runner.train(overrides)
     assert "Resuming from step 48" in (resumed / "log.txt").read_text()
@@ -85,12 +95,12 @@ def test_a_lost_worker_fails_the_run_with_nothing_lost(here, monkeypatch, fault,
 
 
 def faulty(patch):
-    from rl_runner.envs.copies import open_copies
+    from rl_runner.envs.copies import Copies
 
     def opened(*args):
         patch.setenv("TOY_FAULTS", "1")
         try:
-            return open_copies(*args)
+            return Copies(*args)
         finally:
             patch.delenv("TOY_FAULTS")
 
@@ -113,3 +123,116 @@ class Forgetful(SAC):
 def test_refusals(here, overrides, message):
     with pytest.raises(rl_runner.BadInput, match=message):
         rl_runner.train([*TAGGED, *overrides])
+
+
+@pytest.mark.parametrize("algo", [algo for algo in OPTIONS[0] if algo not in ("bc", "td3_bc")])
+def test_one_pass_acts_for_all_lanes_and_each_explores_on_its_own(tmp_path, monkeypatch, algo):
+    cell = algo, "rollout" if algo in ("ppo", "pqn", "ppo_adaptive") else "uniform", "env"
+    agent = drive([*overrides_for(tmp_path, *cell), "env.count=12", *["algo.offline_steps=0"] * (algo == "iql")], 24)
+    calls, act = [], type(agent.algorithm).act
+    monkeypatch.setattr(type(agent.algorithm), "act", rl_runner.batched(lambda *args: calls.append(args) or act(*args)))
+    agent.step()
+    assert [args[1].shape for args in calls] == [(12, agent.adapter.obs_dim)]
+    same = np.zeros((12, agent.adapter.obs_dim), np.float32)
+    rounds = [agent.algorithm.explore_in_mode(same, 24, slice(None)) for _ in range(300)]
+    assert any(len(np.unique(actions)) > 1 for actions in rounds)
+
+
+class Counting(SAC):
+    """Its action is the number of steps that its lane's episode has had."""
+
+    per_env = ("age",)
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.age = 0
+
+    def act(self, obs, step):
+        assert obs.shape == (2,)
+        return np.float32([self.age / 10])
+
+    def observe_reward(self, reward, ended):
+        self.age += 1
+
+    def end_episode(self):
+        self.age = 0
+
+
+def test_a_users_act_and_per_env_see_one_lane_at_a_time(here, stop_at):
+    overrides = [*TAGGED, "algo=sac", f"algo.class={__name__}:Counting", "algo.warmup_steps=0"]
+    _, time, action = drive(overrides, 60).buffer._table[:60, :3].T
+    assert action * 10 == pytest.approx(time) and time.max() > 3
+    stop_at(overrides, 51)
+    assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
+
+
+def test_rnd_adds_each_lanes_bonus_to_its_own_episode():
+    agent = drive([*TAGGED, "reward=rnd"], 30)
+    agent.reward.bonus, agent.reward.errors = (lambda errors: errors), (lambda obs: torch.ones(len(obs), 1))
+    logs = [log for _ in range(30) for log in agent.step().values()]
+    assert [log["episode_return_with_bonus"] - log["episode_return"] for log in logs] == pytest.approx(
+        [log["episode_length"] for log in logs]
+    )
+
+
+def test_processes_are_as_many_as_the_cores():
+    before = len(psutil.Process().children())
+    agent = drive([*TAGGED, "env.count=9", "env.parallel=true"], 9)
+    assert len(psutil.Process().children()) - before == min(usable_cores(), 9)
+    agent.close()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_worker_that_hangs_ends_with_its_run(here, number):
+    command = [
+        *RLRUN,
+        *TAGGED,
+        "env.count=2",
+        "env.parallel=true",
+        "env.wrappers=[pixel_toys:Hangs]",
+        "eval.episodes=0",
+    ]
+    run = subprocess.Popen(command, env=PROCESS_ENV, stdout=subprocess.DEVNULL)
+    try:
+        wait_for(lambda: (here / "hangs").exists() or run.poll() is not None)
+        workers = psutil.Process(run.pid).children()
+        run.send_signal(number)
+        assert run.wait(60) == (130 if number == signal.SIGINT else -9)
+        wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers), 60)
+        assert workers and bool(list(here.rglob("*-state.pt"))) == (number == signal.SIGINT)
+    finally:
+        run.kill()
+
+
+@pytest.mark.parametrize("count", [1, 3, 64, 100, 4096])
+@pytest.mark.parametrize("task", ["CartPole-v1", "Hopper-v4"])
+def test_ppos_defaults_grow_with_the_count(task, count):
+    config = flatten(compose("algo=ppo", f"env={task}", f"env.count={count}"))
+    rollout, steps = config["algo.rollout_steps"], config["total_steps"]
+    assert rollout % count == 0 and rollout // count >= 16 and 8 <= rollout // config["algo.batch_size"] <= 32
+    assert steps // rollout >= 50 and config["algo.lr_horizon"] >= steps
+
+
+def test_lanes_that_cannot_fit_are_refused(here):
+    with pytest.raises(rl_runner.BadInput, match=r"env\.count=4096 .* would need .* Lower env\.count"):
+        rl_runner.train(["algo=ppo", "env=pixel_toys:Heavy", "env.count=4096"])
+
+
+@pytest.mark.parametrize("task", [TAGGED, [*TINY, "env=Hopper-v4"], [*TINY, "algo=discrete_sac", "env=CartPole-v1"]])
+def test_episodes_played_side_by_side_score_as_one_at_a_time(here, task):
+    task = [*task, "env.count=1", "eval.episodes=7", "total_steps=40"]
+    runs = [rl_runner.train([*task, f"eval.at_once={n}", f"out=at-{n}"]) for n in ("null", 3, 1)]
+    assert rl_runner.load_policy(runs[0]).config["eval"]["at_once"] == 16
+    assert fingerprint(runs[0]) == fingerprint(runs[1]) == fingerprint(runs[2])
+
+
+def test_episodes_that_depend_on_the_one_before_are_played_in_turn(here):
+    run = rl_runner.train([*TINY, "env=pixel_toys:Cycling", "total_steps=0", "eval.episodes=4"])
+    assert returns(run) == {0: 2.5}
+
+
+@pytest.mark.parametrize("sizes", [(1, 8, 1), (11, 256, 3), (376, 400, 17), (5, 33, 2)])
+def test_rows_acted_on_at_once_get_the_bits_of_each_alone(sizes):
+    policy = build("algo", "algo=sac", f"algo.hidden={[sizes[1]] * 2}", obs_dim=sizes[0], action_dim=sizes[2]).policy
+    rows = np.random.default_rng(0).normal(size=(13, sizes[0])).astype("f")
+    assert infer_each(policy, rows).tobytes() == np.array([infer(policy, row) for row in rows]).tobytes()

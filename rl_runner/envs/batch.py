@@ -1,0 +1,59 @@
+"""What training sees of its environments. The first axis of every array is the lane, one for each environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rl_runner.state import Stateful
+
+# Picks lanes from an array. It is 0 where there is only one, so that code for a batch then works on plain rows.
+Lanes = int | slice | np.ndarray
+
+
+@dataclass(slots=True)
+class Round:
+    """One step of every lane. Observations are flat, and actions in [-1, 1] or counted from 0."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray  # at an episode's end, its last
+    terminated: np.ndarray  # which stops bootstrapping
+    ended: np.ndarray  # for any cause
+    valid: np.ndarray | None  # false where the simulator only reset the lane; None if it did so nowhere
+    infos: Sequence[dict[str, Any]]
+    successes: dict[int, float | None]  # for each lane whose episode has ended
+
+
+class Envs(Stateful):
+    """Each way of resetting ends here. Call `begin`, act on `obs`, and `step`."""
+
+    obs: np.ndarray
+    warn: Callable[[str], None]
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.every_lane: Lanes = 0 if count == 1 else slice(None)
+        self.over = list(range(count))  # the lanes that are between two episodes
+
+    def begin(self) -> list[int]:
+        """Starts episodes where it can, and returns those lanes."""
+        raise NotImplementedError
+
+    def live(self) -> Lanes:
+        """After `begin`: those whose step will be valid."""
+        return self.every_lane
+
+    def step(self, actions: np.ndarray) -> Round:
+        raise NotImplementedError
+
+    def reenter(self) -> list[int]:
+        """After loading. Returns the lanes that could not be brought back, which are then `over`."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,87 @@
+"""Evaluation's environments, whose episodes always end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from rl_runner.config.tree import Config
+from rl_runner.envs.checks import success_of
+from rl_runner.envs.child import in_child
+from rl_runner.envs.make import opened_env, time_limit
+from rl_runner.envs.spaces import Adapter
+from rl_runner.envs.stepper import stepper_for
+from rl_runner.seeds import seed_startup
+
+
+def cut_episode(config: Config) -> str:
+    steps = config["eval"]["max_steps"]
+    return (
+        f"An episode was still going at eval.max_steps={steps}, so its return is not known. Give the task a time limit "
+        f"with env.max_episode_steps=N, or raise eval.max_steps; or score the first {steps} steps, with eval.cut=scored"
+    )
+
+
+class Step(NamedTuple):
+    """Raw values are valid only until the environment's next step."""
+
+    env: Any
+    observation: Any
+    flat: np.ndarray
+    action: Any = None  # None at a reset
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    success: float | None = None
+    cut: bool = False  # truncated by `eval.max_steps`, not by the task
+    episode: int = 0
+
+
+class Player:
+    """Evaluation's episodes, which always end. Without `raw`, steps hold only what can go to another process."""
+
+    def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True, among: int = 1) -> None:
+        self._stepper = stepper_for(env, adapter, config, among, "the evaluation environment")
+        self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
+        self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
+
+    def begin(self, seed: int, episode: int = 0) -> Step:
+        self._length, self._episode = 0, episode
+        self._rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
+        raw, self._obs = self._stepper.reset(seed)
+        return Step(self._env, None if self._env is None else raw, self._obs, episode=episode)
+
+    def act(self, action: Any) -> Step:
+        self._length += 1
+        if self._epsilon and self._rng.random() < self._epsilon:
+            action = self._adapter.env_action(self._adapter.random_action(self._rng, self._obs))
+        raw, self._obs, reward, terminated, truncated, info = self._stepper.step(action)
+        now, cut = success_of(info), self._length == self._limit and not (terminated or truncated)
+        success = now if self._stepper.success is None else self._stepper.success
+        raw = None if self._env is None else raw
+        return Step(
+            self._env, raw, self._obs, action, reward, terminated, truncated or cut, success, cut, self._episode
+        )
+
+
+@contextmanager
+def new_player(
+    config: Config, adapter: Adapter, render_mode: str | None = None, raw: bool = True, among: int = 1
+) -> Iterator[Player]:
+    """On an environment of its own."""
+    seed_startup(config, "evaluation")
+    with opened_env(config["env"], training=False, render_mode=render_mode) as env:
+        yield Player(env, adapter, config, raw, among)
+
+
+@contextmanager
+def players_for_evaluation(config: Config, adapter: Adapter, count: int = 1) -> Iterator[list[Player]]:
+    with ExitStack() as stack:
+        if config["eval"]["on"] == "process":
+            yield [stack.enter_context(in_child(new_player, config, adapter, None, False))]
+        else:
+            yield [stack.enter_context(new_player(config, adapter, among=count)) for _ in range(count)]

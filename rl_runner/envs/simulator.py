@@ -1,0 +1,143 @@
+"""A `gymnasium.vector.VectorEnv`, whichever way it resets, as NumPy arrays that are the caller's to keep."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+_LAST_OBSERVATION = ("final_obs", "final_observation")
+
+
+def is_batched(env: Any) -> bool:
+    return hasattr(env, "single_observation_space") and hasattr(env, "num_envs")
+
+
+def each_array(change: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """Through Dicts and Tuples."""
+    if hasattr(first, "keys"):
+        return {key: each_array(change, first[key], *(other[key] for other in others)) for key in first.keys()}  # noqa: SIM118
+    if isinstance(first, tuple):
+        return tuple(each_array(change, *parts) for parts in zip(first, *others, strict=True))
+    return change(first, *others)
+
+
+def on_host(array: Any) -> np.ndarray:
+    """A copy, since simulators reuse their buffers."""
+    return np.array(array.detach().cpu().numpy() if hasattr(array, "detach") else array)
+
+
+class Infos(Sequence[dict[str, Any]]):
+    """A batch's info, lane by lane. Where an episode has ended it is that of its last step."""
+
+    def __init__(self, info: Mapping[str, Any], ended: np.ndarray) -> None:
+        self.batch, self._ended = info, ended
+
+    def __len__(self) -> int:
+        return len(self._ended)
+
+    def __getitem__(self, lane: Any) -> Any:
+        own = self._of(self.batch, range(len(self))[lane])
+        return own | (own.pop("final_info", None) or {}) if self._ended[lane] else own
+
+    def column(self, key: str) -> np.ndarray:
+        """Zeros where it is not given."""
+        return on_host(self.batch.get(key, 0)).reshape(-1)
+
+    def _of(self, info: Mapping[str, Any], lane: int) -> dict[str, Any]:
+        found = {}
+        for key, value in info.items():
+            if not (str(key).startswith("_") or key in _LAST_OBSERVATION) and (
+                f"_{key}" not in info or info[f"_{key}"][lane]
+            ):
+                by_lane = getattr(value, "shape", ())[:1] == (len(self),)
+                value = self._of(value, lane) if isinstance(value, Mapping) else value[lane] if by_lane else value
+                found[key] = on_host(value)[()] if hasattr(value, "shape") else value
+        return found
+
+
+class Simulator:
+    def __init__(self, env: Any) -> None:
+        self.env, self.lost_last_observations = env, False
+        declared = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
+        self.mode, self._declared = AutoresetMode(declared or AutoresetMode.NEXT_STEP), declared is not None
+        self._tensor: Any = None  # one of its own, if it works in torch's
+
+    def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
+        obs, info = self.env.reset(**arguments)
+        return each_array(self._taken, obs), info
+
+    def _taken(self, array: Any) -> np.ndarray:
+        self._tensor = array if hasattr(array, "detach") else None
+        return on_host(array)
+
+    def as_its_own(self, array: Any) -> Any:
+        return (
+            np.asarray(array)
+            if self._tensor is None
+            else sys.modules["torch"].tensor(array, device=self._tensor.device)
+        )
+
+    def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
+        """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
+        obs, *numbers, info = self.env.step(self.as_its_own(actions))
+        obs = each_array(self._taken, obs)
+        reward, terminated, truncated = (on_host(column).reshape(self.env.num_envs) for column in numbers)
+        terminated = terminated.astype(bool)
+        ended = terminated | truncated.astype(bool)
+        name = next((name for name in _LAST_OBSERVATION if name in info), None)
+        if name and not self._declared:
+            self.mode = AutoresetMode.SAME_STEP
+        reached = obs
+        if self.mode is AutoresetMode.SAME_STEP and ended.any():
+            # Without the last observation, a time limit bootstraps from the one before, as in rsl_rl.
+            self.lost_last_observations |= name is None and bool((ended & ~terminated).any())
+            reached = _with_last(obs, info[name] if name else before, np.flatnonzero(ended))
+        return obs, reached, reward.astype(float), terminated, ended, Infos(info, ended)
+
+
+def _with_last(obs: Any, last: Any, lanes: np.ndarray) -> Any:
+    """`last` is a whole batch, or has an object for each lane."""
+    if isinstance(last, list) or getattr(last, "dtype", None) == np.dtype(object):
+        rows = each_array(lambda *arrays: np.stack([*map(on_host, arrays)]), *(last[lane] for lane in lanes))
+    else:
+        rows = each_array(lambda array: on_host(array)[lanes], last)
+
+    def replaced(array: np.ndarray, new: np.ndarray) -> np.ndarray:
+        (array := array.copy())[lanes] = new
+        return array
+
+    return each_array(replaced, obs, rows)
+
+
+class OneLane(gymnasium.Env):
+    """A batch of one as an ordinary environment, for trying, scoring and filming. Of a larger one, only its spaces."""
+
+    def __init__(self, env: Any) -> None:
+        self.simulator, self.metadata = Simulator(env), getattr(env, "metadata", None) or {}
+        self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self._obs, info = self.simulator.reset(seed=seed)
+        return each_array(lambda array: array[0], self._obs), Infos(info, np.zeros(self.simulator.env.num_envs))[0]
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._obs, reached, reward, terminated, ended, infos = self.simulator.step(np.array([action]), self._obs)
+        return each_array(lambda array: array[0], reached), reward[0], terminated[0], ended[0] > terminated[0], infos[0]
+
+    def render(self) -> Any:
+        frames = self.simulator.env.render()
+        return on_host(frames[0] if isinstance(frames, list | tuple) or frames.ndim == 4 else frames)
+
+    def close(self) -> None:
+        self.simulator.env.close()
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        return name.startswith("compute_") and hasattr(getattr(self.simulator.env, "unwrapped", None), name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self.simulator.env.unwrapped, name)

@@ -1,0 +1,60 @@
+"""A batched simulator that can keep to any of the conventions."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+
+class Clocks(VectorEnv):
+    """Each lane shows its episode's number and its age, and pays the age that it reaches. It reuses its buffers.
+
+    Episodes last 2 to 5 steps. Those of an even length terminate, and the others are truncated.
+    """
+
+    def __init__(self, num_envs, mode="NextStep", last="final_obs", tensors=False, nested=False, declared=True):
+        self.num_envs, self.mode, self.last, self.tensors, self.nested = num_envs, mode, last, tensors, nested
+        self.metadata = {"autoreset_mode": AutoresetMode(mode)} if declared else {}
+        box = spaces.Box(0, 9, (2,))
+        self.single_observation_space = spaces.Dict(clock=box) if nested else box
+        self.single_action_space = spaces.Box(-1, 1, (1,))
+        self.clock, self.length = np.zeros((num_envs, 2), "f"), np.zeros(num_envs, int)
+        self.over = np.zeros(num_envs, bool)
+
+    def given(self, array):
+        return torch.from_numpy(array) if self.tensors else array
+
+    def shown(self, clock):
+        return {"clock": self.given(clock)} if self.nested else self.given(clock)
+
+    def restart(self, lanes):
+        self.length[lanes] = self.np_random.integers(2, 6, lanes.sum())
+        self.clock[lanes] = np.c_[self.length[lanes] + self.np_random.random(lanes.sum()), np.zeros(lanes.sum())]
+        self.over[lanes] = False
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.restart(np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)).tolist()))
+        return self.shown(self.clock), {}
+
+    def step(self, actions):
+        assert isinstance(actions, torch.Tensor) == self.tensors and actions.shape == (self.num_envs, 1)
+        assert self.mode == "NextStep" or not self.over.any()
+        self.clock[:, 1] += 1
+        self.restart(self.over.copy())
+        reward, ended = self.clock[:, 1].copy(), self.clock[:, 1] == self.length
+        terminated, self.over = ended & (self.length % 2 == 0), ended.copy()
+        info = {"is_success": self.given(terminated.copy()), "terms": {"age": self.given(reward), "level": 3.0}}
+        if self.mode == "SameStep":
+            if self.last == "final_obs":
+                info["final_obs"] = np.array([None] * self.num_envs)
+                for lane in np.flatnonzero(ended):
+                    info["final_obs"][lane] = self.shown(self.clock[lane].copy())
+            elif self.last:
+                info[self.last] = self.shown(self.clock.copy())
+            self.restart(ended)
+        return self.shown(self.clock), *map(self.given, (reward, terminated, ended & ~terminated)), info
+
+
+def fixed():
+    return Clocks(4)

@@ -1,0 +1,121 @@
+"""Simulators that step all their lanes at once."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from grid import PPO
+from parts import TINY, drive, fingerprint, logged, returns
+
+import rl_runner
+from rl_runner import BadInput
+from rl_runner.envs.native import Native
+
+CLOCKS = ["env=envs.simulators:Clocks", *TINY, "env.count=4"]
+CONVENTIONS = ["mode=NextStep", "mode=Disabled", "mode=SameStep", "mode=SameStep last=final_observation"]
+CONVENTIONS += ["mode=SameStep declared=false"]
+
+
+def clocks(settings):
+    return [*CLOCKS, *(f"env.kwargs.{one}" for one in settings.split())]
+
+
+@pytest.mark.parametrize("form", ["", "tensors=true nested=true"])
+@pytest.mark.parametrize("convention", CONVENTIONS)
+def test_replay_holds_only_true_steps(convention, form):
+    agent = drive(
+        [*clocks(f"{convention} {form}"), "buffer.n_step=3", "buffer.capacity=150", "algo.warmup_steps=999"], 0
+    )
+    logs = [log for _ in range(60) for log in agent.step().values()]
+    assert isinstance(agent.envs, Native)
+    assert agent.collector.step == sum(log["episode_length"] for log in logs) + agent.collector.lengths.sum()
+    for log in logs:
+        length = log["episode_length"]
+        assert (log["episode_return"], log["episode_success"]) == (length * (length + 1) / 2, length % 2 == 0)
+    steps = agent.buffer.sample(3000)
+    (tag, age), (next_tag, next_age) = steps.obs.T, steps.next_obs.T
+    assert torch.equal(tag, next_tag) and torch.equal(age + 1, next_age) and torch.equal(steps.reward[:, 0], next_age)
+    assert torch.equal(steps.terminated[:, 0] > 0, (next_age == tag.floor()) & (next_age % 2 == 0))
+    within = torch.arange(3)[:, None] < steps.length.T
+    assert (next_age.view(3, -1) == next_age[:3000] + torch.arange(3)[:, None])[within].all() and within[2].any()
+    assert not agent.warnings
+
+
+def test_a_rollout_learns_from_each_true_step_and_no_other():
+    more = [
+        "algo=ppo",
+        *PPO,
+        "env.normalize_obs=false",
+        "algo.normalize_reward=false",
+        "algo.gamma=1",
+        "algo.gae_lambda=1",
+    ]
+    agent, batches = drive([*CLOCKS, *more, "device.graphs=false"], 0), []
+    agent.algorithm.critic.layers[-1].weight.data.zero_()
+    agent.algorithm.update = batches.append
+    for _ in range(6):
+        agent.step()
+    while agent.learner.owed:
+        agent.learner.work(24)
+    (tag, age), target = (
+        torch.cat([batch.obs for batch in batches[:3]]).T,
+        torch.cat([b.notes[:, 3] for b in batches[:3]]),
+    )
+    assert len({*zip(tag.tolist(), age.tolist(), strict=True)}) == agent.collector.step < 24 == len(tag)
+    last = torch.stack([age[tag == one].max() + 1 for one in tag])
+    assert torch.equal(target, (last * (last + 1) - age * (age + 1)) / 2) and (age < tag.floor()).all()
+
+
+def test_a_lost_last_observation_is_replaced_by_the_one_before_and_recorded(here):
+    task = clocks("mode=SameStep last=null")
+    table = drive(task, 80).buffer._table[:80]
+    cut = table[(table[:, -1] == 1) & (table[:, -2] == 0)]
+    assert len(cut) and (cut[:, :2] == cut[:, 4:6]).all()
+    assert "last observation" in json.loads((rl_runner.train(task) / "run.json").read_text())["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "algo", [["algo.exploration.noise=ou", "buffer.n_step=2"], ["algo=ppo", *PPO]], ids=["td3", "ppo"]
+)
+@pytest.mark.parametrize("convention", ["mode=NextStep", "mode=Disabled tensors=true", "mode=SameStep nested=true"])
+def test_it_resumes_exactly(here, stop_at, convention, algo):
+    stop_at(task := [*clocks(convention), *algo], 50)
+    run = rl_runner.train(task)
+    assert fingerprint(run) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+    assert json.loads((run / "run.json").read_text())["exact"]
+
+
+@pytest.mark.parametrize(
+    ("more", "vector"),
+    [([], "auto"), (["env.vector=copies"], "copies"), (["env.frame_stack=2"], "copies"), (["env.count=1"], "copies")],
+)
+def test_cartpoles_own_batch_is_used_where_it_is_the_same_task(here, capsys, stop_at, more, vector):
+    task = [*TINY, "algo=ppo", *PPO, "env=CartPole-v1", "env.count=4", "env.max_episode_steps=6", *more]
+    stop_at(task, 50)
+    run = rl_runner.train(task)
+    assert rl_runner.load_policy(run).config["env"]["vector"] == vector
+    assert ("own batched form" in capsys.readouterr().out) == (vector == "auto")
+    assert {length for _, length in logged(run, "episode_length")} == set(returns(run).values()) == {6}
+    assert fingerprint(run) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+def test_a_policy_takes_a_batch(here):
+    policy, rows = (
+        rl_runner.load_policy(rl_runner.train([*CLOCKS, "total_steps=0"])),
+        np.float32([[2, 0], [5, 3], [3, 1]]),
+    )
+    assert policy(rows).tolist() == [policy(row).tolist() for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("task", "message"),
+    [
+        ([*TINY, "env=envs.simulators:fixed"], "made 4 environments, not 1.*num_envs, which env.count sets"),
+        (clocks("mode=SameStep last=null declared=false"), "autoreset_mode"),
+    ],
+)
+def test_refusals(here, task, message):
+    with pytest.raises(BadInput, match=message):
+        rl_runner.train(task)
+    assert not list(here.iterdir())

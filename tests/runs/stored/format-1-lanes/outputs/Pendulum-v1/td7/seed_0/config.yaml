@@ -1,0 +1,155 @@
+# Saved by rlrun, down to the line '# end'.
+seed: 0
+total_steps: 60
+out: outputs
+name: td7
+resume: true
+tuned: none
+profile: false
+eval:
+  every: 30
+  episodes: 2
+  max_steps: 10000
+  'on': copy
+  envs: {}
+  epsilon: 0.0
+  success: last
+checkpoint:
+  every_seconds: 120.0
+  keep_buffer: true
+log:
+  every: 30
+  tensorboard: false
+  wandb: false
+  mlflow: false
+stop:
+  at_return: null
+  at_success: null
+  patience: null
+  after_minutes: null
+callbacks: []
+init:
+  from: null
+  buffer: false
+  paired: false
+  sha256: null
+demos:
+  path: null
+  episodes: null
+  subsample: 1
+  rescale_actions: false
+  allow_pickle: false
+  sha256: null
+env:
+  id: Pendulum-v1
+  kwargs: {}
+  wrappers: []
+  train_wrappers: []
+  max_episode_steps: 5
+  normalize_obs: false
+  frame_stack: 1
+  action_repeat: 1
+  pixels: false
+  pixel_size: 84
+  channels: null
+  atari: null
+  action_mask: none
+  action_bounds: null
+  count: 7
+  parallel: false
+  timeout_seconds: 300.0
+device:
+  name: cpu
+  threads: 1
+  fast: true
+  graphs: auto
+  precision: float32
+buffer:
+  class: prioritized
+  name: prioritized
+  capacity: 45
+  n_step: 1
+  demo_share: null
+  prioritized: true
+  alpha: 0.4
+  eps: 0.0
+  demo_eps: 0.0
+  min_error: 1.0
+  importance_weights: false
+  beta: 0.4
+  beta_steps: 1000000
+  refresh_every: 250
+reward:
+  class: env
+  name: env
+network:
+  class: auto
+  name: auto
+  convolutions: null
+  padding: 0
+algo:
+  class: td7
+  name: td7
+  actions: continuous
+  lr: 0.0003
+  gamma: 0.99
+  batch_size: 6
+  hidden:
+  - 4
+  warmup_steps: 20
+  learning_starts: 20
+  offline_steps: 0
+  min_episodes: 0
+  train_every: 1
+  updates_per_step: 1.0
+  optimizer: adam
+  betas:
+  - 0.9
+  - 0.999
+  eps: 1.0e-08
+  weight_decay: 0.0
+  max_grad_norm: null
+  lr_decay: 1.0
+  lr_decay_every: 100000
+  layer_norm: false
+  reward_clip: null
+  reward_shift: 0.0
+  reward_scale: 1.0
+  terminal_reward: null
+  actor_lr: 0.0003
+  critic_lr: 0.0003
+  actor_hidden:
+  - 4
+  critic_hidden:
+  - 4
+  critics: 2
+  activation: relu
+  critic_activation: elu
+  value_loss: huber
+  tau: 1.0
+  target_every: 250
+  actor_every: 2
+  actor_starts: 0
+  actor_lr_decay: 1.0
+  actor_max_grad_norm: null
+  target_noise: 0.2
+  target_noise_clip: 0.5
+  embedding: 2
+  encoder_hidden:
+  - 4
+  encoder_lr: 0.0003
+  assessment:
+    enabled: true
+    episodes: 1
+    late_episodes: 20
+    late_after: 750000
+    late_discount: 0.9
+  actor_output: tanh
+  exploration:
+    noise: gaussian
+    schedule: constant
+    start: 0.1
+    end: 0.1
+    decay_steps: 100000
+    ou_theta: 0.15
+# end

@@ -1,0 +1,140 @@
+# Saved by rlrun, down to the line '# end'.
+seed: 0
+total_steps: 60
+out: outputs
+name: c51
+resume: true
+tuned: none
+profile: false
+eval:
+  every: 30
+  episodes: 2
+  max_steps: 10000
+  'on': copy
+  envs: {}
+  epsilon: 0.0
+  success: last
+checkpoint:
+  every_seconds: 120.0
+  keep_buffer: true
+log:
+  every: 30
+  tensorboard: false
+  wandb: false
+  mlflow: false
+stop:
+  at_return: null
+  at_success: null
+  patience: null
+  after_minutes: null
+callbacks: []
+init:
+  from: null
+  buffer: false
+  paired: false
+  sha256: null
+demos:
+  path: null
+  episodes: null
+  subsample: 1
+  rescale_actions: false
+  allow_pickle: false
+  sha256: null
+env:
+  id: pixel_toys:Spot
+  kwargs:
+    size: 6
+  wrappers: []
+  train_wrappers: []
+  max_episode_steps: null
+  normalize_obs: false
+  frame_stack: 2
+  action_repeat: 1
+  pixels: false
+  pixel_size: 84
+  channels: null
+  atari: null
+  action_mask: none
+  action_bounds: null
+  count: 7
+  parallel: false
+  timeout_seconds: 300.0
+device:
+  name: cpu
+  threads: 1
+  fast: true
+  graphs: auto
+  precision: float32
+buffer:
+  class: uniform
+  name: uniform
+  capacity: 45
+  n_step: 1
+  demo_share: null
+  prioritized: false
+  alpha: 0.6
+  eps: 1.0e-06
+  demo_eps: 1.0e-06
+  min_error: 0.0
+  importance_weights: true
+  beta: 0.4
+  beta_steps: 1000000
+  refresh_every: null
+reward:
+  class: env
+  name: env
+network:
+  class: auto
+  name: auto
+  convolutions:
+  - - 2
+    - 3
+    - 2
+  padding: 0
+algo:
+  class: c51
+  name: c51
+  actions: discrete
+  lr: 0.00025
+  gamma: 0.99
+  batch_size: 6
+  hidden:
+  - 4
+  warmup_steps: 20
+  learning_starts: 20
+  offline_steps: 0
+  min_episodes: 0
+  train_every: 1
+  updates_per_step: 1.0
+  optimizer: adam
+  betas:
+  - 0.9
+  - 0.999
+  eps: 1.0e-08
+  weight_decay: 0.0
+  max_grad_norm: null
+  lr_decay: 1.0
+  lr_decay_every: 100000
+  layer_norm: false
+  reward_clip: null
+  reward_shift: 0.0
+  reward_scale: 1.0
+  terminal_reward: null
+  activation: relu
+  value_loss: huber
+  tau: 1.0
+  target_every: 500
+  double: false
+  dueling: false
+  noisy: false
+  noisy_sigma: 0.5
+  exploration:
+    schedule: linear
+    start: 1.0
+    end: 0.05
+    decay_steps: 50000
+  atoms: 3
+  value_range:
+  - -10.0
+  - 10.0
+# end
