@@ -45,7 +45,7 @@ class Player:
     """Evaluation's episodes, which always end. Without `raw`, steps hold only what can go to another process."""
 
     def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True, among: int = 1) -> None:
-        self._stepper = stepper_for(env, adapter, config, among, "the evaluation environment")
+        self._stepper = stepper_for(env, adapter, config, among, training=False)
         self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
         self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
 

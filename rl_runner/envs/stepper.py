@@ -124,13 +124,27 @@ class _Apart(Stepper):
         return self._aside(super().step, action)
 
 
-def stepper_for(
-    env: gymnasium.Env, adapter: Adapter, config: Config, among: int = 1, name: str = "the environment"
-) -> Stepper:
+class _AsIfAlone(_Apart):
+    """Slower, but it keeps the spare normal number that NumPy holds back, and so draws as a lone environment does."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._globals = random.getstate(), np.random.get_state()
+
+    def _swap(self) -> None:
+        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.get_state())
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def stepper_for(env: gymnasium.Env, adapter: Adapter, config: Config, among: int = 1, training: bool = True) -> Stepper:
     """Gymnasium's own tasks and wrappers draw from nothing that they share, so they are spared the swaps."""
     shares = among > 1 and not all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env))
     shares |= among > 1 and bool(config["env"]["wrappers"] or config["env"]["train_wrappers"])
-    return (_Apart if shares else Stepper)(env, adapter, config["eval"]["success"], name)
+    kind = Stepper if not shares else _Apart if training else _AsIfAlone
+    return kind(
+        env, adapter, config["eval"]["success"], "the environment" if training else "the evaluation environment"
+    )
 
 
 def _sampling_spaces(env: gymnasium.Env) -> list[Any]:
