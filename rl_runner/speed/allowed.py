@@ -70,6 +70,9 @@ TENSOR_FACTS = {
     *("requires_grad", "is_leaf", "grad_fn", "retains_grad", "register_hook", "_backward_hooks"),
 }
 
+# What may be caught, since no operation raises it for some of a tensor's values and not for others.
+ERRORS = ("AttributeError", "KeyError", "TypeError", "StopIteration", "ImportError")
+
 _IMMUTABLE, _HEAP_TYPE = 1 << 8, 1 << 9
 _ROUTINES = (
     *(types.BuiltinFunctionType, types.MethodDescriptorType, types.ClassMethodDescriptorType),
@@ -86,6 +89,8 @@ def is_allowed(value: Any) -> bool:
         owner = getattr(value, "__objclass__", None) or value.__self__
         return _has_safe_methods(owner if isinstance(owner, type) else type(owner))
     if issubclass(type(value), type):
+        if issubclass(value, BaseException):
+            return value.__name__ in ERRORS
         return all(base in _KINDS or _has_safe_methods(base) for base in _compiled_bases(value))
     return type(value) in _ON_ARRAYS or _KINDS.issuperset(_compiled_bases(type(value)))
 

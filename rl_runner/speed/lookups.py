@@ -8,12 +8,15 @@ from functools import cache
 from types import CodeType
 from typing import NamedTuple
 
+from rl_runner.speed.allowed import ERRORS
+
 ANY_AT_HAND, ANY = "", "*"  # for an attribute's name: some text that the function has, or one that it computes
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
+_ARITHMETIC = ("min", "max", "abs", "float", "round")
 
 
 class Lookup(NamedTuple):
-    kind: str  # variable, global, import, attribute or comparison
+    kind: str  # variable, global, import, attribute, comparison or handler
     name: str
     line: int | None
     chained: bool = False  # an attribute of what the lookup before it found, and else of anything at hand
@@ -28,6 +31,15 @@ def lookups_of(code: CodeType) -> list[Lookup]:
 def _lookups(code: CodeType, _: int) -> list[Lookup]:
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
     return list(_read(steps))
+
+
+@cache
+def is_formula(code: CodeType | None) -> bool:
+    """Whether it assigns nothing and calls only arithmetic, so that it cannot change any state."""
+    steps = list(dis.get_instructions(code)) if code else []
+    calls = sum(step.opname.startswith("CALL") for step in steps)
+    harmless = sum(step.opname == "LOAD_GLOBAL" and step.argval in _ARITHMETIC for step in steps)
+    return bool(code) and calls == harmless and not any(step.opname.startswith(("STORE", "DELETE")) for step in steps)
 
 
 def _read(steps: Sequence[dis.Instruction]) -> Iterator[Lookup]:
@@ -51,6 +63,8 @@ def _read(steps: Sequence[dis.Instruction]) -> Iterator[Lookup]:
             by_name[call[0]] = call[1]
         elif operation == "MATCH_CLASS" or (step.opcode in dis.hasname and name in ("format", "format_map")):
             yield Lookup("global", "getattr", line)  # which these call, with names that are not spelled here
+        elif _catches_too_much(steps, index):
+            yield Lookup("handler", "", _start(steps[index + 1])[0])
         elif operation == "COMPARE_OP" and name in ("==", "!=") and steps[index - 1].opname != "LOAD_CONST":
             yield Lookup("comparison", "", line)
         elif step.opcode in dis.hasname:
@@ -74,6 +88,17 @@ def _call_by_name(steps: Sequence[dis.Instruction], first: int) -> tuple[int, Lo
         depth += dis.stack_effect(step.opcode, step.arg)
         ends[depth] = index
     return None
+
+
+def _catches_too_much(steps: Sequence[dis.Instruction], index: int) -> bool:
+    """An `except` for what an operation raises on some values is a branch on those values."""
+    if steps[index].opname == "PUSH_EXC_INFO":
+        return steps[index + 1].opname == "POP_TOP"  # a bare one
+    if steps[index].opname != "CHECK_EXC_MATCH":
+        return False
+    last = steps[index - 1]
+    caught = steps[index - 1 - last.argval : index - 1] if last.opname == "BUILD_TUPLE" else [last]
+    return any(step.argval not in ERRORS for step in caught)
 
 
 def _start(step: dis.Instruction) -> tuple[int | None, int | None]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from rl_runner.speed.guards import evaluate
 from rl_runner.speed.tape import Tape
@@ -41,12 +42,14 @@ class Pass:
         return None
 
     def run(self, work: Callable[[], Any]) -> Any:
-        token = current.set(self)
+        global _hooks_in_passes
+        token, hooks = current.set(self), RemovableHandle.next_id
         try:
             with self.tape or nullcontext():
                 return self.watch.run(work) if self.watch else work()
         finally:
             current.reset(token)
+            _hooks_in_passes += RemovableHandle.next_id - hooks
 
     def aside(self, call: Callable[[], Any], may_read_tensors: bool = True) -> Any:
         """Make a call that is neither followed nor taped. What it writes can still be undone."""
@@ -63,6 +66,12 @@ class Pass:
 
 
 current: ContextVar[Pass | None] = ContextVar("pass", default=None)  # another thread's calls stay out
+_hooks_in_passes = 0
+
+
+def hooks_added() -> int:
+    """By anything but an update. Those on autograd's nodes show nowhere else."""
+    return RemovableHandle.next_id - _hooks_in_passes
 
 
 def live(function: Callable[..., object], *args: Any, writes: Iterable[Tensor] = ()) -> None:

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rl_runner.speed.allowed import CONSTANTS, SLOTS, WRAPPERS, is_allowed, is_compiled
+from rl_runner.speed.allowed import CONSTANTS, SLOTS, WRAPPERS, is_allowed, is_compiled, is_library, is_trusted
 from rl_runner.speed.guards import MISSING, Read, evaluate
 from rl_runner.speed.lookups import ANY, ANY_AT_HAND, Lookup, lookups_of
 from rl_runner.speed.watch import Objects, Visit
@@ -45,9 +45,7 @@ class Reach:
         visits = list(visits)
         self.path = {(id(visit.code), line): visit.place(line) for visit in visits for line in visit.lines}
         self._ran = {id(visit.code): visit for visit in visits}
-        self._name, self._place = "torch's settings", "it"
-        settings = torch._C._dynamo.guards.GlobalStateGuard()  # the default dtype, threads, autocast and the like
-        self.settings = Read("{0}.check()", (settings,), True, False, self._name, self._place)
+        self._name, self._place = "", "it"
         self._take([work], {})
         for visit in visits:
             self._follow(visit)
@@ -71,6 +69,11 @@ class Reach:
         for lookup in lookups_of(visit.code):
             if lookup.kind == "variable":
                 latest = list(visit.variables[lookup.name].values())
+            elif lookup.kind == "handler":
+                if not visit.is_library:
+                    self.unknowable[id(visit.code)] = (
+                        f"{visit.place(lookup.line)} catches what a tensor's value may raise"
+                    )
             elif lookup.line in visit.lines:
                 self._name, self._place = lookup.name, visit.place(lookup.line)
                 found = self._look_up(lookup, visit, latest if lookup.chained else list(at_hand.values()))
@@ -193,13 +196,9 @@ class Reach:
                 if name not in space:
                     self._entry(space, name, name)
             spaces += tables
-            if is_missing and "__getattr__" in own:  # a module's
-                lazy = (
-                    [self._read(_GETATTR, owner, name, MISSING)]
-                    if own["__getattr__"].__module__ == "lazy_loader"
-                    else []
-                )
-                return [self._entry(own, "__getattr__"), *lazy]
+            if is_missing and "__getattr__" in own:  # a Python module's, which may be trusted to import lazily
+                is_lazy = is_trusted(own["__getattr__"].__module__, "")
+                return [self._read(_GETATTR, owner, name, MISSING) if is_lazy else self._entry(own, "__getattr__")]
         found = [self._entry(space, name, name) for space in spaces if name in space]
         if any(type(value) in SLOTS for value in found) and not issubclass(kind, Tensor | np.ndarray):
             found.append(self._read(_GETATTR, owner, name, MISSING))
@@ -213,7 +212,7 @@ class Reach:
             for base, space in zip(kind.__mro__, self._classes[kind], strict=True):
                 if not is_compiled(base):
                     self._read("{0}.__mro__", kind)
-                    self._copy(space, "len({0})")
+                    self._copy(space, "len({0})" if is_library(base.__module__) else "tuple({0})")
                     self._take([self._entry(space, name, name) for name in space if self._may_run(name, space)], {})
         return self._classes[kind]
 
@@ -234,11 +233,9 @@ class Reach:
             self._read(expression, owner, is_copy=True)
 
     def _read(self, expression: str, *objects: Any, is_copy: bool = False, name: str = "", place: str = "") -> Any:
-        key, name = (expression, id(objects[0]), objects[1:]), name or self._name
-        if key not in self.reads:
-            self.reads[key] = Read(
-                expression, objects, evaluate(expression, *objects), is_copy, name, place or self._place
-            )
+        if (key := (expression, id(objects[0]), objects[1:])) not in self.reads:
+            value = evaluate(expression, *objects)
+            self.reads[key] = Read(expression, objects, value, is_copy, name or self._name, place or self._place)
         return self.reads[key].value
 
     def _refuse(self, value: Any) -> list[Any]:

@@ -13,7 +13,8 @@ from torch import Tensor
 from rl_runner.speed import private
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.guards import Guards, Read
-from rl_runner.speed.passes import Pass, Question, Scalar, current
+from rl_runner.speed.lookups import is_formula
+from rl_runner.speed.passes import Pass, Question, Scalar, current, hooks_added
 from rl_runner.speed.private import tree_leaves as leaves
 from rl_runner.speed.reach import Reach
 from rl_runner.speed.tape import Tape, detached
@@ -86,9 +87,20 @@ class Recorded:
             return self._record(way, args, inputs)
         for kept, given in zip(recording.inputs, inputs, strict=True):
             kept.copy_(given)
-        for read, tensor in recording.scalars:
-            tensor.fill_(float(read()))
-        if recording.scalars and not way.guards.hold() and (changed := way.guards.changed()):
+        return self._replay(key, way.guards, recording, args)
+
+    def _replay(self, key: Hashable, guards: Guards, recording: _Recording, args: tuple[Any, ...]) -> Any:
+        for index, (read, tensor) in enumerate(recording.scalars):
+            with Watch() as watch:
+                number = float(read())
+            if watch.refusal:  # the update may change that tensor before it asks
+                self._refuse(watch.refusal)
+                return self._run(Pass(self._questions, scalars=recording.scalars[:index]), args)
+            tensor.fill_(number)
+        may_change = recording.scalars and not all(
+            is_formula(getattr(read, "__code__", None)) for read, _ in recording.scalars
+        )
+        if may_change and not guards.hold() and (changed := guards.changed()):
             self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
             return self._run(Pass(self._questions, scalars=recording.scalars), args)
         if recording.doubts != _doubts:
@@ -135,9 +147,13 @@ class Recorded:
             return result
         if key != (self._answers(), form):  # it has put a new question, and so was another way
             return result
-        reach, first = Reach(self._work, watch.visits.values()), way.sighting
+        try:
+            reach, first = Reach(self._work, watch.visits.values()), way.sighting
+        except Exception as error:  # any object may turn up, and the update itself has gone well
+            self._refuse(f"inspecting what it uses raised {error!r}")
+            return result
         if first is None or way.guards is None:
-            way.guards, way.sighting = Guards([reach.settings, *reach.reads.values()]), reach
+            way.guards, way.sighting = Guards([*_torchs_state(), *reach.reads.values()]), reach
         elif lasting := [why for at, why in reach.unknowable.items() if at in first.unknowable]:
             self._refuse(lasting[0])
         elif changed := way.guards.changed():
@@ -146,7 +162,7 @@ class Recorded:
             self._start_over(key, f"{min(place for _, place in strays)} runs in some updates and not in others")
         else:
             shared = [read for at, read in reach.reads.items() if at in first.reads]
-            way.guards, way.sighting = Guards([reach.settings, *shared]), None
+            way.guards, way.sighting = Guards([*_torchs_state(), *shared]), None
         return result
 
     def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
@@ -193,6 +209,14 @@ class Recorded:
         result = self._run(Pass(self._questions, scalars=list(recording.scalars)), args)
         ordinary = tape.effects() + leaves(result)
         return replayed is not None and len(replayed) == len(ordinary) and all(map(_agree, replayed, ordinary)), result
+
+
+def _torchs_state() -> list[Read]:
+    settings = torch._C._dynamo.guards.GlobalStateGuard()  # the default dtype, threads, autocast and the like
+    return [
+        Read("{0}.check()", (settings,), True, False, "one of torch's settings", "it"),
+        Read("{0}()", (hooks_added,), hooks_added(), True, "the number of hooks", "it"),
+    ]
 
 
 def _blame(changed: Read, complaint: str) -> str:

@@ -20,7 +20,7 @@ _PASS_CALLS_ON = ("torch.overrides", "rl_runner.speed.precision", "rl_runner.spe
 _MODULE_LOOKUP = nn.Module.__getattr__.__code__  # `reach` does the same, without reading all other attributes
 # Operations that give tensors, and yet take values out of some arguments where the tape cannot see it.
 _READ_THEIR_ARGUMENT = ("tensor_split", "_pack_padded_sequence", "_pad_packed_sequence")
-_BUILD_FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor")
+_BUILD_FROM_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")
 
 Objects = dict[int, Any]  # by identity
 
@@ -46,7 +46,8 @@ class Visit:
 
     def __init__(self, frame: FrameType) -> None:
         self.code, self.globals, self.builtins = frame.f_code, frame.f_globals, frame.f_builtins
-        self._caller = current_place() if is_library(_module_of(frame)) else None
+        self.is_library = is_library(_module_of(frame))
+        self._caller = current_place() if self.is_library else None
         self.lines: set[int | None] = {None}
         self.raised = False
         self.variables: dict[str, Objects] = defaultdict(dict)  # each value that each one had
@@ -127,12 +128,16 @@ class Watch(TorchFunctionMode):
 
 
 def _reads_a_value(func: Any, args: Any, kwargs: Any, result: Any) -> bool:
-    name = getattr(func.__self__ if func.__name__ == "__get__" else func, "__name__", "")
+    name = getattr(func, "__name__", "")
+    name = getattr(func.__self__, "__name__", "") if name == "__get__" else name
     if name in TENSOR_FACTS:
         return False
     if name in _READ_THEIR_ARGUMENT:
         return bool(tensors_in((args[1:], kwargs)))
     if name in _BUILD_FROM_LISTS:
         return bool(tensors_in([arg for arg in (*args, *(kwargs or {}).values()) if isinstance(arg, list | tuple)]))
+    if name in ("__getitem__", "__setitem__"):  # each list among the indices is built into a tensor
+        indices = args[1] if type(args[1]) is tuple else args[1:2]
+        return bool(tensors_in([index for index in indices if isinstance(index, list | tuple)]))
     gives_tensors = all(isinstance(leaf, Tensor | None) for leaf in tree_leaves(result))
     return not gives_tensors and bool(tensors_in((args, kwargs)))

@@ -1,5 +1,6 @@
 """Whatever a researcher changes, the default gives the numbers of `device.graphs=false`. Clean changes are recorded."""
 
+import contextlib
 import copy
 import dataclasses
 import enum
@@ -422,6 +423,19 @@ def packed(it, x):
     return nn.utils.rnn.pack_padded_sequence(it.matrix * x, it.lengths).data.sum()
 
 
+def with_a_fallback(it, x):
+    try:
+        return torch.linalg.cholesky((30 - x).view(1, 1))
+    except RuntimeError:
+        return 1.0
+
+
+def suppressing(it, x):
+    with contextlib.suppress(IndexError, RuntimeError):
+        return it.matrix.index_select(0, x.long() // 16)
+    return 1.0
+
+
 def switch(it):
     it.number = float(it.count > 25)
     return 1.0
@@ -455,7 +469,7 @@ def sets(path, value):
     return lambda it, patch: setattr(operator.attrgetter(owner)(SimpleNamespace(it=it)), name, value)
 
 
-# What the update computes, and the change. The update is recorded before it and after it.
+# What the update computes, and any change from outside. The update is recorded before it and after it.
 FOLLOWED = {
     "an import": (lambda it, x: imported(), lambda it, patch: patch.setitem(globals(), "SCALE", 2.0)),
     "another class": (lambda it, x: it.value(), lambda it, patch: setattr(it, "__class__", it.Other)),
@@ -498,7 +512,7 @@ FOLLOWED = {
     "zero's sign": (lambda it, x: x.copysign(it.number), sets("number", -0.0)),
     "a limit that few reach": (lambda it, x: x.clamp(max=it.limit), sets("limit", 37.0)),
     "a rare way": (lambda it, x: it.limit if branch(is_rare, it) else 1.0, sets("limit", 2.0)),
-    "a scalar's side effect": (later, lambda it, patch: None),
+    "a scalar's side effect": (later, None),
     "a transposition": (lambda it, x: it.matrix[0, 1], lambda it, patch: it.matrix.t_()),
     "fewer rows": (lambda it, x: it.matrix.sum(), lambda it, patch: setattr(it.matrix, "data", it.matrix[:1])),
     "a new seed": (lambda it, x: torch.rand((), generator=it.generator), lambda it, _: it.generator.manual_seed(1)),
@@ -525,7 +539,7 @@ FOLLOWED = {
 # These run as written.
 UNCHECKABLE = {
     "an array of objects": (lambda it, x: it.objects[0]["scale"], lambda it, patch: it.objects[0].update(scale=2.0)),
-    "a late threshold": (lambda it, x: 1.0 + (it.count > 25), lambda it, patch: None),
+    "a late threshold": (lambda it, x: 1.0 + (it.count > 25), None),
     "a formatted name": (lambda it, x: getattr(it, f"{it.name[:3]}ber"), sets("number", 2.0)),
     "mapped getattr": (lambda it, x: sum(map(getattr, [it], ["limit"])), sets("limit", 2.0)),
     "attrgetter": (lambda it, x: operator.attrgetter("limit")(it), sets("limit", 2.0)),
@@ -535,7 +549,13 @@ UNCHECKABLE = {
     "a pattern": (lambda it, x: matched(it.slotted), sets("slotted.scale", 2.0)),
     "eval": (lambda it, x: eval("it.limit"), sets("limit", 2.0)),
     "a tensor's version": (lambda it, x: 1.0 + it.matrix._version, lambda it, patch: it.matrix.add_(1)),
-    "a rare value": (lambda it, x: 2.0 if x > 35 else 1.0, lambda it, patch: None),
+    "a rare value": (lambda it, x: 2.0 if x > 35 else 1.0, None),
+    "a fallback": (with_a_fallback, None),
+    "a suppressed error": (suppressing, None),
+    "an old constructor": (lambda it, x: torch.FloatTensor([x]), None),
+    "a slice by a tensor": (lambda it, x: it.matrix[: x.long() // 30], None),
+    "a list of indices": (lambda it, x: it.matrix[[0, x.long() // 30], :], None),
+    "sizes in a tensor": (lambda it, x: torch.ones(40).tensor_split(x.long()[None])[0], None),
     "packed sequences": (packed, lambda it, patch: it.lengths.fill_(2)),
     "a generator's seed": (lambda it, x: 1.0 + it.generator.initial_seed(), lambda it, _: it.generator.manual_seed(1)),
 }
@@ -551,7 +571,7 @@ def totals(compute, change, recorder, after_change=lambda: None):
         try:
             for count in range(40):
                 it.count = count
-                if count == 24:
+                if count == 24 and change:
                     change(it, patch)
                     after_change()
                 seen.append(work(torch.tensor(float(count))).item())
@@ -566,22 +586,43 @@ def test_ordinary_python_is_obeyed_from_the_next_update_on(name):
     seen, work = totals(compute, change, Recorder(CPU))
     assert seen == totals(compute, change, None)[0]
     assert (work.replays >= 24 and work.refusal is None) if name in FOLLOWED else (work.refusal and not work.replays)
-    if name not in ("a scalar's side effect", "a late threshold", "a rare value"):
-        assert seen != totals(compute, lambda it, patch: None, None)[0]
+    if change:
+        assert seen != totals(compute, None, None)[0]
+
+
+def accumulated(it, x):
+    (it.weight * x).backward()
+    return it.weight.grad
+
+
+def test_a_hook_that_python_cannot_see_is_noticed():
+    def hook_in_autograd(it, patch):
+        it.node = torch.autograd.graph.get_gradient_edge(it.weight).node
+        it.node.register_prehook(lambda grads: (grads[0].clamp(min=-35),))
+
+    seen, work = totals(accumulated, hook_in_autograd, Recorder(CPU))
+    assert seen == totals(accumulated, hook_in_autograd, None)[0] != totals(accumulated, None, None)[0]
+    assert work.replays == 20 and "called from compiled code" in work.refusal
+
+
+def test_a_scalar_that_comes_to_read_a_tensor_is_called_in_its_place():
+    def compute(it, x):
+        it.matrix.add_(1)
+        return scalar(lambda: it.matrix.sum().item() if it.count > 25 else 0, CPU)
+
+    seen, work = totals(compute, None, Recorder(CPU))
+    assert seen == totals(compute, None, None)[0]
+    assert work.replays == 22 and "reads a tensor's value" in work.refusal
 
 
 def test_after_a_callback_the_update_itself_decides():
-    def hook_in_autograd(it, patch):  # where Python cannot see it
-        it.node = torch.autograd.graph.get_gradient_edge(it.weight).node
-        it.node.register_prehook(lambda grads: (2 * grads[0],))
+    def never_leave(it, patch):
+        hooks = torch.autograd.graph.saved_tensors_hooks(torch.sin, lambda saved: saved)
+        hooks.__enter__()
+        it.undo = hooks.__exit__
 
-    def accumulated(it, x):
-        (it.weight * x).backward()
-        return it.weight.grad
-
-    seen, work = totals(accumulated, hook_in_autograd, Recorder(CPU), doubt_recordings)
-    assert seen == totals(accumulated, hook_in_autograd, None)[0]
-    assert work.replays == 20 and "called from compiled code" in work.refusal
+    seen = totals(accumulated, never_leave, Recorder(CPU), doubt_recordings)[0]
+    assert seen == totals(accumulated, never_leave, None)[0] != totals(accumulated, None, None)[0]
     assert totals(accumulated, lambda it, patch: None, Recorder(CPU), doubt_recordings)[1].replays == 35
 
 
