@@ -66,7 +66,7 @@ def _baseline(algo: str, env: str) -> contenders.Advance:
 
 
 def serve(arguments: list[str]) -> None:
-    """Takes a turn for each line of input, and answers with the seconds a step took and the memory that the run added."""
+    """Takes a turn for each line of input. Answers with the seconds a step took, and the memory that the run added."""
     import torch  # noqa: F401
 
     before = psutil.Process().memory_info().rss

@@ -80,15 +80,20 @@ class Ring:
                     Ring.add(self, *row)
                 return
             obs, next_obs = self._frames.pack(obs, next_obs)
-        layout = self._layout
-        rows = np.empty((len(obs) if obs.ndim > 1 else 1, layout.width), np.float32)
-        rows[:, layout.obs], rows[:, layout.action], rows[:, layout.reward] = obs, action, reward
-        rows[:, layout.next_obs], rows[:, layout.terminated], rows[:, layout.ended] = (
-            next_obs,
+        layout, alone = self._layout, obs.ndim == 1 and not self._absorbing
+        # A lone row is written in its place, which is ready for it.
+        rows = self._table[self.slot(self.written)] if alone else np.empty((*obs.shape[:-1], layout.width), np.float32)
+        columns = rows.T
+        columns[layout.obs], columns[layout.action], columns[layout.next_obs] = obs.T, action.T, next_obs.T
+        columns[layout.reward], columns[layout.terminated], columns[layout.ended] = (
+            reward,
             terminated,
             terminated | ended,
         )
-        self._append(with_absorbing_states(rows, layout) if self._absorbing and np.any(terminated) else rows)
+        if alone and self.written < self._room:
+            self.written += 1
+        else:
+            self._append(with_absorbing_states(np.atleast_2d(rows), layout) if self._absorbing else np.atleast_2d(rows))
 
     def _append(self, rows: np.ndarray) -> None:
         end, first = self.written + len(rows), self.slot(self.written)

@@ -63,6 +63,8 @@ class Rows:
 
 def with_absorbing_states(table: np.ndarray, layout: Layout) -> np.ndarray:
     """Each termination leads to the absorbing state, then to one absorbing-to-absorbing row (Kostrikov et al.)."""
+    if not table[:, layout.terminated].any():
+        return table
     absorbing = np.zeros(layout.sizes[0], np.float32)
     absorbing[-1] = 1
     loop = np.zeros(layout.width, np.float32)

@@ -20,10 +20,10 @@ class Round:
 
     obs: np.ndarray
     action: np.ndarray
-    reward: np.ndarray
+    reward: Any  # like the two flags, an array; but a tuple of one, which is quicker, for a lone environment
     next_obs: np.ndarray  # at an episode's end, its last
-    terminated: np.ndarray  # which stops bootstrapping
-    ended: np.ndarray  # for any cause
+    terminated: Any  # which stops bootstrapping
+    ended: Any  # for any cause
     valid: np.ndarray | None  # false where the simulator only reset the lane; None if it did so nowhere
     infos: Sequence[dict[str, Any]]
     successes: dict[int, float | None]  # for each lane whose episode has ended

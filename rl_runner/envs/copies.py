@@ -135,15 +135,19 @@ class Copies(Envs):
 
     def step(self, actions: np.ndarray) -> Round:
         outcomes = self._each("step", self._lanes, self._adapter.env_actions(actions))
-        rows, checksums, reward, terminated, ended, infos, successes = zip(*outcomes, strict=True)
-        for log, action in zip(self.logs, actions, strict=True):
-            log += action.tobytes()
-        obs, self.obs, self.checksums = self.obs, np.array(rows), list(checksums)
-        self.over = [lane for lane, over in enumerate(ended) if over]
-        flags = np.array(terminated), np.array(ended)
-        return Round(
-            obs, actions, np.array(reward), self.obs, *flags, None, infos, {n: successes[n] for n in self.over}
-        )
+        columns: Any = zip(*outcomes, strict=True)
+        rows, checksums, reward, terminated, ended, infos, successes = columns
+        data, size = actions.tobytes(), 4 * actions.shape[1]
+        for start, log in zip(range(0, len(data), size), self.logs, strict=True):
+            log += data[start : start + size]
+        obs, self.checksums = self.obs, list(checksums)
+        self.over = [lane for lane, over in enumerate(ended) if over] if True in ended else []
+        if self.count == 1:
+            self.obs = rows[0][None]
+        else:
+            self.obs, reward, terminated, ended = map(np.array, (rows, reward, terminated, ended))
+        successes = {lane: successes[lane] for lane in self.over} if self.over else {}
+        return Round(obs, actions, reward, self.obs, terminated, ended, None, infos, successes)
 
     def reenter(self) -> list[int]:
         lanes, lost = [lane for lane in self._lanes if self.numbers[lane]], []

@@ -65,7 +65,7 @@ class Native(Envs):
 
     def step(self, actions: np.ndarray) -> Round:
         simulator, valid = self._simulator, self._valid if self.over else None
-        raw, reached, reward, terminated, ended, infos = simulator.step(self._adapter.env_actions(actions), self._raw)
+        raw, reached, reward, terminated, ended, infos = simulator.step(self._adapter.env_batch(actions), self._raw)
         if valid is not None and (ended[self.over].any() or reward[self.over].any()):
             raise EnvFault(
                 "the step after an episode's end was paid, or ended another, so it was no reset. If the simulator "

@@ -218,6 +218,10 @@ class Adapter:
     def env_action(self, action: Any) -> Any:
         return self.env_actions(np.reshape(action, (1, -1)))[0]
 
+    def env_batch(self, rows: np.ndarray) -> np.ndarray:
+        is_one_choice = self.discrete and not self.actions.shape
+        return rows[:, 0].astype(np.int64) + int(self._first_choice) if is_one_choice else self.env_actions(rows)
+
     def env_actions(self, rows: np.ndarray) -> Any:
         """A member of the environment's space for each row."""
         if self.discrete and not self.actions.shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import Stage, in_torch, is_bare, mlp_stages, stage_of
 
 _FORWARD_OF: dict[Any, Callable[..., Any]] = {}
+_MOST_ROWS_IN_NUMPY = 128  # beyond which the kernels repay the calls into torch
 _L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
@@ -90,13 +91,24 @@ class MLP(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
-        if self.dropout or fused.child(self, "norms"):
-            kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), x)
-            return kernel.infer(x) if kernel else through_torch(self, x)
+        if layers := self.in_numpy():
+            return through_layers(x, *layers)
+        by_kernel = self.dropout or fused.child(self, "norms")
+        kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), x) if by_kernel else None
+        return kernel.infer(x) if kernel else through_torch(self, x)
+
+    def in_numpy(self) -> tuple[list[Any], Any] | None:
+        """Its layers and activation, if they are all that it has."""
         weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
-        if not (self.fast and activation and weights and weights[0].is_cpu):
-            return through_torch(self, x)
-        return through_layers(x, self._cache.array_layers(weights), activation)
+        if (
+            self.fast
+            and activation
+            and weights
+            and weights[0].is_cpu
+            and not (self.dropout or fused.child(self, "norms"))
+        ):
+            return self._cache.array_layers(weights), activation
+        return None
 
 
 def stages_of(module: nn.Module) -> list[Stage] | None:
@@ -143,7 +155,11 @@ def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
 
 def outputs(module: nn.Module, obs: np.ndarray) -> np.ndarray:
     """For one observation, or for rows of them in one pass."""
-    return infer(module, obs) if obs.ndim == 1 else _in_torch(module, obs)
+    if obs.ndim == 1:
+        return infer(module, obs)
+    is_plain = type(module) is MLP and _FORWARD_OF[MLP.infer] is MLP.forward and not fused.has_hooks(module)
+    layers = cast(MLP, module).in_numpy() if is_plain and len(obs) <= _MOST_ROWS_IN_NUMPY else None
+    return through_layers(obs, *layers) if layers else _in_torch(module, obs)
 
 
 def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:

@@ -64,6 +64,8 @@ class Normalizer(Stateful):
             self._sent = False
 
     def array(self, x: np.ndarray) -> np.ndarray:
+        if x.shape[:-1] == (1,):  # broadcasting would take as long as the rest
+            return self.array(x[0])[None]
         if x.shape[-1] > self._size:
             return np.concatenate([self.array(x[..., : self._size]), x[..., self._size :]], -1)
         return np.minimum(np.maximum((x - self.shift) * self.scale, -self._limits), self._limits)

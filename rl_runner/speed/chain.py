@@ -140,12 +140,12 @@ class KernelCache:
         return KernelCache, ()  # a copy's weights lie elsewhere
 
     def array_layers(self, weights: Sequence[Tensor]) -> list[Any]:
-        """Each linear layer as a function of one NumPy vector, on views of the weights."""
+        """Each linear layer as a function of a NumPy vector or rows, on views of the weights."""
         addresses = [weight.data_ptr() for weight in weights]
         if addresses != self._views[0]:
             views = [weight.detach().numpy() for weight in weights]
             pairs = zip(views[::2], views[1::2], strict=True)
-            self._views = addresses, [lambda x, w=weight, b=bias: w.dot(x) + b for weight, bias in pairs]
+            self._views = addresses, [lambda x, w=weight.T, b=bias: x.dot(w) + b for weight, bias in pairs]
         return self._views[1]
 
     def kernel_for(self, stages: Sequence[Stage], inputs: int) -> Kernel | None:

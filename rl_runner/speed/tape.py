@@ -23,6 +23,7 @@ _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
 _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
+_ARITHMETIC = (_ATEN.add, _ATEN.sub, _ATEN.mul, _ATEN.div)
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
@@ -157,12 +158,25 @@ class Tape(TorchDispatchMode):
         return None
 
 
+def _cheaper(func: Any, args: Any) -> tuple[Any, Any]:
+    """The call that torch would turn this one into, each time at the cost of making a tensor or a list."""
+    if func is _ATEN.sum.default and args[0].dim():
+        return _ATEN.sum.dim_IntList, (args[0], list(range(args[0].dim())))
+    family = func.overloadpacket
+    if family in _ARITHMETIC and func in (family.Scalar, family.Tensor) and len(args) == 2:
+        first, second = args
+        if isinstance(first, Tensor) and first.is_cpu and first.dtype is torch.float32 and type(second) in (int, float):
+            return family.Tensor, (first, torch.tensor(second, dtype=torch.float32, device="cpu"))
+    return func, args
+
+
 def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
     """A call that puts the operation's results into `outputs`: its `out=` form, if it has a sound one."""
     if func.overloadpacket in _ZEROS:
         return outputs[0].zero_
     if func.overloadpacket in (_ATEN._to_copy, _ATEN.clone):
         return partial(outputs[0].copy_, args[0])
+    func, args = _cheaper(func, args)
     has_all = all(output is not None for output in outputs)  # a backward pass leaves out unwanted gradients
     sound = has_all and (outputs[0].dim() or func.overloadpacket not in _RESIZE_THEIR_OUTPUT)
     if sound and (found := _out_form(func, len(outputs))):

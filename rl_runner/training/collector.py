@@ -36,7 +36,9 @@ class Collector(Stateful):
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
         self._goals = goal_leaves(setup.adapter)
         # A policy gradient needs the action that was drawn. The environment gets a clipped one in any case.
-        self._bounds = None if buffer.on_policy or setup.adapter.discrete else np.array([[-1], [1]], np.float32)
+        self._bounds = (
+            None if buffer.on_policy or setup.adapter.discrete else (np.array(-1, np.float32), np.array(1, np.float32))
+        )
         self.rng = np.random.default_rng(derive_seed(setup.config["seed"], "warm-up"))
         self.step = 0
         self.pending = _NO_ACTIONS  # chosen, but not yet answered
@@ -60,7 +62,7 @@ class Collector(Stateful):
         if step.valid is None or step.valid.any():
             self._reward.for_lanes(self._reward.observe, lanes, step.next_obs[lanes])
             self._algorithm.for_lanes(self._algorithm.observe_reward, lanes, step.reward[lanes], step.ended[lanes])
-        self.returns += step.reward
+        self.returns[envs.every_lane] += step.reward[envs.every_lane]
         self.lengths[lanes] += 1
         if self._goals:
             gap = (step.next_obs[:, self._goals[0].columns] - step.next_obs[:, self._goals[1].columns])[:, None]
@@ -81,11 +83,11 @@ class Collector(Stateful):
             require_finite(actions, "the policy's action")
         elif adapter.mask and not np.take_along_axis(adapter.legal(seen), actions.astype(int), 1).all():
             raise RunFailed("the algorithm's act() chose an action that the mask forbids")
-        if self._bounds is not None:
+        if self._bounds:
             actions = np.minimum(np.maximum(actions, self._bounds[0]), self._bounds[1])
         if seen is obs:
             return actions
-        padded = np.tile(adapter.resting_action, (len(obs), 1))  # the simulator ignores it where it only resets
+        padded = adapter.resting_action[None].repeat(len(obs), 0)  # the simulator ignores it where it only resets
         padded[lanes] = actions
         return padded
 
