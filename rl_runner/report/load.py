@@ -15,8 +15,9 @@ from rl_runner.report.caveats import run_caveats
 from rl_runner.report.differences import difference_notes, find_differences
 from rl_runner.report.grouping import group_runs
 from rl_runner.report.labels import varying_keys
+from rl_runner.runs.model import Run
 from rl_runner.runs.sources import read_sources
-from rl_runner.runs.training_log import read_training_log
+from rl_runner.runs.training_log import as_due, read_training_log
 
 
 def load_results(
@@ -47,14 +48,14 @@ def load_results(
         | {key: tuple(flat[key]) if isinstance(flat[key], list) else flat[key] for key in keys if key in flat}
         for s, run, flat in runs
     )
-    frames = [_training_rows(run.path) if training else pd.DataFrame(run.columns) for _, run, _ in runs]
+    frames = [_training_rows(run) if training else pd.DataFrame(run.columns) for _, run, _ in runs]
     values = pd.concat(frames, ignore_index=True).astype({"step": "int64"})
     about = about.loc[about.index.repeat(list(map(len, frames)))].reset_index(drop=True)
     return pd.concat([about.iloc[:, :3], values, about.iloc[:, 3:]], axis=1)
 
 
-def _training_rows(run: Path) -> pd.DataFrame:
+def _training_rows(run: Run) -> pd.DataFrame:
     taken = {name: f"logged_{name}" for name in ("env", "experiment", "seed", "step", "status", "path")}
-    log = read_training_log(run / "train.csv").astype({"name": str}).replace({"name": taken})
+    log = as_due(read_training_log(run.path / "train.csv"), run.config).astype({"name": str}).replace({"name": taken})
     log["repeat"] = log.groupby(["step", "name"]).cumcount()  # several episodes may end on one step
     return log.pivot(index=["step", "repeat"], columns="name", values="value").droplevel(1).reset_index()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from rl_runner.config.tree import Config, lookup
 from rl_runner.runs.spreadsheet import read_csv, read_text
 
 EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
@@ -29,6 +31,19 @@ def read_evaluations(path: Path, finished: bool) -> Columns:
     sheet = read_csv(path, ("step", "return_mean"), "\n".join(lines))
     further = [name for name in sheet.cells if any(mark in name for mark in EVAL_COLUMNS[1:5])]
     return sheet.curve(sheet.numbers(list(dict.fromkeys([*EVAL_COLUMNS, *further]))))
+
+
+def due_steps(steps: Iterable[float], config: Config, period: str = "eval.every") -> list[float]:
+    """Rising steps, each as the one at which its row was due: a multiple of the period, or the run's end.
+
+    Environments that step together pass such a step by less than their number, and each seed by another amount.
+    """
+    count, every, total = (lookup(config, key) or 1 for key in ("env.count", period, "total_steps"))
+    due = []
+    for before, step in pairwise([-1, *steps]):
+        passed = max(step - step % every, total if total <= step else 0)
+        due.append(passed if passed > max(before, step - count) else step)
+    return due
 
 
 def _whole_lines(text: str, finished: bool) -> list[str]:

@@ -16,12 +16,12 @@ import pandas as pd
 from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import filled
 from rl_runner.errors import BadInput, suggest
-from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.evaluations import EVAL_COLUMNS, due_steps
 from rl_runner.runs.folder import RunFolder, broken_links, find_runs, links_on_the_way, result_folders
 from rl_runner.runs.foreign import Baseline, read_curves
 from rl_runner.runs.model import Array, Run
 from rl_runner.runs.spreadsheet import read_pairs
-from rl_runner.runs.training_log import read_training_log, window_means
+from rl_runner.runs.training_log import as_due, read_training_log, window_means
 
 _CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
 _WINDOW_FOR_BASELINES = 5000
@@ -97,7 +97,7 @@ def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader)
         end = run.last_step
         if run.config and not run.has(column):
             try:
-                log = read_log(RunFolder(run.path).train_file)
+                log = as_due(read_log(RunFolder(run.path).train_file), run.config)
             except BadInput as error:
                 yield f"Left out as unreadable: {error}"
                 continue
@@ -180,7 +180,9 @@ def _read_run(path: Path, experiment: Path) -> Run:
     config, record, status = folder.read_config(), folder.read_record(), folder.status()
     # The config knows the seed, whatever the folder was copied or renamed to.
     seed = config["seed"] if isinstance(config.get("seed"), int) else folder.seed
-    return Run(config["env"]["id"], experiment.name, seed, path, _arrays(folder.evaluations()), status, config, record)
+    columns = folder.evaluations()
+    columns["step"] = due_steps(columns["step"], config)
+    return Run(config["env"]["id"], experiment.name, seed, path, _arrays(columns), status, config, record)
 
 
 def _read_bare_curve(path: Path, experiment: Path) -> Run:

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.files import read_text
 from rl_runner.runs.cells import original_text
+from rl_runner.runs.evaluations import due_steps
 
 _TYPES = {"step": "int64", "name": "category", "value": "float64"}
 _LONGEST_NAME = 1000
@@ -32,6 +34,11 @@ def read_training_log(path: Path) -> pd.DataFrame:
     except (ValueError, KeyError) as error:
         raise BadInput(f"{path} is damaged ({error}). Copy it again.") from error
     return log.assign(name=log["name"].map(original_text))
+
+
+def as_due(log: pd.DataFrame, config: Config) -> pd.DataFrame:
+    steps, rows = np.unique(log["step"], return_inverse=True)
+    return log.assign(step=np.array(due_steps(steps.tolist(), config, "log.every"), int)[rows])
 
 
 def window_means(rows: pd.DataFrame, name: str, window: int, end: int) -> pd.Series:

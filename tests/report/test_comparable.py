@@ -96,6 +96,19 @@ def test_seeds_from_before_a_default_changed_stay_apart_and_settled_keys_are_nam
     assert results.labels()[2:] == ["ppo env.frame_stack=2", "ppo env.frame_stack=3"]
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("env.standardize", "env.own_startup", "env.mission", "env.channels", "env.vector", "env.action_mask"),
+        *("env.actor_sees", "env.critic_sees", "eval.actions"),
+    ],
+)
+def test_a_key_that_the_task_settles_is_left_out_of_a_label_that_does_not_need_it(results, key):
+    for stack in (2, 3):
+        results.run(f"ppo-{stack}", [1], settings={"env.frame_stack": stack, key: f"for {stack}"})
+    assert results.labels() == ["ppo env.frame_stack=2", "ppo env.frame_stack=3"]
+
+
 def test_what_each_task_settled_does_not_split_an_experiment(results):
     results.run("ppo", [1], env="A-v0", settings={"algo.log_std": 0.0, "eval.actions": "sampled"})
     results.run("ppo", [1], env="B-v0", settings={"algo.log_std": None, "env.own_startup": True, "demos.ends": "x"})

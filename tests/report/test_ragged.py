@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from support import real_data
 
+import rl_runner
 from rl_runner.errors import BadInput
 from rl_runner.report.curves import learning_curve
 
@@ -43,6 +44,26 @@ def test_different_spacing_with_no_shared_step_is_named(results):
     assert rows(report) == [("td3", 2, 70, 9)]
     assert "seed 0 not evaluated at step 100, so scored at step 70" in notes(report)
     assert "evaluated at different steps" in notes(report)
+
+
+@pytest.mark.parametrize("total", [300, 250])
+def test_seeds_of_several_environments_line_up_at_the_steps_that_were_due(results, command, total):
+    settings, due = {"env.count": 8, "total_steps": total, "log.every": 100}, [0, 100, 200, total]
+    for seed, past in enumerate([(0, 4, 5, 0), (0, 0, 7, 1), (0, 7, 1, 7)]):
+        curve = dict(zip(np.add(due, past), np.add([0, 9, 2, 4], seed), strict=True))
+        run = results.run("ppo", curve, seed, settings=settings, step=total + past[-1])
+        run.train_file.write_text("step,name,value\n" + "".join(f"{step},loss,{x}\n" for step, x in curve.items()))
+    for scoring, step, mean in (({}, total, 5), ({"best": True}, total, 10), ({"step": 200, "last": 2}, 200, 6.5)):
+        report = results.report(**scoring)
+        assert (rows(report), report.notes) == ([("ppo", 3, step, mean)], [])
+    assert command("--metric", "loss", "--last", 3).seeds.score.tolist() == [5, 6, 7]
+    for training in (False, True):
+        assert rl_runner.load_results(training=training).step.tolist() == due * 3
+
+
+def test_a_stop_just_after_an_evaluation_keeps_its_own_step(results):
+    results.run("ppo", {0: 0, 101: 1, 106: 2}, settings={"env.count": 8}, stopped="a callback")
+    assert results.series()[0].runs[0].steps.tolist() == [0, 100, 106]
 
 
 def test_unfinished_seeds_do_not_shorten_the_rest(results):
