@@ -87,6 +87,9 @@ TABLES = {
         "-m algo=c51,qr_dqn,munchausen_dqn,rainbow,der,discrete_sac,ppo env=CartPole-v1",
     ],
     "ppo": [f"-m algo=ppo env=Hopper-v4,HalfCheetah-v4 {_SEEDS}"],
+    "pqn": [f"-m algo=pqn env=CartPole-v1,Acrobot-v1 {_SEEDS}"],
+    "pqn-minatar": [f"-m algo=pqn env=MinAtar/Breakout-v0 {_SEEDS}"],
+    "ppo-lanes": [f"-m algo=ppo env=CartPole-v1 env.count=64 {_SEEDS}"],
     "pixels": [
         "-m algo=dqn env=MinAtar/Breakout-v0,MinAtar/SpaceInvaders-v0 total_steps=500_000 seed=0,1",
         "algo=rainbow env=MinAtar/SpaceInvaders-v0 total_steps=1_000_000",

@@ -72,6 +72,7 @@ KINDS = {
             "discrete_sac": "discrete_sac:DiscreteSAC",
             "drq_v2": "drq_v2:DrQv2",
             "ppo": "ppo:PPO",
+            "pqn": "pqn:PQN",
             "bc": "offline:BC",
             "td3_bc": "offline:TD3BC",
             "iql": "iql:IQL",

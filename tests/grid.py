@@ -10,16 +10,17 @@ from parts import WALK, compose, composer, walk_demonstrations
 from rl_runner.registry import PARTS
 
 RESIZED = {"tqc_large", "td7_small", "der", "sac_cleanrl"}  # at the grid's sizes they are their parents
-APART = {"drq_v2", "rollout"}  # one needs images, and the other is ppo's alone
+APART = {"drq_v2", "rollout"}  # one needs images, and the other is for ON_POLICY alone
 OPTIONS = [
     sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")
 ]
 PPO = ["algo.warmup_steps=0", "algo.rollout_steps=24", "buffer.capacity=24", "algo.epochs=3"]
-ONE_STEP = ("ppo", "munchausen_dqn", "bc")
+ON_POLICY = ("ppo", "pqn")
+ONE_STEP = (*ON_POLICY, "munchausen_dqn", "bc")
 OFFLINE = ("bc", "td3_bc", "iql")
 WITH_DATA = ("dqfd", "dac", "rlpd", *OFFLINE)
 OWN_NETWORKS = ("crossq", "flashsac", "simba_v2")
-CELLS = [*itertools.product(*OPTIONS), *(("ppo", "rollout", reward) for reward in OPTIONS[2])]
+CELLS = [*itertools.product(*OPTIONS), *itertools.product(ON_POLICY, ["rollout"], OPTIONS[2])]
 
 
 def refusal(algo, buffer, reward):
@@ -27,7 +28,7 @@ def refusal(algo, buffer, reward):
         return "buffer.demo_share|buffer=her relabels"
     if algo in OFFLINE and reward != "env":
         return "offline there are none|buffer=her relabels|reads no reward|keeps the demonstrations"
-    if algo == "ppo":
+    if algo in ON_POLICY:
         return None if buffer == "rollout" else "learns only from its latest steps"
     if algo in ("flashsac", "simba_v2") and reward != "env":
         return "environment's own returns|buffer=her relabels"
@@ -47,7 +48,7 @@ def covering_cells():
 
     valid, chosen = [cell for cell in CELLS if not refusal(*cell)], []
     if not os.environ.get("RLRUN_ALL_PAIRS"):
-        for algo in [*OPTIONS[0], "ppo", "ppo"]:
+        for algo in [*(name for name in OPTIONS[0] if name not in ON_POLICY), "ppo", "ppo", *ON_POLICY]:
             uses = Counter(cell[1:] for cell in chosen)
             chosen.append(min((cell for cell in valid if cell[0] == algo), key=lambda cell: uses[cell[1:]]))
         assert {cell[1:] for cell in chosen} == {cell[1:] for cell in valid}
@@ -61,7 +62,7 @@ def covering_cells():
 
 @cache
 def _defaults(algo):
-    return compose(f"algo={algo}", "demos.path=x" if algo != "ppo" else "seed=0", "tuned=none")["algo"]
+    return compose(f"algo={algo}", "demos.path=x" if algo not in ON_POLICY else "seed=0", "tuned=none")["algo"]
 
 
 def small(algo):
@@ -77,16 +78,18 @@ def small(algo):
     }
     if algo in ("redq", "droq", "rlpd"):
         sizes |= {"updates_per_step": 2, "critics": 3}
+    if algo == "pqn":  # a mock of a GPU's graphs follows no change of rate
+        sizes |= {"rectify": "false", "lr_horizon": "null"}
     if algo in OWN_NETWORKS:
         sizes["actor_hidden"] = "[8]"
     overrides = [f"algo={algo}", *(f"algo.{key}={value}" for key, value in sizes.items() if key in declared)]
-    return declared["actions"] == "discrete", overrides + PPO * (algo == "ppo")
+    return declared["actions"] == "discrete", overrides + [*PPO, "env.count=1"] * (algo in ON_POLICY)
 
 
 def overrides_for(folder, algo, buffer, reward):
     discrete, overrides = small(algo)
     overrides = [*WALK, *overrides, f"buffer={buffer}", f"reward={reward}", f"env.kwargs.discrete={discrete}"]
-    if (algo, reward) == ("ppo", "adversarial"):
+    if algo in ON_POLICY and reward == "adversarial":
         overrides.append("reward.absorbing=false")
     if reward != "env":
         overrides.append("reward.hidden=[8]")

@@ -21,6 +21,9 @@ weight_decay: 0.0         # adamw shrinks the weights by lr times this; the othe
 max_grad_norm: null       # clips each network's gradient to this norm
 lr_decay: 1.0             # multiplies the learning rate ...
 lr_decay_every: 100_000   # ... every this many steps
+lr_schedule: constant     # linear or cosine lets the rate fall ...
+lr_horizon: null          # ... over this many steps ...
+lr_end_share: 0.0         # ... to this share of its first value, where it stays
 layer_norm: false         # normalises each hidden layer before its activation
 
 reward_clip: null         # bounds each step's reward from the environment, in learning only

@@ -1,10 +1,11 @@
 # Implicit Q-learning (Kostrikov et al. 2022), at its locomotion settings. More options: _common.yaml.
 class: iql
 actions: continuous
-offline_steps: all        # a number goes on online after that many, at a constant rate throughout
+offline_steps: all        # a number goes on online after that many
 lr: 3.0e-4                # learning rate
-actor_lr: ${.lr}          # the actor's alone ...
-lr_horizon: 1_000_000     # ... which falls to 0 along a half cosine over this many offline steps; null keeps it
+actor_lr: ${.lr}          # the actor's alone
+lr_schedule: auto         # the actor's falls along a half cosine if offline_steps is all. constant, linear or cosine: all rates
+lr_horizon: 1_000_000     # steps in which it falls to 0; null keeps it
 critic_lr: ${.lr}         # that of the critics and the value network
 gamma: 0.99               # discount
 batch_size: 256           # rows in each update

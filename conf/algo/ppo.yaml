@@ -13,7 +13,8 @@ algo:
   epochs: 10                # passes over them
   batch_size: ${for_envs:64,0.5}  # rows in each update
   lr: 3.0e-4                # learning rate ...
-  lr_horizon: ${for_envs:1_000_000,800}  # ... which falls linearly to 0 over this many steps; null keeps it constant
+  lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...
+  lr_horizon: ${for_envs:1_000_000,800}  # ... over this many steps; null keeps it constant
   eps: 1.0e-5
   max_grad_norm: 0.5        # of both networks together
   gamma: 0.99               # discount

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms import losses
-from rl_runner.algorithms.schedule import UpdateSchedule
+from rl_runner.algorithms.schedule import UpdateSchedule, past_the_horizon
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
@@ -55,6 +56,9 @@ class Algorithm(Part):
         "weight_decay": rules.NOT_NEGATIVE,
         "max_grad_norm": rules.optional(rules.POSITIVE),
         "lr_decay": rules.FACTOR,
+        "lr_schedule": rules.one_of("constant", "linear", "cosine"),
+        "lr_horizon": rules.optional(rules.COUNT),
+        "lr_end_share": rules.SHARE,
         "terminal_reward": rules.optional(rules.NUMBER),
         "reward_clip": rules.optional(rules.POSITIVE),
         "reward_shift": rules.NUMBER,
@@ -63,13 +67,14 @@ class Algorithm(Part):
         ),
     }
     added_options = {"betas": [0.9, 0.999], "eps": 1e-8, "weight_decay": 0.0, "reward_clip": None, "reward_shift": 0.0}
-    added_options |= {"offline_steps": 0}
+    added_options |= {"offline_steps": 0, "lr_schedule": "constant", "lr_horizon": None, "lr_end_share": 0.0}
     own_options: ClassVar[tuple[str, ...]] = ()  # shared options to which this class gives another meaning
     stochastic = False  # true learns a distribution, which its policy can `draw` from
     reads_rewards = True  # false takes demonstrations that have none
     on_policy = False  # true learns from buffer=rollout, through `review`
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
+    _horizon_in_steps = True  # false where `rate_clock` counts something else
 
     @classmethod
     def choices(cls, config: Config, adapter: Any) -> Config:
@@ -82,6 +87,10 @@ class Algorithm(Part):
             yield f"algo={config['algo']['name']} learns no distribution to sample. Drop eval.actions=sampled."
         if callable(getattr(cls, "mlp", None)) and cls.__module__ not in ("inline", "__main__"):
             yield f"{cls.__name__}.mlp would never be called. Name it network."
+        if (shape := config["algo"]["lr_schedule"]) in ("linear", "cosine") and "lr_schedule" not in cls.own_options:
+            if not (config["algo"]["lr_horizon"] or cls.on_policy):
+                yield f"algo.lr_schedule={shape} needs algo.lr_horizon, the steps over which the rate falls."
+            yield from past_the_horizon(config) if cls._horizon_in_steps else ()
         if not config["algo"]["offline_steps"]:
             return
         if cls.on_policy:
@@ -204,9 +213,23 @@ class Algorithm(Part):
             **settings,
         )
         self._switched = None  # a network that is made in mid-run needs an optimiser too
-        if optimizer.decay != 1:
+        falls = "lr_schedule" not in own and self.options.lr_schedule != "constant"
+        if optimizer.decay != 1 or falls or type(self).rate_share is not Algorithm.rate_share:
             self._decaying.append(optimizer)
         return optimizer
+
+    def rate_clock(self, optimizer: Optimizer, step: int) -> int:
+        """How far along `lr_horizon` this optimiser is."""
+        return step
+
+    def rate_share(self, steps: int) -> float:
+        """Of the first learning rate, when `rate_clock` says `steps`."""
+        options = self.options
+        if "lr_schedule" in self.own_options or options.lr_schedule == "constant" or not options.lr_horizon:
+            return 1.0
+        progress = min(steps / options.lr_horizon, 1)
+        left = 1 - progress if options.lr_schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
+        return float(options.lr_end_share + (1 - options.lr_end_share) * left)
 
     def target(self, module: nn.Module) -> Target:
         """A frozen copy; its `follow(tau)` moves it toward `module`."""
@@ -220,7 +243,7 @@ class Algorithm(Part):
     def begin_update(self, step: int) -> None:
         self.updates += 1
         for optimizer in self._decaying:
-            optimizer.decay_to(step)
+            optimizer.decay_to(step, self.rate_share(self.rate_clock(optimizer, step)))
 
     def explore_in_mode(self, obs: np.ndarray, step: int, lanes: Lanes) -> Any:
         """`explore`, with the modules in evaluation mode."""

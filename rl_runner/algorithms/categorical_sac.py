@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +17,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.layers import rescale_weights
+from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup, batched
 from rl_runner.speed.passes import branch
 
@@ -34,10 +34,8 @@ class CategoricalSAC(OwnNetworks):
         ),
         "atoms": rules.up_to(10_000, 2),
         "value_limit": rules.POSITIVE,
-        "lr_schedule": rules.one_of("cosine", "linear"),
-        "lr_horizon": rules.COUNT,
-        "lr_end_share": rules.SHARE,
     }
+    _horizon_in_steps = False
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -66,18 +64,11 @@ class CategoricalSAC(OwnNetworks):
     def observe_reward(self, reward: Any, ended: Any) -> None:
         self.returns.observe(reward, ended, self.lanes)
 
-    def begin_update(self, step: int) -> None:
-        critic_steps, actor_steps = self.updates, -(-self.updates // self.options.actor_every)
-        super().begin_update(step)
-        self.critic_optimizer.decay_to(step, self.rate_share(critic_steps))
-        for optimizer in (self.actor_optimizer, self.temperature_optimizer):
-            optimizer.decay_to(step, self.rate_share(actor_steps))
-
-    def rate_share(self, own_steps: int) -> float:
-        """Of an optimiser's first rate, after that many steps of its own."""
-        progress = min(own_steps / self.options.lr_horizon, 1)
-        left = (1 + math.cos(math.pi * progress)) / 2 if self.options.lr_schedule == "cosine" else 1 - progress
-        return float(self.options.lr_end_share + (1 - self.options.lr_end_share) * left)
+    def rate_clock(self, optimizer: Optimizer, step: int) -> int:
+        """Its own steps so far."""
+        if optimizer in (self.actor_optimizer, self.temperature_optimizer):
+            return -(-(self.updates - 1) // self.options.actor_every)
+        return self.updates - 1 if optimizer is self.critic_optimizer else 0
 
     def actor_is_due(self) -> bool:
         return branch(self._is_actors_turn, self.options.actor_every)

@@ -21,20 +21,35 @@ from rl_runner.nn.noisy import noise_for_each_row, with_noise
 from rl_runner.part import Setup, batched
 
 
-class DQN(Algorithm):
-    option_rules = {
-        **VALUE_RULES,
-        **SCHEDULE_RULES,
-        **rules.each(rules.SWITCH, "double dueling noisy"),
-        "noisy_sigma": rules.NOT_NEGATIVE,
-    }
-    takes_masks = takes_branches = True
+class EpsilonGreedy(Algorithm):
+    option_rules = SCHEDULE_RULES
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         algo = config["algo"]
         if max(algo["exploration"]["start"], algo["exploration"]["end"]) > 1:
             yield "algo.exploration.start and .end are chances of a random action, so at most 1."
+
+    @batched
+    def act(self, obs: np.ndarray, step: int) -> Any:
+        epsilon, at_random = scheduled(self.options.exploration, step), self._setup.adapter.random_action
+        if obs.ndim == 1:
+            return at_random(self.rng, obs) if self.rng.random() < epsilon else self.greedy(obs)
+        action, explores = self.greedy(obs), self.rng.random(len(obs)) < epsilon
+        action[explores] = at_random(self.rng, obs[explores])
+        return action
+
+    def exploration_metrics(self, step: int) -> dict[str, float]:
+        return {"epsilon": scheduled(self.options.exploration, step)}
+
+
+class DQN(EpsilonGreedy):
+    option_rules = {
+        **VALUE_RULES,
+        **rules.each(rules.SWITCH, "double dueling noisy"),
+        "noisy_sigma": rules.NOT_NEGATIVE,
+    }
+    takes_masks = takes_branches = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -66,15 +81,10 @@ class DQN(Algorithm):
         if self.options.noisy:
             with noise_for_each_row() if obs.ndim > 1 else nullcontext():
                 return self.greedy(obs)
-        epsilon, at_random = scheduled(self.options.exploration, step), self._setup.adapter.random_action
-        if obs.ndim == 1:
-            return at_random(self.rng, obs) if self.rng.random() < epsilon else self.greedy(obs)
-        action, explores = self.greedy(obs), self.rng.random(len(obs)) < epsilon
-        action[explores] = at_random(self.rng, obs[explores])
-        return action
+        return super().act(obs, step)
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
-        return {} if self.options.noisy else {"epsilon": scheduled(self.options.exploration, step)}
+        return {} if self.options.noisy else super().exploration_metrics(step)
 
     def update(self, batch: Batch) -> Metrics:
         metrics = self.loss(batch)

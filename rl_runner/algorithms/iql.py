@@ -18,6 +18,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.initial import orthogonal
+from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup, batched
 
 _LOG_STD_RANGE = (-5.0, 2.0)
@@ -28,13 +29,14 @@ class IQL(ActorCritic):
         **rules.each(rules.POSITIVE, "inverse_temperature largest_weight"),
         "expectile": rules.number("a number between 0 and 1", lambda x: 0 < x < 1),
         "return_span": rules.optional(rules.POSITIVE),
-        "lr_horizon": rules.optional(rules.COUNT),
+        "lr_schedule": rules.one_of("auto", "constant", "linear", "cosine"),
     }
+    added_options = {"lr_schedule": "auto"}
     needs_demonstrations = True
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
-        if config["algo"]["offline_steps"] == "all":
+        if config["algo"]["offline_steps"] == "all" and config["algo"]["lr_schedule"] == "auto":
             yield from past_the_horizon(config)
         if config["algo"]["reward_shift"] and config["algo"]["return_span"]:
             yield "IQL either shifts rewards, as on AntMaze, or scales them. Add algo.return_span=null."
@@ -69,10 +71,9 @@ class IQL(ActorCritic):
         deviation = np.exp(self.log_std.numpy(force=True).clip(*_LOG_STD_RANGE))
         return self.greedy(obs) + deviation * self.rng.standard_normal((*obs.shape[:-1], self.action_dim))
 
-    def begin_update(self, step: int) -> None:
-        super().begin_update(step)
-        if self.options.offline_steps == "all" and (horizon := self.options.lr_horizon):
-            self.actor_optimizer.decay_to(step, (1 + math.cos(math.pi * (step - 1) / horizon)) / 2)
+    def rate_clock(self, optimizer: Optimizer, step: int) -> int:
+        papers = optimizer is self.actor_optimizer and self.options.offline_steps == "all"
+        return step - 1 if papers or self.options.lr_schedule != "auto" else 0
 
     def update(self, batch: Batch) -> Metrics:
         with torch.no_grad():

@@ -11,15 +11,16 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner import rules
-from rl_runner.algorithms.base import Algorithm, Metrics
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import RewardScale, advantages
-from rl_runner.algorithms.schedule import past_the_horizon
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches
 from rl_runner.nn.heads import GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import outputs
+from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup, batched
 
 _HALF_LOG_TAU = 0.5 * math.log(math.tau)
@@ -31,45 +32,25 @@ def first_log_std(adapter: Any) -> Any:
     return -np.log(np.where(radius > 5, radius, 1))
 
 
-class PPO(Algorithm):
+class PPO(OnPolicy):
     option_rules = {
         **rules.each(rules.WIDTHS, "actor_hidden critic_hidden"),
-        **rules.each(rules.COUNT, "rollout_steps epochs"),
         **rules.each(rules.NOT_NEGATIVE, "value_weight entropy_weight"),
         **rules.each(rules.SWITCH, "normalize_reward normalize_advantage"),
-        "activation": rules.ACTIVATION,
         "batch_size": rules.SEVERAL,
         "gae_lambda": rules.SHARE,
         "clip": rules.POSITIVE,
         "value_clip": rules.optional(rules.POSITIVE),
         "log_std": rules.optional(rules.NUMBER),
         "actor_output": rules.one_of("tanh", "clip"),
-        "lr_horizon": rules.optional(rules.COUNT),
     }
-    added_options = {"actor_output": "clip"}
-    on_policy = takes_masks = takes_branches = stochastic = True
-    _unused = {"warmup_steps": 0, "learning_starts": 0, "min_episodes": 0, "train_every": 1, "updates_per_step": 1}
+    added_options = {"actor_output": "clip", "lr_schedule": "linear"}
+    stochastic = True
 
     @classmethod
     def choices(cls, config: Config, adapter: Any) -> Config:
         still_open = config["init"]["from"] or first_log_std(adapter).any()
         return super().choices(config, adapter) | ({} if still_open else {"algo.log_std": 0.0})
-
-    @classmethod
-    def config_problems(cls, config: Config) -> Iterable[str]:
-        algo = config["algo"]
-        for key in (key for key, value in cls._unused.items() if algo[key] != value):
-            yield f"algo.{key} means nothing to a policy gradient. Set algo.rollout_steps and algo.epochs."
-        if algo["rollout_steps"] % config["env"]["count"]:
-            yield f"algo.rollout_steps must be a multiple of env.count ({config['env']['count']})."
-        if algo["batch_size"] > algo["rollout_steps"]:
-            yield f"algo.batch_size ({algo['batch_size']}) cannot exceed algo.rollout_steps ({algo['rollout_steps']})."
-        if 0 < config["total_steps"] < algo["rollout_steps"] and not config["settled"]:
-            yield (
-                f"total_steps={config['total_steps']} ends within the first rollout, so nothing would be learned. "
-                f"Raise it, or lower algo.rollout_steps ({algo['rollout_steps']})."
-            )
-        yield from past_the_horizon(config)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -130,13 +111,8 @@ class PPO(Algorithm):
         spread = target[counts > 0].var()
         return notes, {"explained_variance": 1 - advantage[counts > 0].var() / spread} if spread else {}
 
-    def begin_update(self, step: int) -> None:
-        self.updates += 1
-        self.joint_optimizer.decay_to(step, self.rate_share(max(step - self.options.rollout_steps, 0)))
-
-    def rate_share(self, steps: int) -> float:
-        """Of the first learning rate, for the rollout that began after this many steps."""
-        return max(1 - steps / self.options.lr_horizon, 0) if self.options.lr_horizon else 1.0
+    def rate_clock(self, optimizer: Optimizer, step: int) -> int:
+        return super().rate_clock(optimizer, step) if optimizer is self.joint_optimizer else 0
 
     def update(self, batch: Batch) -> Metrics:
         assert batch.notes is not None

@@ -96,8 +96,10 @@ class AssessmentSchedule(UpdateSchedule):
 
 def past_the_horizon(config: Config) -> Iterable[str]:
     horizon, steps = config["algo"]["lr_horizon"], config["total_steps"]
-    if horizon and steps > horizon:
+    if horizon and steps > horizon and not config["algo"]["lr_end_share"]:
+        more = max(steps - horizon, config["algo"].get("rollout_steps", 0))
         yield (
-            f"The learning rate falls to 0 at algo.lr_horizon={horizon}, before total_steps={steps}. "
-            "Raise it, which makes a new experiment, or set null for a constant rate."
+            f"The learning rate falls to 0 at algo.lr_horizon={horizon}, before total_steps={steps}. Raise it, which "
+            "makes a new experiment, or set algo.lr_schedule=constant. To go on from a run that has got there, repeat "
+            f"its first command with `init.from=RUN_FOLDER total_steps={more} algo.lr_horizon={more} name=further`."
         )

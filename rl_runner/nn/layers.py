@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rl_runner.envs.spaces import Leaf
 from rl_runner.errors import BadInput
+from rl_runner.nn.encoders import Convolutions, Encoder
 from rl_runner.nn.mlp import MLP, shortcut_for, stages_of, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
-from rl_runner.speed.stages import Stage, joined, learned_of
+from rl_runner.speed.stages import Stage, convolution_stages, joined, learned_of
 
 _TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at 2
 
@@ -86,6 +88,37 @@ class Skip(Stack):
         stages = self._all_stages() if fused.takes(x) else []
         output = fused.run(self._cache, joined([*stages, Stage("add")]), x) if stages else None
         return x + super().forward(x) if output is None else output
+
+
+class _FlatConvolution(nn.Module):
+    """On images as rows, which is how the kernels take them."""
+
+    def __init__(self, layer: nn.Module, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.layer, self.shape = layer, tuple(shape)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.layer(x.unflatten(1, self.shape)).flatten(1)
+
+    @shortcut_for(forward)
+    def kernel_stages(self) -> list[Stage] | None:
+        stages = convolution_stages([self.layer], self.shape)
+        return stages and [stages[0]._replace(activation="identity")]
+
+
+def with_normed_convolutions(module: nn.Module, images: Sequence[Leaf]) -> nn.Module:
+    """`module`, with a layer norm over channels, height and width before each of its built-in encoders' ReLUs."""
+    for encoders in [inner.encoders for inner in module.modules() if isinstance(inner, Encoder)]:
+        for index, (plain, leaf) in enumerate(zip(encoders, images, strict=True)):
+            if type(plain) is Convolutions:
+                layers: list[nn.Module] = [nn.Flatten()]
+                x = next(plain.parameters()).new_zeros(leaf.planes)
+                for layer in plain.layers:
+                    layers.append(_FlatConvolution(layer, x.shape))
+                    x = layer(x)
+                    layers += nn.LayerNorm(x.numel(), device=x.device), nn.ReLU()
+                encoders[index] = Stack(*layers, fast=plain.fast)
+    return module
 
 
 class BoundedLogStd(nn.Module):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,6 +38,15 @@ def settings_of(kind: str) -> list[str]:
     """Which of betas, eps and weight_decay this kind of optimiser takes."""
     taken = _USUAL if kind == "centered_rmsprop" else inspect.signature(torch_class(kind)).parameters
     return [name for name in _USUAL if name in taken]
+
+
+def rectifier(steps: int, beta: float) -> float:
+    """The share of its rate at which Adam steps as RAdam does (Liu et al. 2020). 0 where that takes plain momentum."""
+    limit = 2 / (1 - beta) - 1
+    length = limit - 2 * steps * beta**steps / (1 - beta**steps)
+    if length <= 5:
+        return 0.0
+    return math.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
 
 
 class Optimizer:

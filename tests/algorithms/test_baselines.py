@@ -174,7 +174,7 @@ def test_crossq_makes_one_joint_pass_and_sets_each_networks_mode():
         update(ours)
     assert critics == [(True, 16)] * 3 + [(False, 8)]
     assert actor == [(False, 8)] * 3 + [(True, 8)]
-    ours.act_in_mode(np.ones(2, np.float32), 0)
+    ours.explore_in_mode(np.ones((1, 2), np.float32), 0, 0)
     assert (ours.policy.net[0].passes, ours.critics.nets[0][0].passes, ours.critics_target) == (1, 3, None)
     assert [o._constants.betas[0] for o in (ours.critic_optimizer, ours.temperature_optimizer)] == [0.5, 0.9]
 

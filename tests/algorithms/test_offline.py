@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from grid import OPTIONS, small
+from grid import ON_POLICY, OPTIONS, small
 from parts import TINY, WALK, build, column, drive, fingerprint, logged, returns, walk_demonstrations
 from support import real_data
 from torch import nn
@@ -66,7 +66,7 @@ def test_only_stitching_beats_cloning(here, algo, score):
     assert returns(run)[1500] == score
 
 
-@pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in ("ppo", "dac")])
+@pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in (*ON_POLICY, "dac")])
 def test_any_off_policy_algorithm_takes_offline_steps_without_touching_the_environment(tmp_path, algo):
     discrete, overrides = small(algo)
     overrides += [f"env.kwargs.discrete={discrete}", f"demos.path={walk_demonstrations(tmp_path, discrete)}"]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from grid import overrides_for
+from grid import ON_POLICY, overrides_for
 from parts import TINY, WALK, column, fingerprint, random_batch, returns, setup_for
 from support import REPO
 
@@ -56,7 +56,7 @@ def record(run):
 def test_an_empty_subclass_gives_its_parents_numbers(here, write, part, name):
     write({"mine.py": subclass(PUBLIC[part, name]), f"conf/{part}/mine.yaml": f"defaults: [{name}]\nclass: mine:Mine"})
     cell = {"algo": "td3", "buffer": "uniform", "reward": "env"} | ({} if part == "network" else {part: name})
-    cell["buffer"] = "rollout" if name == "ppo" else cell["buffer"]
+    cell["buffer"] = "rollout" if name in ON_POLICY else cell["buffer"]
     overrides = overrides_for(here, *cell.values())
     if name == "drq_v2":
         overrides += ["env=pixel_toys:Spot", "network.convolutions=[[2,3,2]]"]

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from grid import ON_POLICY
 from parts import compose, composer
 
 from rl_runner import BadInput
@@ -189,7 +190,7 @@ def test_every_rule_has_a_key_and_every_tuned_file_applies():
     library, keys, used = composer().library, set(), set()
     for group in ("algo", "buffer", "reward", "network"):
         for name in library.options(group):
-            rest = ["algo=ppo"] if name in ("ppo", "rollout") else ["demos.path=x"]
+            rest = ["algo=ppo"] if name in (*ON_POLICY, "rollout") else ["demos.path=x"]
             keys |= flatten(compose(*rest, f"{group}={name}")).keys()
     assert keys == RULES.keys()
     for name in library.options("tuned"):
@@ -198,7 +199,9 @@ def test_every_rule_has_a_key_and_every_tuned_file_applies():
         for algo, env in (
             (algo.replace("*", "dqn"), AN_ID.get(env, env)) for algo in match["algo"] for env in match["env"]
         ):
-            result = composer().compose([f"algo={algo}", f"env={env}", *further, *["demos.path=x"] * (algo != "ppo")])
+            result = composer().compose(
+                [f"algo={algo}", f"env={env}", *further, *["demos.path=x"] * (algo not in ON_POLICY)]
+            )
             used |= {Path(entry["file"]).stem for entry in result.tuned.values()}
     assert used == set(library.options("tuned"))
 
