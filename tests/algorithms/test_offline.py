@@ -88,11 +88,12 @@ def test_any_off_policy_algorithm_takes_offline_steps_without_touching_the_envir
 def test_offline_runs_log_evaluate_and_resume(here, stop_at, more):
     overrides = [*WALK, *more, f"demos.path={walk_demonstrations(here, 'algo=bc' in more)}"]
     for step in (30, 60):
-        stop_at(overrides, lambda loop, step=step: loop.step == step)
+        stop_at(overrides, lambda loop, step=step: loop.step >= step)
     run = rl_runner.train(overrides)
     assert fingerprint(run) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
-    assert list(returns(run)) == [0, 40, 80, 100]
-    assert [step for step, _ in logged(run, "actor_loss")] == [20, 40, 60, 80, 100]
+    odd = "env.count=2" in more  # from step 41 on, two at a time
+    assert list(returns(run)) == [0, 40, 80 + odd, 100 + odd]
+    assert [step for step, _ in logged(run, "actor_loss")] == [20, 40, 60 + odd, 80 + odd, 100 + odd]
     assert all(step > 41 for step, _ in logged(run, "episode_return"))
 
 
