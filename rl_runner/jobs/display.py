@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from rl_runner.config.tree import Config
 from rl_runner.jobs.pace import Pace
 
 _QUIET_SECONDS = 30.0  # the longest wait between plain lines
@@ -26,45 +27,37 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print_line("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-class Display:
-    def __init__(self, with_bars: bool = True) -> None:
-        self.bars: Any = None
-        if with_bars and sys.stdout.isatty():
-            from rich.progress import BarColumn, Progress, TextColumn  # only a terminal needs it
+@contextmanager
+def progress_bars(wanted: bool = True) -> Iterator[Any]:
+    """None without a terminal. Rich puts whatever is printed meanwhile above them."""
+    if not (wanted and sys.stdout.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn  # late, since only a terminal needs them
 
-            text = [TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[text]}")]
-            self.bars = Progress(text[0], BarColumn(bar_width=None), text[1], refresh_per_second=2, expand=True)
-
-    def __enter__(self) -> Display:
-        if self.bars is not None:
-            self.bars.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.bars is not None:
-            with suppress(OSError):
-                self.bars.stop()
-
-    def say(self, text: str) -> None:
-        if self.bars is None:
-            print_line(text)
-        else:
-            with suppress(OSError):
-                self.bars.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    title, text = (TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[text]}"))
+    bars = Progress(title, BarColumn(None), text, console=Console(soft_wrap=True), refresh_per_second=2, expand=True)
+    bars.start()
+    try:
+        yield bars
+    finally:
+        with suppress(OSError):
+            bars.stop()
 
 
 class JobMonitor:
     """One job's bar or lines. `title` tells it from the others of a sweep."""
 
-    def __init__(self, display: Display, total_steps: int, title: str = "", warmup_steps: int = 0) -> None:
-        self._display, self._total, self._prefix = display, total_steps, f"[{title}] " if title else ""
-        self._pace = Pace(total_steps, warmup_steps)
+    def __init__(self, config: Config, title: str = "", bars: Any = None) -> None:
+        self._bars, self._total, self._prefix = bars, config["total_steps"], f"[{title}] " if title else ""
+        self._pace = Pace(self._total, warmup_steps=config["algo"].get("learning_starts") or 0)
         self._score, self._last_line = "", time.monotonic()
-        if display.bars is not None:
-            self._bar = display.bars.add_task(title, total=total_steps, text="starting")
+        if bars is not None:
+            self._bar = bars.add_task(title, total=self._total, text="starting")
 
     def say(self, text: str) -> None:
-        self._display.say(self._prefix + text)
+        print_line(self._prefix + text)
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None:
         now = time.monotonic()
@@ -75,12 +68,12 @@ class JobMonitor:
             self._score += "" if success is None else f"  success {success:.2f}"
             self._score += "" if evaluation.get("step", step) == step else f" (at step {evaluation['step']:,})"
         text = f"step {step:,}/{self._total:,}{self._score}{self._pace.text()}"
-        if self._display.bars is not None:
-            self._display.bars.update(self._bar, completed=step, text=text)
+        if self._bars is not None:
+            self._bars.update(self._bar, completed=step, text=text)
         elif evaluation is not None or now - self._last_line > _QUIET_SECONDS:
             self._last_line = now
             self.say(text)
 
     def close(self) -> None:
-        if self._display.bars is not None:
-            self._display.bars.remove_task(self._bar)
+        if self._bars is not None:
+            self._bars.remove_task(self._bar)

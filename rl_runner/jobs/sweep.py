@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput, format_bytes
-from rl_runner.jobs.display import Display, JobMonitor, print_line, print_table
+from rl_runner.jobs.display import JobMonitor, print_line, print_table, progress_bars
 from rl_runner.runs.begin import claim_folder, seal_jobs, start_over
 from rl_runner.runs.edits import Review
 from rl_runner.runs.heartbeat import look
@@ -68,8 +68,8 @@ def run_here(jobs: list[Job], stop: StopRequest) -> list[Outcome]:
     from rl_runner.training.session import execute  # imports torch
 
     (job,) = jobs
-    with Display() as display:
-        return [execute(job, JobMonitor(display, job.config["total_steps"], warmup_steps=job.warmup_steps), stop)]
+    with progress_bars() as bars:
+        return [execute(job, JobMonitor(job.config, bars=bars), stop)]
 
 
 def summarise(jobs: list[Job], outcomes: list[Outcome], stop: StopRequest) -> int:

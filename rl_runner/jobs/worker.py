@@ -20,7 +20,7 @@ from typing import Any
 import psutil
 
 from rl_runner.errors import BadInput
-from rl_runner.jobs.display import Display, JobMonitor, print_line
+from rl_runner.jobs.display import JobMonitor, print_line
 from rl_runner.runs.edits import Edited
 from rl_runner.runs.job import Job, Monitor, Outcome
 from rl_runner.stop import StopRequest, stop_on_signals
@@ -98,7 +98,7 @@ def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None
     with task.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
         print(f"Running in process {os.getpid()} on {gethostname()}.")
         with stop_on_signals(*numbers) as stop, _heeding(task, stop):
-            monitor = JobMonitor(Display(), task.job.config["total_steps"], warmup_steps=task.job.warmup_steps)
+            monitor = JobMonitor(task.job.config)
             # SIGTERM comes ahead of a kill. A job that left by itself might count as over, and not be requeued.
             while (outcome := _execute(task, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
                 print("Saved on SIGTERM; going on until the scheduler ends the job.")

@@ -46,11 +46,6 @@ class Job:
     def title(self) -> str:
         return "/".join(Path(self.path).parts[-3:])
 
-    @property
-    def warmup_steps(self) -> int:
-        """Before which it does not learn, so that its speed says nothing of the time left."""
-        return int(self.config["algo"].get("learning_starts") or 0)
-
     def action(self) -> str:
         """What running it would do: start, restart, resume, extend or skip."""
         run, wanted = self.run, self.config["total_steps"]

@@ -13,7 +13,7 @@ from rl_runner.jobs.pace import Pace
 def test_the_rate_is_true_however_the_updates_are_bunched(monkeypatch, capsys, burst):
     clock = SimpleNamespace(now=0)
     monkeypatch.setattr(display, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monitor = display.JobMonitor(display.Display(), total_steps=10_000)
+    monitor = display.JobMonitor({"total_steps": 10_000, "algo": {}})
     for clock.now in range(600):
         monitor.advance(10 * clock.now // burst * burst, None)
     rates = re.findall(r"(\d+) steps/s", capsys.readouterr().out)

@@ -17,7 +17,7 @@ from typing import Any
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.files import patiently
-from rl_runner.jobs.display import Display, JobMonitor, print_line
+from rl_runner.jobs.display import JobMonitor, print_line, progress_bars
 from rl_runner.jobs.worker import EVENT_MARK, Task
 from rl_runner.runs.heartbeat import is_beating
 from rl_runner.runs.job import Job, Outcome
@@ -106,13 +106,13 @@ class Launcher(ABC):
     def run(self, jobs: list[Job], watch: Watch = set) -> list[Outcome]:
         logs, waiting = self.log_folder(jobs[0]), deque(enumerate(jobs))
         outcomes = [Outcome("pending")] * len(jobs)
-        with Display(self.shows_bars) as display:
+        with progress_bars(self.shows_bars) as bars:
             try:
                 while self.active or (waiting and not self.stop.signal):
                     pruned, batch = watch(), []
                     while waiting and not self.stop.signal and self.has_room(waiting[0][1]):
                         index, job = waiting.popleft()
-                        monitor = JobMonitor(display, job.config["total_steps"], job.title, job.warmup_steps)
+                        monitor = JobMonitor(job.config, job.title, bars)
                         self.active[index] = Submission(Task(job, Path.cwd(), logs / f"job_{index}.log"), monitor)
                         with suppress(OSError):  # the folder is gone, which the job will say
                             self.active[index].task.permit.touch()
