@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from pathlib import Path
 
 from rl_runner.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
-from rl_runner.stop import stop_on_signals
 
 
 def run(args: list[str]) -> int:
@@ -18,8 +16,8 @@ def run(args: list[str]) -> int:
     parser.add_argument("--trust", action="store_true", help="let someone else's runs use code of their own")
     parser.add_argument("--accept-edits", action="store_true", help="go on although your code or files have changed")
     options = parser.parse_args(args)
+    from rl_runner.config.launching import Plugin
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.launchers.local import Processes
     from rl_runner.jobs.plan import Planner
     from rl_runner.runs.edits import Review
     from rl_runner.runs.folder import require_runs
@@ -42,9 +40,7 @@ def run(args: list[str]) -> int:
     if jobs and options.dry_run:
         sweep.show_plan(jobs, options.accept_edits)
     elif jobs:
-        with stop_on_signals() as stop, closing(Processes({}, options.jobs, stop)) as launcher:
-            outcomes = sweep.run_jobs(jobs, launcher, launcher.run, options.accept_edits)
-        status = sweep.summarise(jobs, outcomes, stop)
+        status = sweep.run(jobs, Plugin(), options.jobs, options.accept_edits).status
     elif not refused:
         print(f"Nothing to resume in {options.folder}.")
     if refused and status < 128:

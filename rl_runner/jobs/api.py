@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -14,26 +14,17 @@ from typing import Any, TypeVar
 import yaml
 
 from rl_runner.config import definitions
-from rl_runner.config.compose import Composer
-from rl_runner.config.launching import Settings, read_settings
+from rl_runner.config.launching import Plugin, Settings, read_settings
 from rl_runner.config.overrides import expand
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.dataset_task import DatasetComposer
 from rl_runner.jobs.from_python import Translator
-from rl_runner.jobs.request import Request, parse_request
-from rl_runner.stop import stop_on_signals
+from rl_runner.jobs.request import Ending, Request, parse_request
 
 T = TypeVar("T")
 _MOST_FAILURES_SOUGHT, _MOST_SHOWN = 50, 4
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: int = 0
-    folder: Path = Path()
-    errors: list[str] = field(default_factory=list)
 
 
 def train(
@@ -82,13 +73,17 @@ def carry_out(request: Request) -> Ending:
     composer = DatasetComposer([*request.config_dirs, *request.made_dirs], request.config_name)
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
+        definitions.require_travel()
     settings = read_settings(composer.selector, request)
     for warning in composer.selector.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    if request.multirun:
-        definitions.require_travel()
     if settings.sweeper.name == "optuna":
-        return _search(composer, request, settings)
+        from rl_runner.jobs.search.trials import Search
+
+        search = Search(composer, request, settings)
+        if request.show_config:
+            return _show_configs([job.config for job in search.preview()], settings)
+        return search.show_plan() if request.dry_run else search.run()
     overrides = settings.arguments(request.overrides)
     grid = expand(overrides) if request.multirun else [overrides]
     compositions = _for_each_job(grid, lambda index: composer.compose(grid[index]))
@@ -97,21 +92,16 @@ def carry_out(request: Request) -> Ending:
 
     # Late, so that a mistake in the config is reported sooner.
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.launchers import job_runner
-    from rl_runner.jobs.plan import Planner, refuse_duplicates
+    from rl_runner.jobs.plan import Planner, refuse_clashes
 
     planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
     jobs = _for_each_job(grid, lambda index: planner.plan(compositions[index], grid[index]))
-    refuse_duplicates(jobs)
-    for job in jobs:
-        job.run.refuse_other_seed(job.config)
+    refuse_clashes(jobs)
     if request.dry_run:
-        sweep.show_plan(jobs, request.accept_edits)
-        return Ending(0, sweep.results_folder(jobs))
-    with stop_on_signals() as stop, job_runner(settings.launcher, request, stop) as run_jobs:
-        outcomes = run_jobs(jobs)
-    errors = [outcome.error for outcome in outcomes if outcome.error]
-    return Ending(sweep.summarise(jobs, outcomes, stop), sweep.results_folder(jobs), errors)
+        return sweep.show_plan(jobs, request.accept_edits)
+    return sweep.run(
+        jobs, settings.launcher if request.multirun else Plugin("here"), request.jobs, request.accept_edits
+    )
 
 
 def _for_each_job(grid: list[list[str]], prepare: Callable[[int], T]) -> list[T]:
@@ -137,24 +127,6 @@ def _for_each_job(grid: list[list[str]], prepare: Callable[[int], T]) -> list[T]
     if lines:
         raise BadInput("\n".join(lines + ["Further jobs have other errors."] * (len(concerned) > _MOST_SHOWN)))
     return prepared
-
-
-def _search(composer: Composer, request: Request, settings: Settings) -> Ending:
-    from rl_runner.jobs import sweep
-    from rl_runner.jobs.launchers import job_runner
-    from rl_runner.jobs.search.trials import Search
-
-    search = Search(composer, request, settings)
-    if request.show_config:
-        return _show_configs([job.config for job in search.preview()], settings)
-    if request.dry_run:
-        sweep.show_plan(search.preview(), request.accept_edits)
-        print("A search proposes further trials only once these have their scores.")
-        return Ending(0, sweep.results_folder(search.jobs))
-    with stop_on_signals() as stop, job_runner(settings.launcher, request, stop) as run_jobs:
-        status = search.run(run_jobs, stop)
-    errors = [outcome.error for outcome in search.outcomes if outcome.error]
-    return Ending(status, sweep.results_folder(search.jobs), errors)
 
 
 def _show_configs(configs: list[Config], settings: Settings) -> Ending:

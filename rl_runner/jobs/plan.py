@@ -88,7 +88,8 @@ class Planner:
         )
 
 
-def refuse_duplicates(jobs: list[Job]) -> None:
+def refuse_clashes(jobs: list[Job]) -> None:
+    """Each needs a folder that neither another job nor another seed has."""
     seen: dict[Path, Job] = {}
     for job in jobs:
         other = seen.setdefault(job.run.path.resolve(), job)
@@ -98,3 +99,4 @@ def refuse_duplicates(jobs: list[Job]) -> None:
                 "Keys such as total_steps and device do not make another experiment. Drop one job, "
                 "or tell them apart with name='run-${total_steps}'."
             )
+        job.run.refuse_other_seed(job.config)

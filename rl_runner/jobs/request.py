@@ -1,9 +1,8 @@
-"""The arguments of `rlrun train`."""
+"""What `rlrun train` is asked, and what it answers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 
 from rl_runner.arguments import Parser, positive_number
@@ -38,16 +37,19 @@ class Request:
         return flags if self.config_name == "config" else [*flags, "--config-name", self.config_name]
 
 
+@dataclass(frozen=True)
+class Ending:
+    status: int = 0
+    folder: Path = Path()
+    errors: list[str] = field(default_factory=list)
+
+
 def parse_request(args: list[str]) -> Request:
     given = {argument.partition("=")[0] for argument in args}
     for flags, advice in _INSTEAD.items():
         for flag in given.intersection(flags.split()):
             raise BadInput(f"rlrun does not have Hydra's {flag}: {advice}.")
-    # Hydra's habit is --cfg job, hydra or all; here one output holds whatever applies.
     args = [word for arg in args for word in (arg.split("=", 1) if arg.startswith("--cfg=") else [arg])]
-    args = [
-        arg for before, arg in pairwise(["", *args]) if before not in ("-c", "--cfg") or arg not in ("hydra", "all")
-    ]
     parser = Parser("train", None)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
@@ -60,8 +62,8 @@ def parse_request(args: list[str]) -> Request:
     parser.add_argument("--trust", action="store_true")
     parser.add_argument("--accept-edits", action="store_true")
     options = vars(parser.parse_intermixed_args(args))
-    if options["show_config"] and "job" in options["overrides"]:
-        options["overrides"].remove("job")
+    if options["show_config"]:  # Hydra's habit is --cfg job, hydra or all; here one output holds whatever applies
+        options["overrides"] = [word for word in options["overrides"] if word not in ("job", "hydra", "all")]
     if options.pop("resolve") and not options["show_config"]:
         raise BadInput("--resolve goes with --cfg, which prints the config resolved and runs nothing.")
     options["config_name"] = options["config_name"].removesuffix(".yaml")

@@ -93,3 +93,7 @@ class Monitor(Protocol):
 class Outcome:
     status: str  # finished, skipped, interrupted, pruned, failed, refused or pending
     error: str | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in ("interrupted", "pending")

@@ -9,8 +9,7 @@ import pytest
 from support import REPO
 
 from rl_runner.cli import main
-from rl_runner.jobs import sweep
-from rl_runner.jobs.launchers.local import Processes
+from rl_runner.jobs.launchers.local import Here, Processes
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
@@ -34,7 +33,7 @@ def commands(page):
 @pytest.fixture
 def run(here, monkeypatch):
     """Sweeps run in this process, since starting others takes most of the time and has its own tests."""
-    monkeypatch.setattr(Processes, "run", lambda self, jobs, *_: [sweep.run_here([j], self.stop)[0] for j in jobs])
+    monkeypatch.setattr(Processes, "run", Here.run)
 
     def run(args):
         if args[0] not in main.COMMANDS:

@@ -241,13 +241,13 @@ def test_own_definitions_open_until_they_are_changed(user):
 
 
 def test_a_node_needs_no_key(user, library, monkeypatch):
-    from rl_runner.jobs import sweep
+    from rl_runner.jobs.launchers.local import Here
 
-    def on_a_node(*arguments, run=sweep.run_here):
+    def on_a_node(*arguments, run=Here.run):
         monkeypatch.setenv("XDG_STATE_HOME", str(Path("homes/node").absolute()))
         return run(*arguments)
 
-    monkeypatch.setattr(sweep, "run_here", on_a_node)
+    monkeypatch.setattr(Here, "run", on_a_node)
     run = rl_runner.train([*SHORT, "env=trust_library:make"])
     user("me")
     library()

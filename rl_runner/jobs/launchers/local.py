@@ -13,7 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from rl_runner import machine
-from rl_runner.jobs.launchers.base import Launcher, Submission
+from rl_runner.jobs.display import JobMonitor, progress_bars
+from rl_runner.jobs.launchers.base import Launcher, Submission, Watch
 from rl_runner.runs.job import Job, Outcome
 
 _PROCESS_BYTES = 500_000_000  # torch, the environment and the networks
@@ -86,3 +87,13 @@ class Processes(Launcher):
                 submission.handle.wait()
         if self._scratch is not None:
             self._scratch.cleanup()
+
+
+class Here(Processes):
+    """Without -m a job runs in this process, where a debugger can see it."""
+
+    def run(self, jobs: list[Job], watch: Watch = set) -> list[Outcome]:
+        from rl_runner.training.session import execute  # imports torch
+
+        with progress_bars() as bars:
+            return [execute(job, JobMonitor(job.config, bars=bars), self.stop) for job in jobs]

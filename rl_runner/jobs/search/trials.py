@@ -8,7 +8,6 @@ import math
 import shlex
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,12 +23,13 @@ from rl_runner.config.tree import Config, flatten
 from rl_runner.errors import BadInput, RunFailed, import_extra
 from rl_runner.jobs import sweep
 from rl_runner.jobs.display import print_line, print_table
-from rl_runner.jobs.plan import Planner, refuse_duplicates
-from rl_runner.jobs.request import Request
+from rl_runner.jobs.launchers import open_launcher
+from rl_runner.jobs.launchers.base import Launcher
+from rl_runner.jobs.plan import Planner, refuse_clashes
+from rl_runner.jobs.request import Ending, Request
 from rl_runner.jobs.search.record import Record, find_record
 from rl_runner.runs.job import Job, Outcome
 from rl_runner.runs.task import is_task_key, task_settings
-from rl_runner.stop import StopRequest
 
 if TYPE_CHECKING:
     from rl_runner.jobs.search.study import Study
@@ -64,7 +64,8 @@ class Trial:
 
 class Search:
     def __init__(self, composer: Composer, request: Request, settings: Settings) -> None:
-        self._composer, self._options = composer, settings.sweeper.options
+        self._composer, self._request = composer, request
+        self._launcher, self._options = settings.launcher, settings.sweeper.options
         self._planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
         arguments = settings.arguments(request.overrides)
         last = {key_of(argument): argument for argument in arguments}
@@ -92,7 +93,7 @@ class Search:
         self._named: dict[tuple[str, str], Config] = {}
         self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
         self._outcomes: dict[str, Outcome] = {}  # by launch id, since claiming may move a job
-        self._cut_short, self._next_watch = False, 0.0
+        self._next_watch = 0.0
         study = import_extra(f"{__package__}.study", "hydra/sweeper=optuna", "optuna").Study
         self._record = self._find_record(study(self._options, self._space))
         self._study = study(self._options | {"prune_keep_percent": self._kept_percent()}, self._space)
@@ -100,10 +101,6 @@ class Search:
     @property
     def jobs(self) -> list[Job]:
         return list(self._jobs.values())
-
-    @property
-    def outcomes(self) -> list[Outcome]:
-        return [self._outcomes[job.launch_id] for job in self.jobs]
 
     def preview(self) -> list[Job]:
         """The jobs up to the first batch with work left; later ones depend on its scores."""
@@ -114,29 +111,38 @@ class Search:
             self._score(batch)
         return self.jobs
 
-    def run(self, run_jobs: Callable[..., list[Outcome]], stop: StopRequest) -> int:
-        """Returns the exit status."""
-        while not self._cut_short and (batch := self._next_batch()):
+    def show_plan(self) -> Ending:
+        ending = sweep.show_plan(self.preview(), self._request.accept_edits)
+        print("A search proposes further trials only once these have their scores.")
+        return ending
+
+    def run(self) -> Ending:
+        with open_launcher(self._launcher, self._request.jobs) as launcher:
+            complete, stop = self._run_batches(launcher), launcher.stop
+            if not self._jobs:
+                return Ending(128 + stop.signal)
+            ending = sweep.summarise(self.jobs, [self._outcomes[job.launch_id] for job in self.jobs], stop)
+            self._report(complete)
+        if complete and all(trial.score is None for trial in self._trials):
+            raise RunFailed("No trial has a score, so there is no best one.")
+        return Ending(128 + stop.signal) if stop.signal and not complete else ending
+
+    def _run_batches(self, launcher: Launcher) -> bool:
+        """False if the search is cut short."""
+        while batch := self._next_batch():
             if fresh := self._fresh_jobs():
                 self._next_watch = 0.0
-                outcomes = run_jobs(fresh, lambda: self._watch(batch))
+                outcomes = sweep.launch(fresh, launcher, self._request.accept_edits, lambda: self._watch(batch))
                 self._outcomes.update(zip([job.launch_id for job in fresh], outcomes, strict=True))
             self._score(batch)
             for trial in batch:
                 result = f"has no score. {trial.error}" if trial.score is None else f"scored {trial.result}"
                 print_line(f"Trial {trial.number} ({' '.join(trial.overrides)}) {result}")
             # Going on without a score that a repeat will have would send the search another way than an unbroken one.
-            unfinished = any(outcome.status in ("interrupted", "pending") for outcome in self._outcomes.values())
-            self._cut_short = unfinished or bool(stop.signal and len(self._trials) < self._options["n_trials"])
-        if not self._jobs:
-            return 128 + stop.signal
-        status = sweep.summarise(self.jobs, self.outcomes, stop)
-        self._report()
-        if self._cut_short:
-            return 128 + stop.signal if stop.signal else status
-        if all(trial.score is None for trial in self._trials):
-            raise RunFailed("No trial has a score, so there is no best one.")
-        return status
+            unfinished = any(outcome.is_unfinished for outcome in self._outcomes.values())
+            if unfinished or (launcher.stop.signal and len(self._trials) < self._options["n_trials"]):
+                return False
+        return True
 
     def _kept_percent(self) -> int:
         given = int(self._options["prune_keep_percent"])
@@ -201,9 +207,7 @@ class Search:
             trial.jobs = list(map(self._planner.plan, compositions, grid))
         except BadInput as error:
             return replace(trial, error=str(error))
-        refuse_duplicates(trial.jobs)
-        for job in trial.jobs:
-            job.run.refuse_other_seed(job.config)
+        refuse_clashes(trial.jobs)
         return trial
 
     def _refuse_unfair(self, config: Config) -> None:
@@ -279,7 +283,7 @@ class Search:
         for trial in batch:
             for job in trial.jobs:
                 outcome = self._outcomes[job.launch_id]
-                if trial.pruned_at is not None and outcome.status in ("interrupted", "pending"):
+                if trial.pruned_at is not None and outcome.is_unfinished:
                     self._outcomes[job.launch_id] = Outcome("pruned")
                 elif outcome.status not in ("finished", "skipped"):
                     trial.error = outcome.error or "It was stopped."
@@ -295,16 +299,16 @@ class Search:
     def _save(self, complete: bool = False) -> None:
         self._record.save([trial.entry() for trial in self._trials], complete)
 
-    def _report(self) -> None:
+    def _report(self, complete: bool) -> None:
         rows = [(t.number, t.result if t.pruned_at is None else "pruned", " ".join(t.overrides)) for t in self._trials]
         print_table(("trial", "score", "settings"), rows)
         if scored := [trial for trial in self._trials if trial.score is not None]:
-            best, so_far = max(scored, key=lambda trial: trial.score or 0.0), " so far" * self._cut_short
+            best, so_far = max(scored, key=lambda trial: trial.score or 0.0), "" if complete else " so far"
             print_line(f"Best trial{so_far}: {best.number}, with score {best.result}: {shlex.join(best.overrides)}")
             # The run's saved config, because an experiment file may hold the search itself.
             command = shlex.join(["rlrun", "--config-dir", best.jobs[0].path])
             print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
-        self._save(complete=not self._cut_short)
+        self._save(complete)
         print_line(f"The search is saved in {self._record.file}")
 
 
