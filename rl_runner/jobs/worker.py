@@ -10,18 +10,17 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from socket import gethostname
 from typing import Any
 
-import psutil
-
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import JobMonitor, print_line
 from rl_runner.runs.edits import Edited
+from rl_runner.runs.heartbeat import is_alive
 from rl_runner.runs.job import Job, Monitor, Outcome
 from rl_runner.stop import StopRequest, stop_on_signals
 
@@ -44,30 +43,23 @@ class Task:
         """The job goes on while this file exists. Removing a file works on every system, even on a full disk."""
         return self.log.with_suffix(".keep-going")
 
-
-@contextmanager
-def _heeding(task: Task, stop: StopRequest, is_orphan: Callable[[], bool] = bool) -> Iterator[None]:
-    over = threading.Event()
-
-    def look() -> None:
+    def is_recalled(self) -> bool:
         try:
-            task.permit.read_bytes()  # opening gets past a network file system's cache
+            self.permit.read_bytes()  # opening gets past a network file system's cache
         except OSError as error:
-            if isinstance(error, FileNotFoundError):
-                stop.ask()
-        if is_orphan():
-            stop.ask()
+            return isinstance(error, FileNotFoundError)
+        return False
 
+
+def _stop_when(is_due: Callable[[], bool], stop: StopRequest) -> None:
     def keep_looking() -> None:
-        while not over.wait(0.5):
-            look()
+        while not is_due():
+            time.sleep(0.5)
+        stop.ask()
 
-    look()
-    threading.Thread(target=keep_looking, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+    if is_due():
+        stop.ask()
+    threading.Thread(target=keep_looking, daemon=True).start()  # a process runs one job, and ends with it
 
 
 def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
@@ -97,7 +89,8 @@ def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None
     numbers = filter(None, (signal.SIGINT, signal.SIGTERM, requeue_signal))
     with task.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
         print(f"Running in process {os.getpid()} on {gethostname()}.")
-        with stop_on_signals(*numbers) as stop, _heeding(task, stop):
+        with stop_on_signals(*numbers) as stop:
+            _stop_when(task.is_recalled, stop)
             monitor = JobMonitor(task.job.config)
             # SIGTERM comes ahead of a kill. A job that left by itself might count as over, and not be requeued.
             while (outcome := _execute(task, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
@@ -123,18 +116,12 @@ class _Events:
 
 def main() -> None:
     """A local sweep's child. No thread waits on standard input, since on Windows that blocks imports."""
-    with stop_on_signals() as stop, suppress(psutil.NoSuchProcess):
-        task, parent, events = pickle.load(sys.stdin.buffer), psutil.Process(int(sys.argv[1])), _Events()
-
-        def is_orphan() -> bool:
-            with suppress(psutil.Error):
-                return not parent.is_running() or parent.status() == psutil.STATUS_ZOMBIE
-            return True
-
-        with _heeding(task, stop, is_orphan):
-            outcome = _execute(task, events, stop)
+    with stop_on_signals() as stop:
+        (task, parent), events = pickle.load(sys.stdin.buffer), _Events()
+        _stop_when(lambda: task.is_recalled() or not is_alive(parent), stop)
+        outcome = _execute(task, events, stop)
         events.send("outcome", outcome.status, outcome.error)
-        if is_orphan():
+        if not is_alive(parent):
             shutil.rmtree(task.log.parent, ignore_errors=True)
 
 

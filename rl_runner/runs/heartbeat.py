@@ -42,6 +42,14 @@ def this_process() -> dict[str, Any]:
     return {"machine": _machine(), "pid": os.getpid(), "born": _birth(psutil.Process())}
 
 
+def is_alive(process: dict[str, Any]) -> bool:
+    """Takes what `this_process` gave on this machine."""
+    with suppress(psutil.Error):
+        found = psutil.Process(process["pid"])
+        return bool(found.status() != psutil.STATUS_ZOMBIE and abs(_birth(found) - process["born"]) < 2)
+    return False
+
+
 def read_beat(path: Path) -> dict[str, Any] | None:
     try:
         beat = json.loads(path.read_bytes())
@@ -99,8 +107,4 @@ def is_beating(path: Path) -> bool:
     if not is_local(beat):
         seems_new = abs(time.time() - beat["time"]) < STALE_SECONDS and look(path)[0] < STALE_SECONDS
         return seems_new or _moves_within(path, _GLANCE_BEATS * BEAT_SECONDS)
-    try:
-        process = psutil.Process(beat["pid"])
-        return bool(process.status() != psutil.STATUS_ZOMBIE and abs(_birth(process) - beat["born"]) < 2)
-    except psutil.Error:
-        return False
+    return is_alive(beat)

@@ -15,6 +15,7 @@ from pathlib import Path
 from rl_runner import machine
 from rl_runner.jobs.display import JobMonitor, progress_bars
 from rl_runner.jobs.launchers.base import Launcher, Submission, Watch
+from rl_runner.runs.heartbeat import this_process
 from rl_runner.runs.job import Job, Outcome
 
 _PROCESS_BYTES = 500_000_000  # torch, the environment and the networks
@@ -61,9 +62,9 @@ class Processes(Launcher):
             variables = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
             # -P and the path keep the worker's imports the same as this process's.
             variables |= {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8:replace"}
-            command = [sys.executable, "-P", "-m", "rl_runner.jobs.worker", str(os.getpid())]
+            command = [sys.executable, "-P", "-m", "rl_runner.jobs.worker"]
             with task.log.open("ab") as log, tempfile.TemporaryFile() as sent:
-                pickle.dump(task, sent)
+                pickle.dump((task, this_process()), sent)
                 sent.seek(0)
                 submission.handle = subprocess.Popen(
                     command, stdin=sent, stdout=log, stderr=log, env=os.environ | variables
