@@ -37,6 +37,11 @@ _RULES = {
     "prune": SWITCH,
     "prune_keep_percent": number("a whole number of at least 1 and at most 100", lambda x: 1 <= x <= 100, whole=True),
     "params": optional(that("`key: values` lines, such as `algo.lr: 1e-3,3e-4`", lambda x: isinstance(x, dict))),
+    "setup": optional(that("a list of commands, such as ['module load cuda']", lambda x: isinstance(x, list))),
+    "additional_parameters": optional(that("`key: value` lines, for sbatch", lambda x: isinstance(x, dict))),
+    "ray": that("two sections, init and remote", lambda x: isinstance(x, dict) and x.keys() == {"init", "remote"}),
+    **each(that("`key: value` lines", lambda x: isinstance(x, dict)), "ray.init ray.remote"),
+    "direction": that("maximize, as a trial's score is its return", lambda x: x == "maximize"),
 }
 _ABSENT = object()
 

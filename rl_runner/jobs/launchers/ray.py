@@ -28,12 +28,7 @@ class Ray(Launcher):
     def __init__(self, options: Config, limit: int | None, stop: StopRequest) -> None:
         super().__init__(options, limit, stop)
         self._daemons: set[psutil.Process] | None = None  # None unless the connection is this launcher's
-        sections = options["ray"]
-        if not (isinstance(sections, dict) and sections.keys() == {"init", "remote"}) or not all(
-            isinstance(section, dict) for section in sections.values()
-        ):
-            raise BadInput("hydra.launcher.ray holds two sections, init and remote, of `key: value` lines.")
-        self._remote: Config = {key: value for key, value in sections["remote"].items() if value is not None}
+        self._remote: Config = {key: value for key, value in options["ray"]["remote"].items() if value is not None}
         self._remote["max_calls"] = 1  # a process to each job, so that none inherits another's memory, modules or GPU
         try:
             self._function = ray.remote(**self._remote)(_run)

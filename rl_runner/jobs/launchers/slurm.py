@@ -95,10 +95,7 @@ class Slurm(Launcher):
                 f"hydra.launcher.timeout_min={options['timeout_min']} leaves no time to train, as a job is stopped "
                 f"signal_delay_s={options['signal_delay_s']} seconds early. Raise the one or lower the other."
             )
-        if not isinstance(options["setup"] or [], list):
-            raise BadInput("hydra.launcher.setup must be a list of commands, such as ['module load cuda'].")
-        if not isinstance(additional := options["additional_parameters"] or {}, dict):
-            raise BadInput("hydra.launcher.additional_parameters must hold `key: value` lines, for sbatch.")
+        additional = options["additional_parameters"] or {}
         self._additional = {str(key).replace("-", "_"): value for key, value in additional.items()}
         self._cluster = [f"--clusters={value}" for key, value in self._additional.items() if key.startswith("cluster")]
         self._states: dict[str, str] = {}

@@ -23,8 +23,6 @@ class Study:
     def __init__(self, options: Config, space: list[str]) -> None:
         """`space` holds overrides such as `algo.lr=interval(0,1)`."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        if options["direction"] != "maximize":
-            raise BadInput("hydra.sweeper.direction must be maximize: a trial's score is its return.")
         self._space = {argument.partition("=")[0]: _distribution(argument) for argument in space}
         keep = options["prune_keep_percent"]
         pruner = optuna.pruners.PercentilePruner(keep, n_startup_trials=options["prune_after_trials"])
