@@ -18,7 +18,7 @@ from rl_runner.config.tree import Config, show
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput
 from rl_runner.files import patiently, sync_folder
-from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.folder import RunFolder, records_in
 
 _LABEL_LENGTH = 60
 _DECIDING = ("tuned", "demos.path", "init.from")  # no part of an experiment, but they decide keys that are
@@ -80,9 +80,9 @@ class Placer:
         for folder in sorted(env_folder.glob("[!.]*")):
             if (stored := _stored_settings(folder)) is not None:
                 self._settings[folder] = stored
-                for run in (RunFolder(path) for path in folder.glob("seed_*") if path.name[5:].isdecimal()):
-                    with suppress(BadInput, OSError, ValueError):
-                        words, when = _essence(str(run.read_record().get("command"))), run.record_file.stat().st_mtime
+                for run, record in records_in(folder):
+                    with suppress(OSError, ValueError):
+                        words, when = _essence(str(record.get("command"))), run.record_file.stat().st_mtime
                         self._made_by.setdefault((env_folder.parent, words), {})[folder] = when
 
     def _is_free(self, folder: Path) -> bool:
@@ -102,9 +102,9 @@ class Placer:
         other = self._settings.get(folder) or _stored_settings(folder)
         if other is None:
             raise BadInput(f"{folder} already holds files that are not rlrun's runs. Choose another name.")
-        if lines := _listed_differences(config, other):
+        if lines := _differences(config, other):
             opening = f"The name '{folder.name}' belongs to an experiment with other settings ({folder}):"
-            if runs := _stored_runs(folder):
+            if runs := dict(_stored_runs(folder)):
                 lines.append(f"To continue it with its own settings: {_continuation(runs, config)}")
             advice = "Choose another name for these. In a sweep, put the swept key into it: name='abl-${algo.lr}'."
             raise BadInput("\n".join([opening, *lines, advice]))
@@ -117,16 +117,18 @@ class Placer:
                 self._scan(env_folder)
         made = self._made_by.get((out, words), {})
         for folder in sorted(made.keys() - {run.path.parent}, key=made.__getitem__, reverse=True):
-            if lines := _listed_differences(config, self._settings[folder]):
+            if lines := _differences(config, self._settings[folder]):
                 opening = f"note: This command made {folder} with other settings, and now uses {run.path.parent}:"
-                ending = f"To continue the earlier run instead: {_continuation(_stored_runs(folder), config)}"
+                ending = f"To continue the earlier run instead: {_continuation(dict(_stored_runs(folder)), config)}"
                 return ["\n".join([opening, *lines, ending])]
         return []
 
 
-def _listed_differences(config: Config, stored: Config) -> list[str]:
+def _differences(config: Config, stored: Config) -> list[str]:
+    """A line for each. A folder that was renamed by hand still holds the same experiment."""
     here, there = experiment_settings(config), later_keys(config) | stored
-    return [f"  {key}: {show(there.get(key))} there, {show(here.get(key))} here" for key in _differences(here, there)]
+    keys = (key for key in differing_keys(here, there) if key != "name")
+    return [f"  {key}: {show(there.get(key))} there, {show(here.get(key))} here" for key in keys]
 
 
 def _essence(command: str) -> frozenset[str]:
@@ -135,12 +137,14 @@ def _essence(command: str) -> frozenset[str]:
     return frozenset(word for word, key in keys.items() if key in _DECIDING or experiment_settings({key: None}))
 
 
-def _stored_runs(folder: Path) -> dict[RunFolder, Config]:
-    runs = {}
+def _stored_runs(folder: Path) -> Iterator[tuple[RunFolder, Config]]:
     for file in sorted(folder.glob("seed_*/config.yaml")):
         with suppress(BadInput):
-            runs[RunFolder(file.parent)] = RunFolder(file.parent).read_config()
-    return runs
+            yield RunFolder(file.parent), RunFolder(file.parent).read_config()
+
+
+def _stored_settings(folder: Path) -> Config | None:
+    return next((experiment_settings(config) for _, config in _stored_runs(folder)), None)
 
 
 def _continuation(runs: dict[RunFolder, Config], wanted: Config) -> str:
@@ -150,18 +154,6 @@ def _continuation(runs: dict[RunFolder, Config], wanted: Config) -> str:
     values |= {"name": runs[run].get("name") and run.path.parent.name, "resume": True}
     overrides = [f"{key}={show(value)}" for key, value in values.items() if value != runs[run].get(key)]
     return shlex.join(["rlrun", "--config-dir", str(run.path), *overrides])
-
-
-def _differences(settings: Config, stored: Config) -> list[str]:
-    """A folder that was renamed by hand still holds the same experiment."""
-    return [key for key in differing_keys(settings, stored) if key != "name"]
-
-
-def _stored_settings(folder: Path) -> Config | None:
-    for file in sorted(folder.glob("seed_*/config.yaml")):
-        with suppress(BadInput):
-            return experiment_settings(RunFolder(file.parent).read_config())
-    return None
 
 
 def _refuse_unreadable(folder: Path) -> None:
@@ -182,14 +174,13 @@ def _candidates(env_folder: Path, label: str, config: Config) -> Iterator[Path]:
 
 def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFolder:
     """Create the run's folder unless it exists. If another command took the name meanwhile, place it afresh."""
-    settings = experiment_settings(config)
     try:
         for _ in range(10):
             experiment = run.path.parent
             if _stored_settings(experiment) is None:
                 _rename_into_place(experiment, Path(run.path.name), config, record)
             stored = _stored_settings(experiment)
-            if stored is not None and not _differences(settings, later_keys(config) | stored):
+            if stored is not None and not _differences(config, stored):
                 if not run.config_file.exists():
                     _rename_into_place(run.path, Path(), config, record)
                 return run

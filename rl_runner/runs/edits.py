@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from rl_runner.errors import BadInput
-from rl_runner.runs.folder import RunFolder
+from rl_runner.runs.folder import RunFolder, records_in
 from rl_runner.runs.input_files import FILE
 from rl_runner.runs.job import Job
 from rl_runner.runs.manifest import manifest_paths
@@ -25,8 +23,9 @@ def edited(before: dict[str, str], now: dict[str, str], job: Job) -> list[str]:
     names = [name for name, old in before.items() if now.get(name, None if name.startswith(FILE) else old) != old]
     outputs = set(job.written)
     if any(name.startswith(FILE) for name in names):
-        for _, record in _records(job.run.path.absolute().parents[1].glob("*/seed_*")):
-            outputs.update(record.get("written", ()))
+        for experiment in job.run.path.absolute().parents[1].glob("*"):
+            for _, record in records_in(experiment, aside_too=True):
+                outputs.update(record.get("written", ()))
     return [name for name in names if name not in outputs]
 
 
@@ -34,16 +33,6 @@ def has_changed(names: Iterable[str]) -> str:
     unique = [name.partition(" (")[0] if not name.startswith(FILE) else name for name in dict.fromkeys(names)]
     more = f" and {len(unique) - _MOST_SHOWN} more" * (len(unique) > _MOST_SHOWN)
     return f"{', '.join(unique[:_MOST_SHOWN])}{more} {'has' if len(unique) == 1 else 'have'} changed"
-
-
-def _records(folders: Iterable[Path]) -> Iterator[tuple[RunFolder, dict[str, Any]]]:
-    for run in map(RunFolder, sorted(folders)):
-        with suppress(BadInput):
-            yield run, run.read_record()
-
-
-def _seeds(job: Job) -> Iterator[tuple[RunFolder, dict[str, Any]]]:
-    return _records(path for path in job.run.path.parent.glob("seed_*") if path.name[5:].isdecimal())
 
 
 def _has_numbers(run: RunFolder) -> bool:
@@ -74,7 +63,7 @@ class Review:
         replaced = {job.run: job for job in jobs if job.action() == "restart"}
         job, stale, upgraded = jobs[0], dict[RunFolder, list[str]](), dict[str, list[str]]()
         by_run = {one.run: one for one in jobs}
-        for run, record in _seeds(job):
+        for run, record in records_in(job.run.path.parent):
             # A script's definitions are stored with each run, so `rlrun resume` gives each job its own.
             now = by_run.get(run, job)
             names = edited(record.get("sources", {}), now.sources, now)

@@ -6,9 +6,10 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rl_runner.config.saved import REMEDY, read_saved
 from rl_runner.config.tree import Config, lookup
@@ -29,47 +30,32 @@ def refuse_newer(found: int, known: int, path: Path) -> None:
         raise BadInput(f"{path} has format {found}, and this rlrun reads up to {known}. Upgrade rlrun.")
 
 
+def _inside(name: str) -> Path:
+    """A property that gives a path in the run's folder."""
+    return cast(Path, property(lambda run: run.path / name))
+
+
 @dataclass(frozen=True)
 class RunFolder:
     """`<out>/<env>/<experiment>/seed_<n>`."""
 
     path: Path
 
+    config_file = _inside("config.yaml")
+    record_file = _inside("run.json")
+    eval_file = _inside("eval.csv")
+    train_file = _inside("train.csv")
+    log_file = _inside("log.txt")
+    heartbeat_file = _inside("heartbeat.json")
+    checkpoint_folder = _inside("checkpoint")
+
     @property
     def seed(self) -> int:
         return int(self.path.name.removeprefix("seed_"))
 
     @property
-    def config_file(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def record_file(self) -> Path:
-        return self.path / "run.json"
-
-    @property
-    def eval_file(self) -> Path:
-        return self.path / "eval.csv"
-
-    @property
-    def train_file(self) -> Path:
-        return self.path / "train.csv"
-
-    @property
     def curve_file(self) -> Path:
         return self.path.parent / f"{self.seed}.txt"
-
-    @property
-    def log_file(self) -> Path:
-        return self.path / "log.txt"
-
-    @property
-    def heartbeat_file(self) -> Path:
-        return self.path / "heartbeat.json"
-
-    @property
-    def checkpoint_folder(self) -> Path:
-        return self.path / "checkpoint"
 
     def policy_file(self, which: str) -> Path:
         return self.path / f"policy_{which}.pt"
@@ -142,6 +128,14 @@ class RunFolder:
         except (BadInput, IndexError):
             return None
         return {name: value for name, value in row.items() if name == "return_mean" or not math.isnan(value)}
+
+
+def records_in(experiment: Path, aside_too: bool = False) -> Iterator[tuple[RunFolder, dict[str, Any]]]:
+    """Its seeds, each with its record, unless that cannot be read."""
+    for path in sorted(experiment.glob("seed_*")):
+        with suppress(BadInput):
+            if aside_too or _RUN_NAME.fullmatch(path.name):
+                yield RunFolder(path), RunFolder(path).read_record()
 
 
 def result_folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
