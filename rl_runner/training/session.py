@@ -210,11 +210,8 @@ class _Session:
 
     def begin_record(self, platform: dict[str, Any], source: dict[str, Any], resumed: bool) -> None:
         job, before, code = self.job, self.record, source["code"]
-        history: dict[str, Any] = {"exact": True, "notes": [], "warnings": [], "earlier_code": []}
-        if resumed:
-            history = {key: before.get(key, default) for key, default in history.items()}
-            if before.get("code", code) != code:
-                history["earlier_code"] = [*before.get("earlier_code", []), before["code"]]
+        past = before if resumed else {}  # the part of the run that this one goes on from
+        replaced_code = [past["code"]] if past.get("code", code) != code else []
         self.record = {
             "status": before.get("status"),
             "step": before.get("step", 0),
@@ -222,7 +219,10 @@ class _Session:
             "command": job.command,
             **platform,
             **source,
-            **history,
+            "exact": past.get("exact", True) and not job.inexact,
+            "notes": list(dict.fromkeys([*past.get("notes", []), *job.inexact])),
+            "warnings": list(dict.fromkeys([*past.get("warnings", []), *job.warnings])),  # printed when it was planned
+            "earlier_code": [*past.get("earlier_code", []), *replaced_code],
             "added_options": added_options(self.config),
             "unread_options": before.get("unread_options", job.watched),
             "tuned": job.tuned or before.get("tuned", {}),
@@ -232,10 +232,6 @@ class _Session:
             "seal": job.seal,
             "launch_id": job.launch_id,
         }
-        # These were printed when the job was planned.
-        self.record["warnings"] = list(dict.fromkeys([*history["warnings"], *job.warnings]))
-        if job.inexact:
-            self.record |= {"exact": False, "notes": list(dict.fromkeys([*history["notes"], *job.inexact]))}
         if resumed and (changed := differing_keys(platform, {key: before.get(key) for key in platform})):
             self.note_inexact("; ".join(f"{key} changed from {before.get(key)} to {platform[key]}" for key in changed))
 
