@@ -40,52 +40,53 @@ def show_plan(jobs: list[Job], accept_edits: bool) -> Ending:
 
 def run(jobs: list[Job], choice: Plugin, limit: int | None, accept_edits: bool) -> Ending:
     with open_launcher(choice, limit) as launcher:
-        outcomes = launch(jobs, launcher, accept_edits)
-    return summarise(jobs, outcomes, launcher.stop)
+        launch(jobs, launcher, accept_edits)
+    return summarise(jobs, launcher.stop)
 
 
-def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch = set) -> list[Outcome]:
+def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch = set) -> None:
     """Run those that have work left. No cluster is reached unless one has."""
     review = Review(jobs, accept_edits)
-    if due := {index: job for index, job in enumerate(jobs) if job.action() != "skip"}:
+    for job in jobs:
+        job.outcome = Outcome("skipped" if job.action() == "skip" else "pending")
+    if due := [job for job in jobs if job.outcome.is_unfinished]:
         launcher.connect()  # before any folder is claimed
     announce(jobs, review)
-    seal_jobs(list(due.values()), print_line)
+    seal_jobs(due, print_line)
     review.accept()
     for job in review.to_set_aside:
         start_over(job, print_line)
-    for index, job in enumerate(jobs):
-        if index in due:
+    for job in jobs:
+        if job.outcome.is_unfinished:
             claim_folder(job)
         else:
             print_line(f"{job.path} has already run {job.config['total_steps']:,} steps. To redo it, add resume=false.")
-    outcomes = dict(zip(due, launcher.run(list(due.values()), watch), strict=True)) if due else {}
-    return [outcomes.get(index, Outcome("skipped")) for index in range(len(jobs))]
+    if due:
+        launcher.run(due, watch)
 
 
-def summarise(jobs: list[Job], outcomes: list[Outcome], stop: StopRequest) -> Ending:
+def summarise(jobs: list[Job], stop: StopRequest) -> Ending:
     """Print how every job ended and where the results are."""
-    ended = list(zip(jobs, outcomes, strict=True))
     if len(jobs) > 1:
         rows = []
-        for job, outcome in ended:
+        for job in jobs:
             last = job.run.last_evaluation()
             scores = (f"{last['step']:,.0f}", f"{last['return_mean']:.1f}") if last else ("-", "-")
-            rows.append((job.title, outcome.status, *scores))
+            rows.append((job.title, job.outcome.status, *scores))
         print_table(("job", "status", "step", "return"), rows)
-    failed = [(job, outcome) for job, outcome in ended if outcome.status == "failed"]
-    for job, outcome in failed:
-        print_line(f"error: {job.title} failed. {outcome.error}")
-    if unfinished := [job for job, outcome in ended if outcome.is_unfinished]:
+    failed = [job for job in jobs if job.outcome.status == "failed"]
+    for job in failed:
+        print_line(f"error: {job.title} failed. {job.outcome.error}")
+    if unfinished := [job for job in jobs if job.outcome.is_unfinished]:
         print_line("Stopped and saved. Repeat the command to continue.")
     print_line(f"Results are in {results_folder(jobs)}")
     if unfinished and stop.signal:
         return Ending(128 + stop.signal)
-    if refusals := [str(outcome.error) for outcome in outcomes if outcome.status == "refused"]:
+    if refusals := [str(job.outcome.error) for job in jobs if job.outcome.status == "refused"]:
         raise BadInput("\n".join(dict.fromkeys(refusals)))
     # A run that has had the time that it was given has not failed.
     untimed = [job for job in unfinished if not lookup(job.config, "stop.after_minutes")]
-    return Ending(1 if failed or untimed else 0, results_folder(jobs), [str(outcome.error) for _, outcome in failed])
+    return Ending(1 if failed or untimed else 0, results_folder(jobs), [str(job.outcome.error) for job in failed])
 
 
 def results_folder(jobs: list[Job]) -> Path:

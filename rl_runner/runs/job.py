@@ -14,6 +14,16 @@ from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, saved_step
 
 
+@dataclass(frozen=True)
+class Outcome:
+    status: str = "pending"  # or finished, skipped, interrupted, pruned, failed or refused
+    error: str | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in ("interrupted", "pending")
+
+
 @dataclass
 class Job:
     config: Config  # resolved and final: no YAML is read after planning
@@ -37,6 +47,7 @@ class Job:
     policy_seal: str | None = None
     # Lets a requeued job with resume=false tell its own progress from the run it was to replace.
     launch_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    outcome: Outcome = field(default_factory=Outcome)  # set by the command that launches it
 
     @property
     def run(self) -> RunFolder:
@@ -87,13 +98,3 @@ class Monitor(Protocol):
     def say(self, text: str) -> None: ...
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None: ...
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: str  # finished, skipped, interrupted, pruned, failed, refused or pending
-    error: str | None = None
-
-    @property
-    def is_unfinished(self) -> bool:
-        return self.status in ("interrupted", "pending")

@@ -41,8 +41,8 @@ class Launches(list):
             rows = [",".join(EVAL_COLUMNS), *(f"{100 * n},{value},0,1,,0" for n, value in enumerate(curve))]
             job.run.eval_file.write_text("\n".join(rows) + "\n")
             job.run.write_record(job.run.read_record() | {"status": "finished", "step": job.config["total_steps"]})
+            job.outcome = Outcome("finished")
             self.append(job)
-        return [Outcome("finished")] * len(jobs)
 
 
 @pytest.fixture

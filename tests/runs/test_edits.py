@@ -61,11 +61,9 @@ def in_process(monkeypatch):
         say = advance = staticmethod(lambda *_: None)
 
     def run(self, jobs, watch=set):
-        outcomes = []
-        for job in jobs:
-            outcomes.append(worker._execute(worker.Task(job, Path(), Path()), Quiet(), self.stop))
-            after.pop(len(outcomes), bool)()
-        return outcomes
+        for count, job in enumerate(jobs, 1):
+            job.outcome = worker._execute(worker.Task(job, Path(), Path()), Quiet(), self.stop)
+            after.pop(count, bool)()
 
     monkeypatch.setattr(Processes, "run", run)
     return after

@@ -67,7 +67,7 @@ class Launcher(ABC):
 
     def __init__(self, options: Config, limit: int | None, stop: StopRequest) -> None:
         self.options, self.limit, self.stop = options, limit, stop
-        self.active: dict[int, Submission] = {}
+        self.active: list[Submission] = []
 
     @abstractmethod
     def submit(self, submissions: list[Submission]) -> None:
@@ -103,32 +103,29 @@ class Launcher(ABC):
         print_line(f"The launcher's logs are in {folder}")
         return folder.absolute()
 
-    def run(self, jobs: list[Job], watch: Watch = set) -> list[Outcome]:
+    def run(self, jobs: list[Job], watch: Watch = set) -> None:
+        """Gives each job that gets its turn an outcome."""
         logs, waiting = self.log_folder(jobs[0]), deque(enumerate(jobs))
-        outcomes = [Outcome("pending")] * len(jobs)
         with progress_bars(self.shows_bars) as bars:
             try:
                 while self.active or (waiting and not self.stop.signal):
-                    pruned, batch = watch(), []
+                    pruned, earlier = watch(), len(self.active)
                     while waiting and not self.stop.signal and self.has_room(waiting[0][1]):
                         index, job = waiting.popleft()
-                        monitor = JobMonitor(job.config, job.title, bars)
-                        self.active[index] = Submission(Task(job, Path.cwd(), logs / f"job_{index}.log"), monitor)
+                        task = Task(job, Path.cwd(), logs / f"job_{index}.log")
                         with suppress(OSError):  # the folder is gone, which the job will say
-                            self.active[index].task.permit.touch()
-                        batch.append(self.active[index])
-                    if batch:
+                            task.permit.touch()
+                        self.active.append(Submission(task, JobMonitor(job.config, job.title, bars)))
+                    if batch := self.active[earlier:]:
                         self.submit(batch)
                     time.sleep(max(self.poll_seconds, len(self.active) / 200))  # spares a shared file system
                     if self.outlives_terminal and self.stop.signal == signal.SIGHUP:
                         raise SystemExit(128 + self.stop.signal)
-                    self._stop([s for s in self.active.values() if self.stop.signal or s.task.job.launch_id in pruned])
-                    for index, outcome in self._ended(pruned).items():
-                        outcomes[index] = outcome
+                    self._stop([s for s in self.active if self.stop.signal or s.task.job.launch_id in pruned])
+                    self.active = [submission for submission in self.active if self._follow(submission, pruned)]
             except (Exception, KeyboardInterrupt):
-                self._stop([submission for submission in self.active.values() if submission.handle], insist=True)
+                self._stop([submission for submission in self.active if submission.handle], insist=True)
                 raise
-        return outcomes
 
     def _stop(self, submissions: list[Submission], insist: bool = False) -> None:
         for submission in submissions:
@@ -138,16 +135,14 @@ class Launcher(ABC):
                 submission.withdrawn = True
             self.withdraw(idle)
 
-    def _ended(self, pruned: Collection[str]) -> dict[int, Outcome]:
-        ended = {}
-        for index, submission in list(self.active.items()):
-            outcome = self.outcome(submission)
-            submission.relay()
-            if outcome is not None:
-                if outcome.status == "interrupted" and submission.task.job.launch_id in pruned:
-                    outcome = Outcome("pruned")
-                ended[index] = outcome
-                self.active.pop(index).ask_to_stop()  # in case a scheduler starts it once more
-                submission.monitor.close()
-                submission.monitor.say(f"{outcome.status}: {outcome.error}" if outcome.error else outcome.status)
-        return ended
+    def _follow(self, submission: Submission, pruned: Collection[str]) -> bool:
+        """False once its job has ended."""
+        job, outcome = submission.task.job, self.outcome(submission)
+        submission.relay()
+        if outcome is None:
+            return True
+        job.outcome = Outcome("pruned") if outcome.status == "interrupted" and job.launch_id in pruned else outcome
+        submission.ask_to_stop()  # in case a scheduler starts it once more
+        submission.monitor.close()
+        submission.monitor.say(f"{outcome.status}: {outcome.error}" if outcome.error else job.outcome.status)
+        return False

@@ -50,14 +50,14 @@ class Processes(Launcher):
         return Path(self._scratch.name)
 
     def has_room(self, job: Job) -> bool:
-        running = [submission.task.job for submission in self.active.values()]
+        running = [submission.task.job for submission in self.active]
         cores = sys.maxsize if self.limit else self._cores
         return super().has_room(job) and fits_beside(job, running, cores, self._memory)
 
     def submit(self, submissions: list[Submission]) -> None:
         for submission in submissions:
             task = submission.task
-            task.gpu = least_used_gpu(task.job, self._gpus, [other.task.gpu for other in self.active.values()])
+            task.gpu = least_used_gpu(task.job, self._gpus, [other.task.gpu for other in self.active])
             threads = str(task.job.config["device"]["threads"])
             variables = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
             # -P and the path keep the worker's imports the same as this process's.
@@ -82,7 +82,7 @@ class Processes(Launcher):
         return Outcome("failed", f"Its process was killed by {signal.Signals(-status).name}{hint}.")
 
     def close(self) -> None:
-        for submission in self.active.values():
+        for submission in self.active:
             with suppress(AttributeError):  # it was never started
                 submission.handle.kill()
                 submission.handle.wait()
@@ -93,8 +93,9 @@ class Processes(Launcher):
 class Here(Processes):
     """Without -m a job runs in this process, where a debugger can see it."""
 
-    def run(self, jobs: list[Job], watch: Watch = set) -> list[Outcome]:
+    def run(self, jobs: list[Job], watch: Watch = set) -> None:
         from rl_runner.training.session import execute  # imports torch
 
         with progress_bars() as bars:
-            return [execute(job, JobMonitor(job.config, bars=bars), self.stop) for job in jobs]
+            for job in jobs:
+                job.outcome = execute(job, JobMonitor(job.config, bars=bars), self.stop)

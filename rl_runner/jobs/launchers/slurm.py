@@ -169,7 +169,7 @@ class Slurm(Launcher):
         """One question covers all jobs. While none is answered, they are waited for."""
         if time.monotonic() < self._next_question:
             return
-        ids = [submission.handle.job_id for submission in self.active.values()]
+        ids = [submission.handle.job_id for submission in self.active]
         if (states := self._ask(ids)) is not None:
             self._ended_before, self._states = set(filter(self._has_ended, ids)), states
         self._next_question = time.monotonic() + (_SETTLE_SECONDS if any(map(self._has_ended, ids)) else _ASK_SECONDS)
@@ -212,7 +212,7 @@ class Rehearsal(Launcher):
                 task, gpus = submission.task, self.options["gpus_per_node"]
                 gpus = int(_wants_gpu(task.job)) if gpus is None else gpus
                 if gpus == 1:  # submitit would give each job the first
-                    task.gpu = least_used_gpu(task.job, machine.gpu_ids(), [s.task.gpu for s in self.active.values()])
+                    task.gpu = least_used_gpu(task.job, machine.gpu_ids(), [s.task.gpu for s in self.active])
                 executor = submitit.LocalExecutor(task.log.parent)
                 executor.update_parameters(timeout_min=self.options["timeout_min"], gpus_per_node=gpus)
                 submission.handle = executor.submit(_Requeueable(), task)

@@ -56,6 +56,24 @@ class Trial:
     def result(self) -> str:
         return "-" if self.score is None else f"{self.score:.1f}"
 
+    def withdraw_if_pruned(self) -> None:
+        for job in self.jobs:
+            if self.pruned_at is not None and job.outcome.is_unfinished:
+                job.outcome = Outcome("pruned")
+
+    def conclude(self) -> None:
+        """Gives it a score, or an error."""
+        self.withdraw_if_pruned()
+        if self.pruned_at is not None:
+            self.error = f"It was pruned at step {self.pruned_at:,}."
+        elif stopped := [job for job in self.jobs if job.outcome.status not in ("finished", "skipped")]:
+            self.error = stopped[-1].outcome.error or "It was stopped."
+        elif self.jobs:
+            try:
+                self.score = fmean(map(final_score, self.jobs))
+            except BadInput as error:
+                self.error = str(error)
+
     def entry(self) -> Config:
         runs = [job.path for job in self.jobs]
         entry = {"trial": self.number, "score": self.score, "overrides": list(self.overrides), "runs": runs}
@@ -92,7 +110,6 @@ class Search:
         self._trials: list[Trial] = []
         self._named: dict[tuple[str, str], Config] = {}
         self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
-        self._outcomes: dict[str, Outcome] = {}  # by launch id, since claiming may move a job
         self._next_watch = 0.0
         study = import_extra(f"{__package__}.study", "hydra/sweeper=optuna", "optuna").Study
         self._record = self._find_record(study(self._options, self._space))
@@ -107,7 +124,8 @@ class Search:
         while batch := self._next_batch():
             if any(job.action() != "skip" for job in self._fresh_jobs()):
                 break
-            self._outcomes |= {job.launch_id: Outcome("skipped") for job in self._fresh_jobs()}
+            for job in self._fresh_jobs():
+                job.outcome = Outcome("skipped")
             self._score(batch)
         return self.jobs
 
@@ -121,7 +139,7 @@ class Search:
             complete, stop = self._run_batches(launcher), launcher.stop
             if not self._jobs:
                 return Ending(128 + stop.signal)
-            ending = sweep.summarise(self.jobs, [self._outcomes[job.launch_id] for job in self.jobs], stop)
+            ending = sweep.summarise(self.jobs, stop)
             self._report(complete)
         if complete and all(trial.score is None for trial in self._trials):
             raise RunFailed("No trial has a score, so there is no best one.")
@@ -132,14 +150,13 @@ class Search:
         while batch := self._next_batch():
             if fresh := self._fresh_jobs():
                 self._next_watch = 0.0
-                outcomes = sweep.launch(fresh, launcher, self._request.accept_edits, lambda: self._watch(batch))
-                self._outcomes.update(zip([job.launch_id for job in fresh], outcomes, strict=True))
+                sweep.launch(fresh, launcher, self._request.accept_edits, lambda: self._watch(batch))
             self._score(batch)
             for trial in batch:
                 result = f"has no score. {trial.error}" if trial.score is None else f"scored {trial.result}"
                 print_line(f"Trial {trial.number} ({' '.join(trial.overrides)}) {result}")
             # Going on without a score that a repeat will have would send the search another way than an unbroken one.
-            unfinished = any(outcome.is_unfinished for outcome in self._outcomes.values())
+            unfinished = any(job.outcome.is_unfinished for job in self.jobs)
             if unfinished or (launcher.stop.signal and len(self._trials) < self._options["n_trials"]):
                 return False
         return True
@@ -187,13 +204,12 @@ class Search:
             earlier = twin.entry() if twin else earlier
             trial.pruned_at = earlier.get("pruned_at") if self._options["prune"] else None
             trial.is_settled = earlier.get("score") is not None or trial.pruned_at is not None
-            if trial.pruned_at is not None:
-                self._outcomes = {job.launch_id: Outcome("pruned") for job in trial.jobs} | self._outcomes
+            trial.withdraw_if_pruned()
             self._trials.append(trial)
         return self._trials[start:]
 
     def _fresh_jobs(self) -> list[Job]:
-        return [job for job in self.jobs if job.launch_id not in self._outcomes]
+        return [job for job in self.jobs if job.outcome.status == "pending"]
 
     def _plan(self, overrides: list[str]) -> Trial:
         grid, trial = [[*fixed, *overrides] for fixed in self._per_seed], Trial(len(self._trials), overrides)
@@ -265,7 +281,7 @@ class Search:
             return
         with suppress(BadInput):  # scoring reports it
             for job in trial.jobs:  # until a job begins, its files may be those of a run that it will replace
-                ours = job.launch_id in self._outcomes or job.run.read_record().get("launch_id") == job.launch_id
+                ours = job.outcome.status != "pending" or job.run.read_record().get("launch_id") == job.launch_id
                 if not ours and job.action() != "skip":
                     return
             curves, total = [_curve(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
@@ -281,19 +297,7 @@ class Search:
         for trial in batch:
             self._judge(trial)
         for trial in batch:
-            for job in trial.jobs:
-                outcome = self._outcomes[job.launch_id]
-                if trial.pruned_at is not None and outcome.is_unfinished:
-                    self._outcomes[job.launch_id] = Outcome("pruned")
-                elif outcome.status not in ("finished", "skipped"):
-                    trial.error = outcome.error or "It was stopped."
-            try:
-                if trial.pruned_at is not None:
-                    trial.error = f"It was pruned at step {trial.pruned_at:,}."
-                elif trial.error is None:
-                    trial.score = fmean(map(final_score, trial.jobs))
-            except BadInput as error:
-                trial.error = str(error)
+            trial.conclude()
             self._study.tell(trial.number, trial.score, trial.pruned_at is not None)
 
     def _save(self, complete: bool = False) -> None:
