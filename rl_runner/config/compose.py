@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -214,10 +215,7 @@ def _as_layer(override: Override) -> Layer:
 
 
 def _merged(layers: list[Layer]) -> Config:
-    tree: Config = {}
-    for layer in layers:
-        tree = merge(tree, layer.values)
-    return tree
+    return reduce(merge, (layer.values for layer in layers), {})
 
 
 def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> list[str]:

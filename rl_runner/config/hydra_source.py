@@ -74,9 +74,6 @@ class _Source(ConfigSource):
     def scheme() -> str:
         return "rlrun"
 
-    def __init__(self, provider: str, path: str) -> None:
-        super().__init__(provider, path)
-
     def load_config(self, config_path: str) -> ConfigResult:
         name, defaults = config_path.removesuffix(".yaml"), list[Any]()
         for layer in _library.get().layers(name):

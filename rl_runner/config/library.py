@@ -142,14 +142,11 @@ def _placed(name: str, document: Document) -> tuple[Config, str]:
         package = str(document.package).removeprefix("_global_").strip(".")
     prefix = f"{package}." if package else ""
     values: Config = {}
-    # Empty ones first, so that `algo:` cannot undo an `algo.lr:` above it.
-    for key, value in sorted(document.content.items(), key=lambda item: not _is_undoing(item, document.content)):
-        values = merge(values, nested(f"{prefix}{key}", value))  # also a dotted key such as `algo.lr: 0.001`
+    for key, value in document.content.items():
+        # An empty `algo:` must not undo an `algo.lr:` above it.
+        if value is not None or lookup(values, f"{prefix}{key}") is None:
+            values = merge(values, nested(f"{prefix}{key}", value))  # also a dotted key such as `algo.lr: 0.001`
     return values, prefix
-
-
-def _is_undoing(item: tuple[Any, Any], content: Config) -> bool:
-    return item[1] is None and any(str(other).startswith(f"{item[0]}.") for other in content)
 
 
 def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = None) -> None:
