@@ -69,7 +69,9 @@ def carry_out(request: Request) -> Ending:
     for folder in request.config_dirs:
         from rl_runner.runs.trust import admit_config_dir  # late, so that most mistakes do not wait for it
 
-        admit_config_dir((folder / request.config_name).parent, request.trust)
+        # The folder's own config.yaml is read even where --config-name leads below it.
+        for place in dict.fromkeys([folder, (folder / request.config_name).parent]):
+            admit_config_dir(place, request.trust)
     composer = DatasetComposer([*request.config_dirs, *request.made_dirs], request.config_name)
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))

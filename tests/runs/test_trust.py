@@ -194,6 +194,15 @@ def test_no_other_way_into_the_config_gets_past(theirs, monkeypatch, capsys):
     assert_refused(theirs, "_common.yaml", ["config-dir"])
 
 
+def test_a_config_name_below_a_run_does_not_get_past(theirs):
+    set_config(theirs, {"env.id": "os:mkdir", "env.kwargs": {"path": "ran"}})
+    (theirs / "below").mkdir()
+    (theirs / "below/mine.yaml").write_text("seed: 1")
+    with pytest.raises(BadInput, match=r"(?s)os:mkdir.*--trust"):
+        rl_runner.train(["--config-dir", theirs, "--config-name", "below/mine", "--dry-run"])
+    assert not Path("ran").exists()
+
+
 def test_a_run_to_start_from_is_vetted(theirs):
     (theirs / "trust_module.py").write_text(MARKS)
     set_config(theirs, {"algo.class": "downloads.seed_0.trust_module:Task"})
