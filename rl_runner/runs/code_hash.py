@@ -23,7 +23,7 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.registry import KINDS, allow_local_imports, target_of
 from rl_runner.runs.imported import Source, earlier_digests
-from rl_runner.runs.input_files import file_digest, named_files, stamp
+from rl_runner.runs.input_files import file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -99,6 +99,9 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     for name, path in named_files([named for named in names if named.role == "argument"], folders):
         code.files[name] = path
         code.sources[name] = _short_digest(_read(path, stamp(path))[0]) if path.suffix == ".py" else file_digest(path)
+        for file, digest in models_in(path).items():
+            model = f"{file.relative_to(path).as_posix()} in {name}"
+            code.files[model], code.sources[model] = file, digest
     code.parts[noun] = _short_digest(repr(sorted(seen.items())))
 
 

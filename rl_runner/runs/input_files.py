@@ -22,6 +22,9 @@ from rl_runner.runs.named import Named, named_in
 
 FILE = "the file "  # begins the name of each, among a run's sources
 _PATH_KEY = re.compile(r"(file|path|dir|folder|root|data|asset|model|map)[^.]*$", re.IGNORECASE)
+_XML = (".xml", ".urdf", ".sdf", ".mjcf", ".xacro")
+_MESHES = (".stl", ".obj", ".dae", ".msh")
+_MOST_MODELS = 1000
 _MOST_PARSED_BYTES = 5_000_000
 _MOST_FOLDER_BYTES = 1_000_000_000  # beyond which a folder's files count by their sizes and times
 
@@ -55,13 +58,23 @@ def _existing(text: str, folders: Iterable[Path]) -> Iterator[Path]:
 def file_digest(path: Path) -> str:
     """It does not depend on where the files lie."""
     if path.is_dir():
-        inside = (folder / name for folder, _, names in walk(path) for name in names if not name.startswith("."))
-        files = [file for file in inside if file.is_file() and file.suffix != ".pyc"]
+        files = _files_in(path)
         is_large = sum(stamp(file)[0] for file in files) > _MOST_FOLDER_BYTES
         content: Any = [(f.relative_to(path).parts, stamp(f)[:2] if is_large else _read(f, stamp(f))[0]) for f in files]
     else:
         content = [_read(file, stamp(file))[0] for file in _with_includes(path)]
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def models_in(path: Path) -> dict[Path, str]:
+    """With their digests. They count one by one too, since a folder in which a run writes no longer counts whole."""
+    models = [file for file in _files_in(path) if file.suffix.lower() in (*_XML, *_MESHES)]
+    return {file: _read(file, stamp(file))[0][:16] for file in models[:_MOST_MODELS]}
+
+
+def _files_in(path: Path) -> list[Path]:
+    inside = (folder / name for folder, _, names in walk(path) for name in names if not name.startswith("."))
+    return [file for file in inside if file.is_file() and file.suffix != ".pyc"]
 
 
 def _with_includes(model: Path) -> list[Path]:
@@ -92,7 +105,7 @@ def _read(file: Path, modified: tuple[int, int, int]) -> tuple[str, list[Named]]
 
 def _parsed(file: Path) -> Any:
     match file.suffix.lower():
-        case ".xml" | ".urdf" | ".sdf" | ".mjcf" | ".xacro":
+        case suffix if suffix in _XML:
             elements = ElementTree.parse(file).iter()
             return [(e.tag, len(e), e.attrib, (e.text or "").strip(), (e.tail or "").strip()) for e in elements]
         case ".yaml" | ".yml":  # events, so that aliases cannot multiply

@@ -22,7 +22,7 @@ from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.code_hash import Code, read_code
 from rl_runner.runs.edits import Edited, edited, has_changed
 from rl_runner.runs.heartbeat import foreign_beat
-from rl_runner.runs.input_files import FILE, noting_writes
+from rl_runner.runs.input_files import noting_writes
 from rl_runner.runs.job import Job, Monitor, Outcome
 from rl_runner.runs.lock import RunLock
 from rl_runner.runs.manifest import saved_step
@@ -105,7 +105,7 @@ class _Session:
     def note_edits(self) -> None:
         """Each evaluation makes its environment anew, from the files; in another process, from the modules too."""
         elsewhere = self.config["eval"]["on"] == "process"
-        read_again = {name: old for name, old in self.job.sources.items() if elsewhere or name.startswith(FILE)}
+        read_again = {name: old for name, old in self.job.sources.items() if elsewhere or name in self.code.files}
         now = read_code(self.config).sources if read_again else {}
         if names := [name for name in edited(read_again, now, self.job) if name not in self.written]:
             self.note_inexact(f"{has_changed(names)} during the run")

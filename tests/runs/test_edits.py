@@ -234,6 +234,18 @@ def test_files_that_the_run_writes_are_no_inputs():
         assert RunFolder(rl_runner.train([*RUN, *logs, f"seed={seed}"])).read_record()["exact"]
 
 
+def test_a_model_counts_although_the_run_writes_beside_it():
+    write("bot/bot.xml", "<a g='9.81'/>")
+    write("bot/scratch.xml", "<a/>")
+    run = [*RUN, "env.kwargs.model=bot", "env.kwargs.log=bot/made.txt"]
+    rl_runner.train(run)
+    Path("bot/scratch.xml").unlink()
+    assert RunFolder(rl_runner.train([*run, "seed=1"])).read_record()["exact"]
+    write("bot/bot.xml", "<a g='60'/>")
+    with pytest.raises(BadInput, match=r"bot\.xml in the file bot has changed since seed_0, seed_1"):
+        rl_runner.train([*run, "seed=2"])
+
+
 @pytest.mark.parametrize("upgraded", [False, True])
 def test_an_edit_to_rlruns_own_algorithm_counts_and_an_upgrade_does_not(upgraded, capsys):
     run = RunFolder(rl_runner.train(RUN))
