@@ -28,6 +28,7 @@ _SUITES = {
     r"minigrid-|babyai-": ("minigrid", "minigrid"),
     r"(highway|merge|roundabout|parking|intersection|racetrack|two-way|u-turn|exit)-": ("highway_env", "highway"),
 }
+POOLED = "envpool/"
 _WORKING_FOLDERS: dict[str, Path] = {}  # of the modules that call os.chdir when they are imported
 
 
@@ -72,6 +73,19 @@ def _old_atari_game(name: str) -> str | None:
     return found.removeprefix("ALE/").removesuffix("-v5") if found else None
 
 
+def _pooled_id(name: str) -> str:
+    tasks = import_extra("envpool", f"env={POOLED}{name}", "envpool").registration.registry.specs
+    found = name if name in tasks else next((task for task in tasks if task.lower() == name.lower()), None)
+    if found is None:
+        near = suggest(name, tasks).replace("mean ", f"mean {POOLED}").replace(" or ", f" or {POOLED}")
+        raise BadInput(f"EnvPool has no task '{name}'.{near} envpool.list_all_envs() lists them.")
+    if (family := tasks[found][0]) == "envpool.atari":
+        raise BadInput(f"EnvPool's Atari games follow none of rlrun's protocols. Use env=ALE/{found} with env.count.")
+    if family == "envpool.vizdoom":  # a stored run's env.kwargs could then name any program
+        raise BadInput(f"{POOLED}{found} starts ViZDoom as another program. Make it in a function of your own.")
+    return POOLED + found
+
+
 def _import(module: str) -> ModuleType:
     with contextlib.chdir(before := Path.cwd()):
         try:
@@ -101,6 +115,8 @@ def env_class(env_id: str) -> Callable[..., gymnasium.Env] | None:
 def canonical_id(env_id: str, file_names: list[str]) -> str:
     """The id with its proper capitals, having imported whatever registers it."""
     _register_shipped()
+    if env_id.lower().startswith(POOLED):
+        return _pooled_id(env_id[len(POOLED) :])
     if env_class(env_id):
         return env_id
     module, _, name = env_id.rpartition(":")

@@ -15,11 +15,12 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
-from rl_runner.config.env_ids import canonical_id, env_class, working_folder
+from rl_runner.config.env_ids import POOLED, canonical_id, env_class, working_folder
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
 from rl_runner.envs.images import Pixels, drawing_problem, with_frames
+from rl_runner.envs.pool import make_pool, obeying_seeds
 from rl_runner.envs.simulator import OneLane, is_batched
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
@@ -126,6 +127,8 @@ def has_batched_form(config: Config) -> bool:
     wrapped_up = any(config[key] for key in ("wrappers", "train_wrappers", "pixels", "atari"))
     if wrapped_up or config["frame_stack"] > 1 or config["action_repeat"] > 1:
         return False
+    if config["id"].startswith(POOLED):
+        return True
     if maker := env_class(config["id"]):
         return _takes_lanes(maker) and not config["max_episode_steps"]
     spec = gymnasium.registry[canonical_id(config["id"], []).rpartition(":")[2]]
@@ -148,7 +151,7 @@ def _made_by(maker: Any, kwargs: Config, lanes: int) -> gymnasium.Env:
         raise TypeError("it is Stable-Baselines3's VecEnv. Name one environment, and set env.count for several")
     if (found := env.num_envs if is_batched(env) else 1) != lanes:
         raise TypeError(f"it made {found} environments, not {lanes}. Let it take num_envs, which env.count sets")
-    return OneLane(env) if is_batched(env) else env
+    return OneLane(obeying_seeds(env)) if is_batched(env) else env
 
 
 def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
@@ -164,10 +167,12 @@ def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium
             if unregistered := env_class(env_id):
                 env = _made_by(unregistered, kwargs, lanes)
                 return env if limit is None else TimeLimit(env, limit)
+            kwargs |= {"max_episode_steps": limit} if limit else {}
+            if env_id.startswith(POOLED):
+                return OneLane(make_pool(env_id.removeprefix(POOLED), lanes, **kwargs))
             if lanes > 1 or gymnasium.spec(env_id.rpartition(":")[2]).entry_point is None:
-                kwargs |= {"max_episode_steps": limit} if limit else {}
                 return OneLane(gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs))
-            return gymnasium.make(env_id, max_episode_steps=limit, disable_env_checker=True, **kwargs)
+            return gymnasium.make(env_id, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         raise BadInput(f"{env_id} needs another package: {error}") from error
     except (Exception, SystemExit) as error:
@@ -238,4 +243,5 @@ def time_limit(env: gymnasium.Env) -> int | None:
     for layer in layers(env):
         repeat *= layer.steps if isinstance(layer, shipped_wrappers.ActionRepeat) else 1
         limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
+        limits += [-(-layer.time_limit // repeat)] if isinstance(layer, OneLane) and layer.time_limit else []
     return min(limits, default=None)

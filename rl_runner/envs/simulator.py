@@ -8,13 +8,21 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
+
+from rl_runner.seeds import derive_seed
 
 _LAST_OBSERVATION = ("final_obs", "final_observation")
 
 
 def is_batched(env: Any) -> bool:
     return hasattr(env, "single_observation_space") and hasattr(env, "num_envs")
+
+
+def first_lane_seed(seed: int) -> int:
+    """For a simulator that gives lane i this plus i, in 31 bits. Adjacent seeds would otherwise share their lanes."""
+    return derive_seed(seed, "lanes") % (2**31 - 2**24)
 
 
 def each_array(change: Callable[..., Any], first: Any, *others: Any) -> Any:
@@ -120,6 +128,8 @@ class OneLane(gymnasium.Env):
     def __init__(self, env: Any) -> None:
         self.simulator, self.metadata = Simulator(env), getattr(env, "metadata", None) or {}
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+        spec = getattr(env, "spec", None)
+        self.time_limit = isinstance(spec, EnvSpec) and spec.kwargs.get("max_episode_steps", spec.max_episode_steps)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._obs, info = self.simulator.reset(seed=seed)

@@ -21,17 +21,19 @@ _HARMLESS_KWARGS = (
     *("obs_type", "full_action_space", "frameskip", "repeat_action_probability"),
     *("render_mode", "exclude_current_positions_from_observation"),
 )
+_THREADS = "env.kwargs.num_threads"  # of a batched simulator, which change only its speed
 
 
 def is_task_key(key: str) -> bool:
-    return key in _TASK_KEYS or key.startswith("env.kwargs")
+    return key in _TASK_KEYS or (key.startswith("env.kwargs") and key != _THREADS)
 
 
 def task_settings(config: Config) -> Config:
     """Flat, and only those that depart from the bare task."""
     values = {key: lookup(config, key) for key in _TASK_KEYS}
     departures = {key: value for key, value in values.items() if value not in (None, _TASK_KEYS[key])}
-    return flatten(lookup(config, "env.kwargs") or {}, "env.kwargs.") | departures
+    kwargs = flatten(lookup(config, "env.kwargs") or {}, "env.kwargs.")
+    return {key: value for key, value in kwargs.items() if key != _THREADS} | departures
 
 
 def own_rules(config: Config) -> Config:

@@ -1,0 +1,115 @@
+"""EnvPool's tasks, for real."""
+
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from grid import PPO
+from gymnasium.wrappers.vector import TransformReward
+from parts import TINY, compose, drive, fingerprint, logged
+
+import rl_runner
+from rl_runner import BadInput
+from rl_runner.envs.make import make_env, time_limit
+from rl_runner.envs.native import Native
+from rl_runner.runs.task import task_settings
+
+envpool = pytest.importorskip("envpool")
+CARTPOLE = [*TINY, "algo=ppo", *PPO, "env=envpool/CartPole-v1", "env.count=4"]
+
+
+def env_of(*overrides, lanes=1):
+    return make_env(compose(*CARTPOLE, *overrides)["env"], training=False, lanes=lanes)
+
+
+def starts(*overrides):
+    envs = drive([*CARTPOLE, *overrides], 0).envs
+    envs.begin()
+    return {row.tobytes() for row in envs.obs}
+
+
+def test_a_seeded_reset_repeats_its_episode_whatever_came_before():
+    env = env_of()
+    first, other, again = (env.reset(seed=seed)[0].tolist() for seed in (2**32 - 1, 0, 2**32 - 1))
+    assert first == again != other != env.reset()[0].tolist()
+
+
+def test_no_two_lanes_share_a_stream():
+    runs = [starts(f"seed={seed}", f"env.vector={vector}") for seed in (0, 1) for vector in ("auto", "copies")]
+    pool = env_of(lanes=4).simulator
+    adjacent = {row.tobytes() for seed in (0, 1) for row in pool.reset(seed=seed)[0]}
+    assert len(adjacent.union(*runs)) == 24
+
+
+def own_pool(num_envs):
+    return TransformReward(envpool.make_gymnasium("CartPole-v1", num_envs=num_envs, seed=7), lambda reward: 2 * reward)
+
+
+@pytest.mark.filterwarnings("ignore:.*precision lowered")
+def test_a_pool_from_the_users_function_follows_the_runs_seed_too():
+    assert starts(f"env={__name__}:own_pool") == starts() != starts(f"env={__name__}:own_pool", "seed=1")
+
+
+def test_it_takes_one_thread_unless_asked_and_more_change_nothing_else():
+    def threads(*overrides):
+        env = env_of(*overrides, lanes=4)
+        before = {thread.id for thread in psutil.Process().threads()}
+        env.reset(seed=0)
+        return len({thread.id for thread in psutil.Process().threads()} - before)
+
+    assert threads() == threads("env.kwargs.num_threads=1") == threads("env.kwargs.num_threads=3") - 2
+    assert starts("env.kwargs.num_threads=3") == starts()
+    assert task_settings(compose(*CARTPOLE, "env.kwargs.num_threads=3")) == task_settings(compose(*CARTPOLE))
+
+
+def test_replay_holds_no_reset_and_a_time_limit_does_not_terminate():
+    agent = drive([*TINY, "env=envpool/Pendulum-v1", "env.count=4", "env.max_episode_steps=5"], 80)
+    steps = agent.buffer.sample(500)
+    assert isinstance(agent.envs, Native) and not steps.terminated.any() and (steps.reward < 0).all()
+    turned = np.arccos((steps.obs[:, :2] * steps.next_obs[:, :2]).sum(1).clamp(max=1).numpy())
+    assert turned == pytest.approx(0.05 * steps.next_obs[:, 2].abs().numpy(), abs=1e-3)
+
+
+def test_unbounded_observations_and_the_time_limit_are_read_as_such():
+    env = env_of("env=envpool/CheetahRun-v1", "env.action_repeat=4")
+    assert env.reset(seed=0)[0] in env.observation_space
+    assert time_limit(env) == 250
+
+
+@pytest.mark.parametrize("task", ["Hopper-v4", "CheetahRun-v1", "Acrobot-v1"])
+def test_a_run_repeats_from_its_seed_and_its_policy_scores_the_same_again(here, task):
+    overrides = [*CARTPOLE, f"env=envpool/{task}", "env.max_episode_steps=8"]
+    run = rl_runner.train(overrides)
+    assert {length for _, length in logged(run, "episode_length")} == {8}
+    assert fingerprint(run) == fingerprint(rl_runner.train([*overrides, "out=again"]))
+
+
+def test_a_single_environment_resumes_exactly(here, stop_at):
+    stop_at(task := [*TINY, "env=envpool/Pendulum-v1", "env.max_episode_steps=15"], 50)
+    assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("env=envpool/cheetah-run", "Did you mean envpool/CheetahRun-v1"),
+        ("env=EnvPool/pong-v5", "Use env=ALE/Pong-v5"),
+        ("env=envpool/Go9x9-v1", "several players"),
+        ("env=envpool/D1Basic-v1", "another program"),
+        ("env=envpool/Game2048-v1 env.max_episode_steps=3", "does not end this task at 3 steps"),
+        ("env.kwargs.seed=3", "the run's seed"),
+        ("env.kwargs.batch_size=2", "env.count"),
+        ("env.kwargs.gravity=2", "gravity.*Check env.kwargs"),
+    ],
+)
+def test_refusals(here, override, message):
+    with pytest.raises(BadInput, match=message):
+        rl_runner.train([*CARTPOLE, *override.split()])
+    assert not list(here.iterdir())
+
+
+def test_without_the_package_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "envpool", None)
+    with pytest.raises(BadInput, match=r'"\.\[envpool\]"'):
+        compose(*CARTPOLE)
