@@ -13,16 +13,12 @@ from rl_runner.errors import BadInput
 _ROUNDING = 1e-6
 
 
-def inner_actions(
-    recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices
-) -> tuple[np.ndarray, list[str]]:
-    """The actions, and the repairs that they needed."""
-    stored = recording.actions[: lengths.sum()]
+def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices) -> np.ndarray:
+    stored, repairs = recording.actions[: lengths.sum()], recording.repairs
     require_finite(stored, lengths, "actions")
     low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
     if not adapter.discrete:
         _question_scale(stored.reshape(len(stored), -1), recording, low, high, choices)
-    repairs = []
     if choices.rescale_actions:
         if adapter.discrete:
             raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
@@ -47,7 +43,7 @@ def inner_actions(
         repairs.append(f"read {stored.dtype} actions of shape {stored.shape[1:]} as discrete choices")
     if outside:
         repairs.append(f"clipped {outside:,} of {len(inner):,} actions to the bounds (furthest out: {furthest[1]:.3g})")
-    return inner, repairs
+    return inner
 
 
 def require_legal(

@@ -1,70 +1,50 @@
-"""The named arrays of an npz or HDF5 file, whose shapes are known before any data is read."""
+"""The named arrays of an npz or HDF5 file, whose sizes are known before any data is read."""
 
 from __future__ import annotations
 
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 from numpy.lib import format as npy
 
-from rl_runner.demos.memory import require_memory
-from rl_runner.demos.recording import Parts
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, format_bytes
+from rl_runner.machine import free_memory
 
 TRUST_ADVICE = "If you trust its source, set demos.allow_pickle=true (for rlrun demos: --allow-pickle)."
+# Beside a number as stored come its float32 copies: as an observation, as a next one, and one in passing.
+_COPIES_BYTES = 12
 
 
-@dataclass(frozen=True)
-class Entry:
-    shape: tuple[int, ...]
+class Entry(NamedTuple):
+    numbers: int
     stored_bytes: int
-    # Python objects: episodes of unequal length, or dicts.
-    objects: bool
     read: Callable[[], np.ndarray]
 
 
-@dataclass(frozen=True)
-class Archive:
-    """A key names one array, or a group of them such as "observations/goal" and "observations/state"."""
+def require_memory(numbers: int, stored_bytes: int) -> None:
+    needed, free = stored_bytes + numbers * _COPIES_BYTES, free_memory()
+    if needed > free:
+        raise BadInput(
+            f"Loading it takes about {format_bytes(needed)} of memory, and {format_bytes(free)} is free. "
+            "Use a file with fewer episodes, or a larger machine."
+        )
 
-    kind: str
-    entries: dict[str, Entry]
-    allow_pickle: bool
 
-    def top_keys(self) -> list[str]:
-        return sorted({name.split("/")[0] for name in self.entries})
+def require_room(entries: Collection[Entry]) -> None:
+    require_memory(sum(entry.numbers for entry in entries), sum(entry.stored_bytes for entry in entries))
 
-    def group(self, key: str) -> dict[str, Entry]:
-        # Minari's files call a tuple's members _index_0, _index_1 and so on.
-        return {
-            re.sub(r"(^|/)_index_(?=\d)", r"\1", name[len(key) + 1 :]): entry
-            for name, entry in self.entries.items()
-            if name == key or name.startswith(f"{key}/")
-        }
 
-    def check_headers(self, keys: Iterable[str]) -> None:
-        """Refuse keys that would be unsafe to read or too large."""
-        entries = [(key, entry) for key in keys for entry in self.group(key).values()]
-        for key, entry in entries:
-            if entry.objects and self.kind == "npz" and not self.allow_pickle:
-                raise BadInput(f"'{key}' is pickled, and unpickling can run any code. {TRUST_ADVICE}")
-            if not entry.shape:
-                raise BadInput(f"'{key}' is a single value. Store it as an array.")
-        numbers = sum(math.prod(entry.shape) for _, entry in entries)
-        require_memory(numbers, sum(entry.stored_bytes for _, entry in entries))
-
-    def read(self, key: str) -> Parts:
-        with refusing_damage(self.kind):
-            return {path: entry.read() for path, entry in self.group(key).items()}
+def plain_name(stored: str) -> str:
+    """Minari's files call a tuple's members _index_0, _index_1 and so on."""
+    return re.sub(r"/_index_(?=\d)", "/", stored)
 
 
 @contextmanager
@@ -90,14 +70,12 @@ def refusing_damage(kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def open_archive(path: Path, allow_pickle: bool) -> Iterator[Archive]:
+def open_archive(path: Path, allow_pickle: bool) -> Iterator[tuple[str, dict[str, Entry]]]:
+    """Its kind, and its arrays by names such as "actions" and "observations/goal"."""
     kind = _recognise(path)
-    with refusing_damage(kind):
-        file = zipfile.ZipFile(path) if kind == "npz" else open_hdf5(path)
-    with file:
-        with refusing_damage(kind):
-            entries = _npz_entries(file, allow_pickle) if kind == "npz" else _hdf5_entries(file)
-        yield Archive(kind, entries, allow_pickle)
+    with refusing_damage(kind), zipfile.ZipFile(path) if kind == "npz" else open_hdf5(path) as file:
+        entries = _npz_entries(file, allow_pickle) if kind == "npz" else _hdf5_entries(file)
+        yield kind, {plain_name(name): entry for name, entry in entries.items()}
 
 
 def open_hdf5(path: Path) -> h5py.File:
@@ -139,23 +117,20 @@ def _recognise(path: Path) -> str:
 
 
 def _npz_entries(file: zipfile.ZipFile, allow_pickle: bool) -> dict[str, Entry]:
-    def read(member: zipfile.ZipInfo) -> np.ndarray:
-        with file.open(member) as stream:
+    def read(name: str, pickled: bool) -> np.ndarray:
+        if pickled and not allow_pickle:
+            raise BadInput(f"'{name}' is pickled, and unpickling can run any code. {TRUST_ADVICE}")
+        with file.open(f"{name}.npy") as stream:
             return npy.read_array(stream, allow_pickle=allow_pickle)
 
     entries = {}
     for member in file.infolist():
-        if not member.filename.endswith(".npy"):
-            continue
-        with file.open(member) as stream:
-            first_version = npy.read_magic(stream) == (1, 0)
-            read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-            shape, _, dtype = read_header(stream)
-        size = member.file_size if dtype.hasobject else math.prod(shape) * dtype.itemsize
-        reader = partial(read, member)
-        # Pickles are looked into before they are read. Other arrays must not be held once they are converted.
-        entry = Entry(shape, size, dtype.hasobject, cache(reader) if dtype.hasobject else reader)
-        entries[member.filename.removesuffix(".npy")] = entry
+        if (name := member.filename.removesuffix(".npy")) != member.filename:
+            with file.open(member) as stream:
+                first_version = npy.read_magic(stream) == (1, 0)
+                read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+                shape, _, dtype = read_header(stream)
+            entries[name] = Entry(math.prod(shape), member.file_size, partial(read, name, dtype.hasobject))
     return entries
 
 
@@ -164,8 +139,8 @@ def _hdf5_entries(file: h5py.File) -> dict[str, Entry]:
 
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
-            size = math.prod(node.shape) * node.dtype.itemsize
-            entries[name] = Entry(node.shape, size, node.dtype.hasobject, partial(read_hdf5, file, name))
+            numbers = math.prod(node.shape)
+            entries[name] = Entry(numbers, numbers * node.dtype.itemsize, partial(read_hdf5, file, name))
 
     file.visititems(visit)
     return entries

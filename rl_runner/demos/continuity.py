@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, blocks, counted, is_text
+from rl_runner.demos.recording import Parts, blocks, counted, is_text, keep_rows
 from rl_runner.errors import BadInput
 
 
@@ -28,10 +28,9 @@ def differing_rows(first: Parts, second: Parts) -> np.ndarray:
     return differing
 
 
-def do_without_final_observations(
-    obs: np.ndarray, ended: np.ndarray, terminated: np.ndarray, repairs: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Next observations, a mask of the rows to keep, and where episodes end among those."""
+def do_without_final_observations(rows: Parts, repairs: list[str]) -> Parts:
+    """The columns of the demonstrations with `next_obs`, and without the steps for which it cannot be known."""
+    obs, ended, terminated = rows["obs"], rows["ended"], rows["terminated"]
     next_obs = np.roll(obs, -1, axis=0)
     # Nothing bootstraps from a terminated step, so it needs no true next observation. A truncated one does.
     next_obs[ended] = obs[ended]
@@ -43,7 +42,8 @@ def do_without_final_observations(
         repairs.append(f"no final observation: dropped the last step of {episodes}")
     if terminated.any():
         repairs.append(f"no final observation: {_paired(terminated)}")
-    return next_obs, ~dropped, ended | np.roll(dropped, -1)
+    rows = rows | {"next_obs": next_obs, "ended": ended | np.roll(dropped, -1)}
+    return {name: keep_rows(column, ~dropped) for name, column in rows.items()}
 
 
 def _paired(terminated: np.ndarray) -> str:
@@ -72,13 +72,3 @@ def replace_reset_states(obs: np.ndarray, next_obs: np.ndarray, ended: np.ndarra
 def _sample(mask: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(mask)
     return rows[:: len(rows) // 200 + 1].copy()
-
-
-def keep_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """`array[kept]`, in the array's own memory."""
-    filled = 0
-    for block in blocks(array):
-        rows = array[block][kept[block]]
-        array[filled : filled + len(rows)] = rows
-        filled += len(rows)
-    return array[:filled]

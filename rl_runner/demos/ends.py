@@ -8,17 +8,15 @@ from rl_runner.demos.choices import Choices
 from rl_runner.demos.recording import Recording, counted
 
 
+def limit_text(time_limit: int | None) -> str:
+    return f"the time limit of {time_limit:,} steps" if time_limit else ""
+
+
 def read_ends(
-    recording: Recording,
-    every_length: np.ndarray,
-    taken: int,
-    time_limit: int | None,
-    shuffled: bool,
-    choices: Choices,
-    repairs: list[str],
+    recording: Recording, every_length: np.ndarray, taken: int, time_limit: int | None, shuffled: bool, choices: Choices
 ) -> np.ndarray:
     """Whether each of the first `taken` episodes terminated. The others count as evidence."""
-    lengths, limit = every_length[:taken], f"the time limit of {time_limit:,} steps" if time_limit else ""
+    lengths, limit, repairs = every_length[:taken], limit_text(time_limit), recording.repairs
     last = np.cumsum(lengths) - 1
     timed_out = np.zeros(taken, bool) if recording.timeouts is None else recording.timeouts[last]
     # An episode with a stored return ran to its end.

@@ -1,13 +1,14 @@
-"""An archive's arrays by what they mean, however their keys are spelled."""
+"""A file's arrays by what they mean, however their keys are spelled."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.archive import Archive, Entry
-from rl_runner.demos.recording import Parts, is_text, join_path, stack_parts
+from rl_runner.demos.recording import Parts, Recording, is_text, keep_rows, last_rows, stack_parts, take_rows
 from rl_runner.errors import BadInput
 
 # These flag every episode's end, time limits included.
@@ -26,77 +27,76 @@ SPELLINGS = {
     "lengths": ("len_B", "lens", "lengths", "episode_lengths"),
     "indices": ("indices",),
 }
+PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts", "masks")
 
 
 class Fields:
-    def __init__(self, archive: Archive, mask_names: tuple[str, ...]) -> None:
-        self.archive = archive
-        present = archive.top_keys()
+    def __init__(self, names: Collection[str], read: Callable[[list[str]], Parts], mask_names: tuple[str, ...]) -> None:
+        """Of the arrays with these `names`, only those that mean something are `read`."""
+        self._present = sorted({name.split("/")[0] for name in names})
         # The file's key for each field that it has; of two spellings, the one listed first.
         self.keys = {
-            field: next(key for key in spellings if key in present)
+            field: next(key for key in spellings if key in self._present)
             for field, spellings in SPELLINGS.items()
-            if not set(spellings).isdisjoint(present)
+            if not set(spellings).isdisjoint(self._present)
         }
-        self.repairs: list[str] = []
-        for field in ("observations", "actions"):
-            if field not in self:
-                raise self.missing(field, SPELLINGS[field])
-        masks = [
-            key for name in mask_names for key in (name, f"infos/{name}", f"info/{name}") if key in archive.entries
-        ]
-        if masks and archive.group(self.keys["observations"]).keys().isdisjoint(mask_names):
+        self.require("observations", SPELLINGS["observations"])
+        self.require("actions", SPELLINGS["actions"])
+        masks = [key for name in mask_names for key in (name, f"infos/{name}", f"info/{name}") if key in names]
+        if masks and not any(f"{self.keys['observations']}/{name}" in names for name in mask_names):
             self.keys["masks"] = masks[0]
-        archive.check_headers(self.keys.values())
-        if 0 in self.header("actions").shape:
+        self.arrays = read([name for field in self.keys for name in self.names(field, names)])
+        self.repairs: list[str] = []
+        if single := [name for name, array in self.arrays.items() if not array.ndim]:
+            raise BadInput(f"'{single[0]}' is a single value. Store it as an array.")
+        if not self.first("actions").size:
             raise BadInput("The file is empty: it holds no steps. Record at least one episode.")
 
     def __contains__(self, field: str) -> bool:
         return field in self.keys
 
-    def missing(self, what: str, spellings: tuple[str, ...]) -> BadInput:
-        found = self.archive.top_keys()
-        listed = ", ".join(found[:30]) + (", ..." if len(found) > 30 else "")
-        return BadInput(f"It has no {what}. Keys found: {listed or 'none'}. Add one of: {', '.join(spellings)}.")
+    def require(self, what: str, keys: tuple[str, ...]) -> None:
+        if {*self.keys, *self.keys.values()}.isdisjoint(keys):
+            listed = ", ".join(self._present[:30]) + (", ..." if len(self._present) > 30 else "")
+            raise BadInput(f"It has no {what}. Keys found: {listed or 'none'}. Add one of: {', '.join(keys)}.")
 
-    def header(self, field: str) -> Entry:
-        return next(iter(self.archive.group(self.keys[field]).values()))
+    def names(self, field: str, among: Collection[str]) -> list[str]:
+        """A key names one array, or a group of them such as "observations/goal" and "observations/state"."""
+        return [name for name in among if field in self and f"{name}/".startswith(f"{self.keys[field]}/")]
+
+    def first(self, field: str) -> np.ndarray:
+        return self.arrays[self.names(field, self.arrays)[0]]
+
+    def require_rows(self, fields: Collection[str], expected: int) -> None:
+        for name in (name for field in fields for name in self.names(field, self.arrays)):
+            if len(self.arrays[name]) != expected:
+                raise BadInput(
+                    f"'{name}' has {len(self.arrays[name]):,} rows where the actions call for {expected:,}. "
+                    "The file is cut off or was put together wrongly; write it again."
+                )
 
     def parts(self, field: str) -> Parts:
-        return self.archive.read(self.keys[field])
+        """As arrays of numbers. A part of an observation may also be text, as MiniGrid's mission is."""
+        arrays = unpickled({name: self.arrays.pop(name) for name in self.names(field, self.arrays)})
+        for name, array in arrays.items():
+            if array.dtype.kind not in "biuf" and not ("observations" in field and "/" in name and is_text(array)):
+                raise BadInput(f"'{name}' holds {array.dtype} values. Store numbers there.")
+        self.arrays |= arrays
+        return {name[len(self.keys[field]) + 1 :]: array for name, array in arrays.items()}
 
-    def numbers(self, field: str, parts: Parts) -> Parts:
-        """Rows of a field as arrays of numbers; a pickle may hold one Python object for each row."""
-        key = self.keys.get(field, field)
-        if "" in parts and parts[""].dtype.hasobject and len(parts[""]):
-            try:
-                parts = stack_parts(parts[""].tolist())
-            except (KeyError, ValueError) as error:
-                raise BadInput(f"The rows of '{key}' differ in shape. Give every step the same.") from error
-        if not parts:
-            raise BadInput(f"The rows of '{key}' are empty. Store numbers there.")
-        for path, array in parts.items():
-            # A part of an observation may be text, as MiniGrid's mission is.
-            if path and field.endswith("observations") and (is_text(array) or all(type(x) is str for x in array.flat)):
-                parts[path] = array if is_text(array) else array.astype(str)
-            elif array.dtype.kind not in "biuf":
-                raise BadInput(f"'{join_path(key, path)}' holds {array.dtype} values. Store numbers there.")
-        return parts
-
-    def array(self, field: str, parts: Parts) -> np.ndarray:
-        if set(parts) != {""}:
+    def array(self, field: str) -> np.ndarray:
+        if set(parts := self.parts(field)) != {""}:
             raise BadInput(f"'{self.keys[field]}' has the parts {', '.join(parts)}. Store it as one array.")
         return parts[""]
 
-    def vector(self, field: str, parts: Parts | None = None) -> np.ndarray:
-        """A field with one number a row: the file's, or the rows given."""
-        array = self.array(field, self.numbers(field, self.parts(field) if parts is None else parts))
+    def vector(self, field: str) -> np.ndarray:
+        array = self.array(field)
         if math.prod(array.shape[1:]) != 1:
             raise BadInput(f"'{self.keys[field]}' has shape {array.shape}. Store one number a row there.")
         return array.reshape(-1)
 
-    def flags(self, field: str, parts: Parts | None = None) -> np.ndarray:
-        values = self.vector(field, parts)
+    def flags(self, field: str) -> np.ndarray:
+        values = self.vector(field)
         if values.dtype == bool:
             return values
         odd = values[(values != 0) & (values != 1)]
@@ -112,3 +112,57 @@ class Fields:
         if (whole != values).any() or (whole < 1).any():
             raise BadInput(f"'{self.keys[field]}' must hold whole numbers above 0. Write the file again.")
         return whole
+
+    def as_steps(self, layout: str) -> Recording:
+        """From one row a step."""
+        actions = self.array("actions")
+        self.require_rows(PER_STEP, len(actions))
+        recording = Recording(
+            layout,
+            self.parts("observations"),
+            actions,
+            rewards=self.vector("rewards") if "rewards" in self else None,
+            next_observations=self.parts("next_observations") or None,
+            terminals=self.flags("terminals") if "terminals" in self else None,
+            timeouts=self.flags("timeouts") if "timeouts" in self else None,
+            masks=self.array("masks") if "masks" in self else None,
+            returns=self.vector("episode_returns") if "episode_returns" in self else None,
+            dones=self.keys.get("terminals") in DONE_SPELLINGS,
+            repairs=self.repairs,
+        )
+        if recording.dones and recording.terminals is not None and recording.timeouts is not None:
+            recording.terminals &= ~recording.timeouts
+        return recording
+
+    def as_episodes(self, layout: str, lengths: np.ndarray) -> Recording:
+        """From whole episodes end to end. Each may have a final observation and mask, and one flag for all steps."""
+        ends, final = last_rows(lengths), last_rows(lengths + 1)
+        finals = {}
+        for field in ("observations", "masks"):
+            if {len(array) for array in self.parts(field).values()} == {len(final)}:
+                finals[field] = take_rows(self.parts(field), final)
+                self.arrays |= {name: keep_rows(self.arrays[name], ~final) for name in self.names(field, self.arrays)}
+        if "terminals" in self and len(self.first("terminals")) == len(lengths):
+            self.arrays[self.keys["terminals"]] = ends & np.repeat(self.flags("terminals"), lengths)
+        recording = self.as_steps(layout)
+        recording.final_observations, recording.final_masks = (
+            finals.get("observations"),
+            finals.get("masks", {}).get(""),
+        )
+        recording.ends, recording.whole_episodes = ends, True
+        return recording
+
+
+def unpickled(arrays: dict[str, Any]) -> Parts:
+    """A pickle may hold one Python object for each row."""
+    plain: Parts = {}
+    for name, rows in arrays.items():
+        try:
+            array = np.asarray(rows)
+            parts = stack_parts(array.tolist(), name) if array.dtype.hasobject and array.ndim else {name: array}
+        except (IndexError, KeyError, ValueError) as error:
+            raise BadInput(f"The rows of '{name}' are missing or differ in shape. Give each step the same.") from error
+        if not parts:
+            raise BadInput(f"The rows of '{name}' are empty. Store numbers there.")
+        plain |= parts
+    return plain

@@ -26,9 +26,12 @@ def needs_rewards(config: Config) -> bool:
 
 def dataset_overrides(path: str) -> list[str]:
     """The environment that a Minari dataset names, as overrides. Empty for any other file."""
-    from rl_runner.demos.minari_datasets import environment_at
+    from rl_runner.demos.source import Source
 
-    named = environment_at(path)
+    try:
+        named = Source(path).env
+    except (BadInput, OSError):  # loading explains it
+        return []
     return named.overrides() if named else []
 
 

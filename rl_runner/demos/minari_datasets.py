@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
-import re
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import h5py
 import numpy as np
 from gymnasium import spaces
 
-from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, read_hdf5, refusing_damage
+from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, plain_name, read_hdf5, refusing_damage, require_memory
+from rl_runner.demos.by_episode import end_to_end
 from rl_runner.demos.choices import Choices
-from rl_runner.demos.dataset_env import DatasetEnv
-from rl_runner.demos.memory import require_memory
-from rl_runner.demos.recording import Parts, Recording, Stack, keep_end_flags_at, last_rows, require_rows, split_parts
+from rl_runner.demos.fields import Fields
+from rl_runner.demos.recording import Parts, Recording, split_parts
 from rl_runner.errors import BadInput, import_extra
 
-_METADATA, _HDF5 = "metadata.json", "main_data.hdf5"
+METADATA, _HDF5 = "metadata.json", "main_data.hdf5"
 _COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
-
-
-def is_dataset_id(text: str) -> bool:
-    return re.fullmatch(r"\w[\w/-]*-v\d+", text) is not None
 
 
 def folder_of_id(dataset_id: str) -> Path:
@@ -44,32 +34,11 @@ def folder_of_id(dataset_id: str) -> Path:
 def data_folder(path: Path) -> Path | None:
     """The folder with a dataset's data, given that folder, the one above it or the HDF5 file inside it."""
     candidates = [path.parent] if path.is_file() and path.name == _HDF5 else [path / "data", path]
-    return next((folder for folder in candidates if (folder / _METADATA).is_file()), None)
+    return next((folder for folder in candidates if (folder / METADATA).is_file()), None)
 
 
-def environment_at(text: str) -> DatasetEnv | None:
-    """None too where there is no dataset to read, which loading then explains."""
-    try:
-        path = Path(os.path.expanduser(text))  # noqa: PTH111
-        folder = data_folder(folder_of_id(text) if is_dataset_id(text) and not path.exists() else path)
-        with refusing_damage("Minari"):
-            return DatasetEnv.of(json.loads((folder / _METADATA).read_bytes())) if folder else None
-    except (BadInput, OSError):
-        return None
-
-
-def hash_dataset(folder: Path) -> str:
-    """Leaves out the metadata, where a dataset's name and description are, and files such as .DS_Store."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*")):
-        if path.suffix in (".hdf5", ".arrow", ".parquet"):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
-def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) -> tuple[Recording, int]:
-    """The first episodes, and how many the dataset has in all."""
+def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) -> Recording:
+    """Only the episodes that are asked for."""
     minari = _import("minari")
     with refusing_damage("Minari"):
         metadata = minari.dataset.minari_storage.MinariStorage.read_raw_metadata(folder)
@@ -95,35 +64,15 @@ def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) ->
         require_memory(numbers, numbers * 8)
         if isinstance(space := dataset.action_space, spaces.Dict | spaces.Tuple | spaces.Text):
             raise BadInput(f"Its actions are {space}. Use a task with Box or Discrete actions.")
-        stacks: dict[str, Stack] = defaultdict(Stack)
-        lengths = []
-        for episode in _episodes(dataset, folder, indices, mask_names):
-            lengths.append(len(episode["actions"]))
-            for path, rows in episode.items():
-                observed = path.startswith(("observations", "infos"))
-                require_rows(path, {"": rows}, lengths[-1] + observed)
-                stacks[path].add(rows[: lengths[-1]])
-                if observed:
-                    stacks[f"final_{path}"].add(rows[-1:])
-        fields: dict[str, Parts] = defaultdict(dict)
-        for path, stack in stacks.items():
-            fields[path.partition("/")[0]][path.partition("/")[2]] = stack.array()
-        rewards, terminals, timeouts = (fields[name][""].reshape(sum(lengths)) for name in _COLUMNS[2:])
-    recording = Recording(
-        "Minari",
-        fields["observations"],
-        fields["actions"][""],
-        rewards,
-        final_observations=fields["final_observations"],
-        terminals=terminals.astype(bool),
-        timeouts=timeouts.astype(bool),
-        gymnasium_flags=True,
-        masks=next(iter(fields["infos"].values()), None),
-        final_masks=next(iter(fields["final_infos"].values()), None),
-        action_bounds=(space.low.ravel(), space.high.ravel()) if isinstance(space, spaces.Box) else None,
-    )
-    keep_end_flags_at(last_rows(np.array(lengths)), recording)
-    return recording, total
+        arrays, lengths = end_to_end(enumerate(_episodes(dataset, folder, indices, mask_names)))
+    fields = Fields(arrays, lambda _: arrays, mask_names)
+    fields.require_rows(["observations"], lengths.sum() + len(lengths))
+    recording = fields.as_episodes("Minari", lengths)
+    recording.gymnasium_flags, recording.total_episodes = True, total
+    if isinstance(space, spaces.Box):
+        recording.action_bounds = space.low.ravel(), space.high.ravel()
+    recording.ignore_early_flags()
+    return recording
 
 
 def _episodes(dataset: Any, folder: Path, indices: range, mask_names: tuple[str, ...]) -> Iterator[Parts]:
@@ -141,18 +90,12 @@ def _episodes(dataset: Any, folder: Path, indices: range, mask_names: tuple[str,
         yield from through_minari(indices)  # images may be stored as JPEG
         return
     with open_hdf5(folder / _HDF5) as file:
-        names = {path: _as_stored(file["episode_0"], path) for path in first}
+        stored: list[str] = []
+        file["episode_0"].visit(stored.append)
+        names = {plain_name(name): name for name in stored if plain_name(name) in first}
         for index in indices:
             episode = file[f"episode_{index}"]
             yield {path: read_hdf5(episode, name) for path, name in names.items()}
-
-
-def _as_stored(episode: h5py.Group, path: str) -> str:
-    """A tuple's members are called _index_0, _index_1 and so on."""
-    name = ""
-    for key in path.split("/"):
-        name += f"/{key}" if f".{name}/{key}" in episode else f"/_index_{key}"
-    return name[1:]
 
 
 def _import(module: str) -> ModuleType:

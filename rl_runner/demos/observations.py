@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.memory import require_memory
+from rl_runner.demos.archive import require_memory
 from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite, take_rows
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
@@ -46,28 +46,24 @@ class Observer:
     def stacks(self) -> bool:
         return bool(self._unstacked)
 
-    def repairs(self, parts: Parts) -> list[str]:
-        parts = _arranged(parts, list(self._leaves))
-        repairs = [f"stacked each observation's last {self._frames} frames"] * self.stacks
-        if unused := sorted(parts.keys() - self._leaves.keys()):
-            repairs.append(f"left out parts of the observations that the environment lacks: {', '.join(unused)}")
-        if any(parts[path].dtype == np.float64 and leaf.dtype == "float32" for path, leaf in self._leaves.items()):
-            repairs.append("read float64 observations as the environment's float32")
-        return repairs
-
     def masks(self, recording: Recording) -> np.ndarray | None:
         mask = self._adapter.mask
         return recording.masks if mask is None or self.mask_is_apart else recording.observations[_path(mask)]
 
     def observations(self, recording: Recording, lengths: np.ndarray) -> np.ndarray:
         """Before `following`, which needs their frames."""
-        rows = int(lengths.sum())
-        # The headers cannot show how much wider than the file these become.
+        rows, repairs = int(lengths.sum()), recording.repairs
         stored = _arranged(recording.observations, list(self._leaves))
+        # The headers cannot show how much wider than the file these become.
         grown = [leaf for path, leaf in self._leaves.items() if leaf.one_hot or leaf.size > np.size(stored[path][0])]
         require_memory(rows * sum(leaf.size for leaf in grown), 0)
+        if unused := sorted(stored.keys() - self._leaves.keys()):
+            repairs.append(f"left out parts of the observations that the environment lacks: {', '.join(unused)}")
+        if any(stored[path].dtype == np.float64 and leaf.dtype == "float32" for path, leaf in self._leaves.items()):
+            repairs.append("read float64 observations as the environment's float32")
         parts = self._as_observed(take_rows(recording.observations, slice(rows)))
         if self.stacks:
+            repairs.append(f"stacked each observation's last {self._frames} frames")
             self._past = {path: parts[path] for path in self._unstacked}
             starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
             self._history = np.maximum(np.arange(rows)[:, None] + np.arange(1 - self._frames, 1), starts[:, None])
@@ -90,16 +86,13 @@ class Observer:
             legal = masks[: lengths.sum()].reshape(lengths.sum(), -1) != 0
             # As in the environment, a last state with no legal action has them all.
             filled.append((self._adapter.mask, legal | ~legal.any(axis=1, keepdims=True)))
-        nested: dict[Any, Any] = {}
+        inner = np.zeros((lengths.sum(), self._adapter.obs_dim), np.float32)
         for leaf, values in filled:
-            branch, route = nested, ["root", *leaf.path]
-            for key in route[:-1]:
-                branch = branch.setdefault(key, {})
-            branch[route[-1]] = values
-        try:
-            return self._adapter.observations(nested["root"])
-        except ValueError as error:
-            raise BadInput(f"Among its {name}, {error}. {OTHER_TASK}") from error
+            try:
+                inner[:, leaf.columns] = leaf.encode(values)
+            except ValueError as error:
+                raise BadInput(f"Among its {name}, {error}. {OTHER_TASK}") from error
+        return inner
 
     def _as_observed(self, parts: Parts) -> Parts:
         parts = _arranged(parts, list(self._leaves))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rl_runner.demos.choices import Choices
-from rl_runner.demos.recording import Recording, counted, is_text, take_rows
+from rl_runner.demos.recording import Parts, Recording, counted, is_text, take_rows
 from rl_runner.errors import BadInput
 
 
@@ -16,6 +16,8 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
     if recording.exact_flags or choices.zero_rows == "steps":
         return recording
     idle = _zeros([recording.rewards, recording.actions], np.ones(len(recording.actions), bool))
+    if idle.any() and recording.final_observations:
+        recording = _with_next_observations(recording, recording.final_observations)
     idle = _zeros((recording.next_observations or recording.observations).values(), idle)
     if not idle.any():
         return recording
@@ -27,7 +29,7 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
     end = len(blank) - int(blank[::-1].argmin())
     if recording.whole_episodes and recording.ends is not None:
         end += int(recording.ends[end - 1 :].argmax())
-    kept, repairs = np.arange(len(blank)) < end, []
+    kept, repairs = np.arange(len(blank)) < end, recording.repairs
     if end < len(blank):
         repairs.append(f"dropped {counted(len(blank) - end, 'never-written row')} of zeros at the end")
 
@@ -61,7 +63,15 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
     if not kept.any():
         raise BadInput("It holds only padding. Record at least one episode.")
     # A slice copies nothing.
-    return _rows(recording, slice(end) if kept[:end].all() else kept, repairs)
+    return _rows(recording, slice(end) if kept[:end].all() else kept)
+
+
+def _with_next_observations(recording: Recording, finals: Parts) -> Recording:
+    """Since an episode's final observation may itself be padding."""
+    reached = {path: np.roll(array, -1, axis=0) for path, array in recording.observations.items()}
+    for path, array in reached.items():
+        array[recording.ends] = finals[path]
+    return replace(recording, next_observations=reached, final_observations=None, final_masks=None)
 
 
 def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray:
@@ -71,7 +81,7 @@ def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray
     return among
 
 
-def _rows(recording: Recording, rows: np.ndarray | slice, repairs: list[str]) -> Recording:
+def _rows(recording: Recording, rows: np.ndarray | slice) -> Recording:
     names = "actions", "rewards", "terminals", "timeouts", "ends", "masks"
     arrays = {name: getattr(recording, name) for name in names}
     reached = recording.next_observations
@@ -79,6 +89,5 @@ def _rows(recording: Recording, rows: np.ndarray | slice, repairs: list[str]) ->
         recording,
         observations=take_rows(recording.observations, rows),
         next_observations=None if reached is None else take_rows(reached, rows),
-        repairs=(*recording.repairs, *repairs),
         **{name: array[rows] for name, array in arrays.items() if array is not None},
     )

@@ -1,9 +1,9 @@
-"""What a file says, in one form for every layout, before anything is assumed or repaired."""
+"""What a file says, in one form for every layout."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -50,30 +50,24 @@ class Recording:
     final_masks: np.ndarray | None = None
     # Low and high, where the file states them.
     action_bounds: tuple[np.ndarray, np.ndarray] | None = None
-    repairs: tuple[str, ...] = ()
+    # Set where the source has more episodes than were read.
+    total_episodes: int | None = None
+    # What was assumed or changed so far.
+    repairs: list[str] = field(default_factory=list)
 
+    @property
+    def flagged(self) -> np.ndarray:
+        """The rows that anything marks as an episode's last."""
+        marks = [flags for flags in (self.terminals, self.timeouts, self.ends) if flags is not None]
+        return np.any([np.zeros(len(self.actions), bool), *marks], axis=0)
 
-class Stack:
-    """Arrays laid end to end as they come, so that they are never held twice."""
-
-    def __init__(self) -> None:
-        self._bytes, self._rows = bytearray(), 0
-        self._like: np.ndarray | None = None  # no rows, but their shape and a type that holds them all
-
-    def add(self, rows: np.ndarray) -> None:
-        if self._like is None or (rows.dtype, rows.shape[1:]) != (self._like.dtype, self._like.shape[1:]):
-            if rows.dtype.kind not in "biufUS":
-                raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
-            like = rows[:0].copy() if self._like is None else np.concatenate([self._like, rows[:0]])
-            if self._like is not None and like.dtype != self._like.dtype:
-                self._bytes = bytearray(self.array().astype(like.dtype))
-            self._like, rows = like, rows.astype(like.dtype)
-        self._bytes += rows.tobytes()
-        self._rows += len(rows)
-
-    def array(self) -> np.ndarray:
-        assert self._like is not None
-        return np.frombuffer(self._bytes, self._like.dtype).reshape(self._rows, *self._like.shape[1:])
+    def ignore_early_flags(self) -> None:
+        """Datasets of continuing tasks flag each success, though the episode goes on."""
+        if early := np.count_nonzero(self.flagged != self.ends):
+            self.repairs.append(f"ignored {counted(early, 'end flag')} inside episodes")
+        for flags in (self.terminals, self.timeouts):
+            if flags is not None:
+                flags &= self.ends
 
 
 def blocks(array: np.ndarray) -> Iterator[slice]:
@@ -82,16 +76,14 @@ def blocks(array: np.ndarray) -> Iterator[slice]:
     return (slice(start, start + rows) for start in range(0, len(array), rows))
 
 
-def keep_end_flags_at(ends: np.ndarray, recording: Recording) -> None:
-    """Datasets of continuing tasks flag each success, though the episode goes on."""
-    early = np.zeros_like(ends)
-    for flags in (recording.terminals, recording.timeouts):
-        if flags is not None:
-            early |= flags & ~ends
-            flags &= ends
-    recording.ends, recording.whole_episodes = ends, True
-    if early.any():
-        recording.repairs += (f"ignored {counted(early.sum(), 'end flag')} inside episodes",)
+def keep_rows(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """`array[kept]`, in the array's own memory."""
+    filled = 0
+    for block in blocks(array):
+        rows = array[block][kept[block]]
+        array[filled : filled + len(rows)] = rows
+        filled += len(rows)
+    return array[:filled]
 
 
 def split_parts(value: Any, path: str = "") -> Parts:
@@ -104,14 +96,10 @@ def split_parts(value: Any, path: str = "") -> Parts:
     return parts
 
 
-def stack_parts(values: Sequence[Any]) -> Parts:
+def stack_parts(values: Sequence[Any], name: str = "") -> Parts:
     """One stack from single, possibly nested, values."""
-    rows = [split_parts(value) for value in values]
+    rows = [split_parts(value, name) for value in values]
     return {path: np.stack([row[path] for row in rows]) for path in rows[0]}
-
-
-def concatenate_parts(stacks: Sequence[Parts]) -> Parts:
-    return {path: np.concatenate([stack[path] for stack in stacks]) for path in stacks[0]}
 
 
 def take_rows(parts: Parts, rows: np.ndarray | slice) -> Parts:
@@ -131,21 +119,6 @@ def last_rows(lengths: np.ndarray) -> np.ndarray:
     ends = np.zeros(lengths.sum(), bool)
     ends[np.cumsum(lengths) - 1] = True
     return ends
-
-
-def pair_observations(observations: Parts, lengths: np.ndarray) -> tuple[Parts, Parts]:
-    """Observations and next observations, from episodes that each keep their final one as an extra row."""
-    final = last_rows(lengths + 1)
-    return take_rows(observations, ~final), take_rows(observations, ~np.roll(final, 1))
-
-
-def require_rows(name: str, parts: Parts, expected: int) -> None:
-    for path, array in parts.items():
-        if len(array) != expected:
-            raise BadInput(
-                f"'{join_path(name, path)}' has {len(array):,} rows where the actions call for {expected:,}. "
-                "The file is cut off or was put together wrongly; write it again."
-            )
 
 
 def require_finite(values: np.ndarray, lengths: np.ndarray, name: str) -> None:

@@ -50,7 +50,7 @@ def test_a_first_episode_of_whole_numbers_does_not_round_the_rest(toy):
     ("change", "cause"),
     [
         (lambda a: {k: v for k, v in a.items() if "obs" not in k}, "robomimic's layout, but no 'obs'"),
-        (lambda a: {k: v for k, v in a.items() if k != "data/demo_1/rewards"}, "episode 1 has no 'rewards'"),
+        (lambda a: {k: v for k, v in a.items() if k != "data/demo_1/rewards"}, "episode 1, .*'rewards' is missing"),
         (lambda a: a | {"data/demo_1/obs/flat": np.ones((4, 2))}, r"of 5 steps, 'obs/flat' has shape \(4, 2\)"),
         (lambda a: a | {"data/demo_0/rewards": ["a", "b", "c"]}, "Store numbers"),
     ],

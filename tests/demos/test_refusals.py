@@ -104,8 +104,8 @@ def test_malformed_steps(toy, changes, cause):
     ("changes", "cause"),
     [
         ({"len_B": [5, 6]}, "Episode 2 has length 6 and 5 actions"),
-        ({"rews": np.zeros((2, 4))}, "In episode 1, 'rews' has 4 rows"),
-        ({"obs": np.zeros(2)}, "'obs' must hold an array of steps for each episode"),
+        ({"rews": np.zeros((2, 4))}, "'rews' has 8 rows where the actions call for 10"),
+        ({"obs": np.zeros(2)}, "'obs' has 2 rows where the actions call for 10"),
         ({"dones": np.eye(2, 5)}, "an end is flagged inside an episode"),
     ],
 )
@@ -117,6 +117,12 @@ def test_malformed_episodes(toy, changes, cause):
 @pytest.mark.parametrize(("rows", "cause"), [([{}, {}], "are empty"), ([[1], [1, 2]], "differ in shape")])
 def test_malformed_pickled_rows(toy, rows, cause):
     assert cause in refusal(toy, toy.flat(2, observations=toy.ragged(rows)), allow_pickle=True)
+
+
+def test_rows_that_add_up_but_are_in_the_wrong_episodes(toy):
+    obs, acs, rews = toy.episodes(2, 3)
+    arrays = {"obs": toy.ragged(obs), "acs": toy.ragged(acs), "rews": toy.ragged(rews[::-1])}
+    assert "In episode 2, of 3 steps, 'rews' has shape (2,)" in refusal(toy, arrays, allow_pickle=True)
 
 
 def test_pickled_episodes_of_two_tasks(toy):

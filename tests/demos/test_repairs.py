@@ -132,9 +132,9 @@ def test_everything_stored_as_float64(toy):
     demos = toy.load({key: array.astype(np.float64) for key, array in toy.flat(5, 3).items()})
     toy.check(demos, [5, 3], [False, True])
     assert demos.repairs == (
-        "read float64 observations as the environment's float32",
         "read the 0 and 1 in 'terminals' as false and true",
         "read the 0 and 1 in 'timeouts' as false and true",
+        "read float64 observations as the environment's float32",
     )
 
 
