@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,10 @@ def _path(text: str) -> Path:
 
 
 def _finite_number(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise argparse.ArgumentTypeError(f"expected a number, got '{text}'")
-    return value
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return value
+    raise argparse.ArgumentTypeError(f"expected a number, got '{text}'")
 
 
 def _columns(text: str) -> list[list[str]]:
@@ -118,7 +116,7 @@ def run(args: list[str]) -> int:
     from rl_runner.report.request import reports_for
 
     reports = reports_for(given)
-    write_files(given.out, render(reports[0], shlex.join(["rlrun", "report", *args]), reports[1:]))
+    write_files(given.out, render(reports, shlex.join(["rlrun", "report", *args])))
     print_report(all_tables(reports), all_notes(reports))
     print(f"Wrote tables and figures; open {given.out / 'index.html'}")
     return 0

@@ -40,7 +40,8 @@ def analyse(all_series: list[Series], reading_notes: list[str], options: Options
     lacking = [s for s in started if scoring.column != "return_mean" and not any(r.has(scoring.column) for r in s.runs)]
     if lacking:
         notes.append(f"Left out, having no {scoring.noun}: {'; '.join(series.title for series in lacking)}.")
-    panels = by_panel([series for series in all_series if series not in lacking])
+    shown = [series for series in all_series if series not in lacking]
+    panels = by_panel(shown)
     results, further = [], []
     for panel in panels.values():
         compared = compare(panel, scoring)
@@ -61,20 +62,15 @@ def analyse(all_series: list[Series], reading_notes: list[str], options: Options
         tables.append(other_steps_table(further, scoring))
     if options.reach is not None:
         tables.append(reach_table(panels, scoring, options.reach))
-    differences = find_differences([result.series for result in results])
+    differences = find_differences(shown)
     notes += difference_notes(differences)
     tables = [mark(table, differences) for table in tables]
     if across := aggregate(results, scoring):
-        tables += [mark(table, _differences_across(across, panels)) for table in aggregate_tables(across, scoring)]
-        notes += across.notes
+        tables += [mark(table, find_differences(across.series)) for table in aggregate_tables(across, scoring)]
+        notes += across.notes(shown)
     elif len(panels) > 1:
         notes.append("There is no comparison across tasks: it needs two experiments that share two tasks.")
     return Report(options, panels, tables, across, [printable(note) for note in notes], differences, results)
-
-
-def _differences_across(across: Aggregate, panels: dict[str, list[Series]]) -> list[Difference]:
-    every = (series for panel in panels.values() for series in panel)
-    return find_differences([s for s in every if s.env in across.tasks and s.experiment in across.iqm])
 
 
 def _require_data(all_series: list[Series], options: Options) -> None:
@@ -112,9 +108,9 @@ def all_notes(reports: Sequence[Report]) -> list[str]:
     ]
 
 
-def render(report: Report, command: str, further: Sequence[Report] = ()) -> dict[str, bytes]:
-    """Every file, by name. Those of `further` metrics have the metric in their names."""
-    reports, files, sections = [report, *further], dict[str, bytes](), []
+def render(reports: Sequence[Report], command: str) -> dict[str, bytes]:
+    """Every file, by name. Those of further metrics have the metric in their names."""
+    (report, *further), files, sections = reports, dict[str, bytes](), []
     stems = make_unique(re.sub(r"[^a-z\d_.]+", "-", one.options.scoring.metric.lower())[:60] for one in further)
     for one, ending in zip(reports, ["", *(f"-{stem}".replace(" #", "+") for stem in stems)], strict=True):
         pictures = _draw(one)
@@ -139,7 +135,7 @@ def _draw(report: Report) -> list[Picture]:
     with report_style(report.notes, options.style, f"{[series.title for series in all_series]}{options}{remark}"):
         pictures = [draw_curves(report.panels, looks, options, remark)]
         if report.across:
-            remark = footnote(_differences_across(report.across, report.panels))
+            remark = footnote(find_differences(report.across.series))
             pictures.append(draw_aggregate(report.across, looks, options, remark))
     return pictures
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
-from rl_runner.config.identity import experiment_settings, same_value
-from rl_runner.config.tree import Config, lookup, show
+from rl_runner.config.identity import same_value
+from rl_runner.config.tree import lookup, show
 from rl_runner.registry import SUPPORTING_KINDS
 from rl_runner.report.labels import describe, follows, printable, short_key, split, varying_keys
 from rl_runner.report.model import Series, by_panel
@@ -27,24 +27,23 @@ class Difference:
 def find_differences(all_series: list[Series]) -> list[Difference]:
     found = []
     for name, panel in by_panel(all_series).items():
-        settings = {s: experiment_settings(s.runs[0].config) for s in panel if s.runs[0].config}
-        for key in varying_keys(list(settings.values())):
-            having = {series: one for series, one in settings.items() if key in one}
-            sides = [(one, _label_shows(series, key, one)) for series, one in having.items()]
-            if key not in ("name", "env.id") and any(_is_hidden(key, *a, *b) for a, b in combinations(sides, 2)):
-                found.append(Difference(name, key, {s: _value(s, key, one) for s, one in having.items()}))
+        for key in varying_keys([series.settings for series in panel if series.settings]):
+            having = [series for series in panel if key in series.settings]
+            if key not in ("name", "env.id") and any(_is_hidden(key, *pair) for pair in combinations(having, 2)):
+                found.append(Difference(name, key, {series: _value(series, key) for series in having}))
     return found
 
 
-def _label_shows(series: Series, key: str, settings: Config) -> bool:
-    label = f" {series.own_label or series.experiment} "
+def _label_shows(series: Series, key: str) -> bool:
+    label, value = f" {series.own_label or series.experiment} ", series.settings[key]
     if key == "algo.name":
-        return bool(re.search(rf"(?<!\w){re.escape(settings[key])}(?!\w)", label, re.IGNORECASE))
-    return " demos=" in label if key == "demos.sha256" else f" {describe({key: settings[key]})} " in label
+        return bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", label, re.IGNORECASE))
+    return " demos=" in label if key == "demos.sha256" else f" {describe({key: value})} " in label
 
 
-def _is_hidden(key: str, first: Config, first_shows: bool, second: Config, second_shows: bool) -> bool:
-    if same_value(first[key], second[key]) or (first_shows and second_shows):
+def _is_hidden(key: str, one: Series, other: Series) -> bool:
+    first, second = one.settings, other.settings
+    if same_value(first[key], second[key]):
         return False
     part, _, option = key.partition(".")
     # A class goes with its name, and buffer=prioritized says what it switches on.
@@ -55,13 +54,13 @@ def _is_hidden(key: str, first: Config, first_shows: bool, second: Config, secon
         return False
     # "td3" beside "td3 lr=0.1" says enough, but the label of one algorithm says nothing about another's settings.
     one_is_enough = first["algo.name"] == second["algo.name"] or (part in SUPPORTING_KINDS and option == "name")
-    return not (one_is_enough and (first_shows or second_shows))
+    return _label_shows(one, key) + _label_shows(other, key) < (1 if one_is_enough else 2)
 
 
-def _value(series: Series, key: str, settings: Config) -> str:
-    if key == "demos.sha256" and settings[key]:
-        return f"{Path(str(lookup(series.runs[0].config, 'demos.path'))).name} {str(settings[key])[:8]}"
-    return printable(show(settings[key]))
+def _value(series: Series, key: str) -> str:
+    if (value := series.settings[key]) and key == "demos.sha256":
+        return f"{Path(str(lookup(series.runs[0].config, 'demos.path'))).name} {str(value)[:8]}"
+    return printable(show(value))
 
 
 def _told(difference: Difference) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import re
 
-from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import lookup, show
 from rl_runner.registry import KINDS
 from rl_runner.runs.model import Run
@@ -31,7 +30,7 @@ def _sources(run: Run) -> dict[str, str]:
 def _defines_task(run: Run, source: str) -> bool:
     """Whether the task's id or settings name it, as they do `the module robots` or `the file arm.xml`."""
     if source.startswith("the module ") and "rl_runner" not in source and source in run.record.get("sources", ()):
-        others = (value for key, value in experiment_settings(run.config).items() if not is_task_key(key))
+        others = (value for key, value in run.settings.items() if not is_task_key(key))
         if not any(":" in show(value) for value in others if value != run.env):
             return True  # nothing else can have imported it
     subject = re.sub(r"^the \w+ ", "", source)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rl_runner.report.aggregate import Aggregate
 from rl_runner.report.curves import Curve, learning_curve
@@ -90,10 +90,6 @@ def _draw_curve(axes: Axes, curve: Curve, look: Look, end: float, band_kind: str
         axes.plot(x[x <= end], y[x <= end], color=look["color"], linestyle=":", linewidth=1, marker=marker)
 
 
-def _short(steps: float, _position: int) -> str:
-    return f"{steps / 1e6:g}M" if steps >= 1e6 else f"{steps / 1e3:g}k" if steps >= 1e3 else f"{steps:g}"
-
-
 def _label_x(axes: Axes, end: float, by_time: bool, offline: list[float]) -> None:
     axes.set_xlim(0, (end or 1) * 1.01)
     locator = MaxNLocator(6 if by_time else "auto", steps=[1, 2, 2.5, 5, 10], integer=not by_time)
@@ -104,7 +100,7 @@ def _label_x(axes: Axes, end: float, by_time: bool, offline: list[float]) -> Non
         axes.set_xlabel(f"Wall time ({unit})")
     else:
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(FuncFormatter(_short))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         mixed = "Steps (offline or online)" if max(offline) else "Environment steps"
         axes.set_xlabel("Offline updates" if min(offline) >= end > 0 else mixed)
 

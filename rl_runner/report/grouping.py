@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from rl_runner.config.identity import experiment_settings, same_value
+from rl_runner.config.identity import same_value
 from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput, suggest
@@ -34,6 +34,7 @@ _SETTLED = (
     *("env.standardize", "env.mission", "env.own_startup", "env.channels", "env.action_mask", "env.vector"),
     *("env.actor_sees", "env.critic_sees", "eval.actions"),
 )
+_Experiment = tuple[str, list[Run]]  # a label, and its runs on all tasks
 
 
 @dataclass
@@ -71,7 +72,7 @@ def group_runs(runs: list[Run], column: str = "return_mean") -> list[Series]:
     own_tasks = {task_of[run] for run in runs if not run.baseline}
     all_series = []
     for label, (_, members) in zip(make_unique(label for label, _ in experiments), experiments, strict=True):
-        for member in members:
+        for member in split(members, task_of.get):
             task = task_of[member[0]]
             copies = [sorted(same, key=_best_copy_first) for same in split(member, lambda run: run.seed)]
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
@@ -90,13 +91,9 @@ def natural(label: str) -> list[str | float]:
     return [float(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tuple[str, list[list[Run]]]]:
-    """Each experiment's label, and its runs on each task."""
-    settings = {run: experiment_settings(run.config) for run in runs}
-    all_seeds = [
-        _Seeds(task_of[same[0]], same, settings[same[0]])
-        for same in split(runs, lambda run: (task_of[run], run.baseline, frozen(settings[run])))
-    ]
+def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[_Experiment]:
+    alike = split(runs, lambda run: (task_of[run], run.baseline, frozen(run.settings)))
+    all_seeds = [_Seeds(task_of[same[0]], same, same[0].settings) for same in alike]
     families = split(all_seeds, lambda seeds: frozen(seeds.settings.get("name") or seeds.portable))
     unnamed = [family for family in families if not family[0].settings.get("name")]
     name_algo = len({seeds.settings["algo.name"] for seeds in all_seeds}) > 1
@@ -114,17 +111,15 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[tu
             mark = "(baseline)" if same_side[0].runs[0].baseline else ""
             for members in split(same_side, lambda seeds: frozen(seeds.variant)):
                 words = filter(None, (label, describe(members[0].worth_naming(members[0].variant)), mark))
-                experiments += _by_code(" ".join(words), [run for seeds in members for run in seeds.runs], task_of)
+                experiments += _by_code(" ".join(words), [run for seeds in members for run in seeds.runs])
     return experiments
 
 
-def _by_code(label: str, runs: list[Run], task_of: dict[Run, str]) -> list[tuple[str, list[list[Run]]]]:
+def _by_code(label: str, runs: list[Run]) -> list[_Experiment]:
     """An edit to the user's code makes another experiment, unless it has made another task."""
     versions = code_versions(runs, of_task=False)
-    return [
-        (f"{label} code={version}" if (version := versions[same[0]]) else label, split(same, task_of.get))
-        for same in split(runs, versions.get)
-    ]
+    labels = {run: f"{label} code={version}" if version else label for run, version in versions.items()}
+    return [(labels[same[0]], same) for same in split(runs, labels.get)]
 
 
 def _label(family: list[_Seeds], portable: Config, name_algo: bool) -> str:
@@ -174,7 +169,7 @@ def _name_demonstrations(rivals: list[_Seeds]) -> None:
             seeds.variant["demos"] = names[digest] if distinct else str(digest)[:8]
 
 
-def _plain_experiments(runs: list[Run], task_of: dict[Run, str], taken: set[str]) -> list[tuple[str, list[list[Run]]]]:
+def _plain_experiments(runs: list[Run], task_of: dict[Run, str], taken: set[str]) -> list[_Experiment]:
     """Curves match by name; those from different sources are never pooled on one task."""
     experiments = []
     for named in split(runs, lambda run: run.name):
@@ -185,7 +180,7 @@ def _plain_experiments(runs: list[Run], task_of: dict[Run, str], taken: set[str]
         )
         for members in split(named, lambda run: run.origin) if clash else [named]:
             label = f"{members[0].name} ({members[0].origin})" if clash else members[0].name
-            experiments.append((label, split(members, task_of.__getitem__)))
+            experiments.append((label, members))
     return experiments
 
 

@@ -29,6 +29,10 @@ class Series:
         return self.runs[0].baseline
 
     @property
+    def settings(self) -> Config:
+        return self.runs[0].settings
+
+    @property
     def title(self) -> str:
         return f"{self.env}, {self.experiment}"
 

@@ -12,11 +12,6 @@ from rl_runner.files import write_atomically
 MANIFEST = ".rlrun-report.json"
 
 
-def _digest(content: bytes) -> str:
-    # Git may change line endings, which is no edit.
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
-
-
 def _read_manifest(folder: Path) -> set[str]:
     try:
         return {str(entry) for entry in json.loads((folder / MANIFEST).read_bytes())}
@@ -25,7 +20,8 @@ def _read_manifest(folder: Path) -> set[str]:
 
 
 def _entry(name: str, content: bytes) -> str:
-    return f"{_digest(content)} {name}"
+    # Git may change line endings, which is no edit.
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest() + f" {name}"
 
 
 def write_files(folder: Path, files: dict[str, bytes]) -> None:

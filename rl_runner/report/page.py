@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple
 
-from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import show
 from rl_runner.demos.recording import counted
 from rl_runner.report.drawing import Picture
@@ -64,7 +63,7 @@ def _details(title: str, content: str) -> str:
 
 def _differences(task: str, panel: list[Series]) -> str:
     configured = [series for series in panel if series.runs[0].config]
-    settings = [experiment_settings(series.runs[0].config) for series in configured]
+    settings = [series.settings for series in configured]
     tuned = [tuned_values(series.runs) for series in configured]
     keys = dict.fromkeys(key for key in varying_keys(settings) if key != "name")
     keys |= dict.fromkeys(key for one in tuned for key in one if any(key in s for s in settings))

@@ -17,6 +17,7 @@ from rl_runner.demos.recording import counted
 from rl_runner.errors import BadInput
 from rl_runner.files import walk
 from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.model import Run, as_columns
 from rl_runner.runs.spreadsheet import read_csv, read_text
 
 _KEYS = ("experiment", "env", "seed")
@@ -41,16 +42,7 @@ class Baseline:
     columns: dict[str, str] = field(default_factory=dict)  # ours to theirs
 
 
-@dataclass
-class Curve:
-    experiment: str
-    env: str | None
-    seed: int  # -1 where the file does not say
-    path: Path
-    rows: pd.DataFrame  # in order of step; a row is an evaluation, or with `episode_return` a training episode
-
-
-def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:
+def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     """A folder gives the files of Stable-Baselines3 in it: evaluations, unless only monitors have the `column`."""
     path = baseline.path
     matches = [] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
@@ -58,8 +50,7 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve
     root = Path(os.path.abspath(fixed if fixed.is_dir() else fixed.parent)).parent  # noqa: PTH100
     curves = []
     for found in matches or [path]:
-        groups = list(_sb3_files(found, column)) if found.is_dir() else [[found]]
-        for files in groups:
+        for files in _sb3_files(found, column) if found.is_dir() else [[found]]:
             if files[0].suffix.lower() in (".npz", ".npy"):
                 curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
             elif files[0].name.endswith("monitor.csv") or _MONITOR_START.match(read_text(files[0])):
@@ -70,13 +61,13 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Curve
         raise BadInput(
             f"No runs in {path}: neither rlrun's, nor a monitor.csv or evaluations.npz. Name another folder."
         )
-    if column == "return_mean" and any("episode_return" in curve.rows for curve in curves):
+    if column == "return_mean" and any("episode_return" in curve.columns for curve in curves):
         notes.append(
             f"{path}: a monitor's returns are single training episodes, not evaluations. "
             "--metric episode_return compares like with like."
         )
     for curve in curves:
-        curve.experiment, curve.env = baseline.name or curve.experiment, baseline.env or curve.env
+        curve.name, curve.env = baseline.name or curve.name, baseline.env or curve.env
     return curves
 
 
@@ -88,13 +79,13 @@ def _sb3_files(root: Path, column: str) -> Iterator[list[Path]]:
     return filter(None, evaluated if evaluated and not column.startswith("episode_") else monitored)
 
 
-def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame) -> Curve:
+def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame) -> Run:
     """As in logs/sac/Hopper-v4_2, where the RL Zoo keeps its second run of SAC on that task."""
     folder = Path(os.path.abspath(file.parent))  # noqa: PTH100
     names = [_RUN_NUMBER.sub("", name) for name in folder.relative_to(root).parts]
     tasks = [name for name in names if re.fullmatch(_TASK, name)]
     name = "/".join(name for name in names if name and name not in tasks) or folder.parent.name
-    return Curve(name, env or next(iter(tasks), None), -1, file, rows)
+    return Run(env or next(iter(tasks), ""), name, -1, file, as_columns(rows))
 
 
 def _read_evaluations(path: Path) -> pd.DataFrame:
@@ -144,7 +135,7 @@ def _read_monitor(file: Path, notes: list[str]) -> tuple[str | None, float, pd.D
     return env[1] if env and env[1] not in ("None", "null") else None, float(start[1]), episodes
 
 
-def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Curve]:
+def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     value = column if column in baseline.columns else "return_mean"
     if unknown := sorted(baseline.columns.keys() - {*_KEYS, *EVAL_COLUMNS, column}):
         known = ", ".join(dict.fromkeys([*_KEYS, *EVAL_COLUMNS, column]))
@@ -175,5 +166,5 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
         if (start := rows["wall_time"].min()) > _SECONDS_IN_30_YEARS:
             rows["wall_time"] = (rows["wall_time"] - start) / (1000 if start > 1000 * _SECONDS_IN_30_YEARS else 1)
             notes.append(f"{path}: its wall times are timestamps, so seconds count from each run's first row.")
-        curves.append(Curve(name, env or None, int(seed), path, rows))
+        curves.append(Run(env, name, int(seed), path, as_columns(rows)))
     return curves

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rl_runner.config.identity import experiment_settings
 from rl_runner.config.tree import Config
+from rl_runner.runs.evaluations import EVAL_COLUMNS
 
 Array = NDArray[np.float64]
+
+
+def as_columns(table: Any) -> dict[str, Array]:
+    """From a dict of lists or a data frame, with all the columns of eval.csv."""
+    arrays = {name: np.where(np.isfinite(table[name]), table[name], np.nan) for name in table}
+    return dict.fromkeys(EVAL_COLUMNS, arrays["step"] * np.nan) | arrays
 
 
 @dataclass(eq=False)
 class Run:
     """One seed's evaluations. A curve from a CSV or a bare text file has no config and no record."""
 
-    env: str
+    env: str  # empty while a baseline's is unknown
     name: str  # the experiment's folder, or its name in a CSV
-    seed: int
+    seed: int  # -1 until one whose file does not say has been numbered
     path: Path
     columns: dict[str, Array]  # by the names of eval.csv, in order of step; NaN where unknown
     status: str = "finished"
@@ -29,6 +38,10 @@ class Run:
     baseline: bool = False
     origin: str = ""  # the file or folder named on the command line
     added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
+
+    @cached_property
+    def settings(self) -> Config:
+        return experiment_settings(self.config)
 
     @property
     def steps(self) -> Array:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,7 @@ from rl_runner.errors import BadInput, suggest
 from rl_runner.runs.evaluations import EVAL_COLUMNS, due_steps
 from rl_runner.runs.folder import RunFolder, broken_links, find_runs, links_on_the_way, result_folders
 from rl_runner.runs.foreign import Baseline, read_curves
-from rl_runner.runs.model import Array, Run
+from rl_runner.runs.model import Run, as_columns
 from rl_runner.runs.spreadsheet import read_pairs
 from rl_runner.runs.training_log import as_due, read_training_log, window_means
 
@@ -46,15 +45,9 @@ def read_sources(
         ours = baseline.path.is_dir() and holds_results(baseline.path)
         if ours and baseline != Baseline(baseline.path):
             raise BadInput(f"{baseline.path} holds rlrun's results, which name themselves. Relabel them with --style.")
-        found = (
-            _read_folder(baseline.path, seen, notes)
-            if ours
-            else [
-                Run(curve.env or "", curve.experiment, curve.seed, curve.path, _arrays(curve.rows))
-                for curve in read_curves(baseline, column, notes)
-                if first_reader.setdefault((curve.path.resolve(), str(baseline.columns)), baseline) is baseline
-            ]
-        )
+        found = _read_folder(baseline.path, seen, notes) if ours else read_curves(baseline, column, notes)
+        mapping = str(baseline.columns)
+        found = [run for run in found if first_reader.setdefault((run.path.resolve(), mapping), baseline) is baseline]
         runs += [replace(run, baseline=True, origin=baseline.name or str(baseline.path)) for run in found]
     runs += [replace(run, origin=str(root)) for root in folders for run in _read_folder(root, seen, notes)]
     if not runs:
@@ -108,7 +101,7 @@ def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader)
         if len(rows):
             means = window_means(rows, column, window, end)
             seconds = np.interp(means.index, run.steps, run.columns["wall_time"]) if len(run.steps) else np.nan
-            run.columns = _arrays(pd.DataFrame({"step": means.index, "wall_time": seconds, column: means}))
+            run.columns = as_columns(pd.DataFrame({"step": means.index, "wall_time": seconds, column: means}))
             yield f"{column} is from training: its means over windows of {window:,} steps count as evaluations."
     if column not in names:
         raise BadInput(f"No run has logged {column}.{suggest(column, names)} Choose from: {', '.join(sorted(names))}.")
@@ -182,15 +175,10 @@ def _read_run(path: Path, experiment: Path) -> Run:
     seed = config["seed"] if isinstance(config.get("seed"), int) else folder.seed
     columns = folder.evaluations()
     columns["step"] = due_steps(columns["step"], config)
-    return Run(config["env"]["id"], experiment.name, seed, path, _arrays(columns), status, config, record)
+    return Run(config["env"]["id"], experiment.name, seed, path, as_columns(columns), status, config, record)
 
 
 def _read_bare_curve(path: Path, experiment: Path) -> Run:
     sheet = read_pairs(path)
-    columns = _arrays(sheet.curve(sheet.numbers(EVAL_COLUMNS)))
+    columns = as_columns(sheet.curve(sheet.numbers(EVAL_COLUMNS)))
     return Run(experiment.parent.name, experiment.name, int(path.stem), path, columns)
-
-
-def _arrays(columns: Any) -> dict[str, Array]:
-    arrays = {name: np.where(np.isfinite(columns[name]), columns[name], np.nan) for name in columns}
-    return dict.fromkeys(EVAL_COLUMNS, arrays["step"] * np.nan) | arrays

@@ -61,7 +61,7 @@ def test_every_output_tells(results, capsys, monkeypatch):
 
     monkeypatch.setattr(figures, "save", save)
     report = results.report(reach=1)
-    files = {name: content.decode() for name, content in render(report, "rlrun report").items()}
+    files = {name: content.decode() for name, content in render([report], "rlrun report").items()}
     print_report(report.tables, report.notes)
     compiled = "\n".join(line for line in files["summary.tex"].splitlines() if not line.startswith("%"))
     for text in (capsys.readouterr().out, files["summary.md"], compiled, files["index.html"]):
