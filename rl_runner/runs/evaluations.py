@@ -41,7 +41,7 @@ def due_steps(steps: Iterable[float], config: Config, period: str = "eval.every"
     count, every, total = (lookup(config, key) or 1 for key in ("env.count", period, "total_steps"))
     due = []
     for before, step in pairwise([-1, *steps]):
-        passed = max(step - step % every, total if total <= step else 0)
+        passed = total if step >= total else step - step % every
         due.append(passed if passed > max(before, step - count) else step)
     return due
 

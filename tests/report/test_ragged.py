@@ -61,6 +61,12 @@ def test_seeds_of_several_environments_line_up_at_the_steps_that_were_due(result
         assert rl_runner.load_results(training=training).step.tolist() == due * 3
 
 
+def test_a_batch_larger_than_the_period_still_ends_at_total_steps(results):
+    for seed, (middle, end) in enumerate([(256, 512), (250, 600)]):
+        results.run("ppo", {0: 0, middle: 1, end: 2}, seed, settings={"env.count": 256, "total_steps": 500})
+    assert rows(results.report()) == [("ppo", 2, 500, 2)]
+
+
 def test_a_stop_just_after_an_evaluation_keeps_its_own_step(results):
     results.run("ppo", {0: 0, 101: 1, 106: 2}, settings={"env.count": 8}, stopped="a callback")
     assert results.series()[0].runs[0].steps.tolist() == [0, 100, 106]
