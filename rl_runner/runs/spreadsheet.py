@@ -138,22 +138,19 @@ def _rows(path: Path, text: str, delimiter: str, needed: float = math.inf) -> It
 
 
 def _find_header(path: Path, text: str, required: Sequence[str], advice: str) -> tuple[str, int, list[str]]:
-    """The delimiter, line and names of the header, which may lie under title rows."""
+    """The delimiter, line and cells of the header, which may lie under title rows."""
     top = "\n".join(text[:50_000].splitlines()[:100])
-    candidates = [
-        (delimiter, line, [_column_name(cell) for cell in row])
-        for delimiter in _DELIMITERS
-        for line, row in _rows(path, top, delimiter)
-    ]
+    candidates = [(delimiter, line, row) for delimiter in _DELIMITERS for line, row in _rows(path, top, delimiter)]
     needs = f"It needs a header row with: {', '.join(required)}.{advice}"
     if not candidates:
         raise BadInput(f"{path} is empty. {needs}")
-    delimiter, line, names = max(candidates, key=lambda found: len(set(required) & set(found[2])))
+    delimiter, line, header = max(candidates, key=lambda found: len(set(required) & set(map(_column_name, found[2]))))
+    names = list(map(_column_name, header))
     if missing := [name for name in required if name not in names]:
         raise BadInput(f"{path} has no column {', '.join(missing)}. {needs}")
     if doubled := [name for name in required if names.count(name) > 1]:
         raise BadInput(f"{path} has more than one column {doubled[0]}. Keep one.")
-    return delimiter, line, names
+    return delimiter, line, header
 
 
 def read_csv(
@@ -163,9 +160,11 @@ def read_csv(
     text = read_text(path) if text is None else text
     headings = {name: _column_name(theirs.get(name, name)) for name in required}
     required = list(headings.values())
-    delimiter, header_line, names = _find_header(path, text, required, advice)
+    delimiter, header_line, header = _find_header(path, text, required, advice)
+    names = list(map(_column_name, header))
     width = max(index for index, name in enumerate(names) if name) + 1
-    places = {name: index for index, name in enumerate(names) if name and name not in required}
+    # A name with a slash is a logged one, such as Heavy/return_mean, and its case counts.
+    places = {header[i] if "/" in name else name: i for i, name in enumerate(names) if name and name not in required}
     places |= {name: names.index(heading) for name, heading in headings.items()}
     needed = max(map(names.index, required)) + 1
     first = names.index(required[0])

@@ -60,10 +60,11 @@ def test_a_run_without_evaluations_has_training_returns(results, command):
         command()
 
 
-def test_further_columns_of_the_evaluations(results, command):
+@pytest.mark.parametrize("delimiter", ",;")
+def test_further_columns_of_the_evaluations(results, command, delimiter):
     file = results.run("td3", [1, 2]).eval_file
     header, first, second = file.read_text().splitlines()
-    file.write_text(f"{header},Heavy/return_mean\n{first},-3\n{second},-4\n")
+    file.write_text(f"{header},Heavy/return_mean\n{first},-3\n{second},-4\n".replace(",", delimiter))
     assert line(command("--metric", "Heavy/return_mean")) == [[0, -3], [100, -4]]
     assert command("--metric", "length_mean").summary["mean"].tolist() == [200]
     assert rl_runner.load_results()["Heavy/return_mean"].tolist() == [-3, -4]
