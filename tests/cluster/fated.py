@@ -8,9 +8,9 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-# By fate and step. Each is sent once: a file in the current folder remembers it.
+# By fate and step, after those that are tried before a run. Each is sent once: a file in the current folder says so.
 SIGNALS = {
-    "preempted": {60: signal.SIGTERM, 130: signal.SIGUSR2},
+    "preempted": {80: signal.SIGTERM, 110: signal.SIGUSR2},
     "killed": {130: signal.SIGKILL},
 }
 
