@@ -21,7 +21,7 @@ eval:
   every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   first_episodes: null    # at most this many at step 0
-  at_once: null           # episodes played side by side; null is 16 where a task is light and its episodes independent
+  at_once: null           # episodes played side by side; null is 16 where that is the same, or a simulator's batch
   actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples a learned softmax
   max_steps: 10_000       # the longest evaluation episode of a task that has no time limit ...
   cut: refused            # ... which ends the run if it goes on; scored counts its return so far
@@ -36,6 +36,7 @@ checkpoint:
 
 log:
   every: 1000             # steps over which train.csv averages the losses
+  info: []                # keys or globs of the step's info, with / for nesting, whose means are logged as info/...
   tensorboard: false      # true also writes TensorBoard events
   wandb: false            # true also sends the run to Weights & Biases
   mlflow: false           # true also sends it to MLflow

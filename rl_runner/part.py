@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +17,7 @@ from rl_runner.config.declarations import Declaration
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
 from rl_runner.envs.spaces import Adapter
-from rl_runner.nn.encoders import Encoded, WidthWithImages
+from rl_runner.nn.encoders import Columns, Encoded, ObservationWidth
 from rl_runner.options import Unread, as_attributes
 from rl_runner.registry import part_class
 from rl_runner.seeds import derive_seed
@@ -82,6 +82,8 @@ class Part(Stateful, Declaration):
     section: str  # the config section that becomes `options`
     _lanes: Lanes = 0
     _per_env: PerEnv | None = None
+    _sees: list[str] | None = None  # the keys of the observation that the networks now being built get
+    _has_built_critics = False
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -91,11 +93,17 @@ class Part(Stateful, Declaration):
         seed = derive_seed(setup.config["seed"], self.section)
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator(self.device).manual_seed(seed)
+        env = setup.config["env"]
+        if self.section == "algo" and (env["actor_sees"] or env["critic_sees"]):
+            # All that is not a critic sees what the actor does, so nothing can leak by being overlooked.
+            self._sees = env["actor_sees"]
+            for name in filter(partial(hasattr, self), ("make_critic", "make_critics")):
+                setattr(self, name, partial(self._seeing, env["critic_sees"], getattr(self, name)))
 
     @property
     def obs_dim(self) -> int:
         adapter = self._setup.adapter
-        return WidthWithImages(adapter.obs_dim) if adapter.images else adapter.obs_dim
+        return ObservationWidth(adapter.obs_dim) if adapter.images or self._sees else adapter.obs_dim
 
     @property
     def action_dim(self) -> int:
@@ -131,10 +139,25 @@ class Part(Stateful, Declaration):
 
     def encoded(self, inputs: int, build: Callable[[int], nn.Module]) -> Any:
         """`build(width)`, behind a new encoder if `inputs` is an `obs_dim` with images, or a sum with it."""
-        if not isinstance(inputs, WidthWithImages):
+        if not isinstance(inputs, ObservationWidth):
             return build(inputs)
-        encoder, width = self._network_part.encoder_for(inputs)
-        return Encoded(encoder, build(width))
+        adapter, start = self._setup.adapter, inputs.start
+        seen, columns = adapter.seen_by(self._sees)
+        seen, columns = (seen, columns) if columns else adapter.seen_by(None)  # a saved policy's critic, never used
+        kept = [*range(start), *(start + column for column in columns), *range(start + adapter.obs_dim, inputs)]
+        encoder, width = (
+            self._network_part.encoder_for(len(kept), seen.images, start) if seen.images else (None, len(kept))
+        )
+        body = Encoded(encoder, build(width)) if encoder else build(width)
+        return Encoded(Columns(kept), body) if self._sees else body
+
+    def _seeing(self, keys: list[str] | None, make: Callable[..., Any]) -> Any:
+        """The networks that `make` builds get these keys of the observation."""
+        before, self._sees, self._has_built_critics = self._sees, keys, True
+        try:
+            return make()
+        finally:
+            self._sees = before
 
     @cached_property
     def _network_part(self) -> Network:

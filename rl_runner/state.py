@@ -30,6 +30,11 @@ class Stateful:
     def state_dict(self) -> dict[str, Any]:
         names = self._saved or [name for name in vars(self) if not name.startswith("_")]
         packed = {name: pack(getattr(self, name)) for name in names}
+        if self._saved and (unfit := [name for name, value in packed.items() if value is _NOT_STATE]):
+            raise RunFailed(
+                f"{type(self).__name__}.{unfit[0]} cannot be saved. An environment's state_dict(), and what a callback "
+                "sets on it, may hold only numbers, text, arrays, tensors, and lists and dicts of those"
+            )
         return {name: value for name, value in packed.items() if value is not _NOT_STATE}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -98,9 +103,9 @@ def pack(value: Any) -> Any:
     if isinstance(value, dict):
         entries = [pack((key, item)) for key, item in value.items()]
         return _NOT_STATE if any(entry is _NOT_STATE for entry in entries) else ("dict", entries)
-    if isinstance(value, list | tuple | deque):
-        items = [pack(item) for item in value]
-        kind = "tuple" if isinstance(value, tuple) else "list"
+    if isinstance(value, list | tuple | deque | set):
+        items = [pack(item) for item in (sorted(value, key=repr) if isinstance(value, set) else value)]
+        kind = "tuple" if isinstance(value, tuple) else "set" if isinstance(value, set) else "list"
         return _NOT_STATE if any(item is _NOT_STATE for item in items) else (kind, items)
     return _NOT_STATE
 
@@ -139,6 +144,8 @@ def unpack(saved: Any, current: Any) -> Any:
         known.clear()
         known.update(items)
         return known
+    elif kind == "set":
+        return {unpack(item, None) for item in content}
     elif kind in ("list", "tuple"):
         olds = list(current) if isinstance(current, list | tuple | deque) else []
         if len(olds) > len(content) and hasattr(olds[-1], "state_dict"):

@@ -14,6 +14,9 @@ channels: auto            # an image's axis of channels, by its shape. first or 
 mission: null             # whether MiniGrid's mission is an input; null keeps one that varies
 own_startup: null         # whether each copy's constructor draws random numbers of its own; null is true where it draws any
 atari: null               # the protocol of an ALE game: sticky, classic or 100k; null is the bare game
+clears_on_seed: null      # whether a seed makes it forget its state, which is then put back; null finds out
+actor_sees: null          # the keys of a Dict observation that the actor gets; null is all but the robot libraries' privileged one
+critic_sees: null         # those that the critics get; null is all
 action_mask: auto         # where the legal actions are named: auto, none, or a key, attribute or method
 action_bounds: null       # [low, high], each a number or a list, in place of a Box's infinite bounds
 check_goals: true         # under HER, refuses a compute_reward that ignores the goal or disagrees with what steps pay

@@ -54,7 +54,7 @@ class DrQv2(NoisyActing):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, size = self.options, self.options.features
-        encoder, width = self._network_part.encoder_for(self.obs_dim)  # type: ignore[arg-type]
+        encoder, width = self._network_part.encoder_for(self.obs_dim)
         encoder.encoders = nn.ModuleList(nn.Sequential(Centred(), one) for one in encoder.encoders)  # type: ignore
 
         def trunk() -> nn.Module:

@@ -10,6 +10,7 @@ from rl_runner.config.tree import Config
 from rl_runner.state import Stateful
 
 if TYPE_CHECKING:
+    from rl_runner.envs.batch import Round
     from rl_runner.runs.results import Results
     from rl_runner.training.agent import Agent
 
@@ -18,6 +19,7 @@ class Run:
     def __init__(self, config: Config, agent: Agent, results: Results, warn: Callable[[str], None]) -> None:
         self._agent, self._results, self.warn = agent, results, warn
         self.config, self.algorithm, self.buffer, self.reward = config, agent.algorithm, agent.buffer, agent.reward
+        self.envs = agent.envs
         self.started_in, self.resumed = agent.made_in, False
         self.stopped: str | None = None
 
@@ -51,6 +53,9 @@ class Callback(Stateful):
 
     def on_start(self, run: Run) -> None:
         """Whenever training begins or resumes."""
+
+    def on_step(self, run: Run, step: Round) -> None:
+        """After each step of all the environments, with arrays that have a row for each."""
 
     def on_episode(self, run: Run, values: dict[str, float]) -> None:
         """After a training episode, with its `episode_return`, `episode_length` and so on."""

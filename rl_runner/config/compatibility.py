@@ -28,8 +28,8 @@ def check_task(config: Config, adapter: object, returns: object) -> None:
 
 def _several_environments(config: Config) -> Iterator[str]:
     several = config["env"]["count"] > 1
-    if (several or config["env"]["parallel"]) and config["eval"]["on"] == "training_env":
-        yield "eval.on=training_env is for an environment that exists once. Drop env.count and env.parallel."
+    if config["env"]["parallel"] and config["eval"]["on"] == "training_env":
+        yield "eval.on=training_env is for an environment that exists once. Drop env.parallel."
     yield from undeclared_episode_state(config) if several else ()
 
 

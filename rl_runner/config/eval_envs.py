@@ -19,6 +19,9 @@ _TRAINING_ONLY = {
     "check_goals",
     "count",
     "vector",
+    "actor_sees",
+    "critic_sees",
+    "clears_on_seed",
     "parallel",
     "timeout_seconds",
 }

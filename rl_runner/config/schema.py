@@ -59,10 +59,14 @@ GENERAL_RULES = {
     "env.frame_stack": up_to(1000),
     "env.action_repeat": up_to(10_000),
     "env.pixel_size": up_to(4096),
-    **each(optional(SWITCH), "env.mission env.own_startup"),
+    **each(optional(SWITCH), "env.mission env.own_startup env.clears_on_seed"),
     "env.standardize": optional(list_of("a list of the observation's fields", Rule("", str))),
     "eval.actions": one_of("auto", "greedy", "sampled"),
-    "eval.at_once": optional(up_to(4096)),
+    **each(optional(list_of("a list of the observation's keys", Rule("", str), len)), "env.actor_sees env.critic_sees"),
+    "log.info": list_of("a list of keys of the step's info, such as [reward/*]", Rule("", str)),
+    "eval.at_once": optional(
+        Rule("a whole number from 1 to 4096, or batch", lambda x: x if x == "batch" else up_to(4096).read(x))
+    ),
     "env.vector": one_of("auto", "copies"),
     "eval.cut": one_of("refused", "scored"),
     **each(SWITCH, "env.pixels env.parallel env.check_goals"),

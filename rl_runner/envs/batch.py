@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rl_runner.envs.infos import info_columns
 from rl_runner.state import Stateful
 
 # Picks lanes from an array. It is 0 where there is only one, so that code for a batch then works on plain rows.
@@ -27,6 +28,20 @@ class Round:
     valid: np.ndarray | None  # false where the simulator only reset the lane; None if it did so nowhere
     infos: Sequence[dict[str, Any]]
     successes: dict[int, float | None]  # for each lane whose episode has ended
+
+    @property
+    def truncated(self) -> np.ndarray:
+        return np.asarray(self.ended) > np.asarray(self.terminated)
+
+    @property
+    def info(self) -> dict[str, np.ndarray]:
+        """The numbers in the infos, by their names with `/` for nesting. NaN where a lane has none, or took no step."""
+        columns = info_columns(self.infos, self.ended)
+        return (
+            columns
+            if self.valid is None
+            else {name: np.where(self.valid, one, np.nan) for name, one in columns.items()}
+        )
 
 
 class Envs(Stateful):
@@ -53,6 +68,21 @@ class Envs(Stateful):
 
     def reenter(self) -> list[int]:
         """After loading. Returns the lanes that could not be brought back, which are then `over`."""
+        raise NotImplementedError
+
+    def level(self) -> dict[int, Any]:
+        """The `state_dict()` from which evaluation starts."""
+        raise NotImplementedError
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """The results of each environment's method. A simulator that is batched by nature gives its one result."""
+        raise NotImplementedError
+
+    def get_attr(self, name: str) -> Any:
+        raise NotImplementedError
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Of copies, a list or tuple has a value for each."""
         raise NotImplementedError
 
     def close(self) -> None:

@@ -20,14 +20,19 @@ _RESULTS = {
 }
 
 
-def require_finite(value: Value, what: str) -> Value:
+def require_finite(value: Value, what: str, adapter: Adapter | None = None) -> Value:
+    """`adapter` names the entries of an observation."""
     numbers: Any = value
-    # Summed as Python floats, float32 values cannot overflow, and a few of them are quicker to check than in NumPy.
     if isinstance(value, np.ndarray):
+        # Summed as Python floats, float32 values cannot overflow, and a few are quicker to check than in NumPy.
         numbers = sum(value.ravel().tolist()) if value.size < 100 else value.sum(dtype=float)
-    if not math.isfinite(numbers):
-        raise RunFailed(f"{what} {'is NaN' if np.isnan(np.asarray(value)).any() else 'is infinite'}")
-    return value
+    if math.isfinite(numbers):
+        return value
+    array = np.asarray(value)
+    *lane, entry = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist()
+    place = f" at {adapter.entry_name(entry) if adapter else f'entry {entry}'}" * bool(array.ndim)
+    place += f" of lane {lane[0]}" if lane and len(array) > 1 else ""
+    raise RunFailed(f"{what} {'is NaN' if np.isnan(array).any() else 'is infinite'}{place}")
 
 
 def success_of(info: dict[str, Any]) -> float | None:

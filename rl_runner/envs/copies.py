@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Envs, Round
+from rl_runner.envs.carried import Carried, level_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.spaces import Adapter
@@ -24,18 +26,21 @@ from rl_runner.errors import RunFailed, StateIntact
 from rl_runner.machine import usable_cores
 from rl_runner.seeds import derive_seed, seed_startup
 
+Touch = tuple[int, str, str, Any]  # after how many of the episode's steps; "set" or "call"; a name; what it was given
+
 
 class _Group:
     """The copies in one process, by lane. Each keeps a checksum of its episode's observations and rewards."""
 
     def __init__(self, envs: dict[int, gymnasium.Env], config: Config, adapter: Adapter) -> None:
         self._steppers = {lane: stepper_for(env, adapter, config, config["env"]["count"]) for lane, env in envs.items()}
-        self._checksums = dict.fromkeys(envs, 0)
+        self._checksums, self._carried = dict.fromkeys(envs, 0), {lane: Carried(env) for lane, env in envs.items()}
 
-    def reset(self, lane: int, seed: int) -> tuple[np.ndarray, int]:
+    def reset(self, lane: int, seed: int) -> tuple[np.ndarray, int, Any]:
+        carried = self._carried[lane].snapshot()
         _, obs = self._steppers[lane].reset(seed)
         self._checksums[lane] = zlib.crc32(obs.data)
-        return obs, self._checksums[lane]
+        return obs, self._checksums[lane], carried
 
     def step(self, lane: int, action: Any) -> tuple[Any, ...]:
         stepper = self._steppers[lane]
@@ -53,16 +58,37 @@ class _Group:
             stepper.success,
         )
 
-    def replay(self, lane: int, episode: tuple[int, Any]) -> tuple[Any, int | None, bool]:
-        """From a seed and actions: the last observation, the checksum, and whether it has ended."""
+    def level(self, lane: int, _: None) -> dict[int, Any]:
+        return level_of(self._steppers[lane].env)
+
+    def touch(self, lane: int, touch: Touch) -> Any:
+        (_, verb, name, given), env = touch, self._steppers[lane].env
+        found = env.get_wrapper_attr(name)  # so that a mistyped name is an error
+        if verb == "set":
+            return env.set_wrapper_attr(name, given)
+        return found(*given[0], **given[1]) if verb == "call" and callable(found) else found
+
+    def replay(self, lane: int, episode: tuple[int, Any, Any, list[Touch]]) -> tuple[Any, int | None, bool]:
+        """Returns the last observation, the checksum, and whether the episode has ended."""
+        seed, actions, carried, touches = episode
+
+        def touch_after(steps: int) -> None:
+            while touches and touches[0][0] <= steps:
+                self.touch(lane, touches.pop(0))
+
+        touch_after(-1)
+        self._carried[lane].restore(carried)
         try:
-            (obs, checksum), ended = self.reset(lane, episode[0]), False
-            for action in episode[1]:
+            (obs, checksum, _), ended = self.reset(lane, seed), False
+            for steps, action in enumerate(actions):
                 if ended:
                     return obs, None, True
+                touch_after(steps)
                 obs, checksum, _, _, ended, *_ = self.step(lane, action)
         except RunFailed:
             return None, None, True
+        finally:
+            touch_after(len(actions))
         return obs, checksum, ended
 
     def each(self, method: str, lanes: Any, arguments: Any) -> list[Any]:
@@ -84,7 +110,8 @@ def _new_group(config: Config, adapter: Adapter, lanes: list[int], given: dict[i
 class Copies(Envs):
     """They need not pickle: each episode has its own seed, so its actions are enough to re-enter it."""
 
-    _saved = ("over", "episodes", "numbers", "checksums", "logs")
+    _saved = ("over", "episodes", "numbers", "checksums", "logs", "carried", "touches")
+    added_state = ("carried", "touches")
 
     def __init__(self, config: Config, adapter: Adapter, first: gymnasium.Env) -> None:
         super().__init__(count := config["env"]["count"])
@@ -94,6 +121,8 @@ class Copies(Envs):
         self.episodes = 0  # begun, in all lanes
         self.numbers, self.checksums = [0] * count, [0] * count  # of each lane's latest episode
         self.logs = [bytearray() for _ in range(count)]  # its actions
+        self.carried: list[Any] = [None] * count  # what it began with
+        self.touches: list[list[Touch]] = [[] for _ in range(count)]  # what callbacks have done to it
         self._workers: dict[range, Any] = {}
         if not config["env"]["parallel"]:
             self._here = self._stack.enter_context(_new_group(config, adapter, self._lanes, {0: first}))
@@ -129,7 +158,10 @@ class Copies(Envs):
             starts = self._each("reset", lanes, [*map(self._seed_of, numbers)])
             self.obs, self.over, self.episodes = self.obs.copy(), [], numbers[-1]
             for lane, number, start in zip(lanes, numbers, starts, strict=True):
-                self.obs[lane], self.checksums[lane] = start
+                self.obs[lane], self.checksums[lane], self.carried[lane] = start
+                if self.touches[lane]:  # what was set stays set
+                    latest = {name: value for _, verb, name, value in self.touches[lane] if verb == "set"}
+                    self.touches[lane] = [(-1, "set", *pair) for pair in latest.items()]
                 self.numbers[lane], self.logs[lane] = number, bytearray()
         return lanes
 
@@ -151,12 +183,11 @@ class Copies(Envs):
 
     def reenter(self) -> list[int]:
         lanes, lost = [lane for lane in self._lanes if self.numbers[lane]], []
-        logs = (
-            np.frombuffer(self.logs[lane], np.float32).reshape(-1, self._adapter.action_width).copy() for lane in lanes
-        )
-        episodes = [
-            (self._seed_of(self.numbers[n]), self._adapter.env_actions(log)) for n, log in zip(lanes, logs, strict=True)
-        ]
+        episodes = []
+        for lane in lanes:
+            log = np.frombuffer(bytes(self.logs[lane]), np.float32).reshape(-1, self._adapter.action_width)
+            seed, touches = self._seed_of(self.numbers[lane]), copy.deepcopy(self.touches[lane])
+            episodes.append((seed, self._adapter.env_actions(log), self.carried[lane], touches))
         for lane, (obs, checksum, ended) in zip(lanes, self._each("replay", lanes, episodes), strict=True):
             if (checksum, ended) == (self.checksums[lane], lane in self.over):
                 self.obs[lane] = obs
@@ -164,6 +195,26 @@ class Copies(Envs):
                 lost.append(lane)
         self.over = sorted({*self.over, *lost})
         return lost
+
+    def level(self) -> dict[int, Any]:
+        return dict(self._each("level", [0], [None])[0])
+
+    def _touch(self, verb: str, name: str, values: Sequence[Any]) -> tuple[Any, ...]:
+        steps = [len(log) // (4 * self._adapter.action_width) for log in self.logs]
+        touches = [(step, verb, name, copy.deepcopy(value)) for step, value in zip(steps, values, strict=True)]
+        results = self._each("touch", self._lanes, copy.deepcopy(touches))
+        for earlier, touch in zip(self.touches, touches if verb != "get" else (), strict=False):
+            earlier.append(touch)
+        return tuple(results)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        return self._touch("call", name, [(args, kwargs)] * self.count)
+
+    def get_attr(self, name: str) -> Any:
+        return self._touch("get", name, [None] * self.count)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        self._touch("set", name, values if isinstance(values, list | tuple) else [values] * self.count)
 
     def close(self) -> None:
         self._stack.close()

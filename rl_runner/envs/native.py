@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
+import time
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rl_runner.config.tree import Config
-from rl_runner.envs import carried
 from rl_runner.envs.batch import Envs, Round
+from rl_runner.envs.carried import Carried, level_of, set_level
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.simulator import Simulator
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
-from rl_runner.seeds import derive_seed
+from rl_runner.seeds import derive_seed, preserved_globals
 
 _LOST_LAST = (
     "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
     "before it. To make it exact, give it as info['final_obs']."
 )
+_STEPS_TO_COMPARE, _SECONDS_TO_COMPARE = 200, 2.0
 
 
 class Native(Envs):
     _saved = ("over", "obs", "restarts", "successes", "state")
 
-    def __init__(self, config: Config, adapter: Adapter, simulator: Simulator) -> None:
-        super().__init__(config["env"]["count"])
-        self._simulator, self._adapter, self._seed = simulator, adapter, config["seed"]
+    def __init__(self, config: Config, adapter: Adapter, simulator: Simulator, purpose: object = "batch") -> None:
+        super().__init__(simulator.env.num_envs)
+        self._simulator, self._adapter, self._seed = simulator, adapter, (config["seed"], purpose)
+        self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
+        self._rewinds: bool | None = None
         self._any_step, self._raw = config["eval"]["success"] == "any", None
         self.obs = np.zeros((0, adapter.obs_dim), np.float32)  # no rows until it is reset
         self.restarts, self.successes = 0, np.zeros(self.count, bool)
@@ -37,13 +44,16 @@ class Native(Envs):
         rows = self._adapter.observations(raw)
         if len(rows) != self.count:
             raise EnvFault(f"the simulator gave {len(rows)} observations for env.count={self.count}")
-        return require_finite(rows, "the environment's observation")
+        return require_finite(rows, "the environment's observation", self._adapter)
 
     def begin(self) -> list[int]:
         simulator, lanes = self._simulator, self.over
         if not len(self.obs):
             self.restarts += 1
-            self._raw, _ = simulator.reset(seed=derive_seed(self._seed, "batch", self.restarts) >> 1)
+            seed = derive_seed(*self._seed, self.restarts) >> 1
+            self._raw, _ = (
+                self._carried.reset_keeping(simulator.reset, seed) if self._keeps_level else simulator.reset(seed=seed)
+            )
             self.obs = self._rows(self._raw)
         elif lanes and simulator.mode is AutoresetMode.DISABLED:
             mask = simulator.as_its_own(np.isin(np.arange(self.count), lanes))
@@ -89,17 +99,60 @@ class Native(Envs):
             self.successes[self.over] = False
         return found
 
+    def level(self) -> dict[int, Any]:
+        return level_of(self._simulator.env)
+
+    def start_from(self, level: dict[int, Any]) -> None:
+        set_level(self._simulator.env, level)
+        self._keeps_level = bool(level)
+
+    def _owner(self) -> Any:
+        return getattr(self._simulator.env, "unwrapped", self._simulator.env)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        owner = self._owner()  # Gymnasium's vectors of ordinary environments pass these on themselves
+        return owner.call(name, *args, **kwargs) if hasattr(owner, "call") else getattr(owner, name)(*args, **kwargs)
+
+    def get_attr(self, name: str) -> Any:
+        return getattr(owner := self._owner(), "get_attr", partial(getattr, owner))(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        self.get_attr(name)  # so that a mistyped name is an error
+        getattr(owner := self._owner(), "set_attr", partial(setattr, owner))(name, values)
+
     def state_dict(self) -> dict[str, Any]:
-        self.state = carried.snapshot(self._simulator.env), self._raw, self._simulator.mode.value
+        self.state = self._carried.snapshot(), self._raw, self._simulator.mode.value
         return super().state_dict()
 
     def reenter(self) -> list[int]:
         snapshot, self._raw, mode = self.state
         self._simulator.mode = AutoresetMode(mode)
         if not len(self.obs):
+            self._carried.restore(snapshot)
             return []
-        self._simulator.reset(seed=0)  # some build their state only now
-        if carried.restore(self._simulator.env, snapshot):
+        with preserved_globals():
+            self._simulator.reset(seed=0)  # some build their state only now
+            if self._rewinds is None:
+                first = self._future(snapshot, _STEPS_TO_COMPARE, time.monotonic() + _SECONDS_TO_COMPARE)
+                self._rewinds = bool(first) and first == self._future(snapshot, len(first), np.inf)
+        self._carried.restore(snapshot)
+        if self._rewinds:
             return []
-        self.obs, self.over = self.obs[:0], list(range(self.count))
+        self.obs, self.over, self._keeps_level = self.obs[:0], list(range(self.count)), bool(snapshot[1])
         return self.over
+
+    def _future(self, snapshot: Any, steps: int, deadline: float) -> list[bytes]:
+        """Random steps from a snapshot. If they come twice alike, nothing that matters lies outside it."""
+        kept, rng, seen = (
+            (self.obs, self.over, self._raw, self.successes.copy()),
+            np.random.default_rng(0),
+            list[bytes](),
+        )
+        self._carried.restore(snapshot)
+        with preserved_globals(), suppress(Exception):  # half of a state may be none that it can step from
+            while len(seen) < steps and (len(seen) < 3 or time.monotonic() < deadline):
+                self.begin()
+                step = self.step(np.reshape(self._adapter.random_action(rng, self.obs), (self.count, -1)))
+                seen.append(sha256(step.reward.tobytes() + self.obs.tobytes()).digest())
+        self.obs, self.over, self._raw, self.successes = kept
+        return seen

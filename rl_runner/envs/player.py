@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from rl_runner.config.tree import Config
+from rl_runner.envs.carried import set_level
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.make import opened_env, time_limit
@@ -49,7 +50,8 @@ class Player:
         self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
         self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
 
-    def begin(self, seed: int, episode: int = 0) -> Step:
+    def begin(self, seed: int, episode: int = 0, level: Any = None) -> Step:
+        set_level(self._stepper.env, level or {})
         self._length, self._episode = 0, episode
         self._rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
         raw, self._obs = self._stepper.reset(seed)

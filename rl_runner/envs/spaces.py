@@ -8,7 +8,7 @@ can carry it and needs no environment.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -163,6 +163,20 @@ class Adapter:
         if self.discrete:
             actions = f"{' x '.join(map(str, self.actions.counts))} discrete actions"
         return f"observations {', '.join(parts)} and {actions}"
+
+    def entry_name(self, column: int) -> str:
+        leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+        shape = leaf.planes if leaf.role == "image" else leaf.dims
+        return f"{leaf.name}{[int(index) for index in np.unravel_index(column - leaf.offset, shape)]}"
+
+    def seen_by(self, keys: Sequence[str] | None) -> tuple[Adapter, list[int]]:
+        """The adapter of only these keys of a Dict observation, with any mask, and its columns among this one's."""
+        leaves, columns = list[Leaf](), list[int]()
+        for leaf in self.leaves:
+            if keys is None or leaf.role == "mask" or any(f"{leaf.name}/".startswith(f"{key}/") for key in keys):
+                leaves.append(replace(leaf, offset=len(columns)))
+                columns += range(leaf.offset, leaf.columns.stop)
+        return Adapter(leaves, self.actions, self.absorbing), columns + [self.obs_dim - 1] * self.absorbing
 
     def observation(self, raw: Any) -> np.ndarray:
         """A new flat vector: environments may reuse their own array."""

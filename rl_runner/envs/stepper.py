@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.config.tree import Config
+from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.make import INSTABILITIES, layers
 from rl_runner.envs.spaces import Adapter
@@ -23,7 +24,15 @@ _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two
 
 
 class Stepper:
-    def __init__(self, env: gymnasium.Env, adapter: Adapter, success: str, name: str = "the environment") -> None:
+    def __init__(
+        self,
+        env: gymnasium.Env,
+        adapter: Adapter,
+        success: str,
+        name: str = "the environment",
+        clears_on_seed: bool = False,
+    ) -> None:
+        self._keeper = Carried(env) if clears_on_seed else None
         self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
         self.success: float | None = None  # of the episode, once it has ended
         self._floats = slice(max((leaf.columns.stop for leaf in adapter.leaves if not leaf.in_bytes), default=0))
@@ -39,11 +48,11 @@ class Stepper:
         self._lend_generator()
         self.success = None
         INSTABILITIES.clear()
-        result = self.env.reset(seed=seed)
+        result = self._keeper.reset_keeping(self.env.reset, seed) if self._keeper else self.env.reset(seed=seed)
         try:
             raw, _ = result if isinstance(result, tuple | list) else ()
             obs = self._adapter.observation(raw)
-            require_finite(obs[self._floats], f"{self._name}'s observation")
+            require_finite(obs[self._floats], f"{self._name}'s observation", self._adapter)
             return raw, obs
         except Exception:
             self._refuse(result, "reset")
@@ -67,7 +76,7 @@ class Stepper:
             obs = self._adapter.observation(raw)
             if not math.isfinite(sum(obs[self._floats].tolist(), reward)):  # one quick test for both
                 require_finite(reward, f"{self._name}'s reward")
-                require_finite(obs, f"{self._name}'s observation")
+                require_finite(obs, f"{self._name}'s observation", self._adapter)
             terminated, truncated, _ = bool(terminated), bool(truncated), info.get
         except Exception:
             self._refuse(result, "step")
@@ -142,9 +151,8 @@ def stepper_for(env: gymnasium.Env, adapter: Adapter, config: Config, among: int
     shares = among > 1 and not all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env))
     shares |= among > 1 and bool(config["env"]["wrappers"] or config["env"]["train_wrappers"])
     kind = Stepper if not shares else _Apart if training else _AsIfAlone
-    return kind(
-        env, adapter, config["eval"]["success"], "the environment" if training else "the evaluation environment"
-    )
+    name = "the environment" if training else "the evaluation environment"
+    return kind(env, adapter, config["eval"]["success"], name, bool(config["env"]["clears_on_seed"]))
 
 
 def _sampling_spaces(env: gymnasium.Env) -> list[Any]:

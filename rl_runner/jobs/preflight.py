@@ -104,8 +104,14 @@ def _examine_task(config: Config, typed: Sequence[str]) -> Findings:
 
 def _check_fields(config: Config, adapter: Adapter) -> None:
     names = [leaf.name for leaf in adapter.leaves if leaf.role != "mask"]
-    for name in set(config["env"]["standardize"] or ()).difference(names):
-        raise BadInput(f"env.standardize names '{name}', but the observation's fields are {', '.join(names)}.")
+    for key in ("standardize", "actor_sees", "critic_sees"):
+        for name in config["env"][key] or ():
+            if name not in names and (key == "standardize" or not any(one.startswith(f"{name}/") for one in names)):
+                raise BadInput(f"env.{key} names '{name}', but the observation's fields are {', '.join(names)}.")
+    if config["env"]["actor_sees"] or config["env"]["critic_sees"]:
+        from rl_runner.policies.policy import require_separable  # imports torch
+
+        require_separable(config, adapter)
 
 
 def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:

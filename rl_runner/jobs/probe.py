@@ -20,10 +20,12 @@ import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
+from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.player import players_for_evaluation
+from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
@@ -62,6 +64,10 @@ class Trial:
 def probe(config: Config) -> Trial:
     for pitfall in () if config["settled"] else pitfalls.in_config(config):
         raise BadInput(pitfall)
+    if config["eval"]["on"] == "training_env" and config["env"]["count"] != native_lanes(config):
+        raise BadInput(
+            "eval.on=training_env is for an environment that exists once, and env.count makes copies. Drop one."
+        )
     apart = config["env"]["parallel"] and config["eval"]["on"] == "process"
     if config["env"]["count"] > 1 and not apart and native_lanes(config) == 1:  # copies share a process
         config = config | {"eval": config["eval"] | {"on": "copy", "episodes": 1}}
@@ -77,7 +83,7 @@ def probe(config: Config) -> Trial:
     while len(beside) < _FEWEST_PAIRS or (len(beside) < _MOST_PAIRS and time.monotonic() < deadline):
         other = _again(config, steps, copy_after)
         first.copy_bytes = other.copy_bytes
-        if other.copy_bytes > _MOST_BYTES_AT_ONCE / _MOST_AT_ONCE:
+        if other.copy_bytes > _MOST_BYTES_AT_ONCE / _MOST_AT_ONCE and first.choices["eval.at_once"] != "batch":
             first.choices["eval.at_once"] = 1
         if other.error and copies:
             raise _disturbed(config, f"training's instance raised {other.error}")
@@ -110,7 +116,7 @@ def _disturbed(config: Config, effect: str) -> BadInput:
 
 
 def _other_places(config: Config) -> str:
-    if config["env"]["count"] > 1:
+    if config["env"]["count"] > native_lanes(config):
         return "Set env.parallel=true and eval.on=process, so that each copy has a process."
     process = "eval.on=process to evaluate in another process, " * (config["eval"]["on"] == "copy")
     return f"Set {process}eval.on=training_env to evaluate between training episodes, or eval.episodes=0 for none."
@@ -158,7 +164,14 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             if not disturbed and (fault := raised if isinstance(raised, EnvFault) else _fault_within(task.env)):
                 raise _unusable(config, fault) from fault
         found = choices(config, task, ranges, [step.info for step in played], draws_at_startup)
-        found["eval.at_once"] = _MOST_AT_ONCE if side_by_side else 1
+        only_batched = found["env.vector"] == "auto" and isinstance(task.env.unwrapped, OneLane)
+        in_batch = only_batched and config["eval"]["on"] != "process"
+        found["eval.at_once"] = "batch" if in_batch else _MOST_AT_ONCE if side_by_side else 1
+        deadline = time.monotonic() + _SECONDS
+        may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
+        found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(
+            lambda: time.monotonic() > deadline
+        )
         return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
 
 

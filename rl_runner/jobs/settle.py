@@ -19,6 +19,7 @@ from rl_runner.envs.suites import is_from
 from rl_runner.training.task import Task, native_lanes
 
 _OPEN = (None, "auto")
+_ROBOT_KEYS = (("policy", "critic"), ("actor", "critic"), ("state", "privileged_state"))  # and the critic's own
 _LARGEST, _LEAST_DEVIATION = 30.0, 0.01  # of inputs that a network learns from as they are
 # Their published scores are for raw inputs.
 _BENCHMARKS = ("gymnasium.envs", "gymnasium_robotics", "shimmy", "minatar", "minigrid")
@@ -61,6 +62,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
     fields = [leaf for leaf in adapter.leaves if leaf.role == "image" or not (leaf.role or leaf.one_hot)]
     fields = [leaf for leaf in fields if leaf.role or env["normalize_obs"] in (None, True)]
     fields = [] if published or env["normalize_obs"] is False else fields
+    keys = {leaf.path[0] for leaf in adapter.leaves if leaf.path}
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
     return {
         "env.action_mask": "auto" if adapter.mask else "none",
@@ -69,6 +71,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.normalize_obs": False,
         "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
         "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
+        "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": draws_at_startup,
         "eval.success": "any" if any("success" in info and "is_success" not in info for info in infos) else "last",
     }
@@ -88,6 +91,7 @@ def readings(config: Config, adapter: Adapter) -> Iterator[str]:
     """A line on how each field of the observation reaches the networks."""
     env = config["env"]
     by_mode = {False: "as it is", "bounds": "scaled by its bounds", "dataset": "standardised by the dataset"}
+    names = {role: [one.name for one in adapter.seen_by(env[f"{role}_sees"])[0].leaves] for role in ("actor", "critic")}
     if env["count"] > 1:
         own = "the task's own batched form" + ", which env.parallel does not divide" * env["parallel"]
         yield f"{env['count']:,} environments: {own if native_lanes(config) > 1 else 'copies'}."
@@ -103,4 +107,6 @@ def readings(config: Config, adapter: Adapter) -> Iterator[str]:
             scale = "as it is" if leaf.pixel_scale == 1 else "divided by 255"
         if leaf.name in (env["standardize"] or ()):
             scale = "standardised (env.standardize)"
-        yield f"Input {leaf.name}, {leaf.dtype} {leaf.dims}: {kind}, {scale}."
+        blind = [role for role in ("actor", "critic") if leaf.name not in names[role]]
+        hidden = f"; not seen by the {' or the '.join(blind)}" * bool(blind)
+        yield f"Input {leaf.name}, {leaf.dtype} {leaf.dims}: {kind}, {scale}{hidden}."

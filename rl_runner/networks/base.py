@@ -10,7 +10,8 @@ from torch import nn
 
 from rl_runner import rules
 from rl_runner.config.tree import Config
-from rl_runner.nn.encoders import Convolutions, Encoder, WidthWithImages
+from rl_runner.envs.spaces import Leaf
+from rl_runner.nn.encoders import Convolutions, Encoder
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.modes import inference
 from rl_runner.part import Part
@@ -73,10 +74,11 @@ class Network(Part):
         layers = convolutions(self._setup.config["network"], shape)
         return Convolutions(shape[0], layers, self.options.padding, self._fast) if layers else nn.Flatten()
 
-    def encoder_for(self, inputs: WidthWithImages) -> tuple[nn.Module, int]:
-        """For all the images among these columns, and its width."""
-        images, _ = self._setup.adapter.images, (self.options.convolutions, getattr(self.options, "class"))  # as read
+    def encoder_for(self, inputs: int, images: Sequence[Leaf] = (), start: int = 0) -> tuple[nn.Module, int]:
+        """For the images of the observation that begins at column `start`, and its width."""
+        # Reading the options counts as using the user's choice.
+        images, _ = images or self._setup.adapter.images, (self.options.convolutions, getattr(self.options, "class"))
         encoders = [self.encoder(leaf.planes) for leaf in images]
-        encoder = Encoder(images, encoders, inputs.start + images[0].offset, int(inputs)).to(self.device)
+        encoder = Encoder(images, encoders, start + images[0].offset, int(inputs)).to(self.device)
         with torch.no_grad(), inference(encoder):
             return encoder, encoder(torch.zeros(1, inputs, device=self.device)).shape[1]

@@ -16,15 +16,15 @@ from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import convolution_stages
 
 
-class WidthWithImages(int):
-    """A number of input columns that remembers, through sums, where an observation with images begins in it."""
+class ObservationWidth(int):
+    """A number of input columns that remembers, through sums, where the observation begins in it."""
 
     start = 0
 
     def _wider(self, by: Any, ahead: bool) -> Any:
         if not isinstance(by, int):
             return NotImplemented
-        wider = WidthWithImages(int(self) + int(by))
+        wider = ObservationWidth(int(self) + int(by))
         wider.start = self.start + ahead * int(by)
         return wider
 
@@ -83,6 +83,19 @@ class Encoder(nn.Module):
         if self._sizes != [0, len(x), 0]:  # there is more than a single image
             return through_torch(self, x)
         return infer(fused.child(fused.child(self, "encoders"), "0"), x.reshape(self._shapes[0]))
+
+
+class Columns(nn.Module):
+    def __init__(self, columns: Sequence[int]) -> None:
+        super().__init__()
+        self._columns, self.columns = np.array(columns), nn.Buffer(torch.tensor(columns), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.index_select(1, self.columns)
+
+    @shortcut_for(forward)
+    def infer(self, x: np.ndarray) -> np.ndarray:
+        return x[self._columns]
 
 
 class Encoded(nn.Module):

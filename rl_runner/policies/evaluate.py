@@ -4,48 +4,104 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import chdir, closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
+from rl_runner.envs.make import close_env, make_env
+from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
+from rl_runner.envs.simulator import Simulator
 from rl_runner.errors import StateIntact
 from rl_runner.policies.policy import Policy
-from rl_runner.seeds import derive_seed, preserved_globals
+from rl_runner.seeds import derive_seed, preserved_globals, seed_startup
 
 
 def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mode: str | None = None) -> Iterator[Step]:
     """`eval.episodes` episodes. The environment is new and the seeds fixed, so nothing carries over between calls."""
     warnings = set[str]()
-    with preserved_globals(), new_player(config, policy.adapter, render_mode) as player:
-        yield from episodes([player], policy, config, warnings.add, purpose)
+    if config["eval"]["at_once"] == "batch" and purpose == "evaluation" and not render_mode:
+        with preserved_globals():
+            yield from on_new_batch(policy, config, warnings.add)
+    else:
+        with preserved_globals(), new_player(config, policy.adapter, render_mode) as player:
+            yield from episodes([player], policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")
+
+
+def _level(policy: Policy, config: Config) -> dict[int, Any]:
+    """Other settings ask for a level of their own."""
+    return policy.level if config["env"] == policy.config["env"] else {}
+
+
+def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpose: str = "evaluation") -> Step:
+    if step.cut and config["eval"]["cut"] == "refused" and purpose == "evaluation":
+        raise StateIntact(cut_episode(config).replace("An", "an", 1))
+    if step.cut:
+        warn(f"eval.max_steps cut episodes short: they score their first {config['eval']['max_steps']} steps.")
+    return step
+
+
+def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
+    """A simulator's `state_dict()` is for as many lanes as it trains."""
+    level, count = _level(policy, config), config["env"]["count"]
+    seed_startup(config, "evaluation")
+    with chdir(Path.cwd()):
+        lanes = count if level else min(count, config["eval"]["episodes"])
+        view: Any = make_env(config["env"], training=False, lanes=lanes)
+        try:
+            yield from on_batch(view.unwrapped.simulator, policy, config, warn)
+        finally:
+            close_env(view)
+
+
+def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
+    """Each lane counts only with its first episode, or short ones would count more often."""
+    options, count, adapter = config["eval"], simulator.env.num_envs, policy.adapter
+    for first in range(0, options["episodes"], count):
+        envs, rng = Native(config, adapter, simulator, first), np.random.default_rng([config["seed"], first])
+        envs.warn, playing, length = lambda _: None, list(range(min(count, options["episodes"] - first))), 0
+        envs.start_from(_level(policy, config))
+        yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)
+        while playing:
+            envs.begin()
+            actions, length = np.tile(adapter.resting_action, (count, 1)), length + 1
+            actions[playing] = require_finite(
+                policy.inner_actions(envs.obs[playing], [rng] * len(playing)), "the policy's action"
+            )
+            if (explores := rng.random(count) < options["epsilon"]).any():
+                actions[explores] = np.reshape(adapter.random_action(rng, envs.obs[explores]), (explores.sum(), -1))
+            step = envs.step(actions)
+            for lane in list(playing):
+                ended = bool(step.ended[lane])
+                cut = length == options["max_steps"] and not ended
+                outcome = step.reward[lane], False, ended or cut, step.successes.get(lane), cut, first + lane
+                yield _heeding_cuts(Step(None, None, envs.obs[lane], actions[lane], *outcome), config, warn)
+                if ended or cut:
+                    playing.remove(lane)
 
 
 def episodes(
     players: list[Player], policy: Policy, config: Config, warn: Callable[[str], None], purpose: str = "evaluation"
 ) -> Iterator[Step]:
     """Each player takes the next episode when it is free, and one pass of the policy acts for all."""
-    waiting, options = list(range(config["eval"]["episodes"]))[::-1], config["eval"]
+    waiting = list(range(config["eval"]["episodes"]))[::-1]
+    level = {} if config["eval"]["at_once"] == "batch" else _level(policy, config)  # a batch's fits no single lane
     playing: dict[int, tuple[np.ndarray, np.random.Generator]] = {}  # by player
     while playing or waiting:
         for free in [index for index in range(len(players)) if index not in playing][: len(waiting)]:
             seed = derive_seed(config["seed"], purpose, waiting[-1])
-            yield (step := players[free].begin(seed, waiting.pop()))
+            yield (step := players[free].begin(seed, waiting.pop(), level))
             playing[free] = step.flat, np.random.default_rng([seed, 2])
         rows, rngs = zip(*playing.values(), strict=True)
         actions = require_finite(policy.inner_actions(np.array(rows), rngs), "the policy's action")
         for index, action, rng in zip(list(playing), policy.adapter.env_actions(actions), rngs, strict=True):
-            step = players[index].act(action)
-            if step.cut and options["cut"] == "refused" and purpose == "evaluation":
-                raise StateIntact(cut_episode(config).replace("An", "an", 1))
-            if step.cut:
-                warn(f"eval.max_steps cut episodes short: they score their first {options['max_steps']} steps.")
-            yield step
+            yield (step := _heeding_cuts(players[index].act(action), config, warn, purpose))
             playing[index] = step.flat, rng
             if step.terminated or step.truncated:
                 del playing[index]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import logging
 import os
 import warnings
@@ -97,6 +98,10 @@ def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> byte
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the user's machine
+    env, actions = policy.config["env"], policy.adapter.actions
+    facts = {"inputs": list(inputs), "action_low": actions.low, "action_high": actions.high, "sampled": sampled}
+    for key, value in (facts | {key: env[key] for key in ("action_repeat", "frame_stack")}).items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
     return bytes(model.SerializeToString())
 
 

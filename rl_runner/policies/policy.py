@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -23,6 +23,7 @@ from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
 from rl_runner.registry import part_class
 from rl_runner.seeds import derive_seed
+from rl_runner.state import pack, unpack
 
 POLICY_FORMAT = 1
 
@@ -36,6 +37,7 @@ class Policy:
     normalizer: Normalizer | None
     config: Config
     step: int
+    level: dict[int, Any] = field(default_factory=dict)  # the environment's `state_dict()`, from which it is scored
 
     def __call__(self, observation: Any, action_mask: Any = None) -> Any:
         """`action_mask` is for a task that gives it in info or by a method, if the run used it."""
@@ -89,18 +91,33 @@ class Policy:
     def snapshot(self, step: int) -> Policy:
         """A copy on the CPU, in evaluation mode, that further training leaves alone."""
         module = copy.deepcopy(self.module).cpu().eval().requires_grad_(False)
-        return Policy(module, self.adapter, copy.deepcopy(self.normalizer), self.config, step)
+        return Policy(module, self.adapter, copy.deepcopy(self.normalizer), self.config, step, self.level)
 
-    def to_bytes(self) -> bytes:
-        content = {
+    def for_actor(self) -> Policy:
+        """Built anew for only the keys of the observation that the actor sees."""
+        seen, columns = self.adapter.seen_by(self.config["env"]["actor_sees"])
+        content = self._content()
+        if normalizer := make_normalizer(self.config["env"], seen):
+            own = columns[: len(normalizer.shift)]
+            content["normalizer"] = {
+                name: (kind, value[own] if kind == "array" else value)
+                for name, (kind, value) in content["normalizer"].items()
+            }
+        return rebuilt(content, self.config, seen, Path("A policy of env.actor_sees alone"))
+
+    def _content(self) -> dict[str, Any]:
+        return {
             "format": POLICY_FORMAT,
             "step": self.step,
             "config": self.config,
             "spaces": self.adapter.describe(),
             "normalizer": None if self.normalizer is None else self.normalizer.state_dict(),
             "weights": self.module.state_dict(),
+            **({"level": pack(self.level)} if self.level else {}),
         }
-        torch.save(content, buffer := io.BytesIO())
+
+    def to_bytes(self) -> bytes:
+        torch.save(self._content(), buffer := io.BytesIO())
         return buffer.getvalue()
 
 
@@ -115,4 +132,30 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
     normalizer = make_normalizer(config["env"], adapter)
     if normalizer is not None:
         normalizer.load_state_dict(content["normalizer"])
-    return Policy(algorithm.policy.eval().requires_grad_(False), adapter, normalizer, config, content["step"])
+    level = unpack(content["level"], None) if "level" in content else {}
+    return Policy(algorithm.policy.eval().requires_grad_(False), adapter, normalizer, config, content["step"], level)
+
+
+def require_separable(config: Config, adapter: Adapter) -> None:
+    """That the algorithm's actor can do without what it is not to see, and that its critics get what they are to."""
+    kind, env, name = part_class("algo", config["algo"]["class"]), config["env"], config["algo"]["name"]
+    with torch.random.fork_rng(devices=[]):
+        whole, own = (
+            kind(Setup(config, one, torch.device("cpu"))) for one in (adapter, adapter.seen_by(env["actor_sees"])[0])
+        )
+    shapes = [[weights.shape for weights in algorithm.policy.state_dict().values()] for algorithm in (whole, own)]
+    if shapes[0] != shapes[1]:
+        raise BadInput(
+            f"The actor of algo={name} takes the whole observation, so env.actor_sees cannot hold. Build its first "
+            "layer with self.network or self.encoded, or list every key in env.actor_sees."
+        )
+    wants_others = env["critic_sees"] or hasattr(whole, "make_critic")
+    if (
+        wants_others
+        and not whole._has_built_critics
+        and adapter.seen_by(env["actor_sees"])[1] != adapter.seen_by(env["critic_sees"])[1]
+    ):
+        raise BadInput(
+            f"algo={name} has no critic apart from its actor's networks. List the same keys in env.actor_sees and "
+            "env.critic_sees, or use ppo, sac or td3."
+        )

@@ -15,6 +15,7 @@ _EPISODES = 10  # for a run that had no evaluations
 _TRAINING_ONLY = {
     "normalize_obs": "the policy carries its own normalisation. Drop it",
     "standardize": "the policy carries its own normalisation. Drop it",
+    **dict.fromkeys(("actor_sees", "critic_sees"), "the policy was built for its own keys. Drop it"),
     "train_wrappers": "those apply in training only. Use env.wrappers",
 }
 
@@ -59,4 +60,5 @@ def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
 def _adapter(config: Config, policy: Policy) -> Adapter:
     arguments = config, policy.adapter.absorbing
     alone = wants_child(policy.config | {"env": config})
-    return call_in_child(read_spaces, *arguments) if alone else read_spaces(*arguments)
+    found = call_in_child(read_spaces, *arguments) if alone else read_spaces(*arguments)
+    return found.seen_by(policy.config["env"]["actor_sees"])[0]

@@ -66,6 +66,7 @@ def admit_policy(config: Config, file: Path) -> None:
 
 def admit_source(path: Path) -> None:
     """Of a run that another starts from, only the parts' classes are ever imported."""
+    path = path.parent if path.is_file() else path
     for run in [RunFolder(path)] if RunFolder(path).config_file.exists() else find_runs(path):
         _refuse_working_in(run.path)
         config = read_saved(run.config_file)

@@ -61,7 +61,7 @@ class Agent(Stateful):
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
         self.collector = Collector(setup, self.envs, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
-        self.evaluator = Evaluator(config, task)
+        self.evaluator = Evaluator(config, task, self.collector)
         self._config = config
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
         self._settings, self.untrained = Settings(named), Untrained(named)
@@ -101,8 +101,9 @@ class Agent(Stateful):
         return episodes
 
     def policy(self) -> Policy:
-        live = Policy(self.algorithm.policy, self._task.adapter, self.normalizer, self._config, 0)
-        return live.snapshot(self.collector.step)
+        live = Policy(self.algorithm.policy, self._task.adapter, self.normalizer, self._config, 0, self.envs.level())
+        policy = live.snapshot(self.collector.step)
+        return policy.for_actor() if self._config["env"]["actor_sees"] else policy
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": super().state_dict(), "globals": global_states(), "settings": self._settings.changes()}

@@ -5,13 +5,18 @@ from __future__ import annotations
 import copy
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.infos import InfoMeans
 from rl_runner.callbacks.stopping import EarlyStopping
 from rl_runner.callbacks.tensorboard import TensorBoard
 from rl_runner.callbacks.trackers import Tracker
 from rl_runner.config.tree import Config
+from rl_runner.envs.batch import Round
 from rl_runner.envs.make import wrapper_call
 from rl_runner.errors import BadInput, RunFailed, StateIntact
 from rl_runner.registry import import_object
@@ -36,11 +41,24 @@ def users_callbacks(config: Config) -> list[Callback]:
 class Callbacks:
     def __init__(self, run: Run) -> None:
         self.run, log = run, run.config["log"]
-        self._with_state = [*users_callbacks(run.config), EarlyStopping()]
+        self._with_state = [
+            *(users := users_callbacks(run.config)),
+            EarlyStopping(),
+            *[InfoMeans()] * bool(log["info"]),
+        ]
+        self._has_users = bool(users)
         self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.
         self._all = [*self._with_state, *[TensorBoard()] * log["tensorboard"]]
         self._all += [Tracker(name) for name in ("wandb", "mlflow") if log[name]]
+
+    @property
+    def watch_steps(self) -> bool:
+        return any(getattr(one.on_step, "__func__", None) is not Callback.on_step for one in self._all)
+
+    def call_on_step(self, step: Round) -> None:
+        columns = {name: np.asarray(getattr(step, name)) for name in ("reward", "terminated", "ended")}
+        self.call("on_step", replace(step, **columns))  # type: ignore[arg-type]
 
     def start(self) -> None:
         """Saved state is loaded again afterwards: `on_start` may build what it goes into, and must not undo it."""
@@ -60,7 +78,7 @@ class Callbacks:
                 getattr(callback, hook)(self.run, *(dict(x) if isinstance(x, dict) else x for x in values))
             except Exception as error:
                 failures.append((type(callback).__name__, error))
-        if len(self._with_state) > 1 and hook in ("on_log", "on_evaluation"):  # the others come too often to afford it
+        if self._has_users and hook in ("on_log", "on_evaluation"):  # the others come too often to afford it
             from rl_runner.speed.recording import doubt_recordings  # late, so that checking a command needs no torch
 
             doubt_recordings()

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, chdir, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import chdir
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
-from rl_runner.envs.player import Player, players_for_evaluation
+from rl_runner.envs.carried import Carried
+from rl_runner.envs.make import has_batched_form
+from rl_runner.envs.native import Native
+from rl_runner.envs.player import Player, Step, players_for_evaluation
+from rl_runner.envs.simulator import OneLane
 from rl_runner.errors import RunFailed
-from rl_runner.policies.evaluate import episodes, score
+from rl_runner.policies.evaluate import episodes, on_batch, on_new_batch, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
 from rl_runner.seeds import preserved_globals
+from rl_runner.training.collector import Collector
 from rl_runner.training.task import Task
 
 
 class Evaluator:
     """A policy is taken at its step. On the training environment it then waits for the episode's end."""
 
-    def __init__(self, config: Config, task: Task) -> None:
-        self._config, self._task = config, task
+    def __init__(self, config: Config, task: Task, collector: Collector) -> None:
+        self._config, self._task, self._collector = config, task, collector
         self.interrupts = config["eval"]["on"] == "training_env" and config["eval"]["episodes"] > 0
+        self.waits = self.interrupts and config["env"]["count"] == 1  # a batch's episodes never end together
         self.waiting: list[Policy] = []
 
     def score(self, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
@@ -40,26 +46,44 @@ class Evaluator:
         task, options = self._task, config["eval"]
         if policy.step == 0 and options["first_episodes"] and config["total_steps"]:
             config = config | {"eval": options | {"episodes": min(options["episodes"], options["first_episodes"])}}
-        folder = nullcontext() if self.interrupts else chdir(task.made_in)
         try:
-            with (
-                preserved_globals(),
-                task.stepper.spaces_left_alone(),
-                folder,
-                self._players(config, policy) as players,
-            ):
-                return score(episodes(players, policy, config, task.warn), should_stop)
+            with preserved_globals(), task.stepper.spaces_left_alone():
+                return score(
+                    (self._on_training_env if self.interrupts else self._on_copies)(config, policy), should_stop
+                )
         except RunFailed:
             if should_stop():  # a scheduler signals every process of a job
                 return None
             raise
 
-    def _players(self, config: Config, policy: Policy) -> AbstractContextManager[list[Player]]:
-        if self.interrupts:
-            return nullcontext([Player(self._task.scored_env, policy.adapter, self._config)])
+    def _on_training_env(self, config: Config, policy: Policy) -> Iterator[Step]:
+        """Afterwards it is put back as it was, as far as it can be."""
+        task, envs = self._task, self._collector.envs
+        if isinstance(envs, Native):
+            state = envs.state_dict()
+            try:
+                yield from on_batch(cast(OneLane, task.env.unwrapped).simulator, policy, config, task.warn)
+            finally:
+                envs.load_state_dict(state)
+                self._collector.reenter_episodes()
+            return
+        carried = Carried(task.scored_env)
+        before = carried.snapshot()
+        try:
+            yield from episodes([Player(task.scored_env, policy.adapter, self._config)], policy, config, task.warn)
+        finally:
+            carried.restore(before)
+
+    def _on_copies(self, config: Config, policy: Policy) -> Iterator[Step]:
         tried = config["env"] is self._config["env"]  # the probe has not played those of eval.envs
-        count = min(config["eval"]["episodes"], config["eval"]["at_once"] or 1) if tried else 1
-        return players_for_evaluation(config, policy.adapter, count)
+        at_once = config["eval"]["at_once"] if tried or config["env"]["id"] == self._config["env"]["id"] else 1
+        with chdir(self._task.made_in):
+            if at_once == "batch" and has_batched_form(config["env"]):
+                yield from on_new_batch(policy, config, self._task.warn)
+                return
+            count = min(config["eval"]["episodes"], at_once) if tried and isinstance(at_once, int) else 1
+            with players_for_evaluation(config, policy.adapter, count) as players:
+                yield from episodes(players, policy, config, self._task.warn)
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""

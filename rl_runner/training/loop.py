@@ -100,7 +100,8 @@ class Loop:
         config, agent, collector, learner = self.config, self.agent, self.agent.collector, self.agent.learner
         log_every, eval_every = config["log"]["every"], config["eval"]["every"]
         save_every = config["checkpoint"]["every_seconds"]
-        waiting, waits_for_episode = agent.evaluator.waiting, agent.evaluator.interrupts
+        waiting, waits_for_episode = agent.evaluator.waiting, agent.evaluator.waits
+        watches_steps = self.callbacks.watch_steps
         run, next_report, next_save = self.callbacks.run, 0.0, time.monotonic() + save_every
         while not self.stop.signal:
             step = collector.step
@@ -118,6 +119,8 @@ class Loop:
             else:
                 for episode in agent.step().values():
                     self._log("on_episode", episode)
+                if watches_steps and collector.latest:
+                    self.callbacks.call_on_step(collector.latest)
 
             now = time.monotonic()
             if now >= next_report:

@@ -33,18 +33,20 @@ _MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "n
 
 
 class Source:
-    """A run's latest checkpoint; or its last policy, if it kept none."""
+    """A run's latest checkpoint; or the policy file named, or its last if it kept no checkpoint."""
 
     _not_taken: set[str] = set()
 
     def __init__(self, config: Config) -> None:
-        self._config, self.run = config, single_run(Path(config["init"]["from"]).expanduser())
+        path = Path(config["init"]["from"]).expanduser()
+        self._config, self.run = config, single_run(path.parent if path.is_file() else path)
+        self._file = path if path.is_file() else self.run.policy_file("last")
         self._theirs = self.run.read_config()
-        if not self.run.policy_file("last").exists():
+        if not self._file.exists():
             raise BadInput(f"init.from: {self.run.path} has saved no policy yet.")
         try:
-            state = Checkpoints(self.run.checkpoint_folder).load(None, print)
-            policy = torch.load(self.run.policy_file("last"), map_location="cpu", weights_only=True)
+            state = None if path.is_file() else Checkpoints(self.run.checkpoint_folder).load(None, print)
+            policy = torch.load(self._file, map_location="cpu", weights_only=True)
         except Exception as error:
             raise BadInput(f"init.from: {self.run.path} is damaged: {str(error).partition('. ')[0]}.") from error
         self._adapter = Adapter.from_description(policy["spaces"])
@@ -95,6 +97,10 @@ class Source:
         for name in followers:
             getattr(algorithm, name).follow()
         if normalizer is not None:
+            if not self._normalizer or len(self._normalizer["shift"][1]) != len(normalizer.shift):
+                raise self._refusal(
+                    "a policy alone lacks the statistics of what only the critic sees. Name the run's folder"
+                )
             normalizer.load_state_dict(self._normalizer)
         loaded = [*shared, *["the normaliser"] * bool(normalizer), *["replay"] * self._config["init"]["buffer"]]
         left = [
@@ -113,10 +119,11 @@ class Source:
         if all(algo.get(key) == self._config["algo"].get(key) for key in ("class", "actor_output")):
             return
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            theirs = read_policy((file := self.run.policy_file("last")).read_bytes, file, self._theirs).module
+            theirs = read_policy(self._file.read_bytes, self._file, self._theirs).module
             theirs.load_state_dict(self._learned["policy"][1])
             rows = torch.randn(64, adapter.obs_dim, generator=torch.Generator().manual_seed(0))
-            actions = [net(rows).float() if adapter.discrete else net(rows).clamp(-1, 1) for net in (ours, theirs)]
+            actions = [ours(rows), theirs(rows[:, adapter.seen_by(self._config["env"]["actor_sees"])[1]])]
+            actions = [action.float() if adapter.discrete else action.clamp(-1, 1) for action in actions]
         if actions[0].shape != actions[1].shape or not torch.allclose(actions[0], actions[1], atol=1e-6):
             output = algo.get("actor_output", "tanh")
             fix = (
@@ -128,12 +135,13 @@ class Source:
 
     def _require_same_inputs(self, adapter: Adapter) -> None:
         ours, theirs = self._config["env"], self._theirs["env"]
+        adapter = adapter.seen_by(ours["actor_sees"])[0]
         if (adapter.layout, adapter.absorbing) != (self._adapter.layout, self._adapter.absorbing):
             absorbing = ", and only one has absorbing states" * (adapter.absorbing != self._adapter.absorbing)
             raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}")
         if adapter.actions != self._adapter.actions or _pictures(adapter) != _pictures(self._adapter):
             raise self._refusal("its action bounds, or its images' order or scale, are not this task's")
-        for key in ["normalize_obs", "standardize", *["count"] * self._config["init"]["buffer"]]:
+        for key in ["normalize_obs", "standardize", "actor_sees", *["count"] * self._config["init"]["buffer"]]:
             if (ours[key] or None) != (theirs[key] or None):
                 raise self._refusal(f"it has env.{key}={show(theirs[key])}. Set the same")
         for key in _MEANINGS:

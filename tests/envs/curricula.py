@@ -1,0 +1,112 @@
+"""Tasks that keep a level between episodes, or hide something from the actor, and callbacks that steer them."""
+
+import gymnasium
+import numpy as np
+from envs.simulators import Clocks
+from gymnasium import spaces
+
+from rl_runner import Callback
+
+
+class Ladder(gymnasium.Env):
+    """An episode has three steps, each of which pays the level. The level rises after every fourth episode."""
+
+    observation_space, action_space = spaces.Box(-99, 99, (2,)), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, level=0, clear_on_seed=False, rises=True):
+        self.first, self.level, self.ended, self.clear_on_seed, self.rises = level, level, 0, clear_on_seed, rises
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        if seed is not None and self.clear_on_seed:
+            self.level, self.ended = self.first, 0
+        if self.ended == 4 and self.rises:
+            self.level, self.ended = self.level + 1, 0
+        self.age = 0
+        return np.float32([self.np_random.random(), self.level]), {}
+
+    def step(self, action):
+        self.age += 1
+        self.ended += self.age == 3
+        info = {"reward": {"level": self.level, "age": self.age}, "name": "ladder"}
+        return np.float32([action[0], self.level]), float(self.level), False, self.age == 3, info
+
+    def promote(self, by):
+        self.level += by
+
+
+class SavedLadder(Ladder):
+    def state_dict(self):
+        return {"level": self.level}
+
+    def load_state_dict(self, state):
+        self.level = state["level"]
+
+
+class OpaqueClocks(Clocks):
+    """Its clocks are hidden in a closure, as a compiled simulator's state is. Its level is not."""
+
+    def __init__(self, num_envs):
+        inner = Clocks(num_envs, "SameStep")
+        self.inner, self.level = lambda: inner, 0
+        for name in ("num_envs", "metadata", "single_observation_space", "single_action_space"):
+            setattr(self, name, getattr(inner, name))
+
+    def reset(self, **options):
+        return self.inner().reset(**options)
+
+    def step(self, actions):
+        self.level += 1
+        *outcome, info = self.inner().step(actions)
+        return *outcome, info | {"level": self.level}
+
+    def state_dict(self):
+        return {"level": self.level}
+
+    def load_state_dict(self, state):
+        self.level = state["level"]
+
+
+class OnlyClocks(Clocks):
+    open = 0
+
+    def __init__(self, num_envs):
+        if OnlyClocks.open:
+            raise RuntimeError("the simulator is already running")
+        OnlyClocks.open = 1
+        super().__init__(num_envs, "SameStep")
+
+    def close(self):
+        OnlyClocks.open = 0
+
+
+class Secret(gymnasium.Env):
+    action_space = spaces.Box(-2, 2, (1,))
+
+    def __init__(self, keys=("policy", "critic"), broken=False):
+        self.observation_space = spaces.Dict({keys[0]: spaces.Box(-9, 9, (2,)), keys[1]: spaces.Box(0, 999, (3,))})
+        self.keys, self.broken = keys, broken
+
+    def observe(self):
+        own, secret = self.np_random.random(2, "f"), 500 + self.np_random.random(3, "f")
+        return dict(zip(self.keys, (own, secret), strict=True))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observe(), {}
+
+    def step(self, action):
+        obs = self.observe()
+        obs[self.keys[1]][2] = np.nan if self.broken else 500
+        return obs, float(action[0]), self.np_random.random() < 0.2, False, {}
+
+
+class Teacher(Callback):
+    """In mid-episode it promotes every copy, by a call or by an attribute."""
+
+    def on_step(self, run, step):
+        if run.step % 28 == 0:
+            run.envs.call("promote", by=1)
+        elif run.step % 20 == 0:
+            run.envs.set_attr("level", [level + 10 for level in run.envs.get_attr("level")])
+        run.log(paid=float(step.reward.mean()), cut=float(step.truncated.sum()))

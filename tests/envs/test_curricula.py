@@ -1,0 +1,74 @@
+"""State that outlasts an episode, and what steps report."""
+
+import json
+
+import pandas as pd
+import pytest
+from parts import TINY, fingerprint, logged, returns
+
+import rl_runner
+from rl_runner import RunFailed
+
+LADDER = ["env=envs.curricula:Ladder", *TINY]
+
+
+def is_exact(run):
+    return json.loads((run / "run.json").read_text())["exact"]
+
+
+@pytest.mark.parametrize("more", [[], ["env.kwargs.clear_on_seed=true"], ["env=envs.curricula:SavedLadder"]])
+def test_a_level_rises_and_resumes_exactly(here, stop_at, more):
+    stop_at(task := [*LADDER, *more], 50)
+    run = rl_runner.train(task)
+    assert [paid for _, paid in logged(run, "episode_return")] == [3 * (episode // 4) for episode in range(33)]
+    assert is_exact(run) and fingerprint(run) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+def test_evaluation_is_at_the_level_being_trained_and_other_levels_stay_fixed(here):
+    run = rl_runner.train([*LADDER, "env=envs.curricula:SavedLadder", "+eval.envs.hard.kwargs.level=50"])
+    assert returns(run) == {0: 0, 40: 9, 80: 18, 100: 24}
+    assert set(pd.read_csv(run / "eval.csv")["hard/return_mean"]) == {150}
+
+
+@pytest.mark.parametrize("more", [[], ["env.parallel=true"]])
+def test_a_callbacks_curriculum_resumes_exactly(here, stop_at, more):
+    task = [*LADDER, "env.kwargs.rises=false", "env.count=2", "callbacks=[{class:envs.curricula:Teacher}]", *more]
+    stop_at(task, 56)
+    run = rl_runner.train(task)
+    paid = dict(logged(run, "paid"))
+    assert [paid[step] for step in (20, 22, 28, 30, 58, 100)] == [0, 10, 10, 11, 22, 43]
+    assert [step for step, cut in logged(run, "cut") if cut == 2] == list(range(6, 100, 6))
+    assert is_exact(run) and fingerprint(run) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+def test_a_simulator_that_cannot_be_restored_keeps_its_level_and_says_so(here, stop_at):
+    stop_at(task := [*TINY, "env=envs.curricula:OpaqueClocks", "env.count=4", "log.info=[level]"], 40)
+    run = rl_runner.train(task)
+    assert not is_exact(run)
+    assert logged(run, "info/level") == [(20, 3), (40, 8), (60, 13), (80, 18), (100, 23)]
+
+
+def test_a_simulator_that_exists_once_is_evaluated_without_changing_training(here):
+    task = [*TINY, "env=envs.curricula:OnlyClocks", "env.count=4", "eval.on=training_env"]
+    run, unscored = rl_runner.train(task), rl_runner.train([*task, "eval.episodes=0", "out=unscored"])
+    assert len(returns(run)) == 4 and all(3 <= score <= 15 for score in returns(run).values())
+    assert (run / "train.csv").read_text() == (unscored / "train.csv").read_text() and is_exact(run)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_infos_numbers_are_averaged_over_each_period(here, count):
+    run = rl_runner.train([*LADDER, f"env.count={count}", "log.every=24", "total_steps=48", "log.info=[reward/*,x]"])
+    assert logged(run, "info/reward/age") == [(24, 2), (48, 2)]
+    assert logged(run, "info/reward/level") == {1: [(24, 0.5), (48, 2.5)], 2: [(24, 0), (48, 1)]}[count]
+    assert "named x" in json.loads((run / "run.json").read_text())["warnings"][0]
+
+
+def test_a_reset_row_is_left_out_of_infos_means(here):
+    run = rl_runner.train([*TINY, "env=envs.simulators:Clocks", "env.count=1", "log.every=1", "log.info=[terms]"])
+    assert min(age for _, age in logged(run, "info/terms/age")) == 1
+    assert {level for _, level in logged(run, "info/terms/level")} == {3}
+
+
+def test_the_entry_that_was_nan_is_named(here):
+    with pytest.raises(RunFailed, match=r"critic\[2\]"):
+        rl_runner.train([*TINY, "env=envs.curricula:Secret", "env.kwargs.broken=true"])

@@ -1,0 +1,85 @@
+"""What only the critic may see."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from grid import PPO
+from parts import TINY, drive, fingerprint, returns
+
+import rl_runner
+from rl_runner import BadInput
+from rl_runner.policies.export import to_onnx
+
+SECRET = ["env=envs.curricula:Secret", *TINY, "env.normalize_obs=true"]
+ALGORITHMS = [["algo=ppo", *PPO], ["algo=sac"], ["algo=td3"], ["algo=tqc"]]
+
+
+def columns_heeded(call, rows):
+    rows = rows.clone().requires_grad_()
+    return torch.autograd.grad(call(rows).sum(), rows)[0].abs().sum(0).nonzero().ravel().tolist()
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: algo[0])
+def test_the_actor_and_its_saved_policy_do_without_it(here, stop_at, algo):
+    agent, rows = drive(task := [*SECRET, *algo, "env.actor_sees=[policy]"], 60), torch.randn(50, 5)
+    assert columns_heeded(agent.algorithm.policy, rows) == [3, 4]
+    policy, raw = agent.policy(), {"critic": np.float32([500, 500, 500]), "policy": np.float32([0.2, 0.9])}
+    inner = agent.algorithm.policy(torch.from_numpy(agent.normalizer.array(np.r_[raw["critic"], raw["policy"]]))[None])
+    assert policy({"policy": raw["policy"]}) == pytest.approx(2 * inner.item(), abs=1e-6)
+    assert policy.normalizer.mean.shape == (2,) and policy.normalizer.mean.max() < 1
+    stop_at(task, 50)
+    assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+@pytest.mark.parametrize(("more", "columns"), [([], [0, 1, 2, 3, 4]), (["env.critic_sees=[critic]"], [0, 1, 2])])
+def test_the_critic_gets_its_own_keys(more, columns):
+    task = [*SECRET, "env.actor_sees=[policy]", *more]
+    assert columns_heeded(drive([*task, *ALGORITHMS[0]], 0).algorithm.critic, torch.randn(50, 5)) == columns
+    critic = drive([*task, "algo=sac"], 0).algorithm.critics
+    assert columns_heeded(lambda rows: critic(rows, torch.zeros(50, 1)), torch.randn(50, 5)) == columns
+
+
+@pytest.mark.parametrize(
+    ("keys", "seen"), [("policy,critic", ["policy"]), ("state,privileged_state", ["state"]), ("a,b", ["a", "b"])]
+)
+def test_the_robot_libraries_names_are_heeded_unasked(here, keys, seen):
+    policy = rl_runner.load_policy(rl_runner.train([*SECRET, f"env.kwargs.keys=[{keys}]", "total_steps=0"]))
+    assert [leaf.name for leaf in policy.adapter.leaves] == seen
+
+
+def test_the_onnx_file_asks_for_the_actors_keys_and_says_how_to_deploy_it(here):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.load_from_string(to_onnx(rl_runner.load_policy(rl_runner.train([*SECRET, "env.action_repeat=2"]))))
+    assert {entry.key: json.loads(entry.value) for entry in model.metadata_props} == {
+        "inputs": ["observation/policy"],
+        "action_low": [-2],
+        "action_high": [2],
+        "sampled": False,
+        "action_repeat": 2,
+        "frame_stack": 1,
+    }
+    assert [value.name for value in model.graph.input] == ["observation/policy"]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["env.actor_sees=[polcy]"], "polcy.*policy"),
+        (["env=Pendulum-v1", "env.actor_sees=[policy]"], "policy"),
+    ],
+)
+def test_refusals(here, more, message):
+    with pytest.raises(BadInput, match=message):
+        rl_runner.train([*SECRET, *more])
+
+
+def test_a_run_starts_from_a_best_policy(here):
+    task = ["env=toys:Walk-v0", *TINY]
+    first = rl_runner.train(task)
+    best, last = (rl_runner.load_policy(first / f"policy_{which}.pt") for which in ("best", "last"))
+    second = rl_runner.train([*task, f"init.from={first / 'policy_best.pt'}", "total_steps=0", "out=second"])
+    weights = [next(policy.module.parameters()) for policy in (rl_runner.load_policy(second), best, last)]
+    assert torch.equal(weights[0], weights[1]) and not torch.equal(weights[0], weights[2])
+    assert returns(second)[0] == returns(first)[best.step]
