@@ -12,6 +12,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from grid import CELLS, covering_cells, overrides_for, refusal, varied
 from parts import fingerprint
 
 _QUICK = "--quick" in sys.argv
+_VITALS = re.compile(r"^\d+,(\w*lr|\w*grad_norm|action_std),.*\n", re.MULTILINE)  # they only describe the rest
 _WIDE = "env=Hopper-v4 tuned=none device=cpu algo.warmup_steps=100 total_steps=250 eval.episodes=1 log.every=50"
 
 
@@ -45,6 +47,10 @@ def is_learned(name: str, state: list[object]) -> bool:
 def digest(overrides: list[str]) -> str:
     with tempfile.TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
         found = fingerprint(rl_runner.train([*overrides, f"out={out}"]))
+    found["log"] = _VITALS.sub("", found["log"])
+    for _, state in found["algorithm"][1].values():
+        if isinstance(state, dict):
+            state.pop("grad_norm", None)
     weights = {name: state for name, state in found["algorithm"][1].items() if is_learned(name, state)}
     numbers = [sorted(weights.items()), *(found[key] for key in ("evaluations", "log", "policies"))]
     return hashlib.sha256(repr(numbers).encode()).hexdigest()

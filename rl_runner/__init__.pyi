@@ -21,6 +21,7 @@ from .algorithms.simba_v2 import SimbaV2 as SimbaV2
 from .algorithms.td3 import TD3 as TD3
 from .algorithms.td7 import TD7 as TD7
 from .algorithms.tqc import TQC as TQC
+from .algorithms.xqc import XQC as XQC
 from .buffers.batch import Batch as Batch
 from .buffers.batch import Transitions as Transitions
 from .buffers.hindsight import HindsightBuffer as HindsightBuffer

@@ -64,6 +64,7 @@ KINDS = {
             "crossq": "crossq:CrossQ",
             "flashsac": "flashsac:FlashSAC",
             "simba_v2": "simba_v2:SimbaV2",
+            "xqc": "xqc:XQC",
             "dqn": "dqn:DQN",
             "dqfd": "dqfd:DQfD",
             "c51": "distributional:C51",
@@ -77,7 +78,7 @@ KINDS = {
             "td3_bc": "offline:TD3BC",
             "iql": "iql:IQL",
         },
-        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd", "sac_cleanrl"),
+        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd", "sac_cleanrl", "ppo_adaptive"),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

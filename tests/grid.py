@@ -15,11 +15,11 @@ OPTIONS = [
     sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")
 ]
 PPO = ["algo.warmup_steps=0", "algo.rollout_steps=24", "buffer.capacity=24", "algo.epochs=3"]
-ON_POLICY = ("ppo", "pqn")
+ON_POLICY = ("ppo", "pqn", "ppo_adaptive")
 ONE_STEP = (*ON_POLICY, "munchausen_dqn", "bc")
 OFFLINE = ("bc", "td3_bc", "iql")
 WITH_DATA = ("dqfd", "dac", "rlpd", *OFFLINE)
-OWN_NETWORKS = ("crossq", "flashsac", "simba_v2")
+OWN_NETWORKS = ("crossq", "flashsac", "simba_v2", "xqc")
 CELLS = [*itertools.product(*OPTIONS), *itertools.product(ON_POLICY, ["rollout"], OPTIONS[2])]
 
 
@@ -30,7 +30,7 @@ def refusal(algo, buffer, reward):
         return "offline there are none|buffer=her relabels|reads no reward|keeps the demonstrations"
     if algo in ON_POLICY:
         return None if buffer == "rollout" else "learns only from its latest steps"
-    if algo in ("flashsac", "simba_v2") and reward != "env":
+    if algo in ("flashsac", "simba_v2", "xqc") and reward != "env":
         return "environment's own returns|buffer=her relabels"
     if reward != "adversarial":
         return None
@@ -78,8 +78,8 @@ def small(algo):
     }
     if algo in ("redq", "droq", "rlpd"):
         sizes |= {"updates_per_step": 2, "critics": 3}
-    if algo == "pqn":  # a mock of a GPU's graphs follows no change of rate
-        sizes |= {"rectify": "false", "lr_horizon": "null"}
+    # A mock of a GPU's graphs follows no change of rate.
+    sizes |= {"pqn": {"rectify": "false", "lr_horizon": "null"}, "xqc": {"lr_end_share": 1}}.get(algo, {})
     if algo in OWN_NETWORKS:
         sizes["actor_hidden"] = "[8]"
     overrides = [f"algo={algo}", *(f"algo.{key}={value}" for key, value in sizes.items() if key in declared)]

@@ -15,21 +15,25 @@ algo:
   lr: 3.0e-4                # learning rate ...
   lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...
   lr_horizon: ${for_envs:1_000_000,800}  # ... over this many steps; null keeps it constant
+  desired_kl: null          # before each update, the rate falls if the KL is over twice this, and rises if it is under half
+  max_kl: null              # a rollout is dropped after the first update whose approx_kl is over this
   eps: 1.0e-5
-  max_grad_norm: 0.5        # of both networks together
+  max_grad_norm: 0.5        # of both networks together ...
+  clip_apart: false         # ... or of each on its own
   gamma: 0.99               # discount
   gae_lambda: 0.95          # how far advantages look ahead
   hidden: [64, 64]          # widths of the hidden layers
   actor_hidden: ${.hidden}  # the actor's alone
   critic_hidden: ${.hidden} # the value network's alone
   activation: tanh          # relu, elu, tanh, silu, gelu or mish
-  actor_output: clip        # a continuous action's mean is the network's output, or its tanh, as TD3's and BC's are
+  distribution: gaussian    # of continuous actions; or beta, which keeps within their bounds
+  actor_output: clip        # the Gaussian's mean is the network's output, or its tanh, as TD3's and BC's are
   log_std: null             # the first log deviation, in the [-1, 1] scale. null: 0, or 1 of the task's units under wide bounds
   clip: 0.2                 # how far from 1 the ratio of probabilities is worth moving
   value_clip: 0.2           # the same for values; null for none, as in Stable-Baselines3
   value_weight: 0.25        # of the squared value error
   entropy_weight: 0.0       # of the entropy bonus
-  normalize_advantage: true # standardises the advantages of each minibatch
+  normalize_advantage: true # standardises the advantages of each minibatch; rollout, those of the whole rollout
   normalize_reward: true    # divides rewards by the deviation of the discounted return, in learning only
   warmup_steps: 0
 

@@ -20,7 +20,7 @@ from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.mlp import outputs as outputs_of
-from rl_runner.nn.modes import set_training, switched_for_acting
+from rl_runner.nn.modes import inference, set_training, switched_for_acting
 from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.part import Part, Setup, batched
@@ -136,6 +136,15 @@ class Algorithm(Part):
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {}
 
+    def action_deviation(self, obs: Tensor) -> Tensor | None:
+        """Of continuous actions, for the log: half the gap between the draws one deviation to either side."""
+        policy: Any = self.policy
+        if not (self.stochastic and hasattr(policy, "draw") and len(obs)):
+            return None
+        noise = obs.new_ones(len(obs), self.action_dim)
+        with inference(policy):
+            return (policy.draw(obs, noise) - policy.draw(obs, -noise)) / 2
+
     @batched
     def observe_reward(self, reward: Any, ended: Any) -> None:
         """Called after each training step, those of the warm-up included."""
@@ -244,6 +253,10 @@ class Algorithm(Part):
         self.updates += 1
         for optimizer in self._decaying:
             optimizer.decay_to(step, self.rate_share(self.rate_clock(optimizer, step)))
+
+    def is_done_with_rollout(self) -> bool:
+        """Asked of an on-policy algorithm after each update. True drops the rest of the epochs."""
+        return False
 
     def explore_in_mode(self, obs: np.ndarray, step: int, lanes: Lanes) -> Any:
         """`explore`, with the modules in evaluation mode."""

@@ -1,12 +1,12 @@
-"""What FlashSAC and SimbaV2 share: categorical critics, scaled rewards, weights of unit length and falling rates."""
+"""What FlashSAC, SimbaV2 and XQC share: categorical critics, scaled rewards and weights of unit length."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
@@ -16,7 +16,9 @@ from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
-from rl_runner.nn.layers import rescale_weights
+from rl_runner.nn.heads import GaussianActor
+from rl_runner.nn.layers import BoundedLogStd, rescale_weights
+from rl_runner.nn.modes import inference
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup, batched
 from rl_runner.speed.passes import branch
@@ -112,3 +114,31 @@ class CategoricalSAC(OwnNetworks):
 
     def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.distribution(self.critics(obs, action))[1].min(1, keepdim=True).values
+
+
+class BatchNormSAC(CategoricalSAC):
+    """Critics see the steps and the next steps as one batch. A network that is only read uses running statistics."""
+
+    def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+        raise NotImplementedError
+
+    def make_actor(self) -> GaussianActor:
+        sizes = self.options.actor_hidden, 2 * self.action_dim
+        net = self.encoded(self.obs_dim, lambda width: self.body(width, *sizes).append(BoundedLogStd()))
+        return GaussianActor(net).to(self.device)
+
+    def make_critic(self) -> nn.Module:
+        sizes = self.options.critic_hidden, self.options.atoms
+        return self.encoded(self.obs_dim + self.action_dim, lambda width: self.body(width, *sizes)).to(self.device)
+
+    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        with inference(self.critics):
+            return super().actor_value(obs, action)
+
+    def next_action(self, batch: Batch, temperature: Tensor) -> tuple[Tensor, Tensor]:
+        with inference(self.policy):
+            return super().next_action(batch, temperature)
+
+    def logits(self, batch: Batch, next_action: Tensor) -> tuple[Tensor, Tensor]:
+        both = torch.cat([batch.obs, batch.next_obs]), torch.cat([batch.action, next_action])
+        return self.critics(*both).chunk(2)[0], self.critics_target(*both).chunk(2)[1]

@@ -10,11 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner import rules
-from rl_runner.algorithms.categorical_sac import CategoricalSAC
+from rl_runner.algorithms.categorical_sac import BatchNormSAC
 from rl_runner.buffers.batch import Batch
-from rl_runner.nn.heads import GaussianActor
-from rl_runner.nn.layers import BoundedLogStd, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
-from rl_runner.nn.modes import inference
+from rl_runner.nn.layers import Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.part import Setup, batched
 
 _ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
@@ -30,24 +28,15 @@ def body(inputs: int, hidden: Sequence[int], outputs: int, fast: bool = True) ->
     return Stack(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head, fast=fast)
 
 
-class FlashSAC(CategoricalSAC):
+class FlashSAC(BatchNormSAC):
     option_rules = {"longest_hold": rules.COUNT}
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.held_noise, self.steps_to_hold = np.zeros((self.env_count, self.action_dim)), np.zeros(self.env_count, int)
 
-    def make_actor(self) -> GaussianActor:
-        def net(width: int) -> nn.Module:
-            return body(width, self.options.actor_hidden, 2 * self.action_dim, self._fast).append(BoundedLogStd())
-
-        return GaussianActor(self.encoded(self.obs_dim, net)).to(self.device)
-
-    def make_critic(self) -> nn.Module:
-        sizes = self.options.critic_hidden, self.options.atoms
-        return self.encoded(self.obs_dim + self.action_dim, lambda width: body(width, *sizes, self._fast)).to(
-            self.device
-        )
+    def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+        return body(inputs, hidden, outputs, self._fast)
 
     def usual_entropy(self) -> float:
         return self.action_dim * _ENTROPY_OF_A_DIMENSION
@@ -61,21 +50,8 @@ class FlashSAC(CategoricalSAC):
         self.steps_to_hold[self.lanes] -= 1
         return self.policy.explore(obs, self.held_noise[self.lanes])
 
-    # Each pass in training mode has the steps and the next steps together, so that it sees one set of statistics.
-
     def own_action(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The actor too sees the steps and the next steps together."""
         rows, both = len(batch.obs), torch.cat([batch.obs, batch.next_obs])
         action, log_prob = self.policy.sample(both, self.normal(2 * rows, self.action_dim))
         return action[:rows], log_prob[:rows]
-
-    def actor_value(self, obs: Tensor, action: Tensor) -> Tensor:
-        with inference(self.critics):
-            return super().actor_value(obs, action)
-
-    def next_action(self, batch: Batch, temperature: Tensor) -> tuple[Tensor, Tensor]:
-        with inference(self.policy):
-            return super().next_action(batch, temperature)
-
-    def logits(self, batch: Batch, next_action: Tensor) -> tuple[Tensor, Tensor]:
-        both = torch.cat([batch.obs, batch.next_obs]), torch.cat([batch.action, next_action])
-        return self.critics(*both).chunk(2)[0], self.critics_target(*both).chunk(2)[1]

@@ -71,6 +71,9 @@ class IQL(ActorCritic):
         deviation = np.exp(self.log_std.numpy(force=True).clip(*_LOG_STD_RANGE))
         return self.greedy(obs) + deviation * self.rng.standard_normal((*obs.shape[:-1], self.action_dim))
 
+    def action_deviation(self, obs: Tensor) -> Tensor:
+        return self.log_std.clamp(*_LOG_STD_RANGE).exp()
+
     def rate_clock(self, optimizer: Optimizer, step: int) -> int:
         papers = optimizer is self.actor_optimizer and self.options.offline_steps == "all"
         return step - 1 if papers or self.options.lr_schedule != "auto" else 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,18 +11,19 @@ from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.families import Beta, Gaussian, Shape, Softmax
 from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import RewardScale, advantages
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches
-from rl_runner.nn.heads import GaussianMean
+from rl_runner.nn.heads import BetaMean, GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import outputs
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup, batched
 
-_HALF_LOG_TAU = 0.5 * math.log(math.tau)
+_KL_RATES = (1e-5, 1e-2)  # between which a rate follows the KL
 
 
 def first_log_std(adapter: Any) -> Any:
@@ -36,15 +36,18 @@ class PPO(OnPolicy):
     option_rules = {
         **rules.each(rules.WIDTHS, "actor_hidden critic_hidden"),
         **rules.each(rules.NOT_NEGATIVE, "value_weight entropy_weight"),
-        **rules.each(rules.SWITCH, "normalize_reward normalize_advantage"),
+        **rules.each(rules.SWITCH, "normalize_reward clip_apart"),
+        **rules.each(rules.optional(rules.POSITIVE), "value_clip desired_kl max_kl"),
+        "normalize_advantage": rules.that("true, false or rollout", lambda x: isinstance(x, bool) or x == "rollout"),
+        "distribution": rules.one_of("gaussian", "beta"),
         "batch_size": rules.SEVERAL,
         "gae_lambda": rules.SHARE,
         "clip": rules.POSITIVE,
-        "value_clip": rules.optional(rules.POSITIVE),
         "log_std": rules.optional(rules.NUMBER),
         "actor_output": rules.one_of("tanh", "clip"),
     }
-    added_options = {"actor_output": "clip", "lr_schedule": "linear"}
+    added_options = {"actor_output": "clip", "lr_schedule": "linear", "distribution": "gaussian", "clip_apart": False}
+    added_options |= {"desired_kl": None, "max_kl": None}
     stochastic = True
 
     @classmethod
@@ -55,22 +58,30 @@ class PPO(OnPolicy):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, self._discrete = self.options, setup.adapter.discrete
+        self._beta = not self._discrete and options.distribution == "beta"
         self._actor, self.critic = self.masked(self.make_actor()), self.make_critic()
         trained = nn.ModuleList([self._actor, self.critic])
+        self._family: Softmax | Beta | Gaussian
         if self._discrete:
-            self.policy, self._branches = self.best_of(self._actor), Branches(setup.adapter).to(self.device)
+            self.policy, self._family = self.best_of(self._actor), Softmax(Branches(setup.adapter).to(self.device))
+        elif self._beta:
+            self.policy, self._family = BetaMean(self._actor), Beta()
         else:
             first = first_log_std(setup.adapter) if options.log_std is None else [options.log_std] * self.action_dim
             self.log_std = nn.Parameter(torch.tensor(first, dtype=torch.float32, device=self.device))
             drawn = setup.config["eval"]["actions"] == "sampled"
             self.policy = GaussianMean(self._actor, options.actor_output, self.log_std if drawn else None)
+            self._family = Gaussian()
             trained.append(nn.ParameterList([self.log_std]))
-        self.joint_optimizer = self.optimizer(trained)
+        apart = self.critic.parameters() if options.clip_apart else ()
+        self.joint_optimizer = self.optimizer(trained, apart=apart, stretchy=bool(options.desired_kl))
         self.reward_scale = RewardScale(options.gamma, self.env_count)
+        self._drift = torch.zeros((), device=self.device)
 
     def make_actor(self) -> nn.Module:
-        """From observations to logits, or to the means of a Gaussian."""
-        return orthogonal(self.network(self.obs_dim, self.action_dim, self.options.actor_hidden), last=0.01)
+        """From observations to logits, to the means of a Gaussian, or to twice as many numbers for a Beta."""
+        size = self.action_dim * (1 + self._beta)
+        return orthogonal(self.network(self.obs_dim, size, self.options.actor_hidden), last=0.01)
 
     def make_critic(self) -> nn.Module:
         return orthogonal(self.network(self.obs_dim, 1, self.options.critic_hidden), last=1.0)
@@ -79,55 +90,89 @@ class PPO(OnPolicy):
     def act(self, obs: np.ndarray, step: int) -> Any:
         if self._discrete:
             return self.draw(outputs(self._actor, obs))
+        if self._beta:
+            return 2 * self.rng.beta(*BetaMean.shape(outputs(self._actor, obs))) - 1
         mean = self.greedy(obs)
         return mean + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(mean.shape)
 
+    def action_deviation(self, obs: Tensor) -> Tensor | None:
+        return super().action_deviation(obs) if self._beta else self.log_std.exp()
+
+    def _shape(self, obs: Tensor) -> Shape:
+        if self._discrete:
+            return (self._actor(obs),)
+        return BetaMean.shape(self._actor(obs)) if self._beta else (self.policy(obs), self.log_std)
+
     def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """Each action's log-probability, and the mean entropy."""
-        if self._discrete:
-            log_chances = self._branches.split(self._actor(obs)).log_softmax(2)
-            entropy = -(log_chances.exp() * log_chances).sum() / len(obs)
-            return self._branches.taken(log_chances, action).sum(1, keepdim=True), entropy
-        distance = (action - self.policy(obs)) / self.log_std.exp()
-        spread = self.log_std.sum() + self.action_dim * _HALF_LOG_TAU
-        return -0.5 * distance.square().sum(1, keepdim=True) - spread, spread + self.action_dim / 2
+        return self._family.judge(self._shape(obs), action)
+
+    def _judged(self, batch: Batch) -> tuple[Tensor, Tensor, Shape]:
+        """The same, and the distributions if the rate follows them: from one pass, unless `judge` is a variant's."""
+        shape = self._shape(batch.obs) if self.options.desired_kl else ()
+        if shape and getattr(self.judge, "__func__", None) is _JUDGE:
+            return *self._family.judge(shape, batch.action), shape
+        return *self.judge(batch.obs, batch.action), shape
 
     def review(self, rollout: Iterable[Batch], ended: np.ndarray) -> tuple[Tensor, Metrics]:
-        """Before learning from a rollout: each row's log-probability, value, advantage and value target."""
+        """Each row's log-probability, value, advantage and value target; then any shape of its distribution."""
         rows = []
         for batch in rollout:
             assert batch.weights is not None  # 0 in a row that is no step
             with torch.no_grad():
                 values = self.critic(batch.obs), self.critic(batch.next_obs) * batch.discount
-                rows.append(
-                    torch.cat([self.judge(batch.obs, batch.action)[0], *values, batch.reward, batch.weights], 1)
-                )
-        log_prob, value, next_value, reward, counts = torch.cat(rows).cpu().double().numpy().T.reshape(5, *ended.shape)
+                log_prob, _, shape = self._judged(batch)
+                shapes = (part.expand(len(log_prob), -1) for part in shape)
+                rows.append(torch.cat([log_prob, *values, batch.reward, batch.weights, *shapes], 1))
+        table = torch.cat(rows).cpu()
+        log_prob, value, next_value, reward, counts = table[:, :5].double().numpy().T.reshape(5, *ended.shape)
+        valid = counts > 0
         if self.options.normalize_reward:
-            reward = self.reward_scale(reward, ended, counts > 0)
+            reward = self.reward_scale(reward, ended, valid)
         advantage = advantages(reward + next_value - value, ended, self.options.gamma * self.options.gae_lambda)
         target = advantage + value
+        metrics = {"explained_variance": 1 - advantage[valid].var() / spread} if (spread := target[valid].var()) else {}
+        if self.options.normalize_advantage == "rollout":
+            advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
         notes = torch.tensor(np.stack([log_prob, value, advantage, target], 2).reshape(-1, 4), dtype=torch.float32)
-        spread = target[counts > 0].var()
-        return notes, {"explained_variance": 1 - advantage[counts > 0].var() / spread} if spread else {}
+        return torch.cat([notes, table[:, 5:]], 1), metrics
 
     def rate_clock(self, optimizer: Optimizer, step: int) -> int:
         return super().rate_clock(optimizer, step) if optimizer is self.joint_optimizer else 0
 
     def update(self, batch: Batch) -> Metrics:
         assert batch.notes is not None
-        old_log_prob, old_value, advantage, target = batch.notes.split(1, 1)
-        if self.options.normalize_advantage:
+        old_log_prob, old_value, advantage, target = batch.notes[:, :4].split(1, 1)
+        if self.options.normalize_advantage is True:
             deviation, mean = torch.std_mean(advantage)
             advantage = (advantage - mean) / (deviation + 1e-8)
-        log_prob, entropy = self.judge(batch.obs, batch.action)
+        log_prob, entropy, shape = self._judged(batch)
+        followed = self._follow_kl(batch.notes[:, 4:].chunk(len(shape), 1), shape) if shape else {}
         ratio = (log_ratio := log_prob - old_log_prob).exp()
         actor_loss = self.actor_loss(ratio, advantage)
         critic_loss = self.critic_loss(self.critic(batch.obs), old_value, target)
         self.joint_optimizer.minimize(self.total_loss(actor_loss, critic_loss, entropy))
         with torch.no_grad():
             drift = {"approx_kl": ratio - 1 - log_ratio, "clipped_share": (ratio - 1).abs() > self.options.clip}
-        return {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, **drift}
+            if self.options.max_kl:
+                self._drift.copy_(drift["approx_kl"].mean())
+        return {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, **drift, **followed}
+
+    @torch.no_grad()
+    def _follow_kl(self, old: Shape, new: Shape) -> Metrics:
+        """Moves the rate of the step that comes next."""
+        kl, goal, stretch = (
+            self._family.divergence(old, new).mean(),
+            self.options.desired_kl,
+            self.joint_optimizer.stretch,
+        )
+        assert stretch is not None, "algo.desired_kl must be set from the start"
+        moved = torch.where(kl > 2 * goal, stretch / 1.5, torch.where(kl < goal / 2, stretch * 1.5, stretch))
+        stretch.copy_(moved.clamp(*(rate / self.options.lr for rate in _KL_RATES)))
+        return {"kl": kl}
+
+    def is_done_with_rollout(self) -> bool:
+        return bool(self.options.max_kl) and self._drift.item() > self.options.max_kl
 
     def actor_loss(self, ratio: Tensor, advantage: Tensor) -> Tensor:
         clipped = ratio.clamp(1 - self.options.clip, 1 + self.options.clip)
@@ -142,3 +187,6 @@ class PPO(OnPolicy):
     def total_loss(self, actor_loss: Tensor, critic_loss: Tensor, entropy: Tensor) -> Tensor:
         loss = torch.add(actor_loss, critic_loss, alpha=self.options.value_weight)
         return loss - self.options.entropy_weight * entropy if self.options.entropy_weight else loss
+
+
+_JUDGE = PPO.judge

@@ -14,12 +14,13 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, infer, outputs, shortcut_for, through_layers
-from rl_runner.speed.fused import child, has_hooks, weights_of
+from rl_runner.nn.mlp import MLP, infer, outputs, shortcut_for, stages_of, through_layers
+from rl_runner.speed.fused import child, has_hooks, kernel_for_row, weights_of
 from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.graphs import side_by_side
 
 _LOG_STD_RANGE = (-20.0, 2.0)
+_BETA_CELLS, _BETA_SPAN = 512, 24  # a grid over this many deviations, on which chances are right to 1e-4
 
 
 def _tanh(x: Any) -> Any:
@@ -76,6 +77,31 @@ class GaussianMean(Head):
     def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
         assert self.log_std is not None
         return self(obs) + self.log_std.exp() * noise
+
+
+class BetaMean(Head):
+    """The mean of a Beta distribution over [-1, 1]. `net` gives two numbers for each dimension."""
+
+    @staticmethod
+    def shape(output: Any) -> tuple[Any, Any]:
+        """Alpha and beta. They exceed 1, so there is one peak."""
+        both = 1 + (np.logaddexp(output, 0) if isinstance(output, np.ndarray) else softplus(output))
+        return both[..., : both.shape[-1] // 2], both[..., both.shape[-1] // 2 :]
+
+    def finish(self, output: Any) -> Any:
+        alpha, beta = self.shape(output)
+        return (alpha - beta) / (alpha + beta)
+
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        """The quantile at which standard normal `noise` lies. ONNX has no Beta, so it sums the logit's density."""
+        alpha, beta = (part[:, :, None] for part in self.shape(self.net(obs)))
+        width = (1 / alpha + 1 / beta).sqrt() * (_BETA_SPAN / _BETA_CELLS)
+        start = (alpha / beta).log() - width * (_BETA_CELLS / 2)
+        logits = start + width * (torch.arange(_BETA_CELLS, device=obs.device) + 0.5)
+        mass = (-alpha * softplus(-logits) - beta * softplus(logits)).softmax(2).clamp(min=1e-30)
+        level = (1 + (noise[:, :, None] / math.sqrt(2)).erf()) / 2
+        cells = ((level - mass.cumsum(2)) / mass + 1).clamp(0, 1).sum(2, keepdim=True)
+        return ((start + width * cells)[:, :, 0] / 2).tanh()
 
 
 def squashed(output: Tensor, noise: Tensor, log_std_range: tuple[float, float]) -> tuple[Tensor, Tensor]:
@@ -170,7 +196,7 @@ def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
     kind = None if has_hooks(module) or len(rows) == 1 else type(module)
     if kind is Greedy:
         return infer_each(module.q, rows).argmax(1)
-    if kind in (Actor, GaussianActor, GaussianMean, QNetwork):
+    if kind in (Actor, GaussianActor, GaussianMean, BetaMean, QNetwork):
         with suppress(AttributeError, TypeError):  # see Head.infer
             return module.finish(infer_each(module.net, rows))
     if kind is MLP and module.fast and not (module.dropout or module.norms):
@@ -179,6 +205,8 @@ def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
             arrays = [weight.detach().numpy() for weight in weights]
             layers = [partial(_each_row, *pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
             return through_layers(rows, layers, activation)
+    elif kind is MLP and (kernel := kernel_for_row(module._cache, stages_of(module), rows[0])):
+        return np.array([kernel.infer(row) for row in rows])
     return np.array([infer(module, row) for row in rows])
 
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from rl_runner.errors import BadInput
 from rl_runner.registry import import_object
 from rl_runner.speed import private
-from rl_runner.speed.steps import Constants, FlatParameters
+from rl_runner.speed.steps import Constants, FlatParameters, move_toward
 
 _ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
 _MOMENTS = {
@@ -52,7 +53,8 @@ def rectifier(steps: int, beta: float) -> float:
 class Optimizer:
     """torch.optim's Adam, AdamW or RMSprop, with `fast` without its overhead; or any of its kind, as `module:Class`.
 
-    Both averages of `centered_rmsprop` forget at `betas[1]`.
+    Both averages of `centered_rmsprop` forget at `betas[1]`. The parameters in `apart` have their gradient clipped on
+    its own. If `stretchy`, the tensor `stretch` multiplies each step: a change of rate that an update can record.
     """
 
     def __init__(
@@ -65,6 +67,8 @@ class Optimizer:
         decay: float = 1.0,
         decay_every: int = 1,
         fast: bool = True,
+        apart: Iterable[Tensor] = (),
+        stretchy: bool = False,
         **settings: Any,
     ) -> None:
         given = tuple(parameters)
@@ -77,6 +81,10 @@ class Optimizer:
         self._constants = Constants(kind, tuple(settings["betas"]), settings["eps"], settings["weight_decay"])
         self._flat = FlatParameters(self.parameters, len(_MOMENTS.get(kind, ())), lr)
         self._plain = None if fast and kind in _MOMENTS and not private.MISSING else self._plain_optimizer()
+        ids = set(map(id, apart))
+        self._apart = [index for index, parameter in enumerate(self.parameters) if id(parameter) in ids]
+        self._unclipped_norm = self._flat.grad.new_zeros(())
+        self.stretch = self._flat.steps.new_ones(()) if stretchy else None
 
     @property
     def lr(self) -> float:
@@ -116,13 +124,32 @@ class Optimizer:
         if self._waiting and any(parameter.requires_grad for parameter in self._waiting):
             self._admit_waiting()
         self._flat.fill_gradients(loss, self.parameters)
+        limit = self.max_grad_norm
+        if limit is not None:  # clipping hides it from `vitals`
+            torch.linalg.vector_norm(self._flat.grad, out=self._unclipped_norm)
+            for side in (True, False) if self._apart else ():
+                clip_grad_norm_([one for i, one in enumerate(self.parameters) if (i in self._apart) is side], limit)
+        before = [] if self.stretch is None else [parameter.detach().clone() for parameter in self.parameters]
+        self._step(None if self._apart else limit)
+        if self.stretch is not None:
+            move_toward(self.parameters, before, 1 - self.stretch)
+
+    def _step(self, limit: float | None) -> None:
         if self._plain is None:
-            self._flat.step(self._constants, self.max_grad_norm)
+            self._flat.step(self._constants, limit)
             return
         self._flat.steps.add_(1)
-        if self.max_grad_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
+        if limit is not None:
+            clip_grad_norm_(self.parameters, limit)
         self._plain.step()
+
+    def _grad_norm(self) -> Tensor:
+        return self._flat.grad.norm() if self.max_grad_norm is None else self._unclipped_norm
+
+    def vitals(self) -> dict[str, float]:
+        """The rate, and the norm of the latest gradient before clipping. Nothing before the first step."""
+        rate = self.lr * (1 if self.stretch is None else self.stretch.item())
+        return {"lr": rate, "grad_norm": self._grad_norm().item()} if self._flat.steps else {}
 
     def _admit_waiting(self) -> None:
         """Those that were frozen from the start get their moments when the first of them thaws."""
@@ -139,13 +166,18 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         own = {"own": self._plain.state_dict()} if self._plain and self.kind not in _MOMENTS else {}
         missed = {} if self._flat.missed is None else {"missed": self._flat.missed}
-        return {"steps": self._flat.steps, "moments": self._flat.moments, **own, **missed}
+        more = {"grad_norm": self._grad_norm()} | ({} if self.stretch is None else {"stretch": self.stretch})
+        return {"steps": self._flat.steps, "moments": self._flat.moments, **own, **missed, **more}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if len(state.get("missed", ())) > len(self.parameters):
             self._admit_waiting()
         self._flat.missed = state["missed"].to(self._flat.steps, copy=True) if "missed" in state else None
         self._flat.steps.copy_(state["steps"])
+        # A gradient of the same norm stands in for the last, for a log that comes before the next step.
+        self._flat.grad.zero_()[0] = self._unclipped_norm.fill_(float(state.get("grad_norm", 0)))
+        if self.stretch is not None:
+            self.stretch.copy_(state["stretch"])
         for moments, saved in zip(self._flat.moments, state["moments"], strict=True):
             for moment, value in zip(moments, saved, strict=True):
                 moment.copy_(value)

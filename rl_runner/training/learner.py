@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from rl_runner.buffers.batch import Batch, Transitions, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
+from rl_runner.nn.optimizer import Optimizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.graphs import recorder_for
@@ -22,6 +25,20 @@ from rl_runner.state import Stateful
 from rl_runner.training.meter import Meter, Sums, sums_of
 
 TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it
+_LOGGED_ROWS = 16  # the latest observations, at which the action's deviation is read
+
+
+class _MeterWithVitals(Meter):
+    """Beside the means of any updates, it gives values that are read only then."""
+
+    def __init__(self, vitals: Callable[[], dict[str, float]]) -> None:
+        super().__init__()
+        self._vitals = vitals
+
+    def take_means(self) -> dict[str, float]:
+        means = super().take_means()
+        vitals = self._vitals() if means else {}
+        return means | {name: value for name, value in vitals.items() if name not in means and math.isfinite(value)}
 
 
 class Learner(Stateful):
@@ -49,7 +66,7 @@ class Learner(Stateful):
         self.whole = Recorded(self._learn, recorder)
         self.update = Recorded(self._update_algorithm, recorder)
         self.reward_update = Recorded(self._update_reward, recorder)
-        self.meter = Meter()
+        self.meter = _MeterWithVitals(self._vitals)
         self.owed = 0
         self.owed_to_reward = 0
         self.owe(algorithm.schedule.before_start())
@@ -76,6 +93,24 @@ class Learner(Stateful):
             self._algorithm.begin_update(step)
             self.meter.add(step, self.whole())
             self._buffer.count_update()
+
+    @torch.no_grad()
+    def _vitals(self) -> dict[str, float]:
+        optimizers = {name: one for name, one in vars(self._algorithm).items() if isinstance(one, Optimizer)}
+        vitals: dict[str, float] = {}
+        for name, optimizer in optimizers.items():
+            prefix = f"{name.removesuffix('_optimizer')}_" * (len(optimizers) > 1)
+            vitals |= {prefix + key: value for key, value in optimizer.vitals().items()}
+        if self._adapter.discrete:
+            return vitals
+        end = self._buffer.written
+        rows = [step[0] for step in self._buffer.stored_steps(max(end - _LOGGED_ROWS, self._buffer.oldest), end)]
+        obs = torch.tensor(np.reshape(rows, (-1, self._adapter.obs_dim)), dtype=torch.float32, device=self._device)
+        if self._normalizer is not None:
+            self._normalizer.send(self._device)
+            obs = self._normalizer.tensor(obs)
+        deviation = self._algorithm.action_deviation(obs)
+        return vitals if deviation is None else vitals | {"action_std": deviation.mean().item()}
 
     def timed_calls(self) -> list[TimedCall]:
         sampling = [("sampling", self._buffer, name) for name in ("sample", "sample_uniformly", "update_priorities")]
@@ -154,7 +189,10 @@ class RolloutLearner(Learner):
     def work(self, step: int) -> None:
         if self._buffer.awaits_review and not self.owed_to_reward:
             self._review(step)
+        updating = not self.owed_to_reward
         super().work(step)
+        if updating and self._algorithm.is_done_with_rollout():
+            self.owed = 0
         if self._normalizer is not None and not self.owed:
             self._normalizer.refresh()
 

@@ -276,6 +276,7 @@ def test_flashsac_holds_its_noise_and_not_its_action():
         ("flashsac", 101, 1.5e-4, 2.25e-4),
         ("simba_v2", 51, 7.5e-5, 7.5e-5),
         ("simba_v2", 999, 5e-5, 5e-5),
+        ("xqc", 151, 3e-5, 1.65e-4),
     ],
 )
 def test_each_rate_falls_by_its_optimisers_own_steps(name, updates, critic, actor):
@@ -320,3 +321,38 @@ def test_simba_v2_standardises_observations_without_clipping(tmp_path):
 def test_settings_that_make_no_sense_are_refused(arguments, message):
     with pytest.raises(rl_runner.BadInput, match=message):
         compose(*arguments.split())
+
+
+def test_xqcs_networks_against_their_formulas():
+    ours = build("algo", "algo=xqc", *SMALL, "algo.hidden=[6,4]", action_dim=2)
+    body, x = ours.critics.nets[0], torch.randn(16, 4) * 0.1 + 3
+    first, second, head = (layer for layer in body if isinstance(layer, nn.Linear))
+
+    def normed(x):
+        return (x - x.mean(0)) / (x.var(0, correction=0) + 1e-3).sqrt()
+
+    expected = normed(normed(normed(x) @ first.weight.T).relu() @ second.weight.T).relu() @ head.weight.T
+    assert_close(body(x), expected, atol=1e-4, rtol=1e-4)
+    assert_close(body[0].running_mean, 0.01 * x.mean(0))
+    assert_close(second.weight @ second.weight.T, torch.eye(4))
+    assert (first.bias, second.bias, expected.shape[1], ours._target_entropy) == (None, None, 101, -1)
+    assert body._all_stages(), "the kernels take the whole of it"
+
+
+def test_xqcs_order_modes_and_lengths():
+    ours = build("algo", "algo=xqc", *SMALL, "algo.lr=0.3")
+    critics, targets, actor = map(calls_of, (ours.critics, ours.critics_target.module, ours.policy.net))
+    assert ["actor_loss" in update(ours, seed) for seed in range(4)] == [True, False, False, True]
+    assert actor[:3] == [(False, 8), (True, 8), (False, 8)]
+    assert critics[:3] == [(True, 16), (False, 8), (True, 16)] and targets == [(True, 16)] * 4
+    for net in (ours.policy.net, *ours.critics.nets):
+        layers = [layer for layer in net if isinstance(layer, nn.Linear)]
+        assert all(torch.allclose(layer.weight.norm(dim=1), torch.tensor(1.0)) for layer in layers)
+        assert layers[-1].bias.any() and (net[0].weight ** 2 + net[0].bias ** 2).mean().item() != pytest.approx(1)
+
+
+def test_xqc_divides_rewards_by_the_deviation_of_the_returns_alone():
+    ours = build("algo", "algo=xqc", *SMALL, "algo.gamma=0.5")
+    for reward in (100.0, 51.0, 51.5):
+        ours.observe_reward(reward, False)
+    assert ours.returns.divisor() == pytest.approx(np.std([100, 101, 102]))

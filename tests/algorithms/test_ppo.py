@@ -1,14 +1,26 @@
 """PPO against values worked by hand, and the traps of its public implementations."""
 
+import copy
+import io
+import json
+
 import numpy as np
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, column, drive, logged, returns
+from parts import TINY, column, drive, fingerprint, logged, returns
+from scipy import stats
+from torch import distributions
+from torch.testing import assert_close
 
 import rl_runner
 from rl_runner import Batch
+from rl_runner.algorithms.families import Beta, Gaussian
 from rl_runner.algorithms.rollouts import RewardScale, advantages
+from rl_runner.nn.choices import FORBIDDEN
+from rl_runner.nn.heads import BetaMean
+from rl_runner.policies.export import to_onnx
+from rl_runner.policies.policy import rebuilt
 
 COUNTER = ["algo=ppo", "env=toys:Counter", *TINY, *PPO]
 
@@ -110,3 +122,124 @@ def test_what_makes_no_sense_is_refused(here, override, message):
 def test_an_off_policy_algorithm_refuses_a_rollout(here):
     with pytest.raises(rl_runner.BadInput, match="learns from replay"):
         rl_runner.train(["algo=sac", "buffer=rollout"])
+
+
+def torchs(family, shape):
+    """The same distribution by torch, and what takes our actions to its scale."""
+    if family is Gaussian:
+        return distributions.Normal(shape[0], shape[1].exp()), lambda action: action
+    return distributions.Beta(*shape), lambda action: (action + 1) / 2
+
+
+@pytest.mark.parametrize("family", [Gaussian, Beta])
+def test_densities_entropies_and_divergences_are_torchs(family):
+    torch.manual_seed(0)
+    old, new = ((1 + 3 * torch.rand(5, 2), 1 + torch.rand(2 if family is Gaussian else (5, 2))) for _ in range(2))
+    (theirs, scaled), action = torchs(family, new), torch.rand(5, 2) * 2 - 1
+    stretch = 2 * np.log(2) * (family is Beta)
+    log_prob, entropy = family().judge(new, action)
+    assert_close(log_prob[:, 0], theirs.log_prob(scaled(action)).sum(1) - stretch)
+    assert_close(entropy, theirs.entropy().sum(1).mean() + stretch)
+    assert_close(family().divergence(old, new), distributions.kl_divergence(torchs(family, old)[0], theirs).sum(1))
+    assert family().judge(new, action.sign())[0].isfinite().all()
+
+
+def test_a_softmaxs_divergence_leaves_out_forbidden_choices():
+    family = drive([*COUNTER, "env=toys:Bandit", "env.kwargs.discrete=true"], 0).algorithm._family
+    old, new = torch.tensor([[[0, 0, FORBIDDEN]], [[0, np.log(3), FORBIDDEN]]])
+    assert family.divergence((old,), (new,)).item() == pytest.approx(0.5 * np.log(2) + 0.5 * np.log(2 / 3))
+
+
+@pytest.mark.parametrize("raw", [(-20.0, -20.0), (0, 0), (-20, 300), (40, 2), (900, 700)])
+def test_a_betas_draws_are_its_quantiles(raw):
+    noise, output = torch.linspace(-4, 4, 81)[:, None], torch.tensor(raw).float().expand(81, 2)
+    theirs = stats.beta(*(part[0].item() for part in BetaMean.shape(output)), loc=-1, scale=2)
+    head = BetaMean(torch.nn.Identity())
+    assert theirs.cdf(head.draw(output, noise)) == pytest.approx(stats.norm.cdf(noise), abs=2e-4)
+    assert head(output)[0].item() == pytest.approx(theirs.mean(), abs=1e-6)
+
+
+@pytest.mark.parametrize("actions", ["greedy", "sampled"])
+def test_a_beta_acts_is_saved_and_is_exported_as_one(here, actions):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    agent = drive([*COUNTER, "env=toys:Bandit", "algo.distribution=beta", f"eval.actions={actions}"], 0)
+    last = agent.algorithm.policy.net.layers[-1]
+    last.weight.data.zero_(), last.bias.data.copy_(torch.tensor([1.0, 6, 4, 1]).expm1().log())
+    true, rows = stats.beta([2, 7], [5, 2], loc=[0, -30], scale=[2, 20]), np.zeros(2000, np.int64)
+    saved = rebuilt(torch.load(io.BytesIO(agent.policy().to_bytes())), agent._config, agent.adapter, here)
+    onnxruntime.set_seed(0)
+    exported = onnxruntime.InferenceSession(to_onnx(saved)).run(None, {"observation": rows})[0]
+    acted = agent.algorithm.act(np.zeros((2000, 2), np.float32), 0) * [1, 10] + [1, -20]
+    for found, drawn in [(acted, True), (saved(rows), saved.sampled), (exported, saved.sampled)]:
+        if drawn:
+            assert all(stats.kstest(levels, "uniform").pvalue > 1e-4 for levels in true.cdf(found).T)
+        else:
+            assert found == pytest.approx(np.tile(true.mean(), (2000, 1)), rel=1e-5)
+
+
+ADAPTIVE = [*COUNTER, "algo=ppo_adaptive", "env=toys:Bandit"]
+
+
+@pytest.mark.parametrize("task", ["algo.distribution=beta", "algo.distribution=gaussian", "env.kwargs.discrete=true"])
+def test_the_adaptive_setting_learns_is_recorded_and_resumes(here, task):
+    overrides = [*ADAPTIVE, task, "algo.max_kl=0.1", "total_steps=2400", "eval.every=1200", "eval.episodes=8"]
+    rl_runner.train([*overrides, "total_steps=1210"])
+    run = rl_runner.train(overrides)
+    assert fingerprint(run) == fingerprint(rl_runner.train([*overrides, "out=unbroken", "device.graphs=false"]))
+    assert json.loads((run / "run.json").read_text())["recorded"]
+    assert returns(run)[2400] > returns(run)[0] / 2
+    rates = [rate for _, rate in logged(run, "lr")]
+    assert 0.999e-5 < min(rates) < max(rates) < 1.001e-2
+
+
+def test_the_adaptive_update_is_a_plain_loop_of_rsl_rls_rules():
+    agent = drive([*ADAPTIVE, "algo.epochs=8", "algo.log_std=0", "algo.max_grad_norm=0.3", "device.graphs=false"], 0)
+    ours, batches = agent.algorithm, []
+    actor, critic, log_std = copy.deepcopy((ours.policy.net, ours.critic, ours.log_std))
+    first = copy.deepcopy(actor)
+    update, ours.update = ours.update, lambda batch: batches.append(batch) or update(batch)
+    while agent.learner.owed or not batches:
+        agent.learner.work(24) if agent.learner.owed else agent.step()
+    assert_close(torch.std_mean(agent.buffer.notes[:, 2], correction=0), (torch.tensor(1.0), torch.tensor(0.0)))
+    groups, rates = ([*actor.parameters(), log_std], list(critic.parameters())), [1e-3]
+    adam = torch.optim.Adam([*groups[0], *groups[1]])
+    for batch in batches:
+        old_log_prob, old_value, advantage, target = batch.notes[:, :4].split(1, 1)
+        now = distributions.Normal(actor.plain(batch.obs), log_std.exp())
+        kl = distributions.kl_divergence(distributions.Normal(first(batch.obs), 1), now).sum(1).mean()
+        rates.append(np.clip(rates[-1] * (1 / 1.5 if kl > 0.02 else 1.5 if kl < 0.005 else 1), 1e-5, 1e-2))
+        adam.param_groups[0]["lr"] = rates[-1]
+        ratio = (now.log_prob(batch.action).sum(1, keepdim=True) - old_log_prob).exp()
+        loss = ours.actor_loss(ratio, advantage) + ours.critic_loss(critic.plain(batch.obs), old_value, target)
+        adam.zero_grad()
+        (loss - 0.005 * now.entropy().sum(1).mean()).backward()
+        for group in groups:
+            torch.nn.utils.clip_grad_norm_(group, 0.3)
+        adam.step()
+    assert set(np.sign(np.diff(rates))) == {-1, 0, 1}
+    assert ours.joint_optimizer.vitals()["lr"] == pytest.approx(rates[-1], rel=1e-5)
+    assert_close(ours.joint_optimizer.parameters, (*groups[0][:-1], *groups[1], log_std), atol=2e-5, rtol=0)
+
+
+def test_the_epochs_stop_after_the_first_update_past_max_kl():
+    agent, seen = drive([*COUNTER, "algo.lr=0.02", "algo.epochs=50", "algo.max_kl=0.01"], 0), []
+    for _ in range(2):
+        for _ in range(24):
+            agent.step()
+        while agent.learner.owed:
+            agent.learner.work(agent.collector.step)
+            seen.append(agent.learner.meter.take_means()["approx_kl"])
+        assert seen[0] == pytest.approx(0, abs=1e-7) and max(seen[:-1]) <= 0.01 < seen[-1] and len(seen) < 150
+        seen.clear()
+
+
+def test_the_error_at_the_horizon_names_a_way_on_that_works(here):
+    first = [*COUNTER, "env=toys:Bandit", "algo.lr=0.01", "algo.lr_horizon=96", "total_steps=96"]
+    run = rl_runner.train(first)
+    with pytest.raises(rl_runner.BadInput, match="falls to 0") as error:
+        rl_runner.train([*first, "total_steps=144"])
+    advice = str(error.value).split("`")[1].replace("RUN_FOLDER", str(run)).split()
+    further = rl_runner.train([*first, *advice])
+    assert returns(further)[0] == returns(run)[96] != returns(further)[48]
+    assert logged(further, "action_std")[0][1] == pytest.approx(logged(run, "action_std")[-1][1], abs=0.1)
+    assert [rate for _, rate in logged(further, "lr")] == [0.01, 0.005]

@@ -1,0 +1,45 @@
+"""XQC (Palenicek et al. 2025): SAC with batch norm, weights of unit length and categorical critics."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+from torch import nn
+
+from rl_runner import rules
+from rl_runner.algorithms.base import Metrics
+from rl_runner.algorithms.categorical_sac import BatchNormSAC
+from rl_runner.algorithms.rollouts import ReturnScale
+from rl_runner.buffers.batch import Batch
+from rl_runner.nn.layers import Stack, UnitLinear, rescale_weights
+from rl_runner.part import Setup
+
+
+class XQC(BatchNormSAC):
+    option_rules = {**rules.each(rules.WIDTHS, "actor_hidden critic_hidden"), "batch_size": rules.SEVERAL}
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.returns = ReturnScale(self.options.gamma, math.inf, self.env_count)  # by their deviation alone
+
+    def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+        norm = partial(nn.BatchNorm1d, eps=1e-3, momentum=0.01)
+        layers: list[nn.Module] = [norm(inputs)]
+        for below, width in pairwise([inputs, *hidden]):
+            layers += UnitLinear(below, width), norm(width), nn.ReLU()
+        return Stack(*layers, UnitLinear(hidden[-1], outputs, bias=True), fast=self._fast)
+
+    def usual_entropy(self) -> float:
+        return -self.action_dim / 2
+
+    def update(self, batch: Batch) -> Metrics:
+        temperature = self.log_temperature.detach().exp()
+        metrics = self.update_critics(batch, temperature)
+        rescale_weights(self.critics)
+        self.move_targets()
+        if of_actor := self.update_policy(batch, temperature):
+            rescale_weights(self.policy)
+        return metrics | of_actor | {"temperature": temperature}
