@@ -80,6 +80,7 @@ def small(algo):
         sizes |= {"updates_per_step": 2, "critics": 3}
     # A mock of a GPU's graphs follows no change of rate.
     sizes |= {"pqn": {"rectify": "false", "lr_horizon": "null"}, "xqc": {"lr_end_share": 1}}.get(algo, {})
+    sizes |= {"actor_every": 2} if algo == "xqc" else {}  # which leaves three ways through an update
     if algo in OWN_NETWORKS:
         sizes["actor_hidden"] = "[8]"
     overrides = [f"algo={algo}", *(f"algo.{key}={value}" for key, value in sizes.items() if key in declared)]
