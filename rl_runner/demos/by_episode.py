@@ -7,8 +7,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts
+from rl_runner.demos.fields import Fields
+from rl_runner.demos.recording import Parts, Recording, counted
 from rl_runner.errors import BadInput
+
+
+def read_episodes(layout: str, episodes: Iterable[tuple[int, Parts]], mask_names: tuple[str, ...]) -> Recording:
+    arrays, lengths = end_to_end(episodes)
+    recording = Fields(arrays, lambda _: arrays, mask_names).as_episodes(layout, lengths)
+    # Datasets of continuing tasks flag each success, though the episode goes on.
+    if early := np.count_nonzero(recording.flagged != recording.ends):
+        recording.repairs.append(f"ignored {counted(early, 'end flag')} inside episodes")
+    for flags in (recording.terminals, recording.timeouts):
+        if flags is not None:
+            flags &= recording.ends
+    return recording
 
 
 def end_to_end(episodes: Iterable[tuple[int, Parts]], actions: str = "actions") -> tuple[Parts, np.ndarray]:

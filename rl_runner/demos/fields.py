@@ -128,6 +128,7 @@ class Fields:
             masks=self.array("masks") if "masks" in self else None,
             returns=self.vector("episode_returns") if "episode_returns" in self else None,
             dones=self.keys.get("terminals") in DONE_SPELLINGS,
+            keys=tuple(self.keys.values()),
             repairs=self.repairs,
         )
         if recording.dones and recording.terminals is not None and recording.timeouts is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rl_runner.demos.archive import Entry, open_archive, require_room
-from rl_runner.demos.by_episode import end_to_end
+from rl_runner.demos.by_episode import end_to_end, read_episodes
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import PER_STEP, Fields, unpickled
 from rl_runner.demos.padding import without_padding
@@ -24,36 +24,21 @@ _BY_EPISODE = {
 
 
 def read_layout(path: Path, choices: Choices, mask_names: tuple[str, ...]) -> Recording:
-    def read(names: list[str]) -> Parts:
-        require_room([entries[name] for name in names])
-        return {name: entries[name].read() for name in names}
-
     with open_archive(path, choices.allow_pickle) as (kind, entries):
-        if joined := _read_by_episode(entries):
-            layout, arrays, lengths = joined
-        fields = Fields(arrays, lambda _: arrays, mask_names) if joined else Fields(entries, read, mask_names)
-        own_format = entries[OWN_FORMAT_KEY].read() if OWN_FORMAT_KEY in entries else None
-    if joined:
-        recording = fields.as_episodes(layout, lengths)
-        recording.ignore_early_flags()
-    elif "indices" in fields and len(fields.first("observations")) != len(fields.first("actions")):
-        recording = without_padding(_read_imitation(fields), choices)
-    elif _has_a_row_per_episode(fields):
-        recording = without_padding(_read_episode_rows(fields), choices)
-    else:
-        recording = without_padding(_read_step_rows(fields, own_format), choices)
+        recording = _read_by_episode(entries, mask_names) or _read_arrays(entries, mask_names)
+    if recording.layout not in _BY_EPISODE:
+        recording = without_padding(recording, choices)
     # As from a vector environment, whose axes are (steps, environments) and would be misread.
     if recording.whole_episodes and (recording.flagged != recording.ends).any():
         raise BadInput(
             "The arrays look like (episodes, length, ...), but an end is flagged inside an episode. "
             "Store one row a step, with the episodes one after another."
         )
-    recording.layout += f" {kind} ({', '.join(fields.keys.values())})"
+    recording.layout += f" {kind} ({', '.join(recording.keys)})"
     return recording
 
 
-def _read_by_episode(entries: dict[str, Entry]) -> tuple[str, Parts, np.ndarray] | None:
-    """The layout, its arrays end to end, and the episodes' lengths."""
+def _read_by_episode(entries: dict[str, Entry], mask_names: tuple[str, ...]) -> Recording | None:
     for layout, pattern in _BY_EPISODE.items():
         episodes: dict[int, dict[str, Entry]] = {}
         for match in filter(None, map(pattern.fullmatch, entries)):
@@ -68,8 +53,21 @@ def _read_by_episode(entries: dict[str, Entry]) -> tuple[str, Parts, np.ndarray]
             )
         require_room([entry for episode in episodes.values() for entry in episode.values()])
         read = ((n, {name: entry.read() for name, entry in episodes[n].items()}) for n in sorted(episodes))
-        return layout, *end_to_end(read)
+        return read_episodes(layout, read, mask_names)
     return None
+
+
+def _read_arrays(entries: dict[str, Entry], mask_names: tuple[str, ...]) -> Recording:
+    def read(names: list[str]) -> Parts:
+        require_room([entries[name] for name in names])
+        return {name: entries[name].read() for name in names}
+
+    fields = Fields(entries, read, mask_names)
+    if "indices" in fields and len(fields.first("observations")) != len(fields.first("actions")):
+        return _read_imitation(fields)
+    if _has_a_row_per_episode(fields):
+        return _read_episode_rows(fields)
+    return _read_step_rows(fields, entries.get(OWN_FORMAT_KEY))
 
 
 def _has_a_row_per_episode(fields: Fields) -> bool:
@@ -89,7 +87,7 @@ def _has_a_row_per_episode(fields: Fields) -> bool:
     return actions.dtype.hasobject or (len(shape) > 2 and shape[1] > 1)
 
 
-def _read_step_rows(fields: Fields, own_format: np.ndarray | None) -> Recording:
+def _read_step_rows(fields: Fields, own_format: Entry | None) -> Recording:
     """D4RL, Stable-Baselines and our own: one stream of steps."""
     fields.require("key that shows where episodes end", _EPISODE_MARKS)
     recording = fields.as_steps("D4RL-style")
@@ -108,7 +106,7 @@ def _read_step_rows(fields: Fields, own_format: np.ndarray | None) -> Recording:
             )
         recording.ends = last_rows(lengths)
     if own_format is not None:
-        if not np.array_equal(own_format, OWN_FORMAT):
+        if not np.array_equal(own_format.read(), OWN_FORMAT):
             raise BadInput("It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun.")
         recording.layout, recording.exact_flags = "rlrun", True
     return recording

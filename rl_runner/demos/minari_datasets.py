@@ -11,9 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, plain_name, read_hdf5, refusing_damage, require_memory
-from rl_runner.demos.by_episode import end_to_end
+from rl_runner.demos.by_episode import read_episodes
 from rl_runner.demos.choices import Choices
-from rl_runner.demos.fields import Fields
 from rl_runner.demos.recording import Parts, Recording, split_parts
 from rl_runner.errors import BadInput, import_extra
 
@@ -64,14 +63,10 @@ def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) ->
         require_memory(numbers, numbers * 8)
         if isinstance(space := dataset.action_space, spaces.Dict | spaces.Tuple | spaces.Text):
             raise BadInput(f"Its actions are {space}. Use a task with Box or Discrete actions.")
-        arrays, lengths = end_to_end(enumerate(_episodes(dataset, folder, indices, mask_names)))
-    fields = Fields(arrays, lambda _: arrays, mask_names)
-    fields.require_rows(["observations"], lengths.sum() + len(lengths))
-    recording = fields.as_episodes("Minari", lengths)
+        recording = read_episodes("Minari", enumerate(_episodes(dataset, folder, indices, mask_names)), mask_names)
     recording.gymnasium_flags, recording.total_episodes = True, total
     if isinstance(space, spaces.Box):
         recording.action_bounds = space.low.ravel(), space.high.ravel()
-    recording.ignore_early_flags()
     return recording
 
 

@@ -50,6 +50,8 @@ class Recording:
     final_masks: np.ndarray | None = None
     # Low and high, where the file states them.
     action_bounds: tuple[np.ndarray, np.ndarray] | None = None
+    # The file's own, for the fields that were read.
+    keys: tuple[str, ...] = ()
     # Set where the source has more episodes than were read.
     total_episodes: int | None = None
     # What was assumed or changed so far.
@@ -60,14 +62,6 @@ class Recording:
         """The rows that anything marks as an episode's last."""
         marks = [flags for flags in (self.terminals, self.timeouts, self.ends) if flags is not None]
         return np.any([np.zeros(len(self.actions), bool), *marks], axis=0)
-
-    def ignore_early_flags(self) -> None:
-        """Datasets of continuing tasks flag each success, though the episode goes on."""
-        if early := np.count_nonzero(self.flagged != self.ends):
-            self.repairs.append(f"ignored {counted(early, 'end flag')} inside episodes")
-        for flags in (self.terminals, self.timeouts):
-            if flags is not None:
-                flags &= self.ends
 
 
 def blocks(array: np.ndarray) -> Iterator[slice]:
