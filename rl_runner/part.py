@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from rl_runner.buffers.rows import Rows
     from rl_runner.envs.goals import Goals
     from rl_runner.networks.base import Network
+    from rl_runner.policies.memory import Memory
 
 Hook = TypeVar("Hook")
 
@@ -43,6 +44,8 @@ class Setup:
     goals: Goals | None = None
     network: Network | None = None
     unread: Unread | None = None
+    memory: Memory | None = None
+    recalled: int = 0  # the columns of it that a buffer keeps with each step
 
 
 def batched(hook: Hook) -> Hook:
@@ -83,7 +86,7 @@ class Part(Stateful, Declaration):
     _lanes: Lanes = 0
     _per_env: PerEnv | None = None
     _sees: list[str] | None = None  # the keys of the observation that the networks now being built get
-    _has_built_critics = False
+    _has_built_critics = _remembers = False
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -94,6 +97,7 @@ class Part(Stateful, Declaration):
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator(self.device).manual_seed(seed)
         env = setup.config["env"]
+        self._remembers = self.section == "algo" and part_class("network", setup.config["network"]["class"]).remembers
         if self.section == "algo" and (env["actor_sees"] or env["critic_sees"]):
             # All that is not a critic sees what the actor does, so nothing can leak by being overlooked.
             self._sees = env["actor_sees"]
@@ -103,7 +107,7 @@ class Part(Stateful, Declaration):
     @property
     def obs_dim(self) -> int:
         adapter = self._setup.adapter
-        return ObservationWidth(adapter.obs_dim) if adapter.images or self._sees else adapter.obs_dim
+        return ObservationWidth(adapter.obs_dim) if adapter.images or self._sees or self._remembers else adapter.obs_dim
 
     @property
     def action_dim(self) -> int:
@@ -138,18 +142,26 @@ class Part(Stateful, Declaration):
         return self._per_env
 
     def encoded(self, inputs: int, build: Callable[[int], nn.Module]) -> Any:
-        """`build(width)`, behind a new encoder if `inputs` is an `obs_dim` with images, or a sum with it."""
+        """`build(width)`, behind a new encoder and memory, if any, where `inputs` is `obs_dim` or a sum with it."""
         if not isinstance(inputs, ObservationWidth):
             return build(inputs)
+        if self._remembers:
+            network: Any = self._network_part
+            return network.remembering(inputs, *self._encoders(ObservationWidth(self.obs_dim)), build)
+        encoders, width = self._encoders(inputs)
+        return reduce(lambda body, encoder: Encoded(encoder, body), reversed(encoders), build(width))
+
+    def _encoders(self, inputs: ObservationWidth) -> tuple[list[nn.Module], int]:
+        """What picks the keys that are seen and what encodes the images, and the width that they leave."""
         adapter, start = self._setup.adapter, inputs.start
         seen, columns = adapter.seen_by(self._sees)
         seen, columns = (seen, columns) if columns else adapter.seen_by(None)  # a saved policy's critic, never used
         kept = [*range(start), *(start + column for column in columns), *range(start + adapter.obs_dim, inputs)]
-        encoder, width = (
-            self._network_part.encoder_for(len(kept), seen.images, start) if seen.images else (None, len(kept))
-        )
-        body = Encoded(encoder, build(width)) if encoder else build(width)
-        return Encoded(Columns(kept), body) if self._sees else body
+        picks: list[nn.Module] = [Columns(kept)] if self._sees else []
+        if not seen.images:
+            return picks, len(kept)
+        encoder, width = self._network_part.encoder_for(len(kept), seen.images, start)
+        return [*picks, encoder], width
 
     def _seeing(self, keys: list[str] | None, make: Callable[..., Any]) -> Any:
         """The networks that `make` builds get these keys of the observation."""

@@ -47,7 +47,13 @@ KINDS = {
         "network",
         "networks",
         "base:Network",
-        {"auto": "base:Network", "mlp": "base:Network", "residual": "residual:Residual"},
+        {
+            "auto": "base:Network",
+            "mlp": "base:Network",
+            "residual": "residual:Residual",
+            "gru": "recurrent:Recurrent",
+            "lstm": "recurrent:LSTM",
+        },
         presets=("nature", "data_efficient", "minatar", "drq"),
     ),
     "algo": Kind(

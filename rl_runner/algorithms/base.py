@@ -72,6 +72,7 @@ class Algorithm(Part):
     stochastic = False  # true learns a distribution, which its policy can `draw` from
     reads_rewards = True  # false takes demonstrations that have none
     on_policy = False  # true learns from buffer=rollout, through `review`
+    takes_memory = True  # false where networks take the observation otherwise than through `network` or `encoded`
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
     _horizon_in_steps = True  # false where `rate_clock` counts something else

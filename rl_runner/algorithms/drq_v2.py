@@ -44,6 +44,7 @@ class TrunkCritics(nn.Module):
 
 
 class DrQv2(NoisyActing):
+    takes_memory = False
     option_rules = {"features": rules.COUNT, "shift": rules.WHOLE, "noise_clip": rules.NOT_NEGATIVE}
 
     @classmethod

@@ -114,6 +114,8 @@ class SAC(ActorCritic):
 class OwnNetworks(SAC):
     """For methods that consist in their architecture."""
 
+    takes_memory = False
+
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["network"]["class"] != "auto" or config["algo"]["layer_norm"]:

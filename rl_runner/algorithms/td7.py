@@ -80,6 +80,7 @@ class EmbeddedPolicy(nn.Module):
 
 
 class TD7(NoisyActing):
+    takes_memory = False
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
     option_rules = {
         **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),

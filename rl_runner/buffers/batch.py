@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -27,6 +27,12 @@ class Transitions:
     # With images that no reward reads, `obs` and `next_obs` hold only the first steps, and this each window's end.
     last_obs: Tensor | None = None
     notes: Tensor | None = None
+    past: Tensor | None = None
+
+    def without_memory(self, obs_dim: int) -> Transitions:
+        if self.obs.shape[1] == obs_dim:
+            return self
+        return replace(self, obs=self.obs[:, :obs_dim], next_obs=self.next_obs[:, :obs_dim])
 
 
 @dataclass(slots=True)
@@ -43,6 +49,7 @@ class Batch:
     target_range: tuple[float, float] | None = None
     one_step: Batch | None = None  # the same rows with windows of one step
     notes: Tensor | None = None  # in a rollout, the rows of what the algorithm's `review` returned
+    past: Tensor | None = None  # what networks with memory unroll to reach these rows
 
     def target(self, next_value: Tensor) -> Tensor:
         """The bootstrapped return."""
@@ -80,7 +87,9 @@ def first_steps(steps: Transitions, gamma: float) -> Batch:
             column[: steps.windows] for column in (obs, action, reward, next_obs, terminated)
         )
     discount = torch.empty_like(terminated).fill_(gamma).sub_(terminated, alpha=gamma)
-    return Batch(obs, action, reward, next_obs, discount, steps.weights, steps.is_demo, notes=steps.notes)
+    return Batch(
+        obs, action, reward, next_obs, discount, steps.weights, steps.is_demo, notes=steps.notes, past=steps.past
+    )
 
 
 def last_rows(length: Tensor) -> Tensor:

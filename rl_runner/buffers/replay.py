@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -103,17 +104,27 @@ class ReplayBuffer(Ring, Part):
         slots = self.choose(count)
         steps = self._windows(slots)
         if self.priorities is not None:
-            if len(self._sampled) != len(slots):
-                self._sampled = torch.empty_like(slots)
-            self._sampled.copy_(slots)
+            self._keep_sampled(slots)
             now = (lambda: self._step_count.tensor) if self._mirrored else (lambda: self._step)
             steps.weights = self.priorities.importance_weights(slots, now)
         return self._delivered(steps)
+
+    def _keep_sampled(self, slots: Tensor) -> None:
+        if len(self._sampled) != len(slots):
+            self._sampled = torch.empty_like(slots)
+        self._sampled.copy_(slots)
 
     def sample_uniformly(self, count: int) -> Transitions:
         """Single steps as they were stored, whatever the priorities."""
         unwatched(self.catch_up)
         return self._delivered(self._gather(self._uniform_slots(count), count))
+
+    def latest_inputs(self, count: int) -> Tensor:
+        """The newest observations, each with any memory that it was acted on with."""
+        rows = torch.from_numpy(self._table[self.slot(np.arange(max(self.written - count, self.oldest), self.written))])
+        obs, recalled = rows[:, self._layout.obs], rows[:, self._layout.recalled].to(self._batch_device)
+        obs = self._frames.unpack(obs, self._batch_device) if self._frames and len(obs) else obs.to(self._batch_device)
+        return torch.cat([obs, recalled], 1) if len(obs) else obs.new_zeros(0, self._setup.adapter.obs_dim)
 
     def update_priorities(self, q: Tensor, target: Tensor) -> None:
         """For the rows last sampled, from the largest error among the critics in `q`'s columns."""

@@ -30,7 +30,7 @@ class Ring:
     rng: np.random.Generator
 
     def __init__(self, setup: Setup) -> None:
-        self._layout, self._lanes = Layout(setup.adapter, packed=True), setup.config["env"]["count"]
+        self._layout, self._lanes = Layout(setup.adapter, True, setup.recalled), setup.config["env"]["count"]
         self._demo_rows = 0 if setup.demos is None else len(setup.demos.table)
         self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
         # A window looks ahead of the newest row, and one step may add two.

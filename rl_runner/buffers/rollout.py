@@ -14,7 +14,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.part import Setup
 
-_NO_STEP = 2  # in the column of ends
+NO_STEP = 2  # in the column of ends
 
 
 class RolloutBuffer(ReplayBuffer):
@@ -38,7 +38,7 @@ class RolloutBuffer(ReplayBuffer):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._minibatch = torch.zeros(setup.config["algo"]["batch_size"], dtype=torch.long)
-        self.order, self.dealt = np.arange(self._capacity), 0
+        self.order, self.dealt, self._epoch = np.arange(self._capacity), 0, self._capacity
         self.notes, self.noted_at = torch.zeros(0), 0
 
     @property
@@ -46,13 +46,13 @@ class RolloutBuffer(ReplayBuffer):
         return self.written % self._capacity == 0 and self.noted_at != self.written
 
     def void(self, serials: np.ndarray) -> None:
-        self._table[self.slot(serials), self._layout.ended] = _NO_STEP
+        self._table[self.slot(serials), self._layout.ended] = NO_STEP
 
     def in_order(self, rows: int) -> Iterator[Transitions]:
         """A row that is no step has the weight 0."""
         for slots in torch.arange(self._capacity).split(rows):
             steps = self._gather(slots, len(slots))
-            steps.weights = (self._rows[slots, self._layout.ended, None] != _NO_STEP).float()
+            steps.weights = (self._rows[slots, self._layout.ended, None] != NO_STEP).float()
             yield self._delivered(steps)
 
     def episode_ends(self) -> np.ndarray:
@@ -65,11 +65,14 @@ class RolloutBuffer(ReplayBuffer):
         self.noted_at, self.dealt = self.written, 0
         self._deal()
 
+    def _to_deal(self) -> np.ndarray:
+        """Minibatches keep their size, so some steps come twice in place of the rows that are none."""
+        steps = np.flatnonzero(self._table[:, self._layout.ended] != NO_STEP)
+        return self.order if len(steps) == self._capacity == len(self.order) else steps
+
     def _deal(self) -> None:
         if not self.dealt:
-            # Minibatches keep their size, so some steps come twice in place of the rows that are none.
-            steps = np.flatnonzero(self._table[:, self._layout.ended] != _NO_STEP)
-            self.order = self.order if len(steps) == self._capacity == len(self.order) else steps
+            self.order = self._to_deal()
             self.rng.shuffle(self.order)
         self._show()
 
@@ -78,7 +81,7 @@ class RolloutBuffer(ReplayBuffer):
 
     def count_update(self) -> None:
         self.dealt += len(self._minibatch)
-        self.dealt *= self.dealt < self._capacity
+        self.dealt *= self.dealt < self._epoch
         self._deal()
 
     def restored(self) -> None:

@@ -18,17 +18,18 @@ if TYPE_CHECKING:
 class Layout:
     """The columns: observation, action, reward, next observation, terminated, and ended for any cause.
 
-    If `packed`, each frame of an image takes one column, with its place among the stored frames.
+    If `packed`, each frame of an image takes one column, with its place among the stored frames. What a network
+    with memory has `recalled` is stored with the action.
     """
 
-    def __init__(self, adapter: Adapter, packed: bool = False) -> None:
+    def __init__(self, adapter: Adapter, packed: bool = False, recalled: int = 0) -> None:
         obs_dim = adapter.obs_dim - packed * sum(leaf.size - leaf.frames for leaf in adapter.images)
-        action_width = adapter.action_width
+        action_width = adapter.action_width + recalled
         self.sizes = [obs_dim, action_width, 1, obs_dim, 1, 1]
         self.width = sum(self.sizes)
         self.obs = slice(0, obs_dim)
         self.action = slice(obs_dim, obs_dim + action_width)
-        self.reward = self.action.stop
+        self.recalled, self.reward = slice(self.action.stop - recalled, self.action.stop), self.action.stop
         self.next_obs = slice(self.reward + 1, self.width - 2)
         self.terminated, self.ended = self.width - 2, self.width - 1
 

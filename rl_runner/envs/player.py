@@ -48,26 +48,21 @@ class Player:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True, among: int = 1) -> None:
         self._stepper = stepper_for(env, adapter, config, among, training=False)
         self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
-        self._env, self._adapter, self._epsilon = env if raw else None, adapter, config["eval"]["epsilon"]
+        self._env = env if raw else None
 
     def begin(self, seed: int, episode: int = 0, level: Any = None) -> Step:
         set_level(self._stepper.env, level or {})
         self._length, self._episode = 0, episode
-        self._rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
-        raw, self._obs = self._stepper.reset(seed)
-        return Step(self._env, None if self._env is None else raw, self._obs, episode=episode)
+        raw, obs = self._stepper.reset(seed)
+        return Step(self._env, None if self._env is None else raw, obs, episode=episode)
 
     def act(self, action: Any) -> Step:
         self._length += 1
-        if self._epsilon and self._rng.random() < self._epsilon:
-            action = self._adapter.env_action(self._adapter.random_action(self._rng, self._obs))
-        raw, self._obs, reward, terminated, truncated, info = self._stepper.step(action)
+        raw, obs, reward, terminated, truncated, info = self._stepper.step(action)
         now, cut = success_of(info), self._length == self._limit and not (terminated or truncated)
         success = now if self._stepper.success is None else self._stepper.success
         raw = None if self._env is None else raw
-        return Step(
-            self._env, raw, self._obs, action, reward, terminated, truncated or cut, success, cut, self._episode
-        )
+        return Step(self._env, raw, obs, action, reward, terminated, truncated or cut, success, cut, self._episode)
 
 
 @contextmanager

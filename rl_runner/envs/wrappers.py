@@ -9,7 +9,7 @@ import numpy as np
 
 from rl_runner.envs.actions import Actions, offered_mask, read_mask
 
-__all__ = ["SparseReward"]
+__all__ = ["Hide", "SparseReward"]
 
 
 class SparseReward(gymnasium.Wrapper):
@@ -18,6 +18,15 @@ class SparseReward(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
         return observation, float(terminated), terminated, truncated, info
+
+
+class Hide(gymnasium.wrappers.TransformObservation):
+    """Leaves these entries out of a vector, such as the velocities, so that the task needs memory."""
+
+    def __init__(self, env: gymnasium.Env, entries: list[int]) -> None:
+        space: Any = env.observation_space
+        low, high = np.delete(space.low, entries), np.delete(space.high, entries)
+        super().__init__(env, lambda obs: np.delete(obs, entries), gymnasium.spaces.Box(low, high, dtype=space.dtype))
 
 
 class ActionRepeat(gymnasium.Wrapper):

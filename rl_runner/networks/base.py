@@ -35,6 +35,7 @@ class Network(Part):
     """Builds each body that the algorithm asks for: the actor's, every critic's, and so on."""
 
     section = "network"
+    remembers = False
     option_rules = {
         "convolutions": rules.optional(
             rules.list_of(

@@ -67,16 +67,19 @@ def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callabl
         envs, rng = Native(config, adapter, simulator, first), np.random.default_rng([config["seed"], first])
         envs.warn, playing, length = lambda _: None, list(range(min(count, options["episodes"] - first))), 0
         envs.start_from(_level(policy, config))
+        memory = policy.new_memory(count)
         yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)
         while playing:
             envs.begin()
             actions, length = np.tile(adapter.resting_action, (count, 1)), length + 1
             actions[playing] = require_finite(
-                policy.inner_actions(envs.obs[playing], [rng] * len(playing)), "the policy's action"
+                policy.inner_actions(envs.obs[playing], [rng] * len(playing), memory, playing), "the policy's action"
             )
             if (explores := rng.random(count) < options["epsilon"]).any():
                 actions[explores] = np.reshape(adapter.random_action(rng, envs.obs[explores]), (explores.sum(), -1))
             step = envs.step(actions)
+            memory.note_actions(actions, slice(None))
+            memory.note_rewards(step.reward, slice(None))
             for lane in list(playing):
                 ended = bool(step.ended[lane])
                 cut = length == options["max_steps"] and not ended
@@ -92,17 +95,24 @@ def episodes(
     """Each player takes the next episode when it is free, and one pass of the policy acts for all."""
     waiting = list(range(config["eval"]["episodes"]))[::-1]
     level = {} if config["eval"]["at_once"] == "batch" else _level(policy, config)  # a batch's fits no single lane
-    playing: dict[int, tuple[np.ndarray, np.random.Generator]] = {}  # by player
+    playing: dict[int, tuple[np.ndarray, np.random.Generator, np.random.Generator]] = {}  # by player
+    memory, adapter, epsilon = policy.new_memory(len(players)), policy.adapter, config["eval"]["epsilon"]
     while playing or waiting:
         for free in [index for index in range(len(players)) if index not in playing][: len(waiting)]:
             seed = derive_seed(config["seed"], purpose, waiting[-1])
             yield (step := players[free].begin(seed, waiting.pop(), level))
-            playing[free] = step.flat, np.random.default_rng([seed, 2])
-        rows, rngs = zip(*playing.values(), strict=True)
-        actions = require_finite(policy.inner_actions(np.array(rows), rngs), "the policy's action")
-        for index, action, rng in zip(list(playing), policy.adapter.env_actions(actions), rngs, strict=True):
+            playing[free] = step.flat, np.random.default_rng([seed, 2]), np.random.default_rng([seed, 1])
+            memory.clear(free)
+        lanes, (rows, rngs, explorers) = list(playing), zip(*playing.values(), strict=True)
+        actions = require_finite(policy.inner_actions(np.array(rows), rngs, memory, lanes), "the policy's action")
+        for row, explorer in enumerate(explorers if epsilon else ()):
+            if explorer.random() < epsilon:
+                actions[row] = adapter.random_action(explorer, rows[row])
+                memory.note_actions(actions, lanes)
+        for index, action in zip(lanes, adapter.env_actions(actions), strict=True):
             yield (step := _heeding_cuts(players[index].act(action), config, warn, purpose))
-            playing[index] = step.flat, rng
+            playing[index] = step.flat, *playing[index][1:]
+            memory.note_rewards(step.reward, index)
             if step.terminated or step.truncated:
                 del playing[index]
 

@@ -21,11 +21,13 @@ from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.part import Setup
+from rl_runner.policies.memory import Memory
 from rl_runner.registry import part_class
 from rl_runner.seeds import derive_seed
 from rl_runner.state import pack, unpack
 
 POLICY_FORMAT = 1
+Rngs = Sequence[np.random.Generator]
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ class Policy:
     config: Config
     step: int
     level: dict[int, Any] = field(default_factory=dict)  # the environment's `state_dict()`, from which it is scored
+    _memories: dict[int, Memory] = field(default_factory=dict, init=False, repr=False)  # by the size of the batch
 
-    def __call__(self, observation: Any, action_mask: Any = None) -> Any:
-        """`action_mask` is for a task that gives it in info or by a method, if the run used it."""
+    def __call__(self, observation: Any, action_mask: Any = None, reward: Any = None) -> Any:
+        """`action_mask` is for a task that gives it in info or by a method, if the run used it.
+
+        `reward` is the last step's, for a policy that was trained with `network.previous_reward`.
+        """
         if action_mask is not None:
             if self.adapter.mask is None:
                 raise BadInput("This policy was trained without a mask. Leave it out.")
@@ -52,7 +58,9 @@ class Policy:
         shape = np.shape(leaf.pick(observation))
         is_batch = shape[1:] == leaf.dims and len(shape) > len(leaf.dims)
         rows = self.adapter.observations(observation) if is_batch else self.adapter.observation(observation)[None]
-        actions = self.adapter.env_actions(self.inner_actions(rows, [self._rng] * len(rows)))
+        actions = self.adapter.env_actions(
+            self.inner_actions(rows, [self._rng] * len(rows), self._recall(rows, reward))
+        )
         return np.asarray(actions) if is_batch else actions[0]
 
     def _masks(self, given: Any) -> np.ndarray:
@@ -60,8 +68,26 @@ class Policy:
         is_batch = getattr(given, "shape", ())[1:] == (sum(actions.counts),)
         return np.array([read_mask(row, actions) for row in given]) if is_batch else read_mask(given, actions)
 
-    def reset(self) -> None:
-        """For the start of an episode. A policy without memory has nothing to forget."""
+    def reset(self, lanes: Any = slice(None)) -> None:
+        """Forgets the episode: of every row of the batch, or of those that `lanes` picks."""
+        for memory in self._memories.values():
+            memory.clear(lanes)
+
+    def new_memory(self, lanes: int) -> Memory:
+        return Memory([self.module], self.adapter, self.config, lanes)
+
+    def _recall(self, rows: np.ndarray, reward: Any) -> Memory:
+        if len(rows) not in self._memories:
+            if not all(memory.fresh.all() for memory in self._memories.values()):
+                raise BadInput("This policy remembers a batch of another size. Call policy.reset() first.")
+            self._memories.clear()
+            self._memories[len(rows)] = self.new_memory(len(rows))
+        memory = self._memories[len(rows)]
+        if memory.takes_reward and not memory.fresh.all():
+            if reward is None:
+                raise BadInput("This policy needs each step's reward: call it as policy(observation, reward=reward).")
+            memory.note_rewards(np.where(memory.fresh, 0, reward), slice(None))
+        return memory
 
     @cached_property
     def sampled(self) -> bool:
@@ -71,9 +97,22 @@ class Policy:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self.config["seed"], "policy"))
 
-    def inner_actions(self, obs: np.ndarray, rngs: Sequence[np.random.Generator] = ()) -> np.ndarray:
+    def inner_actions(
+        self, obs: np.ndarray, rngs: Rngs = (), memory: Memory | None = None, lanes: Sequence[int] = ()
+    ) -> np.ndarray:
         """A row for each flat observation: the likeliest, unless the policy is `sampled` and each has its generator."""
-        obs, module = obs if self.normalizer is None else self.normalizer.array(obs), cast(Any, self.module)
+        obs = obs if self.normalizer is None else self.normalizer.array(obs)
+        if memory is None or not memory.networks:
+            return self._choose(obs, rngs)
+        lanes = lanes or range(len(obs))
+        actions = self._choose(rows := memory.beside(obs, lanes), rngs)
+        for row, lane in zip(rows, lanes, strict=True):  # singly, so that no episode depends on those beside it
+            memory.advance(row[None], [lane])
+        memory.note_actions(actions, lanes)
+        return actions
+
+    def _choose(self, obs: np.ndarray, rngs: Rngs) -> np.ndarray:
+        module = cast(Any, self.module)
         if not (rngs and self.sampled):
             return infer_each(module, obs).reshape(len(obs), -1)
         if not hasattr(module, "draw"):

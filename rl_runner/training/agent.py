@@ -12,20 +12,23 @@ import torch
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import Layout, Rows, demonstration_rows, offline_steps
+from rl_runner.buffers.sequences import in_sequences
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demos_seed_replay
 from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.options import Unread
 from rl_runner.part import Setup
+from rl_runner.policies.memory import Memory
 from rl_runner.policies.policy import Policy
 from rl_runner.registry import part_class
 from rl_runner.rewards.base import RewardSource
 from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_startup
 from rl_runner.speed.runtime import pick_device
 from rl_runner.state import Stateful
-from rl_runner.training.collector import Collector, Episodes
+from rl_runner.training.collector import Collector, Episodes, RememberingCollector
 from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.holdings import Settings, Untrained
 from rl_runner.training.learner import Learner, RolloutLearner
@@ -50,21 +53,31 @@ class Agent(Stateful):
         setup = replace(setup, network=self.network)
         self.algorithm: Algorithm = part_class("algo", config["algo"]["class"])(setup)
         self.reward: RewardSource = part_class("reward", config["reward"]["class"])(setup)
-        self.buffer: ReplayBuffer = part_class("buffer", config["buffer"]["class"])(
-            setup if demos_seed_replay(config) else replace(setup, demos=None)
-        )
+        store = part_class("buffer", config["buffer"]["class"])
+        if self.network.remembers:
+            setup, store = self._with_memory(setup), in_sequences(store)
+        self.buffer: ReplayBuffer = store(setup if demos_seed_replay(config) else replace(setup, demos=None))
         self._offline_steps = offline_steps(config)
         if self._offline_steps and setup.demos is not None:
             table, layout = setup.demos.table, Layout(task.adapter)
             for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
                 self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward, self.normalizer
-        self.collector = Collector(setup, self.envs, *parts)
+        self.collector = (RememberingCollector if setup.memory else Collector)(setup, self.envs, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task, self.collector)
         self._config = config
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
         self._settings, self.untrained = Settings(named), Untrained(named)
+
+    def _with_memory(self, setup: Setup) -> Setup:
+        """A rollout is reviewed from stored states alone, so all its networks are run while acting."""
+        on_policy, policy = self.algorithm.on_policy, self.algorithm.policy
+        if not Memory([policy], self.adapter, setup.config, 1).networks:
+            raise BadInput("The policy has no memory. Build its first layer with self.network or self.encoded.")
+        memory = Memory([policy, *self.network._built * on_policy], self.adapter, setup.config, self.envs.count)
+        width = memory.rows.shape[1]
+        return replace(setup, memory=memory, recalled=width + 1 + (width if on_policy else memory.previous))
 
     def _demonstrations(self, config: Config) -> Rows | None:
         """The file's own arrays are let go before replay takes its copy."""

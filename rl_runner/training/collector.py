@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from rl_runner.algorithms.base import Algorithm
@@ -71,13 +74,15 @@ class Collector(Stateful):
             ]
         return self._end_episodes(step.successes) if step.successes else {}
 
+    def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
+        return obs if self._normalizer is None else self._normalizer.array(obs)
+
     def _choose_actions(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
         adapter, seen = self._adapter, obs[lanes] if isinstance(lanes, np.ndarray) else obs
         if self.step < self._algorithm.options.warmup_steps or not len(seen):
             chosen = adapter.random_action(self.rng, seen)
         else:
-            scaled = seen if self._normalizer is None else self._normalizer.array(seen)
-            chosen = self._algorithm.explore_in_mode(scaled, self.step, lanes)
+            chosen = self._algorithm.explore_in_mode(self._inputs(seen, lanes), self.step, lanes)
         actions = np.array(chosen, np.float32).reshape(len(seen), adapter.action_width)
         if not adapter.discrete:
             require_finite(actions, "the policy's action")
@@ -128,3 +133,33 @@ class Collector(Stateful):
             self._end_episodes(dict.fromkeys(under_way))
         self.pending = _NO_ACTIONS if lost else self.pending
         return not lost
+
+
+class RememberingCollector(Collector):
+    """Advances the memory once for each step, whoever chose its action, and stores it with the step."""
+
+    _saved = (*Collector._saved, "memory")  # type: ignore[assignment]
+
+    def __init__(self, setup: Setup, *parts: Any) -> None:
+        super().__init__(setup, *parts)
+        assert setup.memory is not None
+        self.memory, self._recalled = setup.memory, setup.recalled
+
+    def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
+        return self.memory.beside(super()._inputs(obs, lanes), lanes)
+
+    def _store(self, step: Round) -> None:
+        memory, lanes = self.memory, slice(None)
+        before = np.column_stack([step.action, memory.rows, memory.fresh])
+        memory.advance(self._inputs(step.obs, lanes), lanes)
+        memory.note_actions(step.action, lanes)
+        memory.note_rewards(step.reward, lanes)
+        super()._store(
+            replace(step, action=np.hstack([before, memory.rows])[:, : step.action.shape[1] + self._recalled])
+        )
+        if step.valid is not None:
+            memory.clear(~step.valid)
+
+    def _end_episodes(self, successes: dict[int, float | None]) -> Episodes:
+        self.memory.clear(list(successes))
+        return super()._end_episodes(successes)

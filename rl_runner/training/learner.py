@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +15,7 @@ from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.errors import RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.recurrent import unrolling
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.graphs import recorder_for
@@ -103,9 +103,7 @@ class Learner(Stateful):
             vitals |= {prefix + key: value for key, value in optimizer.vitals().items()}
         if self._adapter.discrete:
             return vitals
-        end = self._buffer.written
-        rows = [step[0] for step in self._buffer.stored_steps(max(end - _LOGGED_ROWS, self._buffer.oldest), end)]
-        obs = torch.tensor(np.reshape(rows, (-1, self._adapter.obs_dim)), dtype=torch.float32, device=self._device)
+        obs = self._buffer.latest_inputs(_LOGGED_ROWS)
         if self._normalizer is not None:
             self._normalizer.send(self._device)
             obs = self._normalizer.tensor(obs)
@@ -122,7 +120,8 @@ class Learner(Stateful):
         return sums_of(self._reward.take_metrics(), self._device)
 
     def _update_algorithm(self, batch: Batch) -> Metrics:
-        return at_precision(self._precision, self._algorithm.update, batch) or {}
+        with unrolling(batch.past):
+            return at_precision(self._precision, self._algorithm.update, batch) or {}
 
     def _learn(self) -> Sums:
         batch = self.next_batch()
@@ -149,7 +148,7 @@ class Learner(Stateful):
             steps.reward = steps.reward + options.reward_shift
         if options.terminal_reward is not None:
             steps.reward = torch.where(steps.terminated > 0, options.terminal_reward, steps.reward)
-        steps.reward = self._reward.rewards(steps)
+        steps.reward = self._reward.rewards(steps.without_memory(self._adapter.obs_dim))
         if steps.reward.shape != steps.terminated.shape:
             raise RunFailed(f"rewards must have shape {tuple(steps.terminated.shape)}, not {tuple(steps.reward.shape)}")
         if options.reward_scale != 1:
@@ -166,6 +165,7 @@ class Learner(Stateful):
                 self._normalizer.tensor(batch.obs),
                 self._normalizer.tensor(batch.next_obs),
             )
+            batch.past = None if batch.past is None else self._normalizer.tensor(batch.past)
         return batch
 
 

@@ -136,7 +136,7 @@ class _Session:
 
     def describe(self, error: BaseException) -> str:
         if self.started and self.loop:
-            self.lock.step = self.loop.step
+            self.lock.step = self.loop.step + bool(self.loop.agent.collector.pending.size)  # the one under way
         if isinstance(error, Diverged):
             return str(error)
         if isinstance(error, BadInput):

@@ -28,6 +28,7 @@ from rl_runner.jobs.launchers.base import Launcher
 from rl_runner.jobs.plan import Planner, refuse_clashes
 from rl_runner.jobs.request import Ending, Request
 from rl_runner.jobs.search.record import Record, find_record
+from rl_runner.runs.evaluations import due_steps
 from rl_runner.runs.job import Job, Outcome
 from rl_runner.runs.task import is_task_key, task_settings
 
@@ -325,7 +326,7 @@ def _varies(argument: str) -> bool:
 def _curve(job: Job) -> dict[int, float]:
     """The mean returns within `total_steps`: a run may have been extended since."""
     columns = job.run.evaluations()
-    points = zip(columns["step"], columns["return_mean"], strict=True)
+    points = zip(due_steps(columns["step"], job.config), columns["return_mean"], strict=True)
     return {int(step): score for step, score in points if step <= job.config["total_steps"]}
 
 

@@ -1,0 +1,3 @@
+# Memory: an LSTM, with the options of gru.
+defaults: [gru, _self_]
+class: lstm

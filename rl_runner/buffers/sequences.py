@@ -1,0 +1,139 @@
+"""For networks with memory: buffers whose batches are windows of one lane's steps, with the steps that led to them.
+
+A window runs on across the ends of episodes, where the state is cleared, so nothing is padded.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner.buffers.batch import Transitions, last_rows
+from rl_runner.buffers.replay import ReplayBuffer
+from rl_runner.buffers.rollout import NO_STEP, RolloutBuffer
+from rl_runner.part import Setup
+from rl_runner.speed.passes import live, unwatched
+
+_WORST_STEPS_SHARE = 0.9  # of a window's priority; the rest is its mean error (Kapturowski et al. 2019)
+
+
+class Sequences(ReplayBuffer):
+    """Each row also holds what was remembered before its step, whether it began an episode, and what after it."""
+
+    _samples_on_host = True
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        network, memory = setup.network, setup.memory
+        assert network is not None and memory is not None
+        self._previous, self._before = memory.previous, memory.rows.shape[1]
+        self._window = min(network.options.window, max(self._capacity // self._lanes, 1))
+        self._burn_in = 0 if self.on_policy else network.options.burn_in
+        count = -(-setup.config["algo"]["batch_size"] // self._window)
+        self._past = torch.zeros(self._burn_in + self._window + self.options.n_step - 1, count, dtype=torch.long)
+        self._places = torch.zeros(self._window * count, dtype=torch.long)  # of the batch's rows, in `_past`
+
+    def _gather(self, slots: Tensor, windows: int) -> Transitions:
+        steps = super()._gather(slots, windows)
+        steps.action = steps.action[:, : self._setup.adapter.action_width]
+        return steps
+
+    def _plan(self, begin: np.ndarray, lane: np.ndarray) -> None:
+        """For windows from these rounds on. Where one holds fewer steps than it has rows, some come twice."""
+        oldest, newest = -(-self.oldest // self._lanes), self.written // self._lanes - 1
+        begin = begin.clip(oldest, newest)
+        rounds = np.maximum(begin - self._burn_in, oldest) + np.arange(len(self._past))[:, None]
+        slots = self.slot(rounds.clip(max=newest) * self._lanes + lane)
+        ended, first = (
+            self._table[slots, self._layout.ended],
+            self._table[slots, self._layout.recalled][..., self._before],
+        )
+        is_step = (rounds >= begin) & (rounds < begin + self._window) & (rounds <= newest) & (ended != NO_STEP)
+        is_step[1:] &= (ended[:-1] == 0) | (first[1:] > 0)  # not the copy that stands in for a reset
+        turns = np.arange(self._window)[:, None] % is_step.sum(0).clip(1)
+        steps = np.take_along_axis(np.argsort(~is_step, 0, kind="stable"), turns, 0)
+        self._past.numpy()[:], self._places.numpy()[:] = slots, (steps * len(lane) + np.arange(len(lane))).ravel()
+
+    def _plan_around(self, slots: Tensor) -> None:
+        rounds, lane = np.divmod(self.written - 1 - (self.written - 1 - slots.numpy()) % self._capacity, self._lanes)
+        self._plan(rounds - rounds % self._window, lane)
+
+    def sample(self, count: int) -> Transitions:
+        unwatched(self.catch_up)
+        drawn = self.choose(self._past.shape[1])
+        live(lambda: self._plan_around(drawn))
+        steps = self._windows(slots := self._past.take(self._places))
+        if self.priorities is not None:
+            self._keep_sampled(slots)
+            weights = self.priorities.importance_weights(drawn, lambda: self._step)
+            steps.weights = None if weights is None else weights.repeat(self._window, 1)
+        return self._with_past(steps)
+
+    def _with_past(self, steps: Transitions) -> Transitions:
+        rows = self._rows.index_select(0, self._past.view(-1))
+        obs, recalled = rows[:, self._layout.obs], rows[:, self._layout.recalled].to(self._batch_device)
+        obs = self._frames.unpack(obs, self._batch_device) if self._frames else obs.to(self._batch_device)
+        later = torch.arange(self.options.n_step).unsqueeze(1) * self._past.shape[1]
+        places = (self._places + later).view(-1).to(self._batch_device)
+        own, place = recalled.index_select(0, places), places.unsqueeze(1).float()
+        before = torch.cat([own[:, : self._previous], place], 1)
+        after = torch.cat([own.narrow(1, self._before + 1, self._previous), place + len(rows)], 1)
+        steps = self._beside(self._delivered(steps), before, after)
+        steps.past = torch.cat([obs, recalled[:, : self._before + 1]], 1).unflatten(0, self._past.shape)
+        return steps
+
+    @staticmethod
+    def _beside(steps: Transitions, before: Tensor, after: Tensor) -> Transitions:
+        steps.obs = torch.cat([steps.obs, before[: len(steps.obs)]], 1)
+        steps.next_obs = torch.cat([steps.next_obs, after[: len(steps.next_obs)]], 1)
+        if steps.last_obs is not None and steps.length is not None:
+            steps.last_obs = torch.cat([steps.last_obs, after[last_rows(steps.length)]], 1)
+        return steps
+
+    def update_priorities(self, q: Tensor, target: Tensor) -> None:
+        rows = len(self._places)
+        errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs().amax(1).view(self._window, -1)
+        shared = torch.lerp(errors.mean(0), errors.amax(0), _WORST_STEPS_SHARE).repeat(self._window)
+        super().update_priorities(shared, torch.zeros_like(shared))
+
+
+class RolloutSequences(Sequences, RolloutBuffer):
+    """Each epoch deals out every lane's windows. The stored states are the present networks', so none is burnt in."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        rounds = self._capacity // self._lanes
+        begins = np.arange(0, rounds, self._window).clip(max=rounds - self._window)
+        self.order = (begins[:, None] * self._lanes + np.arange(self._lanes)).ravel()
+        self._minibatch = torch.zeros(self._past.shape[1], dtype=torch.long)
+        self._epoch = len(self._minibatch) * -(-self._capacity // setup.config["algo"]["batch_size"])
+
+    def in_order(self, rows: int) -> Iterator[Transitions]:
+        for steps, recalled in zip(
+            super().in_order(rows), self._rows[:, self._layout.recalled].split(rows), strict=True
+        ):
+            recalled = recalled.to(self._batch_device)
+            yield self._beside(steps, recalled[:, : self._before], recalled[:, self._before + 1 :])
+
+    def _to_deal(self) -> np.ndarray:
+        return self.order
+
+    def _show(self) -> None:
+        super()._show()
+        if self.noted_at == self.written > 0:
+            begin, lane = np.divmod(self._minibatch.numpy(), self._lanes)
+            self._plan(begin + self.oldest // self._lanes, lane)
+
+    def sample(self, count: int) -> Transitions:
+        steps = self._gather(slots := self._past.take(self._places), len(slots))
+        steps.notes = self.notes.index_select(0, slots)
+        return self._with_past(steps)
+
+
+def in_sequences(kind: Any) -> Any:
+    """The class of buffer, a user's too, for a network with memory."""
+    return type(kind.__name__, (RolloutSequences if kind.on_policy else Sequences, kind), {})

@@ -1,0 +1,103 @@
+"""A network with memory that is still a function of its rows, so that algorithms need know nothing of time.
+
+After the observation a row has the previous action and reward, and then says which state comes before it: when acting
+by the state itself, and in an update by a place in the batch's `past`, which the network unrolls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rl_runner.nn.encoders import ObservationWidth
+
+
+@dataclass
+class _Update:
+    # (steps, sequences, columns): an observation, the previous action and reward, the stored states, and 1 at a start.
+    past: Tensor | None = None
+
+
+_UPDATE = _Update()
+
+
+@contextmanager
+def unrolling(past: Tensor | None) -> Iterator[None]:
+    _UPDATE.past = past
+    try:
+        yield
+    finally:
+        _UPDATE.past = None
+
+
+@dataclass
+class StateColumns:
+    """Where a network's state lies among the stored ones. Its copies, such as a target network, start from the same."""
+
+    width: int
+    start: int | None = None  # None for a network that is not run while acting, whose sequences start from zeros
+
+    def __deepcopy__(self, memo: Any) -> StateColumns:
+        return self
+
+
+class LSTMCell(nn.LSTMCell):
+    """With its two states side by side, the output first."""
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:  # type: ignore[override]
+        return torch.cat(super().forward(x, state.chunk(2, 1)), 1)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Widths:
+    inputs: ObservationWidth  # as the algorithm counts them, with any others around the observation
+    obs: int
+    previous: int
+    output: int
+    burn_in: int  # steps that pass no gradient
+
+
+class Remembering(nn.Module):
+    """`body` gets the cell's output, the observation's features, and any other inputs, such as a critic's action."""
+
+    def __init__(self, encoder: nn.Module, cell: nn.Module, body: nn.Module, widths: Widths, state: int) -> None:
+        super().__init__()
+        self.encoder, self.cell, self.body = encoder, cell, body
+        self.widths, self.stored = widths, StateColumns(state)
+
+    def forward(self, x: Tensor) -> Tensor:
+        inputs, past = self.widths.inputs, _UPDATE.past
+        end = x.shape[1] - (int(inputs) - inputs.start - self.widths.obs)
+        rows = x[:, inputs.start : end].detach()
+        state = self._stored(rows) if past is None else self._unrolled(past).index_select(0, rows[:, -1].long())
+        features, state = self.step(rows, state)
+        return self.body(torch.cat([state[:, : self.widths.output], features, x[:, : inputs.start], x[:, end:]], 1))
+
+    def step(self, rows: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The observation's features, and the next state."""
+        features = self.encoder(rows[:, : self.widths.obs])
+        return features, self.cell(self._input(features, rows), self._stored(rows) if state is None else state)
+
+    def _input(self, features: Tensor, rows: Tensor) -> Tensor:
+        return torch.cat([features, rows.narrow(1, self.widths.obs, self.widths.previous)], 1)
+
+    def _stored(self, rows: Tensor) -> Tensor:
+        if self.stored.start is None:
+            return rows.new_zeros(len(rows), self.stored.width)
+        return rows.narrow(1, self.widths.obs + self.widths.previous + self.stored.start, self.stored.width)
+
+    def _unrolled(self, past: Tensor) -> Tensor:
+        """The state before each step, and then the state after each."""
+        rows = past.flatten(0, 1)
+        inputs = self._input(self.encoder(rows[:, : self.widths.obs]), rows).unflatten(0, past.shape[:2])
+        state, before, after = self._stored(past[0]), [], []
+        for step, (x, goes_on) in enumerate(zip(inputs, 1 - past[:, :, -1:], strict=True)):
+            with torch.set_grad_enabled(torch.is_grad_enabled() and step >= self.widths.burn_in):
+                before.append(state := state * goes_on)
+                after.append(state := self.cell(x, state))
+        return torch.cat(before + after)
