@@ -3,43 +3,62 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
+from rl_runner.envs.simulator import each_array
 from rl_runner.errors import BadInput, EnvFault
 
 MASK_KEY = "action_mask"
 MASK_NAMES = (MASK_KEY, "action_masks")
 _MOST_COMBINATIONS = 512  # that are listed as one Discrete, which is exact for every algorithm
+_DISCRETE = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 _UNBOUNDED = np.finfo(np.float32).max  # as some environments spell it
+
+Place = tuple[str | int, ...]  # the keys that lead to a part of a Dict or Tuple
 
 
 @dataclass(frozen=True)
 class Actions:
-    """A bounded Box, or whole numbers from `low` to `high` in each dimension.
+    """A bounded Box, whole numbers from `low` to `high` in each dimension, or a Dict or Tuple of such parts.
 
-    A discrete policy has an output for each combination of those. If they are too many it has a branch for each
-    dimension, side by side. Either way an inner action holds the columns of the outputs chosen.
+    Parts are laid side by side in one flat row, the discrete ones first. A policy has an output for each combination of
+    the discrete dimensions. If they are too many it has a branch for each dimension, side by side. Either way an inner
+    action holds the columns of the outputs chosen, and then the continuous numbers.
     """
 
-    discrete: bool
+    discrete: bool  # in every dimension
     shape: list[int]
     dtype: str
     low: list[float]
     high: list[float]
+    nesting: Any = None  # dicts and tuples, with a list of the fields above for each part
 
     @classmethod
     def of(cls, space: Space[Any]) -> Actions:
+        if not isinstance(space, spaces.Dict | spaces.Tuple):
+            return cls._of_part(space)
+        nesting = each_array(lambda part: list(astuple(cls._of_part(part))), _unpacked(space))
+        parts = sorted((cls(*fields) for _, fields in _walk(nesting)), key=lambda part: not part.discrete)
+        if not parts:
+            raise BadInput(f"The action space {space} is empty. Give it a Box or a Discrete.")
+        low, high = [x for part in parts for x in part.low], [x for part in parts for x in part.high]
+        discrete = all(part.discrete for part in parts)
+        return cls(discrete, [len(low)], "int64" if discrete else "float64", low, high, nesting)
+
+    @classmethod
+    def _of_part(cls, space: Space[Any]) -> Actions:
         if (bounds := bounds_of(space)) is None:
             raise BadInput(
-                f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary, "
-                "or convert them with env.wrappers."
+                f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, "
+                "Tuple or Dict, or convert them with env.wrappers."
             )
         low, high = bounds
         if max(np.abs(low).max(), np.abs(high).max()) >= _UNBOUNDED:
@@ -51,14 +70,42 @@ class Actions:
         return cls(not isinstance(space, spaces.Box), list(space.shape or ()), dtype, floats(low), floats(high))
 
     @cached_property
+    def parts(self) -> dict[Place, Actions]:
+        """In the space's own order. A plain space is its only part."""
+        return {place: Actions(*fields) for place, fields in _walk(self.nesting or list(astuple(self)))}
+
+    @cached_property
+    def columns(self) -> dict[Place, slice]:
+        """Of each part in the flat row, in the row's order."""
+        found, end = {}, 0
+        for place, part in sorted(self.parts.items(), key=lambda item: not item[1].discrete):
+            found[place] = slice(end, end := end + len(part.low))
+        return found
+
+    def flat(self, action: Any) -> np.ndarray:
+        return np.concatenate([np.ravel(reduce(getitem, place, action)) for place in self.columns])
+
+    def nested(self, values: Iterable[Any]) -> Any:
+        """A value for each of `parts`, put together as in the space."""
+        remaining = iter(values)
+        return each_array(lambda _: next(remaining), self.nesting)
+
+    def shaped(self, rows: np.ndarray) -> np.ndarray:
+        """Flat rows in this part's own shape and type."""
+        rows = rows.round() if np.dtype(self.dtype).kind in "iu" else rows
+        return rows.astype(self.dtype).reshape(-1, *self.shape)
+
+    @cached_property
     def counts(self) -> list[int]:
         """Of each discrete dimension's choices."""
-        return [int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True)]
+        discrete = [part for part in self.parts.values() if part.discrete]
+        return [int(high - low) + 1 for part in discrete for low, high in zip(part.low, part.high, strict=True)]
 
     @cached_property
     def branches(self) -> list[int]:
         """The number of outputs in each."""
-        return [math.prod(self.counts)] if math.prod(self.counts) <= _MOST_COMBINATIONS else self.counts
+        listed = self.counts and math.prod(self.counts) <= _MOST_COMBINATIONS
+        return [math.prod(self.counts)] if listed else self.counts
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -72,15 +119,32 @@ class Actions:
             return np.arange(sum(self.counts))[:, None]
         return np.indices(self.counts).reshape(len(self.counts), -1).T + self.starts
 
-    def from_columns(self, rows: np.ndarray) -> np.ndarray:
-        entries = self.mask_entries[rows.astype(np.int64)].reshape(-1, len(self.counts))
-        return (entries - self.starts + np.array(self.low)).astype(self.dtype).reshape(-1, *self.shape)
+    def entries(self, rows: np.ndarray) -> np.ndarray:
+        """The entries of a mask that the choices in these flat rows need."""
+        return (rows - self.low)[..., : len(self.counts)].astype(np.int64) + self.starts
+
+    def from_columns(self, columns: np.ndarray) -> np.ndarray:
+        entries = self.mask_entries[columns.astype(np.int64)].reshape(-1, len(self.counts))
+        return entries - self.starts + np.array(self.low[: len(self.counts)], np.int64)
 
     def to_columns(self, rows: np.ndarray) -> np.ndarray:
-        choices = (rows - self.low).astype(np.int64)
         if len(self.branches) > 1:
-            return choices + self.starts
-        return np.ravel_multi_index(tuple(choices.T), self.counts)[:, None]
+            return self.entries(rows)
+        return np.ravel_multi_index(tuple((self.entries(rows) - self.starts).T), self.counts)[:, None]
+
+
+def _unpacked(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _unpacked(part) for key, part in space.items()}
+    return tuple(map(_unpacked, space)) if isinstance(space, spaces.Tuple) else space
+
+
+def _walk(nesting: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    if isinstance(nesting, dict | tuple):
+        for key, inner in nesting.items() if isinstance(nesting, dict) else enumerate(nesting):
+            yield from _walk(inner, (*place, key))
+    else:
+        yield place, nesting
 
 
 def bounds_of(space: Space[Any]) -> tuple[Any, Any] | None:
@@ -104,17 +168,27 @@ class Bounded(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, bounds: list[Any]) -> None:
         super().__init__(env)
-        space: Any = env.action_space
-        if not isinstance(space, spaces.Box) or max(-space.low.min(), space.high.max()) < _UNBOUNDED:
+        self._bounds, self._replaced, space = bounds, False, env.action_space
+        self.action_space = self._within(space)
+        if not self._replaced:
             raise BadInput(f"env.action_bounds replaces infinite bounds, but {space} has none. Drop it.")
+
+    def _within(self, space: Any) -> Any:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict([(key, self._within(part)) for key, part in space.items()])
+        if isinstance(space, spaces.Tuple):
+            return spaces.Tuple(map(self._within, space))
+        if not isinstance(space, spaces.Box) or max(-space.low.min(), space.high.max()) < _UNBOUNDED:
+            return space
+        self._replaced = True
         try:
             low, high = (
                 np.where(np.abs(own) < _UNBOUNDED, own, np.broadcast_to(given, space.shape)).astype(space.dtype)
-                for own, given in zip((space.low, space.high), bounds, strict=True)
+                for own, given in zip((space.low, space.high), self._bounds, strict=True)
             )
-            self.action_space = spaces.Box(low, high, dtype=low.dtype.type)
+            return spaces.Box(low, high, dtype=low.dtype.type)
         except ValueError as error:
-            raise BadInput(f"env.action_bounds={bounds} does not fit {space}: {error}") from error
+            raise BadInput(f"env.action_bounds={self._bounds} does not fit {space}: {error}") from error
 
 
 class Mask(spaces.MultiBinary):
@@ -123,8 +197,8 @@ class Mask(spaces.MultiBinary):
 
 def find_mask(env: gymnasium.Env, name: str) -> tuple[str, str] | None:
     """The convention and the name by which the environment offers its legal actions. It is reset to find out."""
-    space = getattr(env, "action_space", None)
-    if name == "none" or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+    parts = _walk(_unpacked(getattr(env, "action_space", None)))
+    if name == "none" or not any(isinstance(part, _DISCRETE) for _, part in parts):
         return None
     try:
         info = dict(env.reset(seed=0)[1] or {})
@@ -169,7 +243,7 @@ class Masked(gymnasium.Wrapper):
     def _with_mask(self, observation: Any, info: Any, ended: bool) -> dict[str, Any]:
         given = offered_mask(self.env, self._convention, self._name, observation, info)
         if self._stacked and self._convention == "observation":
-            given = given[-1]
+            given = each_array(lambda frames: frames[-1], given)
         # A last state needs no legal action, but its value must stay finite.
         mask = read_mask(np.zeros(sum(self._actions.counts)) if given is None and ended else given, self._actions)
         stuck = ~np.logical_or.reduceat(mask, self._actions.starts)
@@ -179,10 +253,27 @@ class Masked(gymnasium.Wrapper):
         return {**(observation if self._is_dict else {"observation": observation}), self._key: mask}
 
 
-def read_mask(given: Any, actions: Actions) -> np.ndarray:
-    """From one array, or one for each dimension."""
-    size, nested = sum(actions.counts), isinstance(given, tuple | list) and np.ndim(given[:1]) > 1
-    mask = np.concatenate([np.ravel(part) for part in given]) if nested else np.ravel(given)
-    if isinstance(given, Mapping) or len(mask) != size or not ((mask == 0) | (mask == 1)).all():
+def read_mask(given: Any, actions: Actions, batch: tuple[int, ...] = ()) -> np.ndarray:
+    """From one array, one for each dimension, or one for each discrete part, nested as the actions are."""
+    size = sum(actions.counts)
+    try:
+        mask = np.concatenate(_pieces(given, actions.nesting, batch), -1)
+    except ValueError:
+        mask = np.zeros(0)
+    if mask.shape != (*batch, size) or not ((mask == 0) | (mask == 1)).all():
         raise EnvFault(f"an action mask must hold a 0 or 1 for each of the {size} choices, unlike {given!r}")
     return mask.astype(np.int8)
+
+
+def _pieces(given: Any, nesting: Any, batch: tuple[int, ...]) -> list[np.ndarray]:
+    if isinstance(given, Mapping) and isinstance(nesting, dict):
+        return [piece for key, inner in nesting.items() for piece in _pieces(given.get(key), inner, batch)]
+    if isinstance(given, tuple | list) and not all(map(np.isscalar, given)):
+        inner = nesting if isinstance(nesting, tuple) and len(nesting) == len(given) else [None] * len(given)
+        return [piece for pair in zip(given, inner, strict=True) for piece in _pieces(*pair, batch)]
+    if given is None:  # as for a continuous part
+        return []
+    piece = np.asarray(given) if batch else np.ravel(given)
+    if isinstance(nesting, list) and piece.shape != (*batch, sum(Actions(*nesting).counts)):
+        raise ValueError
+    return [piece]

@@ -92,7 +92,7 @@ class Simulator:
 
     def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
         """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
-        obs, *numbers, info = self.env.step(self.as_its_own(actions))
+        obs, *numbers, info = self.env.step(each_array(self.as_its_own, actions))
         obs = each_array(self._taken, obs)
         reward, terminated, truncated = (on_host(column).reshape(self.env.num_envs) for column in numbers)
         terminated = terminated.astype(bool)
@@ -136,7 +136,8 @@ class OneLane(gymnasium.Env):
         return each_array(lambda array: array[0], self._obs), Infos(info, np.zeros(self.simulator.env.num_envs))[0]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._obs, reached, reward, terminated, ended, infos = self.simulator.step(np.array([action]), self._obs)
+        actions = each_array(lambda part: np.array([part]), action)
+        self._obs, reached, reward, terminated, ended, infos = self.simulator.step(actions, self._obs)
         return each_array(lambda array: array[0], reached), reward[0], terminated[0], ended[0] > terminated[0], infos[0]
 
     def render(self) -> Any:

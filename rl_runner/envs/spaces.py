@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from rl_runner.envs.action_adapter import ActionAdapter
 from rl_runner.envs.actions import Actions, Mask, bounds_of, floats
 from rl_runner.envs.images import MOST_CHANNELS, Image, is_image
 from rl_runner.errors import BadInput
@@ -105,28 +106,19 @@ class Leaf:
         return rows.reshape(-1, *self.shape).astype(self.dtype)
 
 
-class Adapter:
+class Adapter(ActionAdapter):
     """Converts observations on their way in and actions on their way out. A flat `obs` may be rows of them."""
 
     def __init__(self, leaves: list[Leaf], actions: Actions, absorbing: bool = False) -> None:
-        self.leaves, self.actions, self.absorbing = leaves, actions, absorbing
-        self.discrete = actions.discrete
+        super().__init__(actions)
+        self.leaves, self.absorbing = leaves, absorbing
         # With absorbing states the last column is their indicator, 0 in every real observation.
         self.obs_dim = sum(leaf.size for leaf in leaves) + absorbing
-        # The number of choices, or of continuous dimensions.
-        self.action_dim = sum(actions.branches) if self.discrete else len(actions.low)
-        self.action_width = len(actions.branches if self.discrete else actions.low)  # of an inner action
-        self.branched = self.discrete and self.action_width > 1
         self.images = [leaf for leaf in leaves if leaf.role == "image"]
         self.mask = next((leaf for leaf in leaves if leaf.role == "mask"), None)
         self.vector_dim = sum(leaf.size for leaf in leaves if not leaf.role)  # the columns before those of both
-        self._low, self._high = np.array(actions.low), np.array(actions.high)
-        self.action_centre, self.action_radius = (self._high + self._low) / 2, (self._high - self._low) / 2
         already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or leaves[0].role or absorbing)
         self._flat_shape = (self.obs_dim,) if already_flat else None
-        self.resting_action = np.array(actions.starts if self.branched else [0] * self.action_width, np.float32)
-        self._first_choice = actions.low[0]
-        self._whole_actions = np.dtype(actions.dtype).kind in "iu"
 
     @classmethod
     def from_spaces(cls, observations: Space[Any], actions: Space[Any], absorbing: bool = False) -> Adapter:
@@ -159,10 +151,7 @@ class Adapter:
             kind = f"of shape {leaf.dims}" if choices is None else f"of {' x '.join(map(str, choices))} values"
             kind += f" ({leaf.role})" * bool(leaf.role)
             parts.append(f"'{'/'.join(map(str, leaf.path))}' {kind}" if leaf.path else kind)
-        actions = f"actions of shape {tuple(self.actions.shape)}"
-        if self.discrete:
-            actions = f"{' x '.join(map(str, self.actions.counts))} discrete actions"
-        return f"observations {', '.join(parts)} and {actions}"
+        return f"observations {', '.join(parts)} and {self.action_layout}"
 
     def entry_name(self, column: int) -> str:
         leaf = next(leaf for leaf in self.leaves if column < leaf.columns.stop)
@@ -206,54 +195,6 @@ class Adapter:
             if not (leaf.one_hot or leaf.role):
                 low[leaf.columns], high[leaf.columns] = leaf.low, leaf.high
         return low, high
-
-    def legal(self, obs: np.ndarray) -> np.ndarray:
-        """For each of a discrete policy's outputs, whether the mask allows it."""
-        if self.mask is None:
-            return np.ones((*obs.shape[:-1], self.action_dim), bool)
-        return np.asarray(obs[..., self.mask.columns][..., self.actions.mask_entries].all(-1))
-
-    def random_action(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
-        """Uniform among the legal ones."""
-        rows = obs.shape[:-1]
-        if not self.discrete:
-            return rng.uniform(-1, 1, (*rows, self.action_dim))
-        if self.mask is None and not self.branched:
-            return rng.integers(self.action_dim, size=rows or None)
-        return self.best_action(np.where(self.legal(obs), rng.random((*rows, self.action_dim)), -1))
-
-    def best_action(self, values: np.ndarray) -> Any:
-        """The largest output of each branch."""
-        if not self.branched:
-            return values.argmax(-1)
-        starts = self.actions.starts
-        return np.stack([branch.argmax(-1) for branch in np.split(values, starts[1:], -1)], -1) + starts
-
-    def env_action(self, action: Any) -> Any:
-        return self.env_actions(np.reshape(action, (1, -1)))[0]
-
-    def env_batch(self, rows: np.ndarray) -> np.ndarray:
-        is_one_choice = self.discrete and not self.actions.shape
-        return rows[:, 0].astype(np.int64) + int(self._first_choice) if is_one_choice else self.env_actions(rows)
-
-    def env_actions(self, rows: np.ndarray) -> Any:
-        """A member of the environment's space for each row."""
-        if self.discrete and not self.actions.shape:
-            return [int(choice + self._first_choice) for (choice,) in rows.tolist()]
-        if self.discrete:
-            return self.actions.from_columns(rows)
-        scaled = np.minimum(np.maximum(self.action_centre + self.action_radius * rows, self._low), self._high)
-        if self._whole_actions:
-            scaled = scaled.round()
-        return scaled.astype(self.actions.dtype).reshape(-1, *self.actions.shape)
-
-    def inner_actions(self, raw: np.ndarray) -> np.ndarray:
-        """Float32 rows from a stack of the environment's actions, which must lie within its bounds."""
-        rows = np.asarray(raw, np.float64).reshape(len(raw), -1)
-        if self.discrete:
-            return self.actions.to_columns(rows).astype(np.float32)
-        radius = np.where(self.action_radius > 0, self.action_radius, 1)
-        return ((rows - self.action_centre) / radius).astype(np.float32)
 
 
 def same_layout(first: tuple[int, ...], second: tuple[int, ...]) -> bool:

@@ -50,4 +50,4 @@ class ActionRepeat(gymnasium.Wrapper):
         if self.held_to is None or (actions := self._actions) is None:
             return False
         mask = read_mask(offered_mask(self.env, *self.held_to, observation, info), actions)
-        return not mask[(np.ravel(action) - actions.low + actions.starts).astype(int)].all()
+        return not mask[actions.entries(actions.flat(action))].all()

@@ -13,6 +13,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 import numpy as np
 import torch
 
+from rl_runner.envs.actions import Actions
 from rl_runner.envs.spaces import Leaf
 from rl_runner.errors import RunFailed, import_extra
 from rl_runner.policies.policy import Policy
@@ -88,7 +89,7 @@ def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> byte
         Standalone(policy, sampled).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),
         input_names=list(inputs),
-        output_names=["action"],
+        output_names=["/".join(["action", *map(str, place)]) for place in policy.adapter.actions.parts],
         dynamic_shapes=([{0: batch} for _ in inputs],),
         opset_version=_OPSET,
         dynamo=True,
@@ -99,34 +100,39 @@ def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> byte
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the user's machine
     env, actions = policy.config["env"], policy.adapter.actions
-    facts = {"inputs": list(inputs), "action_low": actions.low, "action_high": actions.high, "sampled": sampled}
+    low, high = (actions.nested(getattr(part, side) for part in actions.parts.values()) for side in ("low", "high"))
+    facts = {"inputs": list(inputs), "action_low": low, "action_high": high, "sampled": sampled}
     for key, value in (facts | {key: env[key] for key in ("action_repeat", "frame_stack")}).items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     return bytes(model.SerializeToString())
 
 
-def _run(model: bytes, inputs: dict[str, np.ndarray]) -> np.ndarray:
+def _run(model: bytes, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]).run(None, inputs)[0]
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"]).run(None, inputs)
 
 
-def _check_agreement(policy: Policy, inputs: dict[str, np.ndarray], actions: np.ndarray) -> None:
+def _check_agreement(policy: Policy, inputs: dict[str, np.ndarray], actions: list[np.ndarray]) -> None:
     adapter = policy.adapter
     observations = np.zeros((_CHECKED_ROWS, adapter.obs_dim), np.float32)
     for leaf, rows in zip(adapter.leaves, inputs.values(), strict=True):
         observations[:, leaf.columns] = leaf.encode(rows)
-    expected = np.array(adapter.env_actions(policy.inner_actions(observations)))
-    tolerance = 0 if adapter.discrete else _TOLERANCE * adapter.action_radius.reshape(adapter.actions.shape)
-    agree = actions.shape == expected.shape and np.isclose(actions, expected, rtol=1e-6, atol=tolerance).mean()
-    # Rounding may tip a near tie between two whole numbers.
-    if agree < (1 if expected.dtype.kind == "f" else 0.95):
+    expected = adapter.env_parts(policy.inner_actions(observations))
+    if not all(map(_agrees, adapter.actions.parts.values(), actions, expected)):
         raise RunFailed(
             f"The ONNX model does not act like the policy of {policy.config['algo']['class']}, so it was not written. "
             "The policy's forward() must be deterministic, finite, and treat each row of a batch on its own."
         )
+
+
+def _agrees(part: Actions, found: np.ndarray, expected: np.ndarray) -> bool:
+    tolerance = 0 if part.discrete else _TOLERANCE / 2 * np.subtract(part.high, part.low).reshape(part.shape)
+    share = found.shape == expected.shape and np.isclose(found, expected, rtol=1e-6, atol=tolerance).mean()
+    # Rounding may tip a near tie between two whole numbers.
+    return bool(share >= (1 if expected.dtype.kind == "f" else 0.95))
 
 
 @contextmanager

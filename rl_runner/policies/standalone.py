@@ -15,7 +15,7 @@ from rl_runner.policies.policy import Policy
 
 
 class Standalone(nn.Module):
-    """A batch of each leaf of the observation in, a batch of the environment's actions out."""
+    """A batch of each leaf of the observation in, a batch of each part of the environment's action out."""
 
     def __init__(self, policy: Policy, sampled: bool) -> None:
         super().__init__()
@@ -30,18 +30,20 @@ class Standalone(nn.Module):
         self.limit = None if normalizer is None else _constant(normalizer.limits)
         if normalizer is not None:
             self.shift, self.scale = _constant(normalizer.shift), _constant(normalizer.scale)
-        self.action_dtype = torch.from_numpy(np.zeros(0, actions.dtype)).dtype
-        if actions.discrete:
+        self.choice_width = adapter.choice_width
+        self.dtypes = [torch.from_numpy(np.zeros(0, part.dtype)).dtype for part in actions.parts.values()]
+        choices = len(actions.counts)
+        if choices:
             self.meanings = _constant(actions.mask_entries)
-            self.offsets = _constant(np.array(actions.low, np.int64) - actions.starts)
+            self.offsets = _constant(np.array(actions.low[:choices], np.int64) - actions.starts)
         # Not every runtime has float64, so it appears only where the actions need it.
-        precision = np.float32 if actions.dtype in ("float16", "float32") else np.float64
+        narrow = all(part.discrete or part.dtype in ("float16", "float32") for part in actions.parts.values())
         self.centre, self.radius, self.low, self.high = (
-            _constant(np.array(values, precision))
-            for values in (adapter.action_centre, adapter.action_radius, actions.low, actions.high)
+            _constant(np.array(values, np.float32 if narrow else np.float64))
+            for values in (adapter.action_centre, adapter.action_radius, actions.low[choices:], actions.high[choices:])
         )
 
-    def forward(self, leaves: list[Tensor]) -> Tensor:
+    def forward(self, leaves: list[Tensor]) -> list[Tensor]:
         obs = torch.cat([encode(leaf) for encode, leaf in zip(self.encoders, leaves, strict=True)], 1)
         if self.absorbing:
             obs = torch.cat([obs, torch.zeros_like(obs[:, :1])], 1)
@@ -58,15 +60,20 @@ class Standalone(nn.Module):
         )
         return self._env_action(self.net.draw(obs, noise))
 
-    def _env_action(self, action: Tensor) -> Tensor:
-        if self.actions.discrete:
-            chosen = self.meanings.index_select(0, action.reshape(-1).long()).reshape(-1, len(self.actions.low))
-            return (chosen + self.offsets).to(self.action_dtype).reshape(-1, *self.actions.shape)
-        scaled = self.centre + self.radius * action.to(self.radius.dtype)
-        scaled = torch.minimum(torch.maximum(scaled, self.low), self.high)
-        if not self.action_dtype.is_floating_point:
-            scaled = scaled.round()
-        return scaled.to(self.action_dtype).reshape(-1, *self.actions.shape)
+    def _env_action(self, action: Tensor) -> list[Tensor]:
+        actions, choices, stacks = self.actions, len(self.actions.counts), []
+        if choices:
+            columns = action if actions.discrete else action[:, : self.choice_width]
+            chosen = self.meanings.index_select(0, columns.reshape(-1).long()).reshape(-1, choices) + self.offsets
+        if not actions.discrete:
+            scaled = self.centre + self.radius * action[:, self.choice_width :].to(self.radius.dtype)
+            scaled = torch.minimum(torch.maximum(scaled, self.low), self.high)
+        for (place, part), dtype in zip(actions.parts.items(), self.dtypes, strict=True):
+            own = actions.columns[place]
+            values = chosen[:, own] if part.discrete else scaled[:, own.start - choices : own.stop - choices]
+            values = values if part.discrete or dtype.is_floating_point else values.round()
+            stacks.append(values.to(dtype).reshape(-1, *part.shape))
+        return stacks
 
 
 class _Flat(nn.Module):

@@ -70,6 +70,11 @@ class Task:
 
     def _check_actions(self) -> None:
         algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"
+        if self.adapter.mixed:
+            raise BadInput(
+                f"{self._config['env']['id']}'s actions mix choices with continuous numbers ({self.env.action_space}), "
+                f"and algo={algo['name']} learns only one kind at a time."
+            )
         if algo["actions"] not in (kind, "any"):
             others = "algo=dqn or ppo" if self.adapter.discrete else "algo=td3, sac, td7 or ppo"
             raise BadInput(
