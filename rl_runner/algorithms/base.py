@@ -86,7 +86,7 @@ class Algorithm(Part):
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["eval"]["actions"] == "sampled" and not cls.stochastic:
             yield f"algo={config['algo']['name']} learns no distribution to sample. Drop eval.actions=sampled."
-        if callable(getattr(cls, "mlp", None)) and cls.__module__ not in ("inline", "__main__"):
+        if callable(getattr(cls, "mlp", None)) and not (config["settled"] and cls.mlp is getattr(cls, "network", None)):  # type: ignore[attr-defined]
             yield f"{cls.__name__}.mlp would never be called. Name it network."
         if (shape := config["algo"]["lr_schedule"]) in ("linear", "cosine") and "lr_schedule" not in cls.own_options:
             if not (config["algo"]["lr_horizon"] or cls.on_policy):

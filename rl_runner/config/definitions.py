@@ -199,8 +199,20 @@ def install(packed: bytes | None, replace: bool = True) -> None:
                 _registry()[env_id] = objects[name]
         else:
             module, attribute = re.split("[:.]", name)
-            setattr(_module(module), attribute, objects[name])
+            setattr(_module(module), attribute, _migrated(objects[name]))
     _known.packed[tuple(prints)] = packed
+
+
+def _migrated(definition: Any) -> Any:
+    """An algorithm that was stored in format 1 may call or override `network` by the name `mlp`."""
+    for kind in reversed(definition.__mro__) if hasattr(definition, "explore_in_mode") else ():
+        codes = [member.__code__ for member in vars(kind).values() if hasattr(member, "__code__")]
+        if own := vars(kind).get("mlp"):
+            names = tuple("network" if name == "mlp" else name for name in own.__code__.co_names)
+            own.__code__, kind.network = own.__code__.replace(co_names=names), own
+        elif not kind.__module__.startswith("rl_runner.") and any("mlp" in code.co_names for code in codes):
+            kind.mlp = kind.network
+    return definition
 
 
 def stored_in(run: Path) -> bytes | None:

@@ -13,13 +13,15 @@ import numpy as np
 from gymnasium import spaces
 
 from rl_runner.config.tree import Config
+from rl_runner.envs import wrappers
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import fault_in, require_finite, success_of
-from rl_runner.envs.make import INSTABILITIES, layers
+from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.seeds import seed_globals
 
+_SELF_CONTAINED = ("gymnasium.", "minatar.", "ale_py.", "rl_runner.envs.suites", "rl_runner.envs.wrappers")
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
 
 
@@ -147,9 +149,10 @@ class _AsIfAlone(_Apart):
 
 
 def stepper_for(env: gymnasium.Env, adapter: Adapter, config: Config, among: int = 1, training: bool = True) -> Stepper:
-    """Gymnasium's own tasks and wrappers draw from nothing that they share, so they are spared the swaps."""
-    shares = among > 1 and not all(type(layer).__module__.startswith("gymnasium.") for layer in layers(env))
-    shares |= among > 1 and bool(config["env"]["wrappers"] or config["env"]["train_wrappers"])
+    """Tasks that are known to draw from nothing that they share are spared the swaps."""
+    shares = not all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in layers(env))
+    given = [*config["env"]["wrappers"], *config["env"]["train_wrappers"]]  # which may hold a user's function
+    shares = among > 1 and (shares or any(wrapper_call(one)[0] not in wrappers.__all__ for one in given))
     kind = Stepper if not shares else _Apart if training else _AsIfAlone
     name = "the environment" if training else "the evaluation environment"
     return kind(env, adapter, config["eval"]["success"], name, bool(config["env"]["clears_on_seed"]))

@@ -20,7 +20,11 @@ _COPIES = {"algo.critic_hidden": "algo.critics"}
 
 
 def replay_bytes(config: Config, adapter: Adapter) -> int:
-    return planned_rows(config, adapter) * row_bytes(adapter)
+    network, recalled = declarations(config)["network"], 0
+    if network.remembers:  # a rollout keeps two networks' states, before and after each step
+        states = network.states * config["network"]["size"] * (4 if declarations(config)["buffer"].on_policy else 1)
+        recalled = states + 2 * adapter.action_dim + 3
+    return planned_rows(config, adapter) * (row_bytes(adapter) + 4 * recalled)
 
 
 def require_memory(config: Config, adapter: Adapter, copy_bytes: int = 0) -> None:

@@ -54,8 +54,8 @@ class Recurrent(Network):
         previous = options.previous_action * self.action_dim + options.previous_reward
         burn_in = 0 if declarations(self._setup.config)["algo"].on_policy else options.burn_in
         cell, body = self.cell(features + previous, options.size), build(options.size + features + int(inputs) - obs)
-        widths = Widths(inputs, obs, previous, options.size, burn_in)
-        self._built.append(Remembering(nn.Sequential(*encoders), cell, body, widths, self.states * options.size))
+        widths = Widths(inputs, obs, previous, options.size, self.states * options.size, burn_in)
+        self._built.append(Remembering(nn.Sequential(*encoders), cell, body, widths, self._fast))
         return self._built[-1]
 
 

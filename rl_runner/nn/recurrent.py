@@ -15,6 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner.nn.encoders import ObservationWidth
+from rl_runner.speed.cells import unroll_gru, unroll_lstm
+from rl_runner.speed.fused import has_hooks
 
 
 @dataclass
@@ -53,22 +55,26 @@ class LSTMCell(nn.LSTMCell):
         return torch.cat(super().forward(x, state.chunk(2, 1)), 1)  # type: ignore[arg-type]
 
 
+_FUSED: dict[type, Any] = {nn.GRUCell: unroll_gru, LSTMCell: unroll_lstm}
+
+
 @dataclass(frozen=True)
 class Widths:
     inputs: ObservationWidth  # as the algorithm counts them, with any others around the observation
     obs: int
     previous: int
     output: int
+    state: int
     burn_in: int  # steps that pass no gradient
 
 
 class Remembering(nn.Module):
     """`body` gets the cell's output, the observation's features, and any other inputs, such as a critic's action."""
 
-    def __init__(self, encoder: nn.Module, cell: nn.Module, body: nn.Module, widths: Widths, state: int) -> None:
+    def __init__(self, encoder: nn.Module, cell: nn.Module, body: nn.Module, widths: Widths, fast: bool) -> None:
         super().__init__()
         self.encoder, self.cell, self.body = encoder, cell, body
-        self.widths, self.stored = widths, StateColumns(state)
+        self.widths, self.stored, self.fast = widths, StateColumns(widths.state), fast
 
     def forward(self, x: Tensor) -> Tensor:
         inputs, past = self.widths.inputs, _UPDATE.past
@@ -95,9 +101,18 @@ class Remembering(nn.Module):
         """The state before each step, and then the state after each."""
         rows = past.flatten(0, 1)
         inputs = self._input(self.encoder(rows[:, : self.widths.obs]), rows).unflatten(0, past.shape[:2])
-        state, before, after = self._stored(past[0]), [], []
-        for step, (x, goes_on) in enumerate(zip(inputs, 1 - past[:, :, -1:], strict=True)):
-            with torch.set_grad_enabled(torch.is_grad_enabled() and step >= self.widths.burn_in):
-                before.append(state := state * goes_on)
-                after.append(state := self.cell(x, state))
-        return torch.cat(before + after)
+        goes_on, burn_in, state = 1 - past[:, :, -1:], self.widths.burn_in, self._stored(past[0])
+        is_plain = self.fast and getattr(self.cell, "bias", None) is True and not has_hooks(self.cell)
+        unroll: Any = _FUSED.get(type(self.cell), _unroll) if is_plain else _unroll
+        with torch.no_grad():
+            early = unroll(self.cell, inputs[:burn_in], state, goes_on[:burn_in]) if burn_in else (state[None],) * 2
+        late = unroll(self.cell, inputs[burn_in:], early[1][-1], goes_on[burn_in:])
+        return torch.cat([early[0][:burn_in], late[0], early[1][:burn_in], late[1]]).flatten(0, 1)
+
+
+def _unroll(cell: nn.Module, inputs: Tensor, state: Tensor, goes_on: Tensor) -> tuple[Tensor, Tensor]:
+    before, after = [], []
+    for x, keep in zip(inputs, goes_on, strict=True):
+        before.append(state := state * keep)
+        after.append(state := cell(x, state))
+    return torch.stack(before), torch.stack(after)

@@ -23,6 +23,7 @@ from rl_runner.errors import BadInput, RunFailed
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
 from rl_runner.policies.load import read_policy
+from rl_runner.policies.memory import Memory
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import single_run
 from rl_runner.state import Stateful, pack, unpack
@@ -122,7 +123,9 @@ class Source:
             theirs = read_policy(self._file.read_bytes, self._file, self._theirs).module
             theirs.load_state_dict(self._learned["policy"][1])
             rows = torch.randn(64, adapter.obs_dim, generator=torch.Generator().manual_seed(0))
-            actions = [ours(rows), theirs(rows[:, adapter.seen_by(self._config["env"]["actor_sees"])[1]])]
+            seen = rows[:, adapter.seen_by(self._config["env"]["actor_sees"])[1]]
+            blank = [torch.from_numpy(Memory([net], adapter, self._config, 64).rows) for net in (ours, theirs)]
+            actions = [ours(torch.cat([rows, blank[0]], 1)), theirs(torch.cat([seen, blank[1]], 1))]
             actions = [action.float() if adapter.discrete else action.clamp(-1, 1) for action in actions]
         if actions[0].shape != actions[1].shape or not torch.allclose(actions[0], actions[1], atol=1e-6):
             output = algo.get("actor_output", "tanh")
@@ -144,6 +147,9 @@ class Source:
         for key in ["normalize_obs", "standardize", "actor_sees", *["count"] * self._config["init"]["buffer"]]:
             if (ours[key] or None) != (theirs[key] or None):
                 raise self._refusal(f"it has env.{key}={show(theirs[key])}. Set the same")
+        for key in ("previous_action", "previous_reward"):
+            if self._config["network"].get(key) != self._theirs["network"].get(key):
+                raise self._refusal("its networks have another memory. Set its network and network.previous_*")
         for key in _MEANINGS:
             if len({str(config["algo"][key]) for config in (self._config, self._theirs) if key in config["algo"]}) > 1:
                 raise self._refusal(f"its weights are for algo.{key}={show(self._theirs['algo'][key])}. Set the same")

@@ -9,12 +9,14 @@ import gymnasium
 import numpy as np
 import pytest
 import yaml
+from parts import setup_for
 from support import PROCESS_ENV, rlrun
 
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.cli import eval as evaluate
 from rl_runner.cli import report
+from rl_runner.config.definitions import _migrated
 from rl_runner.config.fingerprint import fingerprint
 
 SMALL = {"algo": {"hidden": (8,), "batch_size": 8, "warmup_steps": 10}, "total_steps": 20, "eval.episodes": 1}
@@ -214,3 +216,16 @@ rl_runner.train({SMALL}, algo=Scaled, sweep={{"env": ["Pays-v0"]}})
     rlrun("eval", "outputs", "--out", "scores.json", cwd=tmp_path)
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert [row["return_mean"] for row in scores] == [20]
+
+
+def test_a_stored_class_that_knows_network_as_mlp_still_builds_its_networks():
+    class Calls(rl_runner.SAC):
+        def make_critic(self):
+            return self.mlp(self.obs_dim + self.action_dim, 1, [3])
+
+    class Overrides(rl_runner.SAC):
+        def mlp(self, inputs, outputs, hidden=None):
+            return super().mlp(inputs, outputs, [5])
+
+    for kind, width in ((Calls, 3), (Overrides, 5)):
+        assert len(next(_migrated(kind)(setup_for("algo=sac")).critics.parameters())) == width

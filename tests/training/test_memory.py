@@ -86,6 +86,19 @@ def test_gradients_pass_through_the_window_and_not_the_burn_in():
     assert (past.grad[:, :, :2].abs().sum((1, 2)) > 0).tolist() == [False, False, True, True, True, False]
 
 
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_the_fast_gradients_are_those_of_torchs_cell(cell):
+    agent = drive(
+        [*CUE, f"network={cell}", "algo=dqn", "network.burn_in=2", "algo.warmup_steps=99", "algo.batch_size=32"], 40
+    )
+    batch, network, gradients = agent.learner.next_batch(), network_in(agent.algorithm.policy), []
+    for network.fast in (True, False):
+        with unrolling(batch.past):
+            loss = (network(batch.obs).sin() + network(batch.next_obs).square()).sum()
+        gradients.append(torch.autograd.grad(loss, list(network.cell.parameters())))
+    torch.testing.assert_close(*gradients)
+
+
 def test_a_windows_steps_share_a_priority():
     more = ["buffer=prioritized", "buffer.alpha=1", "buffer.eps=0.5", "algo.batch_size=4", "algo.warmup_steps=99"]
     buffer = drive([*CUE, "algo=dqn", *more], 4).buffer
