@@ -60,6 +60,9 @@ SECTIONS = {
     "offline": Section(digits=0),
     "cartpole": Section(title="CartPole"),
     "ppo": Section(digits=0, title="PPO"),
+    "ppo-lanes": Section("--reach 475", title="PPO with 64 lanes"),
+    "pqn": Section(title="PQN"),
+    "pqn-minatar": Section(title="PQN on MinAtar"),
     "pixels": Section(
         title="Atari, MinAtar and DeepMind Control", from_log={"Last 100 training episodes": last_hundred}
     ),

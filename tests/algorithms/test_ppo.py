@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, column, drive, fingerprint, logged, returns
+from parts import TINY, WALK, column, drive, fingerprint, logged, returns
 from scipy import stats
+from support import REPO
 from torch import distributions
 from torch.testing import assert_close
 
@@ -243,3 +244,17 @@ def test_the_error_at_the_horizon_names_a_way_on_that_works(here):
     assert returns(further)[0] == returns(run)[96] != returns(further)[48]
     assert logged(further, "action_std")[0][1] == pytest.approx(logged(run, "action_std")[-1][1], abs=0.1)
     assert [rate for _, rate in logged(further, "lr")] == [0.01, 0.005]
+
+
+@pytest.mark.parametrize(
+    ("name", "more"), [("penalised:PenalisedPPO", ["algo=ppo", *PPO]), ("held:HeldNoise", ["algo=sac"])], ids=str
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_manuals_variants_are_recorded_and_change_the_run(here, monkeypatch, name, more, count):
+    module = name.partition(":")[0]
+    (here / f"{module}.py").write_text((REPO / "docs/variants.md").read_text().split(f"# {module}.py")[1].split("`")[0])
+    monkeypatch.syspath_prepend(here)
+    overrides = [*WALK, *more, f"env.count={count}"]
+    run = rl_runner.train([*overrides, f"algo.class={name}"])
+    assert json.loads((run / "run.json").read_text())["recorded"]
+    assert logged(run, "actor_loss") != logged(rl_runner.train(overrides), "actor_loss")
