@@ -190,7 +190,7 @@ def test_every_rule_has_a_key_and_every_tuned_file_applies():
     library, keys, used = composer().library, set(), set()
     for group in ("algo", "buffer", "reward", "network"):
         for name in library.options(group):
-            rest = ["algo=ppo"] if name in (*ON_POLICY, "rollout") else ["demos.path=x"]
+            rest = ["algo=ppo"] if name in (*ON_POLICY, "rollout", "gru", "lstm") else ["demos.path=x"]
             keys |= flatten(compose(*rest, f"{group}={name}")).keys()
     assert keys == RULES.keys()
     for name in library.options("tuned"):
