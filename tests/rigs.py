@@ -1,5 +1,7 @@
 """A task whose actions are Dicts and Tuples."""
 
+from functools import partial
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -65,4 +67,4 @@ class Rig(gymnasium.Env):
 
 class Rigs(SyncVectorEnv):
     def __init__(self, num_envs, kind="mixed"):
-        super().__init__([lambda: Rig(kind)] * num_envs)
+        super().__init__([partial(Rig, kind)] * num_envs)

@@ -54,7 +54,7 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
         _, obs, _, terminated, truncated, info = task.stepper.step(adapter.env_action(adapter.random_action(rng, obs)))
         if ale and length == 1 and (frames := ale.getFrameNumber() - frame) > env["action_repeat"]:
             yield f"An action lasts {frames} frames: a wrapper skips on top of env.action_repeat. {_OWN_PREPROCESSING}"
-        if adapter.discrete and not adapter.mask and env["action_mask"] == "auto" and info.keys() & MASK_NAMES:
+        if adapter.choice_dim and not adapter.mask and env["action_mask"] == "auto" and info.keys() & MASK_NAMES:
             yield "step() offers an action mask in info, but reset() does not. Add it, or set env.action_mask=none."
         may_be_cut = config["eval"]["episodes"] and config["eval"]["cut"] == "refused" and not time_limit(task.env)
         if terminated or truncated or ale or not may_be_cut or time.monotonic() > deadline:

@@ -1,6 +1,9 @@
-"""Discrete outputs under an action mask, and in several branches."""
+"""Discrete outputs under an action mask, in several branches, and beside continuous ones."""
 
 from __future__ import annotations
+
+import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,15 +28,19 @@ class Masked(nn.Module):
     def mask(self, outputs: Tensor, obs: Tensor) -> Tensor:
         allowed = obs.index_select(1, self.columns).unflatten(1, self._columns.shape).amin(2)
         # Only the absorbing state allows nothing, and it must have a value too.
-        return outputs.masked_fill(allowed < allowed.amax(1, keepdim=True), FORBIDDEN)
+        forbidden = allowed < allowed.amax(1, keepdim=True)
+        if numbers := outputs.shape[1] - forbidden.shape[1]:  # of a mixed action
+            forbidden = nn.functional.pad(forbidden, (0, numbers))
+        return outputs.masked_fill(forbidden, FORBIDDEN)
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.mask(self.unmasked(obs), obs)
 
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
-        allowed = obs[self._columns].all(1)
-        return np.where(allowed < allowed.any(), FORBIDDEN, infer(self.unmasked, obs))
+        allowed, outputs = obs[self._columns].all(1), infer(self.unmasked, obs).copy()
+        outputs[: len(allowed)][allowed < allowed.any()] = FORBIDDEN
+        return outputs
 
 
 class Branches(nn.Module):
@@ -47,7 +54,7 @@ class Branches(nn.Module):
         self.starts = nn.Buffer(starts, persistent=False)
         self.padding = nn.Buffer(places >= sizes[:, None], persistent=False)
         self.columns = nn.Buffer(
-            (starts[:, None] + places).clamp(max=adapter.action_dim - 1).view(-1), persistent=False
+            (starts[:, None] + places).clamp(max=adapter.choice_dim - 1).view(-1), persistent=False
         )
 
     def split(self, outputs: Tensor) -> Tensor:
@@ -64,6 +71,10 @@ class Branches(nn.Module):
         """Of what `split` shaped, each branch's entry for this action."""
         return by_branch.gather(2, (action - self.starts)[:, :, None])[:, :, 0]
 
+    def surprise(self, logits: Tensor, action: Tensor) -> Tensor:
+        """The cross-entropy, summed over the branches."""
+        return -self.taken(self.split(logits).log_softmax(2), action).sum(1, keepdim=True)
+
 
 class BestOfEachBranch(nn.Module):
     def __init__(self, q: nn.Module, adapter: Adapter) -> None:
@@ -75,6 +86,33 @@ class BestOfEachBranch(nn.Module):
 
     def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
         return self.branches.best(self.q(obs) + noise)
+
+
+class Mixed(nn.Module):
+    """Choices beside continuous numbers. `net` gives the logits, and then what `head` turns into the numbers."""
+
+    def __init__(self, net: nn.Module, head: Any, adapter: Adapter) -> None:
+        super().__init__()
+        self.net, self.head, self.branches, self._logits = net, head, Branches(adapter), adapter.choice_dim
+
+    def apart(self, outputs: Any) -> tuple[Any, Any]:
+        return outputs[..., : self._logits], outputs[..., self._logits :]
+
+    def forward(self, obs: Tensor) -> Tensor:
+        logits, rest = self.apart(self.net(obs))
+        return torch.cat([self.branches.best(logits).float(), self.head(rest)], 1)
+
+    def draw(self, obs: Tensor, noise: Tensor) -> Tensor:
+        """From standard normal noise, whose quantiles give the logits their Gumbel noise."""
+        (logits, rest), (for_logits, for_rest) = self.apart(self.net(obs)), self.apart(noise)
+        level = ((1 + (for_logits / math.sqrt(2)).erf()) / 2).clamp(1e-20, 1 - 1e-7)
+        return torch.cat([self.branches.best(logits - (-level.log()).log()).float(), self.head.draw(rest, for_rest)], 1)
+
+
+def as_inputs(actions: Tensor, adapter: Adapter) -> Tensor:
+    """Inner actions in `action_dim` columns: 1 in those of the choices made, and then any continuous numbers."""
+    chosen = actions[:, : adapter.choice_width, None] == torch.arange(adapter.choice_dim, device=actions.device)
+    return torch.cat([chosen.any(1).float(), actions[:, adapter.choice_width :]], 1)
 
 
 class Streams(nn.ModuleList):

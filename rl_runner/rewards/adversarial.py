@@ -9,6 +9,7 @@ from torch.nn.functional import logsigmoid, softplus
 from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.rows import Layout
+from rl_runner.nn.choices import as_inputs
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 
@@ -51,9 +52,8 @@ class Adversarial(RewardSource):
         self._expert_weights = torch.from_numpy(setup.demos.weights).to(self.device).unsqueeze(1)
 
     def _pairs(self, obs: Tensor, action: Tensor) -> Tensor:
-        if self._setup.adapter.discrete:
-            action = (action[:, :, None] == torch.arange(self.action_dim, device=self.device)).any(1).float()
-        return torch.cat([obs, action], 1)
+        adapter = self._setup.adapter
+        return torch.cat([obs, as_inputs(action, adapter) if adapter.choice_dim else action], 1)
 
     @torch.no_grad()
     def rewards(self, steps: Transitions) -> Tensor:
