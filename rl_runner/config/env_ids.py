@@ -25,6 +25,7 @@ _SUITES = {
     r"ale/|\w+noframeskip-": ("ale_py", "atari"),
     r"minatar/": ("minatar.gym", "minatar"),
     r"dm_control/": ("dm_control.suite shimmy", "dm_control"),
+    r"popgym-": ("popgym", "popgym"),
     r"minigrid-|babyai-": ("minigrid", "minigrid"),
     r"(highway|merge|roundabout|parking|intersection|racetrack|two-way|u-turn|exit)-": ("highway_env", "highway"),
 }

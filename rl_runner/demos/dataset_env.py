@@ -98,7 +98,7 @@ def _canonical(env_id: str) -> str:
 
 def _registered(env_id: str) -> gymnasium.envs.registration.EnvSpec | None:
     try:
-        return gymnasium.registry[_canonical(env_id)]
+        return gymnasium.registry.get(_canonical(env_id))
     except BadInput:
         return None
 

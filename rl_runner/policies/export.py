@@ -31,6 +31,9 @@ def to_onnx(policy: Policy) -> bytes:
         import_extra(package, "rlrun export", "onnx")
     rng = np.random.default_rng(0)
     inputs = {_input_name(leaf): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
+    if (memory := policy.new_memory(_CHECKED_ROWS)).networks:
+        inputs["memory"] = rng.uniform(-1, 1, memory.rows.shape).astype(np.float32)
+        inputs |= {"reward": rng.normal(size=_CHECKED_ROWS).astype(np.float32)} if memory.takes_reward else {}
     try:
         with _silence():
             model = _trace(policy, inputs, sampled=False)
@@ -85,11 +88,12 @@ def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarra
 
 def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> bytes:
     batch = torch.export.Dim("batch", max=2**31)  # without a bound, torch 2.6 cannot export a slice
+    outputs = ["/".join(["action", *map(str, place)]) for place in policy.adapter.actions.parts]
     program = torch.onnx.export(
         Standalone(policy, sampled).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),
         input_names=list(inputs),
-        output_names=["/".join(["action", *map(str, place)]) for place in policy.adapter.actions.parts],
+        output_names=outputs + ["next_memory"] * ("memory" in inputs),
         dynamic_shapes=([{0: batch} for _ in inputs],),
         opset_version=_OPSET,
         dynamo=True,
@@ -118,10 +122,15 @@ def _run(model: bytes, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
 def _check_agreement(policy: Policy, inputs: dict[str, np.ndarray], actions: list[np.ndarray]) -> None:
     adapter = policy.adapter
     observations = np.zeros((_CHECKED_ROWS, adapter.obs_dim), np.float32)
-    for leaf, rows in zip(adapter.leaves, inputs.values(), strict=True):
+    for leaf, rows in zip(adapter.leaves, inputs.values(), strict=False):
         observations[:, leaf.columns] = leaf.encode(rows)
-    expected = adapter.env_parts(policy.inner_actions(observations))
-    if not all(map(_agrees, adapter.actions.parts.values(), actions, expected)):
+    memory = policy.new_memory(_CHECKED_ROWS)
+    memory.rows[:] = inputs.get("memory", 0)
+    memory.note_rewards(inputs.get("reward"), slice(None))
+    expected = adapter.env_parts(policy.inner_actions(observations, (), memory))
+    states = slice(memory.previous, None)
+    remembers = not memory.networks or np.allclose(actions[-1][:, states], memory.rows[:, states], atol=_TOLERANCE)
+    if not (remembers and all(map(_agrees, adapter.actions.parts.values(), actions, expected))):
         raise RunFailed(
             f"The ONNX model does not act like the policy of {policy.config['algo']['class']}, so it was not written. "
             "The policy's forward() must be deterministic, finite, and treat each row of a batch on its own."

@@ -52,9 +52,9 @@ class Memory(Stateful):
 
     def action_inputs(self, actions: torch.Tensor) -> torch.Tensor:
         """As the environment got them, with a column for each choice."""
-        if not self._adapter.discrete:
-            return actions.clamp(-1, 1)
-        return (actions.unsqueeze(2) == torch.arange(self._adapter.action_dim)).any(1).float()
+        choices, reals = actions[:, : self._adapter.choice_width], actions[:, self._adapter.choice_width :]
+        chosen = (choices.unsqueeze(2) == torch.arange(self._adapter.action_dim - reals.shape[1])).float().sum(1)
+        return torch.cat([chosen, reals.float().clamp(-1, 1)], 1) if choices.shape[1] else reals.clamp(-1, 1)
 
     def note_rewards(self, rewards: Any, lanes: Any) -> None:
         if self.takes_reward:  # squashed, since rewards come at any scale

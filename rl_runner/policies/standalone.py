@@ -11,11 +11,15 @@ from torch import Tensor, nn
 
 from rl_runner.envs.spaces import Leaf
 from rl_runner.nn.mlp import MLP
+from rl_runner.policies.memory import Memory
 from rl_runner.policies.policy import Policy
 
 
 class Standalone(nn.Module):
-    """A batch of each leaf of the observation in, a batch of each part of the environment's action out."""
+    """A batch of each leaf of the observation in, a batch of each part of the environment's action out.
+
+    A policy with memory then takes that, and any reward, and gives the next memory last.
+    """
 
     def __init__(self, policy: Policy, sampled: bool) -> None:
         super().__init__()
@@ -25,6 +29,7 @@ class Standalone(nn.Module):
             if isinstance(module, MLP):
                 module.fast = False  # the fused path cannot be traced
         adapter, normalizer, actions = policy.adapter, policy.normalizer, policy.adapter.actions
+        self.memory = Memory([self.net], adapter, policy.config, 0)
         self.encoders = nn.ModuleList(map(_encoder, adapter.leaves))
         self.absorbing, self.actions = adapter.absorbing, actions
         self.limit = None if normalizer is None else _constant(normalizer.limits)
@@ -44,21 +49,34 @@ class Standalone(nn.Module):
         )
 
     def forward(self, leaves: list[Tensor]) -> list[Tensor]:
-        obs = torch.cat([encode(leaf) for encode, leaf in zip(self.encoders, leaves, strict=True)], 1)
+        obs = torch.cat([encode(leaf) for encode, leaf in zip(self.encoders, leaves, strict=False)], 1)
         if self.absorbing:
             obs = torch.cat([obs, torch.zeros_like(obs[:, :1])], 1)
         if self.limit is not None:
             scaled = ((obs[:, : len(self.shift)] - self.shift) * self.scale).minimum(self.limit).maximum(-self.limit)
             obs = torch.cat([scaled, obs[:, len(self.shift) :]], 1) if len(self.shift) < obs.shape[1] else scaled
+        if not self.memory.networks:
+            return self._env_action(self._choose(obs))
+        memory, (recalled, *reward) = self.memory, leaves[len(self.encoders) :]
+        if reward:
+            squashed = (reward[0].sign() * reward[0].abs().log1p()).unsqueeze(1)
+            recalled = torch.cat([recalled[:, : memory.previous - 1], squashed, recalled[:, memory.previous :]], 1)
+        action = self._choose(rows := torch.cat([obs, recalled], 1))
+        taken = [memory.action_inputs(action.reshape(rows.shape[0], -1))] * memory.takes_action
+        unpaid = [torch.zeros_like(rows[:, :1])] * memory.takes_reward
+        states = [network.step(rows)[1] for network in memory.networks]
+        return [*self._env_action(action), torch.cat([*taken, *unpaid, *states], 1)]
+
+    def _choose(self, obs: Tensor) -> Tensor:
         if not self.sampled:
-            return self._env_action(self.net(obs))
+            return self.net(obs)
         shaped = obs[:, :1].expand(-1, self.outputs)
         noise = (
             -(-torch.rand_like(shaped).clamp(1e-20, 1 - 1e-7).log()).log()
             if self.actions.discrete
             else torch.randn_like(shaped)
         )
-        return self._env_action(self.net.draw(obs, noise))
+        return self.net.draw(obs, noise)
 
     def _env_action(self, action: Tensor) -> list[Tensor]:
         actions, choices, stacks = self.actions, len(self.actions.counts), []

@@ -47,7 +47,19 @@ def run(here, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["README", "memory", "configuration", "environments", "resuming", "python", "speed", "images", "offline", "callbacks"]
+    "name",
+    [
+        "README",
+        "memory",
+        "configuration",
+        "environments",
+        "resuming",
+        "python",
+        "speed",
+        "images",
+        "offline",
+        "callbacks",
+    ],
 )
 def test_a_pages_commands_run(here, run, monkeypatch, name):
     (page,) = (page for page in PAGES if page.stem == name)

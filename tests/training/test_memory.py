@@ -9,6 +9,7 @@ from parts import TINY, drive, fingerprint, returns
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.nn.recurrent import Remembering, unrolling
+from rl_runner.policies.export import to_onnx
 
 SMALL = [*TINY, "network=gru", "network.size=5", "network.window=4", "network.previous_reward=true"]
 CLOCKS = [*SMALL, "env=envs.simulators:Clocks", "env.count=3", "env.normalize_obs=false"]
@@ -116,6 +117,9 @@ PAIRS = {
     "qr_dqn": [*CUE, "algo=qr_dqn", "reward=rnd"],
     "sac": [*CLOCKS, "algo=sac"],
     "td3": [*CUE, *CONTINUOUS, "algo=td3", "env.normalize_obs=true"],
+    "images": [*SMALL, "env=MinAtar/Breakout-v0", "algo=dqn", "buffer.n_step=2", "env.count=2", "algo.dueling=true"],
+    "popgym": [*SMALL, "env=popgym-RepeatPreviousEasy-v0", "algo=c51", "algo.value_range=[-1,1]"],
+    "masks": [*SMALL, "env=Taxi-v4", "env.max_episode_steps=7", "algo=discrete_sac"],
     "privileged": [*SMALL, "env=envs.curricula:Secret", "algo=tqc"],
 }
 
@@ -170,6 +174,18 @@ def test_a_saved_policy_acts_as_in_evaluation_and_asks_for_what_it_needs(here):
         policy(np.float32([2.5, 3]))
     with pytest.raises(BadInput, match="reset"):
         policy(np.zeros((2, 2), "f"))
+
+
+@pytest.mark.parametrize("name", ["pqn", "td3"])
+def test_the_onnx_file_takes_and_returns_the_memory(here, name):
+    policy = rl_runner.load_policy(rl_runner.train([*PAIRS[name], "total_steps=0"]))
+    model = pytest.importorskip("onnxruntime").InferenceSession(to_onnx(policy))
+    memory, reward = np.zeros((3, model.get_inputs()[1].shape[1]), "f"), np.zeros(3, "f")
+    for obs in np.random.default_rng(0).uniform(-1, 1, (4, 3, 2)).astype("f"):
+        action, memory = model.run(["action", "next_memory"], {"observation": obs, "memory": memory, "reward": reward})
+        assert action == pytest.approx(policy(obs, reward=reward), abs=1e-5)
+        assert memory[:, -5:] == pytest.approx(policy._memories[3].rows[:, -5:], abs=1e-5)
+        reward = 9 * obs[:, 0]
 
 
 def test_episodes_side_by_side_score_as_they_do_alone(here):
