@@ -30,6 +30,14 @@ _SMALL_RLPD += " total_steps=10_000 eval.every=2500"
 _TD3_HOPPER = "algo=td3 env=Hopper-v4 total_steps=200_000"
 _TD3_PAPER = "algo.hidden=[400,300] algo.batch_size=100 algo.lr=1e-3 algo.warmup_steps=1000"
 _DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=20_000"
+_HIDE = "env.wrappers=[{{class:Hide,entries:[%s]}}]"
+_WITHOUT_THE_STATE = [
+    ("ppo", f"env=CartPole-v1 {_HIDE % '1,3'}"),
+    ("ppo", "env=popgym-RepeatPreviousEasy-v0"),
+    ("dqn", f"env=CartPole-v1 {_HIDE % '1,3'}"),
+    ("td3", f"env=Pendulum-v1 {_HIDE % '0,1'}"),
+    ("ppo", f"env=Pendulum-v1 {_HIDE % '2'}"),
+]
 
 # Each line is the arguments of one rlrun command.
 TABLES = {
@@ -90,6 +98,11 @@ TABLES = {
     "pqn": [f"-m algo=pqn env=CartPole-v1,Acrobot-v1 {_SEEDS}"],
     "pqn-minatar": [f"-m algo=pqn env=MinAtar/Breakout-v0 {_SEEDS}"],
     "ppo-lanes": [f"-m algo=ppo env=CartPole-v1 env.count=64 {_SEEDS}"],
+    "memory": [
+        f"-m algo={algo} {task} {variant} name={algo}-{name} {_SEEDS}"
+        for algo, task in _WITHOUT_THE_STATE
+        for name, variant in (("gru", "network=gru"), ("plain", ""), ("stack", "env.frame_stack=4"))
+    ],
     "pixels": [
         "-m algo=dqn env=MinAtar/Breakout-v0,MinAtar/SpaceInvaders-v0 total_steps=500_000 seed=0,1",
         "algo=rainbow env=MinAtar/SpaceInvaders-v0 total_steps=1_000_000",

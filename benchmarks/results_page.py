@@ -61,6 +61,7 @@ SECTIONS = {
     "cartpole": Section(title="CartPole"),
     "ppo": Section(digits=0, title="PPO"),
     "ppo-lanes": Section("--reach 475", title="PPO with 64 lanes"),
+    "memory": Section(digits=2),
     "pqn": Section(title="PQN"),
     "pqn-minatar": Section(title="PQN on MinAtar"),
     "pixels": Section(

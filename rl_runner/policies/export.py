@@ -32,7 +32,7 @@ def to_onnx(policy: Policy) -> bytes:
     rng = np.random.default_rng(0)
     inputs = {_input_name(leaf): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
     if (memory := policy.new_memory(_CHECKED_ROWS)).networks:
-        inputs["memory"] = rng.uniform(-1, 1, memory.rows.shape).astype(np.float32)
+        inputs["memory"] = np.asarray(rng.uniform(-1, 1, memory.rows.shape), np.float32)
         inputs |= {"reward": rng.normal(size=_CHECKED_ROWS).astype(np.float32)} if memory.takes_reward else {}
     try:
         with _silence():
