@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
+import os
 import re
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
@@ -29,7 +32,7 @@ _SUITES = {
     r"minigrid-|babyai-": ("minigrid", "minigrid"),
     r"(highway|merge|roundabout|parking|intersection|racetrack|two-way|u-turn|exit)-": ("highway_env", "highway"),
 }
-POOLED = "envpool/"
+BATCHED_SUITES = {"envpool": "envpool", "playground": "mujoco_playground"}  # an id's prefix and extra: its module
 _WORKING_FOLDERS: dict[str, Path] = {}  # of the modules that call os.chdir when they are imported
 
 
@@ -74,17 +77,26 @@ def _old_atari_game(name: str) -> str | None:
     return found.removeprefix("ALE/").removesuffix("-v5") if found else None
 
 
-def _pooled_id(name: str) -> str:
-    tasks = import_extra("envpool", f"env={POOLED}{name}", "envpool").registration.registry.specs
+def _batched_id(suite: str, name: str) -> str:
+    if suite == "playground":
+        prepare_drawing()
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX leaves torch little of a GPU
+    elif "envpool" not in sys.modules:  # its MuJoCo draws only if the system's EGL was loaded before its own
+        with contextlib.suppress(OSError):
+            ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    with contextlib.redirect_stdout(io.StringIO()):
+        package = import_extra(BATCHED_SUITES[suite], f"env={suite}/{name}", suite)
+    tasks = package.list_all_envs() if suite == "envpool" else package.registry.ALL_ENVS
     found = name if name in tasks else next((task for task in tasks if task.lower() == name.lower()), None)
     if found is None:
-        near = suggest(name, tasks).replace("mean ", f"mean {POOLED}").replace(" or ", f" or {POOLED}")
-        raise BadInput(f"EnvPool has no task '{name}'.{near} envpool.list_all_envs() lists them.")
-    if (family := tasks[found][0]) == "envpool.atari":
+        near = re.sub("(?<= mean )|(?<= or )", f"{suite}/", suggest(name, tasks))
+        raise BadInput(f"Unknown environment '{suite}/{name}'.{near}")
+    family = suite == "envpool" and package.registration.registry.specs[found][0]
+    if family == "envpool.atari":
         raise BadInput(f"EnvPool's Atari games follow none of rlrun's protocols. Use env=ALE/{found} with env.count.")
     if family == "envpool.vizdoom":  # a stored run's env.kwargs could then name any program
-        raise BadInput(f"{POOLED}{found} starts ViZDoom as another program. Make it in a function of your own.")
-    return POOLED + found
+        raise BadInput(f"envpool/{found} starts ViZDoom as another program. Make it in a function of your own.")
+    return f"{suite}/{found}"
 
 
 def _import(module: str) -> ModuleType:
@@ -116,8 +128,9 @@ def env_class(env_id: str) -> Callable[..., gymnasium.Env] | None:
 def canonical_id(env_id: str, file_names: list[str]) -> str:
     """The id with its proper capitals, having imported whatever registers it."""
     _register_shipped()
-    if env_id.lower().startswith(POOLED):
-        return _pooled_id(env_id[len(POOLED) :])
+    suite, _, task = env_id.partition("/")
+    if task and suite.lower() in BATCHED_SUITES:
+        return _batched_id(suite.lower(), task)
     if env_class(env_id):
         return env_id
     module, _, name = env_id.rpartition(":")

@@ -15,19 +15,24 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
-from rl_runner.config.env_ids import POOLED, canonical_id, env_class, working_folder
+from rl_runner.config.env_ids import BATCHED_SUITES, canonical_id, env_class, working_folder
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
 from rl_runner.envs.images import Pixels, drawing_problem, with_frames
 from rl_runner.envs.pool import make_pool, obeying_seeds
-from rl_runner.envs.simulator import OneLane, is_batched
+from rl_runner.envs.simulator import OneLane, attribute_of, is_batched, vector_layers
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
 from rl_runner.opengl import prepare_drawing
 from rl_runner.registry import import_object
 
+_ANY_SIZE = "Let it take num_envs: env.count sets it for training, and trials and evaluation take fewer"
+_OWN_STATISTICS = (
+    "its NormalizeObservation or NormalizeReward would reach no saved policy, and would change the scores. "
+    "Drop it, for env.normalize_obs=true or algo.reward_scale"
+)
 INSTABILITIES: list[str] = []  # what MuJoCo has reported, and no step has yet failed for
 
 
@@ -124,10 +129,11 @@ def wrapped(env: gymnasium.Env, config: Config, key: str) -> gymnasium.Env:
 
 def has_batched_form(config: Config) -> bool:
     """One that is the same task: rlrun's protocols and the user's wrappers are for one environment."""
-    wrapped_up = any(config[key] for key in ("wrappers", "train_wrappers", "pixels", "atari"))
-    if wrapped_up or config["frame_stack"] > 1 or config["action_repeat"] > 1:
+    if any(config[key] for key in ("wrappers", "train_wrappers", "pixels")):
         return False
-    if config["id"].startswith(POOLED):
+    if config["atari"] or config["action_repeat"] > 1 or config["frame_stack"] > 1:
+        return False
+    if config["id"].partition("/")[0] in BATCHED_SUITES:
         return True
     if maker := env_class(config["id"]):
         return _takes_lanes(maker) and not config["max_episode_steps"]
@@ -150,8 +156,24 @@ def _made_by(maker: Any, kwargs: Config, lanes: int) -> gymnasium.Env:
     if hasattr(env, "env_is_wrapped"):
         raise TypeError("it is Stable-Baselines3's VecEnv. Name one environment, and set env.count for several")
     if (found := env.num_envs if is_batched(env) else 1) != lanes:
-        raise TypeError(f"it made {found} environments, not {lanes}. Let it take num_envs, which env.count sets")
+        raise TypeError(f"it made {found} environments when asked for {lanes}. {_ANY_SIZE}")
+    if is_batched(env) and any(attribute_of(layer, "update_running_mean") for layer in vector_layers(env)):
+        raise TypeError(_OWN_STATISTICS)
     return OneLane(obeying_seeds(env)) if is_batched(env) else env
+
+
+def _registered_batch(config: Config, env_id: str, lanes: int, kwargs: Config) -> Any:
+    """None where one ordinary environment will do. The late imports need extras."""
+    (suite, _, task), name = env_id.partition("/"), env_id.rpartition(":")[2]
+    if suite == "envpool":
+        return make_pool(task, lanes, **kwargs)
+    if suite == "playground":
+        from rl_runner.envs.playground import Playground
+
+        return Playground(task, lanes, **kwargs)
+    if lanes > 1 or gymnasium.spec(name).entry_point is None:
+        return gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs)
+    return None
 
 
 def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
@@ -168,10 +190,8 @@ def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium
                 env = _made_by(unregistered, kwargs, lanes)
                 return env if limit is None else TimeLimit(env, limit)
             kwargs |= {"max_episode_steps": limit} if limit else {}
-            if env_id.startswith(POOLED):
-                return OneLane(make_pool(env_id.removeprefix(POOLED), lanes, **kwargs))
-            if lanes > 1 or gymnasium.spec(env_id.rpartition(":")[2]).entry_point is None:
-                return OneLane(gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs))
+            if (batch := _registered_batch(config, env_id, lanes, kwargs)) is not None:
+                return OneLane(batch)
             return gymnasium.make(env_id, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         raise BadInput(f"{env_id} needs another package: {error}") from error

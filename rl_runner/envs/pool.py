@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from importlib import import_module
 from typing import Any
@@ -21,8 +22,12 @@ _LEAST_POSITIVE = np.finfo(np.float32).tiny, np.finfo(np.float64).tiny
 def make_pool(task: str, lanes: int, num_threads: int = 1, **kwargs: Any) -> Pool:
     if kwargs.keys() & {"seed", "env_seed", "num_envs", "batch_size"}:
         raise TypeError("its seeds and size follow from the run's seed and env.count")
+    envpool = import_module("envpool")
+    draws_mujoco = "render_mode" in kwargs and "mujoco" in envpool.registration.registry.specs[task][0]
+    if draws_mujoco and os.environ.get("MUJOCO_GL") != "egl":  # it would end the process
+        raise TypeError("EnvPool draws it only with EGL. Install libegl1, and unset MUJOCO_GL")
     with warnings.catch_warnings(action="ignore"):  # that its bounds are rounded to float32
-        return Pool(import_module("envpool").make_gymnasium(task, num_threads=num_threads, **kwargs), lanes)
+        return Pool(envpool.make_gymnasium(task, num_threads=num_threads, **kwargs), lanes)
 
 
 def obeying_seeds(env: Any) -> Any:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from rl_runner.seeds import derive_seed
 
@@ -18,6 +19,17 @@ _LAST_OBSERVATION = ("final_obs", "final_observation")
 
 def is_batched(env: Any) -> bool:
     return hasattr(env, "single_observation_space") and hasattr(env, "num_envs")
+
+
+def vector_layers(env: Any) -> list[Any]:
+    return [env, *vector_layers(env.env)] if isinstance(env, VectorWrapper) else [env]
+
+
+def attribute_of(env: Any, name: str) -> Any:
+    """Its own or, in one of Gymnasium's vectors of ordinary environments, the first one's. Otherwise None."""
+    if isinstance(env, SyncVectorEnv | AsyncVectorEnv) and all(env.call("has_wrapper_attr", name)):
+        return env.call("get_wrapper_attr", name)[0]
+    return getattr(env, name, None)
 
 
 def first_lane_seed(seed: int) -> int:
@@ -77,7 +89,13 @@ class Simulator:
 
     def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
         obs, info = self.env.reset(**arguments)
-        return each_array(self._taken, obs), info
+        return each_array(self._taken, obs), self._as_columns(info)
+
+    def _as_columns(self, info: Any) -> Mapping[str, Any]:
+        """Some give a list, with a dict for each lane."""
+        if not isinstance(info, list | tuple):
+            return info
+        return reduce(lambda columns, lane: self.env._add_info(columns, info[lane], lane), range(len(info)), {})
 
     def _taken(self, array: Any) -> np.ndarray:
         self._tensor = array if hasattr(array, "detach") else None
@@ -93,7 +111,7 @@ class Simulator:
     def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
         """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
         obs, *numbers, info = self.env.step(each_array(self.as_its_own, actions))
-        obs = each_array(self._taken, obs)
+        obs, info = each_array(self._taken, obs), self._as_columns(info)
         reward, terminated, truncated = (on_host(column).reshape(self.env.num_envs) for column in numbers)
         terminated = terminated.astype(bool)
         ended = terminated | truncated.astype(bool)
@@ -148,7 +166,7 @@ class OneLane(gymnasium.Env):
         self.simulator.env.close()
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return name.startswith("compute_") and hasattr(getattr(self.simulator.env, "unwrapped", None), name)
+        return name.startswith("compute_") and self.get_wrapper_attr(name) is not None
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self.simulator.env.unwrapped, name)
+        return attribute_of(vector_layers(self.simulator.env)[-1], name)

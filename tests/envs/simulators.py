@@ -1,9 +1,12 @@
 """A batched simulator that can keep to any of the conventions."""
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
+
+from rl_runner.envs.bit_flip import BitFlip
 
 
 class Clocks(VectorEnv):
@@ -58,3 +61,24 @@ class Clocks(VectorEnv):
 
 def fixed():
     return Clocks(4)
+
+
+def gymnasiums(num_envs, kind="sync", mode="NextStep", inner=None, outer=None):
+    def one():
+        env = BitFlip(n_bits=4)
+        return getattr(gymnasium.wrappers, inner)(gymnasium.wrappers.FlattenObservation(env)) if inner else env
+
+    env = getattr(gymnasium.vector, f"{kind.title()}VectorEnv")([one] * num_envs, autoreset_mode=mode)
+    return getattr(gymnasium.wrappers.vector, outer)(env) if outer else env
+
+
+def baselines():
+    from stable_baselines3.common.env_util import make_vec_env
+
+    return make_vec_env("CartPole-v1", n_envs=4)
+
+
+def zoo():
+    from pettingzoo.classic import tictactoe_v3  # which gymnasium-robotics brings
+
+    return tictactoe_v3.env()

@@ -1,5 +1,7 @@
 """EnvPool's tasks, for real."""
 
+import json
+import os
 import sys
 
 import numpy as np
@@ -7,12 +9,14 @@ import psutil
 import pytest
 from grid import PPO
 from gymnasium.wrappers.vector import TransformReward
-from parts import TINY, compose, drive, fingerprint, logged
+from parts import TINY, compose, drive, fingerprint, logged, returns
+from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.envs.make import make_env, time_limit
 from rl_runner.envs.native import Native
+from rl_runner.opengl import prepare_drawing
 from rl_runner.runs.task import task_settings
 
 envpool = pytest.importorskip("envpool")
@@ -90,6 +94,15 @@ def test_a_single_environment_resumes_exactly(here, stop_at):
     assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
 
 
+def test_a_stopped_batch_keeps_what_it_learned_and_says_that_it_is_not_exact(here, stop_at):
+    task = [*TINY, "env=envpool/Pendulum-v1", "env.count=4", "env.max_episode_steps=7", "algo.warmup_steps=8"]
+    stop_at(task, 78)
+    run, unbroken = rl_runner.train(task), rl_runner.train([*task, "out=unbroken"])
+    assert not json.loads((run / "run.json").read_text())["exact"]
+    assert [returns(run)[step] for step in (40, 80)] == [returns(unbroken)[step] for step in (40, 80)]
+    assert {length for _, length in logged(run, "episode_length")} == {7} and max(returns(run)) == 100
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -107,6 +120,15 @@ def test_refusals(here, override, message):
     with pytest.raises(BadInput, match=message):
         rl_runner.train([*CARTPOLE, *override.split()])
     assert not list(here.iterdir())
+
+
+def test_its_mujoco_is_drawn_with_egl_and_refused_without(here, monkeypatch):
+    task = [*TINY, "env=envpool/Hopper-v4", "env.pixels=true", "env.pixel_size=16", "env.max_episode_steps=2"]
+    if prepare_drawing() is None and os.environ["MUJOCO_GL"] == "egl":
+        rlrun(*task, "--dry-run", cwd=here)  # in a process that has not imported EnvPool yet
+    monkeypatch.setenv("MUJOCO_GL", "disable")
+    with pytest.raises(BadInput, match="only with EGL"):
+        make_env(compose("env=envpool/Hopper-v4")["env"], training=False, render_mode="rgb_array")
 
 
 def test_without_the_package_the_extra_is_named(monkeypatch):

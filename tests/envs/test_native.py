@@ -13,6 +13,7 @@ from rl_runner import BadInput
 from rl_runner.envs.native import Native
 
 CLOCKS = ["env=envs.simulators:Clocks", *TINY, "env.count=4"]
+VECTOR = ["env=envs.simulators:gymnasiums", *TINY, "algo=dqn", "env.count=3"]
 CONVENTIONS = ["mode=NextStep", "mode=Disabled", "mode=SameStep", "mode=SameStep last=final_observation"]
 CONVENTIONS += ["mode=SameStep declared=false"]
 
@@ -100,6 +101,25 @@ def test_cartpoles_own_batch_is_used_where_it_is_the_same_task(here, capsys, sto
     assert fingerprint(run) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    ["kind=sync mode=SameStep outer=DictInfoToList", "kind=sync mode=Disabled", "kind=async mode=NextStep"],
+)
+def test_gymnasiums_own_vectors_keep_whole_episodes_and_lend_her_their_reward(settings):
+    agent = drive([*VECTOR, "buffer=her", *(f"env.kwargs.{one}" for one in settings.split())], 60)
+    steps = agent.buffer.sample(200)
+    (bits, _, _), (reached, goal, _) = steps.obs.split(4, 1), steps.next_obs.split(4, 1)
+    assert isinstance(agent.envs, Native) and ((bits != reached).sum(1) == 1).all()
+    assert torch.equal(steps.reward[:, 0] == 0, (reached == goal).all(1)) and (steps.reward == 0).sum() > 20
+    agent.close()
+
+
+def test_stable_baselines_vecenv_is_called_by_its_name(here):
+    pytest.importorskip("stable_baselines3")
+    with pytest.raises(BadInput, match=r"Stable-Baselines3's VecEnv.*env\.count"):
+        rl_runner.train([*TINY, "algo=dqn", "env=envs.simulators:baselines"])
+
+
 def test_a_policy_takes_a_batch(here):
     policy, rows = (
         rl_runner.load_policy(rl_runner.train([*CLOCKS, "total_steps=0"])),
@@ -111,7 +131,10 @@ def test_a_policy_takes_a_batch(here):
 @pytest.mark.parametrize(
     ("task", "message"),
     [
-        ([*TINY, "env=envs.simulators:fixed"], "made 4 environments, not 1.*num_envs, which env.count sets"),
+        ([*TINY, "env=envs.simulators:fixed"], "made 4 environments when asked for 1.*num_envs: env.count"),
+        ([*TINY, "env=envs.simulators:zoo"], "PettingZoo's, with several agents"),
+        ([*VECTOR, "env.kwargs.outer=NormalizeReward"], "would change the scores"),
+        ([*VECTOR, "env.kwargs.inner=NormalizeObservation", "env.kwargs.kind=async"], "env.normalize_obs=true"),
         (clocks("mode=SameStep last=null declared=false"), "autoreset_mode"),
     ],
 )
