@@ -3,7 +3,7 @@
     python benchmarks/lanes_speed.py [CASE ...] [--earlier PYTHON]
 
 Each contender has a process, and they take short turns on one core. A ratio is the median over the turns, of CPU time.
-PYTHON is an interpreter with the other version installed. The cases against Stable-Baselines3 need that package.
+PYTHON is an interpreter with the other version installed. The other libraries are in the `benchmark` extra.
 """
 
 from __future__ import annotations
@@ -14,6 +14,9 @@ import subprocess
 import sys
 import time
 import warnings
+from functools import partial
+from importlib import import_module
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -40,6 +43,9 @@ CASES = {  # the steps of a turn, rlrun's arguments, and the other contender's
     "ppo-cartpole": (16384, _ppo("CartPole-v1"), "SB3 PPO CartPole-v1"),
     "ppo-cartpole-copies": (16384, _ppo("CartPole-v1") + " env.vector=copies", "SB3 PPO CartPole-v1"),
     "ppo-hopper": (8192, _ppo("Hopper-v4"), "SB3 PPO Hopper-v4"),
+    "envpool-sb3": (8192, _ppo("envpool/Hopper-v4"), "SB3 PPO Hopper-v4"),
+    "envpool-rsl": (8192, _ppo("envpool/Hopper-v4"), "RSL hopper"),
+    "pucks-rsl": (98304, "algo=ppo_adaptive env=pucks:Pucks env.count=4096 eval.episodes=0", "RSL pucks"),
     "sac-hopper": (1024, _SAC, "SB3 SAC Hopper-v4"),
     "4096-lanes": (131072, _ppo("CartPole-v1", 4096, 32), _ppo("CartPole-v1", 256, 32)),
     "td3": (200, _one("td3"), "earlier"),
@@ -69,9 +75,14 @@ def serve(arguments: list[str]) -> None:
     """Takes a turn for each line of input. Answers with the seconds a step took, and the memory that the run added."""
     import torch  # noqa: F401
 
-    before = psutil.Process().memory_info().rss
-    loop = None if arguments[0] == "SB3" else contenders.rlrun_loop(arguments)
-    advance = _baseline(*arguments[1:]) if loop is None else lambda steps: contenders.advance_loop(loop, steps)
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "examples" / "robot"))
+    before, loop = psutil.Process().memory_info().rss, None
+    if arguments[0] == "RSL":
+        advance = import_module("rsl_contender").advancer(arguments[1])
+    elif arguments[0] == "SB3":
+        advance = _baseline(*arguments[1:])
+    else:
+        advance = partial(contenders.advance_loop, loop := contenders.rlrun_loop(arguments))
     for line in sys.stdin:
         began, first = time.process_time(), loop and loop.step
         advance(int(line))
@@ -91,7 +102,7 @@ def measure(name: str, earlier: str | None) -> None:
 
     for worker in workers:
         turn(worker, contenders.WARMUP + steps)
-    turns = [[turn(worker, steps) for worker in workers] for _ in range(_TURNS)]
+    turns = [[turn(worker, steps) for worker in workers] for _ in range(3 if name == "pucks-rsl" else _TURNS)]
     for worker in workers:
         worker.communicate()
     rates = " | ".join(f"{1 / median(one[index][0] for one in turns):,.0f}" for index in (0, 1))

@@ -33,7 +33,7 @@ class Fragile(Callback):
 
 
 class Misspelt(Callback):
-    def on_step(self, run):
+    def on_update(self, run):
         pass
 
 

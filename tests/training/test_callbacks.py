@@ -83,7 +83,7 @@ def test_further_environments_get_columns_and_leave_the_rest_alone(here):
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (["callbacks=[watchers:Misspelt]"], "on_step would never be called"),
+        (["callbacks=[watchers:Misspelt]"], "on_update would never be called"),
         (["callbacks=[toys:Walk]"], "subclass of rl_runner.Callback"),
         (["callbacks=[{class:watchers:Tally,colour:red}]"], "colour"),
         (["stop.patience=1", "eval.episodes=0"], "needs evaluations"),
