@@ -1,6 +1,6 @@
 # The authors', under our protocol.
 match: {algo: [pqn], env: [ALE/*, "*NoFrameskip-v?"]}
-env: {count: 128}
+env: {count: 128, vector: auto}
 algo:
   epochs: 2
   batch_size: ${for_envs:128,1}

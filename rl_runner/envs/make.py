@@ -28,6 +28,7 @@ from rl_runner.errors import BadInput, RunFailed, suggest
 from rl_runner.opengl import prepare_drawing
 from rl_runner.registry import import_object
 
+_KWARGS_OF_ALES_BATCH = {"full_action_space", "repeat_action_probability", "num_threads"}
 _ANY_SIZE = "Let it take num_envs: env.count sets it for training, and trials and evaluation take fewer"
 _OWN_STATISTICS = (
     "its NormalizeObservation or NormalizeReward would reach no saved policy, and would change the scores. "
@@ -40,6 +41,8 @@ def make_env(config: Config, *, training: bool, render_mode: str | None = None, 
     """With several `lanes`, a view of its batched form. It may change the current folder until it is closed."""
     mujoco_problem = prepare_drawing() if config["pixels"] else None
     env = _make_base(config, "rgb_array" if config["pixels"] else render_mode, lanes)
+    if config["atari"] and lanes > 1:
+        return env  # which keeps to the protocol by itself
     _listen_to_mujoco(config["id"])  # its constructor may have imported it
     try:
         if config["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
@@ -131,8 +134,9 @@ def has_batched_form(config: Config) -> bool:
     """One that is the same task: rlrun's protocols and the user's wrappers are for one environment."""
     if any(config[key] for key in ("wrappers", "train_wrappers", "pixels")):
         return False
-    if config["atari"] or config["action_repeat"] > 1 or config["frame_stack"] > 1:
-        return False
+    protocol = config["atari"], config["action_repeat"], config["frame_stack"]
+    if protocol != (None, 1, 1):
+        return protocol == ("sticky", 4, 4) and config["kwargs"].keys() <= _KWARGS_OF_ALES_BATCH
     if config["id"].partition("/")[0] in BATCHED_SUITES:
         return True
     if maker := env_class(config["id"]):
@@ -171,6 +175,10 @@ def _registered_batch(config: Config, env_id: str, lanes: int, kwargs: Config) -
         from rl_runner.envs.playground import Playground
 
         return Playground(task, lanes, **kwargs)
+    if lanes > 1 and config["atari"]:
+        from rl_runner.envs.arcade import Arcade
+
+        return Arcade(name, lanes, config["max_episode_steps"], **config["kwargs"])
     if lanes > 1 or gymnasium.spec(name).entry_point is None:
         return gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs)
     return None
@@ -192,6 +200,8 @@ def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium
             kwargs |= {"max_episode_steps": limit} if limit else {}
             if (batch := _registered_batch(config, env_id, lanes, kwargs)) is not None:
                 return OneLane(batch)
+            if config["atari"]:
+                kwargs.pop("num_threads", None)  # which only the batch takes
             return gymnasium.make(env_id, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         raise BadInput(f"{env_id} needs another package: {error}") from error

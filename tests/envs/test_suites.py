@@ -1,19 +1,23 @@
 """The suites by their plain ids, with their published settings."""
 
+import json
 from importlib.util import find_spec
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
-from parts import compose, drive, fingerprint
+from parts import compose, drive, fingerprint, logged
 from support import rlrun
 
 import rl_runner
 from rl_runner.config import env_ids
 from rl_runner.config.tree import flatten
 from rl_runner.envs.make import make_env
+from rl_runner.envs.simulator import first_lane_seed
+from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import LOST_LIFE
+from rl_runner.training.task import native_lanes
 
 SMALL = ["algo.warmup_steps=30", "algo.batch_size=4", "algo.hidden=[8]", "total_steps=40", "eval.episodes=0"]
 
@@ -31,6 +35,55 @@ def test_atari_gives_gymnasiums_own_frames():
     for action in np.random.default_rng(0).integers(4, size=100):
         (mine, reward, *_, info), (other, their_reward, *_) = ours.step(action), theirs.step(action)
         assert ((mine == other).all(), reward, info[LOST_LIFE]) == (True, their_reward, False)
+
+
+@pytest.mark.parametrize(("game", "more"), [("Breakout", []), ("SpaceInvaders", ["env.max_episode_steps=150"])])
+def test_ales_batch_plays_the_same_games_as_a_copy(game, more):
+    pytest.importorskip("ale_py")
+    config = compose("algo=dqn", f"env=ALE/{game}-v5", "env.kwargs.num_threads=2", *more)["env"]
+    copy, view = make_env(config, training=True), make_env(config, training=True, lanes=2)
+    assert Adapter.of(copy, game).leaves == Adapter.of(view, game).leaves
+    copy.unwrapped.seed_game = lambda seed: copy.unwrapped.ale.setInt("random_seed", first_lane_seed(0) + 1)
+    obs, batch, score = copy.reset(seed=0)[0], view.simulator, 0
+    stacks = batch.reset(seed=0)[0]
+    for action in np.random.default_rng(0).integers(4, size=2000):
+        assert (stacks[1] == obs).all()
+        obs, reward, terminated, truncated, _ = copy.step(action)
+        stacks, _, *outcome, _ = batch.step(np.array([0, action]), stacks)
+        assert [column[1] for column in outcome] == [reward, terminated, terminated or truncated]
+        score = max(score, reward)
+        if terminated or truncated:
+            break
+    assert (truncated and score > 1 and (stacks[1] == obs).all()) if more else terminated
+    again = batch.reset(options={"reset_mask": np.array([False, True])})[0]
+    assert (again[0] == stacks[0]).all() and (again[1] == copy.reset()[0]).all()
+    for _ in range(5):
+        assert (batch.step(np.array([0, 0]), again)[0][1] == copy.step(0)[0]).all()
+
+
+def test_a_stopped_batch_of_games_goes_on_and_says_that_it_is_not_exact(here, stop_at):
+    pytest.importorskip("ale_py")
+    task = ["algo=dqn", "env=ALE/Pong-v5", *SMALL, "env.count=2", "env.vector=auto", "env.max_episode_steps=7"]
+    stop_at(task := [*task, "network=data_efficient", "eval.episodes=1"], 32)
+    run = rl_runner.train(task)
+    assert not json.loads((run / "run.json").read_text())["exact"] and rl_runner.load_policy(run).step == 40
+    assert {length for _, length in logged(run, "episode_length")} == {7}
+
+
+@pytest.mark.parametrize(
+    ("command", "batched"),
+    [
+        ("algo=pqn", True),
+        ("algo=ppo", False),  # which resumes exactly
+        ("algo=ppo env.vector=auto", True),
+        ("algo=pqn env.atari=classic", False),
+        ("algo=pqn env.kwargs.obs_type=rgb", False),
+        ("algo=pqn env.action_repeat=2", False),
+    ],
+)
+def test_which_atari_runs_take_the_batch(command, batched):
+    pytest.importorskip("ale_py")
+    assert (native_lanes(compose("env=ALE/Pong-v5", *command.split())) > 1) == batched
 
 
 def test_a_lost_life_stops_bootstrapping_but_not_the_game_and_only_learning_sees_clipped_rewards():
