@@ -134,11 +134,9 @@ class Carried:
             elif owner is not None:
                 if isinstance(current, deque):
                     value = deque(value, current.maxlen)
-                setattr(
-                    owner,
-                    name,
-                    value.to(current.device) if hasattr(current, "detach") and hasattr(value, "to") else value,
-                )
+                elif hasattr(current, "detach") and hasattr(value, "to"):
+                    value = value.to(current.device)
+                vars(owner)[name] = value  # which a frozen object allows too
 
     def reset_keeping(self, reset: Callable[..., Any], seed: int) -> Any:
         """For one that clears its state when it is given a seed: only its generators keep what the seed did."""

@@ -174,10 +174,7 @@ class _Session:
         self.begin_record(platform, source, resumed=state is not None)
         if state is not None:
             if not loop.restore(state):
-                self.note_inexact(
-                    "replaying the episode's actions gave other observations or rewards (a wrapper or environment "
-                    "keeps state between episodes), so a new episode starts"
-                )
+                self.note_inexact("the environment has state that could not be brought back, so a new episode starts")
             self.say(f"Resuming from step {loop.step}.")
         elif self.config["init"]["from"] is not None:
             self.say(warm_start(agent, self.config))

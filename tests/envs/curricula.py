@@ -1,5 +1,7 @@
 """Tasks that keep a level between episodes, or hide something from the actor, and callbacks that steer them."""
 
+from dataclasses import dataclass
+
 import gymnasium
 import numpy as np
 from envs.simulators import Clocks
@@ -8,19 +10,25 @@ from gymnasium import spaces
 from rl_runner import Callback
 
 
+@dataclass(frozen=True)
+class Rules:
+    episodes: int = 4
+
+
 class Ladder(gymnasium.Env):
     """An episode has three steps, each of which pays the level. The level rises after every fourth episode."""
 
     observation_space, action_space = spaces.Box(-99, 99, (2,)), spaces.Box(-1, 1, (1,))
 
     def __init__(self, level=0, clear_on_seed=False, rises=True):
+        self.rules = Rules()
         self.first, self.level, self.ended, self.clear_on_seed, self.rises = level, level, 0, clear_on_seed, rises
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         if seed is not None and self.clear_on_seed:
             self.level, self.ended = self.first, 0
-        if self.ended == 4 and self.rises:
+        if self.ended == self.rules.episodes and self.rises:
             self.level, self.ended = self.level + 1, 0
         self.age = 0
         return np.float32([self.np_random.random(), self.level]), {}
