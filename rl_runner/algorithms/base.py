@@ -75,12 +75,13 @@ class Algorithm(Part):
     takes_memory = True  # false where networks take the observation otherwise than through `network` or `encoded`
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
+    takes_mixed = False  # true makes choices beside continuous numbers
     _horizon_in_steps = True  # false where `rate_clock` counts something else
 
     @classmethod
     def choices(cls, config: Config, adapter: Any) -> Config:
         """By key, what the settings that a config leaves open come to on this task."""
-        return {"eval.actions": "sampled" if cls.stochastic and adapter.discrete else "greedy"}
+        return {"eval.actions": "sampled" if cls.stochastic and adapter.choice_dim else "greedy"}
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:

@@ -58,10 +58,8 @@ class Policy:
         shape = np.shape(leaf.pick(observation))
         is_batch = shape[1:] == leaf.dims and len(shape) > len(leaf.dims)
         rows = self.adapter.observations(observation) if is_batch else self.adapter.observation(observation)[None]
-        actions = self.adapter.env_actions(
-            self.inner_actions(rows, [self._rng] * len(rows), self._recall(rows, reward))
-        )
-        return np.asarray(actions) if is_batch else actions[0]
+        actions = self.inner_actions(rows, [self._rng] * len(rows), self._recall(rows, reward))
+        return self.adapter.env_batch(actions) if is_batch else self.adapter.env_action(actions)
 
     def _masks(self, given: Any) -> np.ndarray:
         actions = self.adapter.actions

@@ -86,7 +86,8 @@ class Collector(Stateful):
         actions = np.array(chosen, np.float32).reshape(len(seen), adapter.action_width)
         if not adapter.discrete:
             require_finite(actions, "the policy's action")
-        elif adapter.mask and not np.take_along_axis(adapter.legal(seen), actions.astype(int), 1).all():
+        choices = actions[:, : adapter.choice_width]
+        if adapter.mask and not np.take_along_axis(adapter.legal(seen), choices.astype(int), 1).all():
             raise RunFailed("the algorithm's act() chose an action that the mask forbids")
         if self._bounds:
             actions = np.minimum(np.maximum(actions, self._bounds[0]), self._bounds[1])
