@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.td3 import TD3
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import Branches
+from rl_runner.nn.choices import Branches, Mixed
 from rl_runner.nn.heads import Actor
 from rl_runner.part import Setup
 
 
 class BC(Algorithm):
     option_rules = {"activation": rules.ACTIVATION}
-    needs_demonstrations = takes_masks = takes_branches = True
+    needs_demonstrations = takes_masks = takes_branches = takes_mixed = True
     reads_rewards = False
 
     @classmethod
@@ -30,16 +30,22 @@ class BC(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._net = self.masked(self.network(self.obs_dim, self.action_dim))
-        self._branches = Branches(setup.adapter).to(self.device) if setup.adapter.discrete else None
-        self.policy = self.best_of(self._net) if self._branches else Actor(self._net)
+        adapter, self._net = setup.adapter, self.masked(self.network(self.obs_dim, self.action_dim))
+        self._branches = Branches(adapter).to(self.device) if adapter.choice_dim else None
+        if adapter.mixed:
+            self.policy = Mixed(self._net, Actor(nn.Identity()), adapter).to(self.device)
+        else:
+            self.policy = self.best_of(self._net) if adapter.discrete else Actor(self._net)
         self.actor_optimizer = self.optimizer(self.policy)
 
     def row_losses(self, batch: Batch) -> Tensor:
         if self._branches is None:
             return (self.policy(batch.obs) - batch.action).square().mean(1, keepdim=True)
-        log_chances = self._branches.split(self._net(batch.obs)).log_softmax(2)
-        return -self._branches.taken(log_chances, batch.action).sum(1, keepdim=True)
+        if not isinstance(self.policy, Mixed):
+            return self._branches.surprise(self._net(batch.obs), batch.action)
+        (logits, rest), width = self.policy.apart(self._net(batch.obs)), self._branches.count
+        error = (self.policy.head(rest) - batch.action[:, width:]).square().mean(1, keepdim=True)
+        return self._branches.surprise(logits, batch.action[:, :width].long()) + error
 
     def update(self, batch: Batch) -> Metrics:
         loss = batch.mean(per_row := self.row_losses(batch))

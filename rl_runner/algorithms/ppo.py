@@ -1,4 +1,4 @@
-"""Proximal policy optimisation (Schulman et al. 2017), for continuous and discrete actions."""
+"""Proximal policy optimisation (Schulman et al. 2017), for continuous, discrete and mixed actions."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.families import Beta, Gaussian, Shape, Softmax
+from rl_runner.algorithms.mixed import Family, Product
 from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import RewardScale, advantages
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import Branches
+from rl_runner.nn.choices import Branches, Mixed
 from rl_runner.nn.heads import BetaMean, GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import outputs
@@ -28,8 +29,7 @@ _KL_RATES = (1e-5, 1e-2)  # between which a rate follows the KL
 
 def first_log_std(adapter: Any) -> Any:
     """Wide bounds, such as a legged robot's, are a safety limit and say nothing of the scale of good actions."""
-    radius = adapter.action_radius * (not adapter.discrete)
-    return -np.log(np.where(radius > 5, radius, 1))
+    return -np.log(np.where(adapter.action_radius > 5, adapter.action_radius, 1))
 
 
 class PPO(OnPolicy):
@@ -48,7 +48,8 @@ class PPO(OnPolicy):
     }
     added_options = {"actor_output": "clip", "lr_schedule": "linear", "distribution": "gaussian", "clip_apart": False}
     added_options |= {"desired_kl": None, "max_kl": None}
-    stochastic = True
+    stochastic = takes_mixed = True
+    policy: Any
 
     @classmethod
     def choices(cls, config: Config, adapter: Any) -> Config:
@@ -57,30 +58,36 @@ class PPO(OnPolicy):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        options, self._discrete = self.options, setup.adapter.discrete
+        options, adapter = self.options, setup.adapter
+        self._discrete, self._mixed = adapter.discrete, adapter.mixed
         self._beta = not self._discrete and options.distribution == "beta"
         self._actor, self.critic = self.masked(self.make_actor()), self.make_critic()
         trained = nn.ModuleList([self._actor, self.critic])
-        self._family: Softmax | Beta | Gaussian
+        self._family: Family
+        body = nn.Identity() if self._mixed else self._actor
         if self._discrete:
-            self.policy, self._family = self.best_of(self._actor), Softmax(Branches(setup.adapter).to(self.device))
+            self.policy, self._family = self.best_of(self._actor), Softmax(Branches(adapter).to(self.device))
         elif self._beta:
-            self.policy, self._family = BetaMean(self._actor), Beta()
+            self.policy, self._family = BetaMean(body), Beta()
         else:
-            first = first_log_std(setup.adapter) if options.log_std is None else [options.log_std] * self.action_dim
+            first = first_log_std(adapter)
+            first = first if options.log_std is None else np.full_like(first, options.log_std)
             self.log_std = nn.Parameter(torch.tensor(first, dtype=torch.float32, device=self.device))
             drawn = setup.config["eval"]["actions"] == "sampled"
-            self.policy = GaussianMean(self._actor, options.actor_output, self.log_std if drawn else None)
+            self.policy = GaussianMean(body, options.actor_output, self.log_std if drawn else None)
             self._family = Gaussian()
             trained.append(nn.ParameterList([self.log_std]))
+        if self._mixed:
+            self.policy = Mixed(self._actor, self.policy, adapter).to(self.device)
+            self._family = Product(self.policy.branches, self._family)
         apart = self.critic.parameters() if options.clip_apart else ()
         self.joint_optimizer = self.optimizer(trained, apart=apart, stretchy=bool(options.desired_kl))
         self.reward_scale = RewardScale(options.gamma, self.env_count)
         self._drift = torch.zeros((), device=self.device)
 
     def make_actor(self) -> nn.Module:
-        """From observations to logits, to the means of a Gaussian, or to twice as many numbers for a Beta."""
-        size = self.action_dim * (1 + self._beta)
+        """From observations to any logits, then to any means of a Gaussian or twice as many numbers for a Beta."""
+        size = self.action_dim + self._beta * len(self._setup.adapter.action_radius)
         return orthogonal(self.network(self.obs_dim, size, self.options.actor_hidden), last=0.01)
 
     def make_critic(self) -> nn.Module:
@@ -90,18 +97,29 @@ class PPO(OnPolicy):
     def act(self, obs: np.ndarray, step: int) -> Any:
         if self._discrete:
             return self.draw(outputs(self._actor, obs))
+        if not self._mixed:
+            return self._draw_numbers(outputs(self._actor, obs) if self._beta else self.greedy(obs))
+        logits, rest = self.policy.apart(outputs(self._actor, obs))
+        numbers = self._draw_numbers(rest if self._beta else self.policy.head.finish(rest))
+        return self._setup.adapter.mixed_action(self.draw(logits), numbers)
+
+    def _draw_numbers(self, values: np.ndarray) -> np.ndarray:
+        """From a Beta's outputs, or around a Gaussian's means."""
         if self._beta:
-            return 2 * self.rng.beta(*BetaMean.shape(outputs(self._actor, obs))) - 1
-        mean = self.greedy(obs)
-        return mean + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(mean.shape)
+            return 2 * self.rng.beta(*BetaMean.shape(values)) - 1
+        return values + np.exp(self.log_std.numpy(force=True)) * self.rng.standard_normal(values.shape)
 
     def action_deviation(self, obs: Tensor) -> Tensor | None:
-        return super().action_deviation(obs) if self._beta else self.log_std.exp()
+        deviation = super().action_deviation(obs) if self._beta else self.log_std.exp()[None]
+        return None if deviation is None else deviation[:, -len(self._setup.adapter.action_radius) :]
 
     def _shape(self, obs: Tensor) -> Shape:
         if self._discrete:
             return (self._actor(obs),)
-        return BetaMean.shape(self._actor(obs)) if self._beta else (self.policy(obs), self.log_std)
+        if not self._mixed:
+            return BetaMean.shape(self._actor(obs)) if self._beta else (self.policy(obs), self.log_std)
+        logits, rest = self.policy.apart(self._actor(obs))
+        return logits, *(BetaMean.shape(rest) if self._beta else (self.policy.head(rest), self.log_std))
 
     def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """Each action's log-probability, and the mean entropy."""
@@ -147,7 +165,9 @@ class PPO(OnPolicy):
             deviation, mean = torch.std_mean(advantage)
             advantage = (advantage - mean) / (deviation + 1e-8)
         log_prob, entropy, shape = self._judged(batch)
-        followed = self._follow_kl(batch.notes[:, 4:].chunk(len(shape), 1), shape) if shape else {}
+        followed = (
+            self._follow_kl(batch.notes[:, 4:].split([part.shape[-1] for part in shape], 1), shape) if shape else {}
+        )
         ratio = (log_ratio := log_prob - old_log_prob).exp()
         actor_loss = self.actor_loss(ratio, advantage)
         critic_loss = self.critic_loss(self.critic(batch.obs), old_value, target)

@@ -70,10 +70,10 @@ class Task:
 
     def _check_actions(self) -> None:
         algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"
-        if self.adapter.mixed:
+        if self.adapter.mixed and not declarations(self._config)["algo"].takes_mixed:
             raise BadInput(
                 f"{self._config['env']['id']}'s actions mix choices with continuous numbers ({self.env.action_space}), "
-                f"and algo={algo['name']} learns only one kind at a time."
+                f"and algo={algo['name']} learns only one kind at a time. Use algo=ppo, or bc."
             )
         if algo["actions"] not in (kind, "any"):
             others = "algo=dqn or ppo" if self.adapter.discrete else "algo=td3, sac, td7 or ppo"

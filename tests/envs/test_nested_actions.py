@@ -76,6 +76,8 @@ def test_every_part_is_learned_and_saved(here, kind, algo):
         ("continuous", "ppo", "env=rigs:Rigs env.count=3"),
         ("discrete", "c51", "env.kwargs.mask=flat env.action_repeat=2"),
         ("discrete", "pqn", "env=rigs:Rigs env.count=3"),
+        ("mixed", "ppo", "env=rigs:Rigs env.count=3"),
+        ("mixed", "ppo", "env.kwargs.mask=flat env.action_repeat=2 env.count=2"),
         ("branched", "discrete_sac", "env.kwargs.mask=nested env.frame_stack=2"),
     ],
 )
