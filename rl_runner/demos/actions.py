@@ -2,23 +2,48 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from rl_runner.demos.choices import Choices
-from rl_runner.demos.recording import OTHER_TASK, Recording, blocks, place, require_finite
-from rl_runner.envs.spaces import Adapter
+from rl_runner.demos.recording import OTHER_TASK, Recording, blocks, join_path, place, require_finite
+from rl_runner.envs.spaces import Adapter, same_layout
 from rl_runner.errors import BadInput
 
 # A bound written in float64 may lie a rounding error outside the same bound in float32.
 _ROUNDING = 1e-6
 
 
+def arrange_parts(recording: Recording, adapter: Adapter) -> None:
+    """Puts the parts of a Dict's or Tuple's actions in the order of the adapter's flat row."""
+    actions, stored = adapter.actions, recording.action_parts
+    paths = {keys: join_path(*map(str, keys)) for keys in actions.parts}
+    wanted = {paths[keys]: tuple(part.shape) for keys, part in actions.parts.items()}
+    if [*stored] == [""]:
+        if actions.nesting is None:
+            return
+        # One array can stand for Tuples, but not for a Dict, whose order a file's writer chooses.
+        if all(isinstance(key, int) for keys in paths for key in keys) and math.prod(stored[""]) == len(actions.low):
+            stored = wanted
+    if stored.keys() != wanted.keys() or not all(same_layout(stored[path], wanted[path]) for path in wanted):
+        ours, theirs = (
+            ", ".join(f"'{join_path('actions', path)}' {shape}" for path, shape in shapes.items())
+            for shapes in (wanted, stored)
+        )
+        raise BadInput(f"It has {theirs}, but the environment takes {ours}. Store them so. {OTHER_TASK}")
+    rows, ends = recording.actions.reshape(len(recording.actions), -1), np.cumsum([*map(math.prod, stored.values())])
+    parts = dict(zip(stored, np.split(rows, ends[:-1], axis=1), strict=True))
+    recording.actions, recording.action_bounds = np.hstack([parts[paths[keys]] for keys in actions.columns]), None
+
+
 def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices) -> np.ndarray:
     stored, repairs = recording.actions[: lengths.sum()], recording.repairs
     require_finite(stored, lengths, "actions")
     low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
+    first = len(adapter.actions.counts)  # of the continuous columns
     if not adapter.discrete:
-        _question_scale(stored.reshape(len(stored), -1), recording, low, high, choices)
+        _question_scale(stored.reshape(len(stored), -1)[:, first:], recording, low[first:], high[first:], choices)
     if choices.rescale_actions:
         if adapter.discrete:
             raise BadInput("Discrete actions cannot be rescaled. Drop demos.rescale_actions (--rescale-actions).")
@@ -27,9 +52,9 @@ def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, c
     for block in blocks(stored):
         rows = stored[block].reshape(-1, len(low)).astype(np.float64)
         if choices.rescale_actions:
-            rows = adapter.action_centre + adapter.action_radius * rows
+            rows[:, first:] = adapter.action_centre + adapter.action_radius * rows[:, first:]
         bounded = rows.clip(low, high)
-        if adapter.discrete and len(odd := np.argwhere(rows != bounded.round())):
+        if len(odd := np.argwhere(rows[:, :first] != bounded[:, :first].round())):
             row, column = odd[0]
             raise BadInput(
                 f"It has the action {rows[row, column]:g} at {place(block.start + row, lengths)}, but the "
@@ -50,7 +75,7 @@ def require_legal(
     actions: np.ndarray, masks: np.ndarray, adapter: Adapter, lengths: np.ndarray, choices: Choices
 ) -> None:
     rows = lengths.sum()
-    entries = (actions[:rows].reshape(rows, -1) - adapter.actions.low).astype(int) + adapter.actions.starts
+    entries = adapter.actions.entries(actions[:rows].reshape(rows, -1))
     if len(forbidden := np.flatnonzero(~np.take_along_axis(masks[:rows].reshape(rows, -1), entries, 1).all(axis=1))):
         choices.doubt(
             f"Its action mask forbids the action taken at {place(forbidden[0], lengths)}. Store with each "

@@ -29,7 +29,7 @@ def end_to_end(episodes: Iterable[tuple[int, Parts]], actions: str = "actions") 
     stacks: dict[str, _Stack] = defaultdict(_Stack)
     first, lengths = None, []
     for number, episode in episodes:
-        if not (steps := (*np.shape(episode.get(actions, ())), 0)[0]):
+        if not (steps := count_steps(episode, actions)):
             raise BadInput(f"Episode {number} has no steps in '{actions}'. Give each episode a step or more.")
         # How many rows each array has beyond the steps, and the shape of one.
         forms = {name: rows.shape and (len(rows) - steps, rows.shape[1:]) for name, rows in episode.items()}
@@ -44,6 +44,11 @@ def end_to_end(episodes: Iterable[tuple[int, Parts]], actions: str = "actions") 
         for name, rows in episode.items():
             stacks[name].add(np.atleast_1d(rows))
     return {name: stack.array() for name, stack in stacks.items()}, np.array(lengths)
+
+
+def count_steps(episode: Parts, actions: str) -> int:
+    """By the array of this name, or by its first part."""
+    return next((len(rows) for name, rows in episode.items() if name.split("/")[0] == actions and rows.ndim), 0)
 
 
 class _Stack:

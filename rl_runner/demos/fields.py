@@ -115,8 +115,9 @@ class Fields:
 
     def as_steps(self, layout: str) -> Recording:
         """From one row a step."""
-        actions = self.array("actions")
-        self.require_rows(PER_STEP, len(actions))
+        parts = self.parts("actions")
+        self.require_rows(PER_STEP, steps := len(self.first("actions")))
+        actions = parts[""] if [*parts] == [""] else np.hstack([part.reshape(steps, -1) for part in parts.values()])
         recording = Recording(
             layout,
             self.parts("observations"),
@@ -129,6 +130,7 @@ class Fields:
             returns=self.vector("episode_returns") if "episode_returns" in self else None,
             dones=self.keys.get("terminals") in DONE_SPELLINGS,
             keys=tuple(self.keys.values()),
+            action_parts={path: part.shape[1:] for path, part in parts.items()},
             repairs=self.repairs,
         )
         if recording.dones and recording.terminals is not None and recording.timeouts is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rl_runner.demos.archive import Entry, open_archive, require_room
-from rl_runner.demos.by_episode import end_to_end, read_episodes
+from rl_runner.demos.by_episode import count_steps, end_to_end, read_episodes
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import PER_STEP, Fields, unpickled
 from rl_runner.demos.padding import without_padding
@@ -135,7 +135,7 @@ def _read_episode_rows(fields: Fields) -> Recording:
         arrays = unpickled({name: rows[index] for name, rows in stored.items()})
         if stated is None:
             return arrays
-        room = len(np.atleast_1d(arrays.get(actions, ())))
+        room = count_steps(arrays, actions)
         if (padding := room - stated[index]) < 0:
             raise BadInput(f"Episode {index + 1} has length {stated[index]} and {room} actions. Write the file again.")
         return {name: rows[: len(rows) - padding] if rows.ndim else rows for name, rows in arrays.items()}

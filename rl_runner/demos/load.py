@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.actions import inner_actions, require_legal
+from rl_runner.demos.actions import arrange_parts, inner_actions, require_legal
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.continuity import do_without_final_observations, replace_reset_states
 from rl_runner.demos.dataset_env import DatasetEnv
@@ -33,6 +33,7 @@ def load_demonstrations(
         if source.env and "id" in env and not choices.settled:
             source.env.require_stated(env, choices.typed)
         recording = source.read(choices, (env.get("action_mask", "auto"), *MASK_NAMES) if adapter.mask else ())
+        arrange_parts(recording, adapter)
         observer = Observer(recording, adapter, env.get("frame_stack", 1))
         if need_rewards and recording.rewards is None:
             raise BadInput(

@@ -61,7 +61,7 @@ def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) ->
             steps = sum(int(info["total_steps"]) for info in dataset.storage.get_episode_metadata(indices))
         numbers = steps * (spaces.flatdim(dataset.observation_space) + spaces.flatdim(dataset.action_space))
         require_memory(numbers, numbers * 8)
-        if isinstance(space := dataset.action_space, spaces.Dict | spaces.Tuple | spaces.Text):
+        if isinstance(space := dataset.action_space, spaces.Text):
             raise BadInput(f"Its actions are {space}. Use a task with Box or Discrete actions.")
         recording = read_episodes("Minari", enumerate(_episodes(dataset, folder, indices, mask_names)), mask_names)
     recording.gymnasium_flags, recording.total_episodes = True, total

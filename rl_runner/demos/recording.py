@@ -48,6 +48,8 @@ class Recording:
     # Action masks that are kept apart from the observations, and those of the final observations.
     masks: np.ndarray | None = None
     final_masks: np.ndarray | None = None
+    # The shape of each part of the actions. If they have several, `actions` holds them flat and side by side.
+    action_parts: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # Low and high, where the file states them.
     action_bounds: tuple[np.ndarray, np.ndarray] | None = None
     # The file's own, for the fields that were read.

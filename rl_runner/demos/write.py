@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, join_path, stack_parts
+from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
 from rl_runner.errors import BadInput
 from rl_runner.files import replacing
 
@@ -30,13 +30,12 @@ def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
     observations, actions, rewards, next_observations, terminated, truncated = zip(*steps, strict=True)
     arrays: dict[str, Any] = {
         OWN_FORMAT_KEY: np.array(OWN_FORMAT),
-        "actions": np.array(actions),
         "rewards": _scalars(rewards),
         "terminals": _scalars(terminated).astype(bool),
         "timeouts": _scalars(truncated).astype(bool),
     }
-    for name, values in (("observations", observations), ("next_observations", next_observations)):
-        arrays |= {join_path(name, part): array for part, array in stack_parts(values).items()}
+    arrays |= stack_parts(observations, "observations") | stack_parts(next_observations, "next_observations")
+    arrays |= stack_parts(actions, "actions")
     for name, array in arrays.items():
         if array.dtype.hasobject:
             raise BadInput(f"Cannot write {path}: '{name}' is not numbers. Convert it with env.wrappers.")

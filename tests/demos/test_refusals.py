@@ -89,7 +89,7 @@ def test_values_that_are_not_finite(toy, key, value, shown):
         ({"timeouts": np.zeros((3, 2))}, "'timeouts' has shape (3, 2)"),
         ({"rewards": 3.0}, "'rewards' is a single value"),
         ({"observations": ["0.jpg", "1.jpg", "2.jpg"]}, "'observations' holds <U5 values"),
-        ({"actions/arm": np.zeros(3)}, "'actions' has the parts"),
+        ({"actions/arm": np.zeros(3)}, "but the environment takes 'actions' (1,)"),
         ({"lengths": [1, 1]}, "'lengths' adds up to 2 steps, but there are 3"),
         ({"lengths": [1.5, 1.5]}, "'lengths' must hold whole numbers"),
         ({"next_observations": np.zeros((3, 1, 2))}, "differ in shape"),
