@@ -5,6 +5,7 @@ A window runs on across the ends of episodes, where the state is cleared, so not
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch import Tensor
 from rl_runner.buffers.batch import Transitions, last_rows
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rollout import NO_STEP, RolloutBuffer
+from rl_runner.errors import BadInput
 from rl_runner.part import Setup
 from rl_runner.speed.passes import live, unwatched
 
@@ -31,11 +33,18 @@ class Sequences(ReplayBuffer):
         network, memory = setup.network, setup.memory
         assert network is not None and memory is not None
         self._previous, self._before = memory.previous, memory.rows.shape[1]
-        self._window = min(network.options.window, max(self._capacity // self._lanes, 1))
+        rounds = max(self._capacity // self._lanes, 1)
+        self._window = min(network.options.window, rounds)
+        if self.on_policy:  # of equal length, and overlapping as little as can be
+            self._window = math.ceil(rounds / math.ceil(rounds / self._window))
         self._burn_in = 0 if self.on_policy else network.options.burn_in
         count = -(-setup.config["algo"]["batch_size"] // self._window)
         self._past = torch.zeros(self._burn_in + self._window + self.options.n_step - 1, count, dtype=torch.long)
         self._places = torch.zeros(self._window * count, dtype=torch.long)  # of the batch's rows, in `_past`
+
+    def _copy(self, sources: np.ndarray, slots: np.ndarray) -> None:
+        super()._copy(sources, slots)
+        self._table[slots, self._layout.ended] = NO_STEP  # out of its place, it has the wrong past
 
     def _gather(self, slots: Tensor, windows: int) -> Transitions:
         steps = super()._gather(slots, windows)
@@ -48,12 +57,8 @@ class Sequences(ReplayBuffer):
         begin = begin.clip(oldest, newest)
         rounds = np.maximum(begin - self._burn_in, oldest) + np.arange(len(self._past))[:, None]
         slots = self.slot(rounds.clip(max=newest) * self._lanes + lane)
-        ended, first = (
-            self._table[slots, self._layout.ended],
-            self._table[slots, self._layout.recalled][..., self._before],
-        )
-        is_step = (rounds >= begin) & (rounds < begin + self._window) & (rounds <= newest) & (ended != NO_STEP)
-        is_step[1:] &= (ended[:-1] == 0) | (first[1:] > 0)  # not the copy that stands in for a reset
+        is_step = (rounds >= begin) & (rounds < begin + self._window) & (rounds <= newest)
+        is_step &= self._table[slots, self._layout.ended] != NO_STEP
         turns = np.arange(self._window)[:, None] % is_step.sum(0).clip(1)
         steps = np.take_along_axis(np.argsort(~is_step, 0, kind="stable"), turns, 0)
         self._past.numpy()[:], self._places.numpy()[:] = slots, (steps * len(lane) + np.arange(len(lane))).ravel()
@@ -68,7 +73,7 @@ class Sequences(ReplayBuffer):
         live(lambda: self._plan_around(drawn))
         steps = self._windows(slots := self._past.take(self._places))
         if self.priorities is not None:
-            self._keep_sampled(slots)
+            self._keep_sampled(torch.cat([slots, drawn]))  # which may be no step, and so not among them
             weights = self.priorities.importance_weights(drawn, lambda: self._step)
             steps.weights = None if weights is None else weights.repeat(self._window, 1)
         return self._with_past(steps)
@@ -97,12 +102,12 @@ class Sequences(ReplayBuffer):
     def update_priorities(self, q: Tensor, target: Tensor) -> None:
         rows = len(self._places)
         errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs().amax(1).view(self._window, -1)
-        shared = torch.lerp(errors.mean(0), errors.amax(0), _WORST_STEPS_SHARE).repeat(self._window)
+        shared = torch.lerp(errors.mean(0), errors.amax(0), _WORST_STEPS_SHARE).repeat(self._window + 1)
         super().update_priorities(shared, torch.zeros_like(shared))
 
 
 class RolloutSequences(Sequences, RolloutBuffer):
-    """Each epoch deals out every lane's windows. The stored states are the present networks', so none is burnt in."""
+    """Deals out all lanes' windows, again and again. The stored states are fresh, so none is burnt in."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -110,7 +115,7 @@ class RolloutSequences(Sequences, RolloutBuffer):
         begins = np.arange(0, rounds, self._window).clip(max=rounds - self._window)
         self.order = (begins[:, None] * self._lanes + np.arange(self._lanes)).ravel()
         self._minibatch = torch.zeros(self._past.shape[1], dtype=torch.long)
-        self._epoch = len(self._minibatch) * -(-self._capacity // setup.config["algo"]["batch_size"])
+        self._epoch = len(self.order)
 
     def in_order(self, rows: int) -> Iterator[Transitions]:
         for steps, recalled in zip(
@@ -136,4 +141,6 @@ class RolloutSequences(Sequences, RolloutBuffer):
 
 def in_sequences(kind: Any) -> Any:
     """The class of buffer, a user's too, for a network with memory."""
+    if kind.sample not in (ReplayBuffer.sample, RolloutBuffer.sample):
+        raise BadInput(f"With memory, {kind.__name__}.sample would never be called. Define choose(count) instead.")
     return type(kind.__name__, (RolloutSequences if kind.on_policy else Sequences, kind), {})

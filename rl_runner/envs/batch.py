@@ -74,6 +74,9 @@ class Envs(Stateful):
         """The `state_dict()` from which evaluation starts."""
         raise NotImplementedError
 
+    def start_from(self, level: dict[int, Any]) -> None:
+        raise NotImplementedError
+
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """The results of each environment's method. A simulator that is batched by nature gives its one result."""
         raise NotImplementedError

@@ -7,11 +7,13 @@ import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable, Iterable
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from rl_runner.envs.levels import layers_of, level_of, set_level
 
 # Their tasks begin each episode from its seed alone, and their objects are no part of a task's own state.
 _LIBRARIES = {"gymnasium", "rl_runner", "ale_py", "minatar", "minigrid", "shimmy", "dm_control", "highway_env"}
@@ -19,13 +21,8 @@ _LIBRARIES |= {"gymnasium_robotics", "numpy", "torch", "jax", "mujoco", "pygame"
 _LIBRARIES |= sys.stdlib_module_names - {"types"}
 _WITH_STATISTICS = ("NormalizeReward", "NormalizeObservation", "RunningMeanStd")
 _MOST_ITEMS = 100_000  # in an attribute that is copied at each episode's start; a larger one is taken for data
-_GENERATOR = "<generator>"
+_GENERATOR, _MEMBER = "<generator>", "<member of an enum>"
 _DEPTH = 2  # of objects within the environment
-
-
-def _layers(env: Any) -> list[Any]:
-    """From the inside out."""
-    return [*_layers(env.env), env] if hasattr(vars(env).get("env"), "step") else [env]
 
 
 def _is_tasks_own(value: Any) -> bool:
@@ -70,97 +67,128 @@ def _generator_at(saved: dict[str, Any], current: Any) -> Any:
     return generator
 
 
-def level_of(env: Any) -> dict[int, Any]:
-    """The `state_dict()` of each layer that has one."""
-    layers = enumerate(_layers(env))
-    return {depth: copy.deepcopy(layer.state_dict()) for depth, layer in layers if hasattr(type(layer), "state_dict")}
+class _Place(NamedTuple):
+    owner: Any
+    name: str
+    value: Any
+    content: bytes | None  # None for an object, whose attributes are places of their own
 
 
-def set_level(env: Any, level: dict[int, Any]) -> None:
-    for depth, layer in enumerate(_layers(env)):
-        if depth in level:
-            layer.load_state_dict(copy.deepcopy(level[depth]))
+def _content(value: Any) -> bytes:
+    return pickle.dumps({_MEMBER: value.name} if isinstance(value, Enum) else _generator_state(value) or value)
 
 
 class Carried:
     """Plain attributes and generators, where they are no longer as they were built, and any `state_dict()`.
 
-    With `whole` it is a simulator's state in mid-episode, so a library's attributes count too, of any size.
+    What was changed in place is restored in place, for any views of it. What was replaced is replaced, since the old
+    value may be a row of the user's table. With `whole` it is a simulator's state in mid-episode, so a library's
+    attributes count too, of any size.
     """
 
     def __init__(self, env: Any, whole: bool = False) -> None:
         self._env, self._most = env, np.inf if whole else _MOST_ITEMS
-        self._owners = {str(n): layer for n, layer in enumerate(_layers(env)) if whole or _is_tasks_own(layer)}
-        self._built = self._read()
+        self._owners = {str(n): layer for n, layer in enumerate(layers_of(env)) if whole or _is_tasks_own(layer)}
+        self._built = self._places(self._owners)
 
-    def _places(self, owners: dict[str, Any], depth: int = _DEPTH) -> Iterator[tuple[str, Any, str, Any]]:
-        for path, owner in owners.items():
+    def _places(self, owners: dict[str, Any], depth: int = _DEPTH) -> dict[str, _Place]:
+        found = {}
+        for above, owner in owners.items():
             for name, value in list(vars(owner).items()):
-                if _generator_state(value) or _is_plain(value, self._most):
-                    yield f"{path}.{name}", owner, name, value
+                path = f"{above}.{name}"
+                if isinstance(value, Enum) or _generator_state(value) or _is_plain(value, self._most):
+                    found[path] = _Place(owner, name, value, _content(value))
                 elif depth and name != "env" and _is_tasks_own(value):
-                    yield from self._places({f"{path}.{name}": value}, depth - 1)
-
-    def _read(self, generators: bool = True) -> dict[str, bytes]:
-        found = ((path, value, _generator_state(value)) for path, _, _, value in self._places(self._owners))
-        return {path: pickle.dumps(rng or value) for path, value, rng in found if generators or not rng}
+                    found |= {path: _Place(owner, name, value, None), **self._places({path: value}, depth - 1)}
+        return found
 
     def snapshot(self) -> Any:
         if not self._owners:
             return None
-        changed = {path: pickle.loads(now) for path, now in self._read().items() if now != self._built.get(path)}
-        return changed, level_of(self._env)
+        changes, first_paths = dict[str, tuple[str, Any]](), dict[int, str]()
+        for path, (owner, _, value, content) in self._places(self._owners).items():
+            built, first = self._built.get(path), first_paths.setdefault(id(value), path)
+            if built and built.owner is owner and built.value is value:
+                changes |= {path: ("changed", pickle.loads(content))} if content and content != built.content else {}
+            elif first != path and not (value is None or np.isscalar(value)):
+                changes[path] = "same as", first
+            else:
+                changes[path] = ("new", pickle.loads(content)) if content else ("object", type(value).__name__)
+        return changes, level_of(self._env)
 
     def restore(self, snapshot: Any) -> None:
-        if snapshot is not None:
-            set_level(self._env, snapshot[1])
-            self._write({path: pickle.loads(built) for path, built in self._built.items()} | copy.deepcopy(snapshot[0]))
-
-    def _write(self, values: dict[str, Any]) -> None:
-        written = set()
-        for path, value in values.items():
-            layer, *parents, name = path.split(".")
-            owner = self._owners[layer]
-            for parent in parents:
-                owner = getattr(owner, parent, None)
-            current: Any = getattr(owner, "__dict__", {}).get(name)
-            if isinstance(value, dict) and _GENERATOR in value:
-                value = _generator_at(value, current)
-            if value is None and _generator_state(current):  # as it was before its first use
+        if snapshot is None:
+            return
+        set_level(self._env, snapshot[1])
+        _put_back(self._built.values())
+        found = self._owners | {path: place.value for path, place in self._built.items()}
+        for path, (how, saved) in copy.deepcopy(snapshot[0]).items():
+            above, _, name = path.rpartition(".")
+            if not hasattr(owner := found.get(above), "__dict__"):
                 continue
-            if _is_like(current, value) and id(current) not in written:  # in place, for any views of it
-                current[...] = value
-                written.add(id(current))
-            elif owner is not None:
-                if isinstance(current, deque):
-                    value = deque(value, current.maxlen)
-                elif hasattr(current, "detach") and hasattr(value, "to"):
-                    value = value.to(current.device)
-                vars(owner)[name] = value  # which a frozen object allows too
+            current = vars(owner).get(name)
+            if how == "changed":
+                _overwrite(current, saved)
+            elif how == "object" and type(current).__name__ != saved:
+                found[path] = None  # there is none to copy yet, so the next reset must make it
+            else:
+                made = copy.copy(current) if how == "object" else _like(current, saved)
+                found[path] = vars(owner)[name] = found.get(saved) if how == "same as" else made
 
     def reset_keeping(self, reset: Callable[..., Any], seed: int) -> Any:
         """For one that clears its state when it is given a seed: only its generators keep what the seed did."""
-        before = self._read(generators=False)
+        before = self._places(self._owners).values()
         reset(seed=seed)
-        self._write({path: pickle.loads(value) for path, value in before.items()})
+        _put_back(place for place in before if not _generator_state(vars(place.owner).get(place.name)))
         return reset()
 
     def clears_on_seed(self, out_of_time: Callable[[], bool]) -> bool:
-        """Whether some number outlasts a plain reset, while any seed sets it to one and the same value."""
-        before = self.snapshot()
-        for _, owner, name, value in list(self._places(self._owners)):
-            after = []
-            for seed in (1, 2, None) if type(value) in (int, float) and not out_of_time() else ():
-                with suppress(Exception):  # it may take no such value
-                    setattr(owner, name, value + 1)
-                    self._env.reset(seed=seed)
-                    after.append(repr(getattr(owner, name)))
-                self.restore(before)
-            if len(after) == 3 and after[0] == after[1] != after[2] == repr(value + 1):
-                return True
-        return False
+        """Whether a plain reset counts on from some number, which any seed sets to one and the same value."""
+        before = self._places(self._owners).values()
+
+        def after_reset(place: _Place, added: int, seed: int | None) -> Any:
+            try:
+                vars(place.owner)[place.name] = place.value + added
+                self._env.reset(seed=seed)
+                return float(vars(place.owner)[place.name])
+            except Exception:  # it may take no such value
+                return np.nan
+            finally:
+                _put_back(before)
+
+        return any(
+            after_reset(place, 1, 1) == after_reset(place, 2, 2)
+            and np.isclose(after_reset(place, 1, None) - after_reset(place, 0, None), 1)
+            for place in before
+            if (type(place.value) in (int, float) or isinstance(place.value, np.number)) and not out_of_time()
+        )
 
 
-def _is_like(current: Any, value: Any) -> bool:
-    is_array = type(current).__name__ == "Tensor" or (isinstance(current, np.ndarray) and current.flags.writeable)
-    return is_array and type(current) is type(value) and (current.shape, current.dtype) == (value.shape, value.dtype)
+def _put_back(places: Iterable[_Place]) -> None:
+    for owner, name, value, content in places:
+        vars(owner)[name] = value  # which a frozen object allows too
+        if content and content != _content(value):
+            _overwrite(value, pickle.loads(content))
+
+
+def _overwrite(current: Any, saved: Any) -> None:
+    if _generator_state(current):
+        _generator_at(saved, current)
+    elif isinstance(current, list | deque | set | dict):
+        current.clear()
+        (current.extend if isinstance(current, list | deque) else current.update)(saved)
+    elif isinstance(current, tuple):
+        for part, saved_part in zip(current, saved, strict=True):
+            _overwrite(part, saved_part)
+    elif hasattr(current, "__setitem__"):
+        (current.detach() if hasattr(current, "detach") else current)[...] = saved
+
+
+def _like(current: Any, saved: Any) -> Any:
+    if isinstance(saved, dict) and _GENERATOR in saved:
+        return _generator_at(saved, None)
+    if isinstance(saved, dict) and _MEMBER in saved:
+        return type(current)[saved[_MEMBER]] if isinstance(current, Enum) else current
+    if isinstance(current, deque):
+        return deque(saved, current.maxlen)
+    return saved.to(current.device) if hasattr(current, "detach") and hasattr(saved, "to") else saved

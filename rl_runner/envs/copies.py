@@ -16,8 +16,9 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Envs, Round
-from rl_runner.envs.carried import Carried, level_of
+from rl_runner.envs.carried import Carried
 from rl_runner.envs.child import in_child
+from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
@@ -60,6 +61,9 @@ class _Group:
 
     def level(self, lane: int, _: None) -> dict[int, Any]:
         return level_of(self._steppers[lane].env)
+
+    def start_from(self, lane: int, level: dict[int, Any]) -> None:
+        set_level(self._steppers[lane].env, level)
 
     def touch(self, lane: int, touch: Touch) -> Any:
         (_, verb, name, given), env = touch, self._steppers[lane].env
@@ -198,6 +202,9 @@ class Copies(Envs):
 
     def level(self) -> dict[int, Any]:
         return dict(self._each("level", [0], [None])[0])
+
+    def start_from(self, level: dict[int, Any]) -> None:
+        self._each("start_from", self._lanes, [level] * self.count)
 
     def _touch(self, verb: str, name: str, values: Sequence[Any]) -> tuple[Any, ...]:
         steps = [len(log) // (4 * self._adapter.action_width) for log in self.logs]

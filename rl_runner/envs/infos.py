@@ -32,14 +32,14 @@ def _columns(info: Any, count: int) -> dict[str, np.ndarray]:
     return columns
 
 
-def _numbers(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+def _numbers(info: Mapping[Any, Any], prefix: str = "", given: Any = True) -> Iterator[tuple[str, np.ndarray]]:
     for key, value in info.items():
         if str(key).startswith("_") or key in _OF_LAST_STEPS:
             continue
+        mask = np.logical_and(given, on_host(info.get(f"_{key}", True)))  # Gymnasium's
         if isinstance(value, Mapping):
-            yield from _numbers(value, f"{prefix}{key}/")
+            yield from _numbers(value, f"{prefix}{key}/", mask)
         elif (isinstance(value, int | float) or hasattr(value, "shape")) and (
             array := on_host(value)
         ).dtype.kind in "biuf":
-            given = on_host(info.get(f"_{key}", True)) if array.ndim == 1 else True  # Gymnasium's mask
-            yield f"{prefix}{key}", np.where(given, array, np.nan)
+            yield f"{prefix}{key}", np.where(mask if array.ndim == 1 else True, array, np.nan)

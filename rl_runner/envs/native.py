@@ -13,8 +13,9 @@ from gymnasium.vector import AutoresetMode
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Envs, Round
-from rl_runner.envs.carried import Carried, level_of, set_level
+from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import require_finite, success_of
+from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.simulator import Simulator
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault

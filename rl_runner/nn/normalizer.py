@@ -107,7 +107,7 @@ class InputNormalizer(Normalizer):
                 (high + low) / 2,
                 2 / np.where(high > low, high - low, 2),
             )
-        if self._fields:  # what is not scaled is not clipped either
+        if self._fields or not mode:  # what is not scaled is not clipped either
             self._limits = np.full(size, _NO_LIMIT, np.float32)
             for columns in (*(leaf.columns for leaf in self._fields), *[self._vectors] * bool(mode)):
                 self._limits[columns] = self._limit

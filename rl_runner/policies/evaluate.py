@@ -12,6 +12,7 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
+from rl_runner.envs.levels import first_lanes
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
@@ -35,8 +36,7 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
 
 
 def _level(policy: Policy, config: Config) -> dict[int, Any]:
-    """Other settings ask for a level of their own."""
-    return policy.level if config["env"] == policy.config["env"] else {}
+    return {} if config["eval"].get("fixed_level") else policy.level
 
 
 def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpose: str = "evaluation") -> Step:
@@ -94,7 +94,8 @@ def episodes(
 ) -> Iterator[Step]:
     """Each player takes the next episode when it is free, and one pass of the policy acts for all."""
     waiting = list(range(config["eval"]["episodes"]))[::-1]
-    level = {} if config["eval"]["at_once"] == "batch" else _level(policy, config)  # a batch's fits no single lane
+    trained = policy.config["env"]
+    level = first_lanes(_level(policy, config), trained["count"] if trained["vector"] == "auto" else 1)
     playing: dict[int, tuple[np.ndarray, np.random.Generator, np.random.Generator]] = {}  # by player
     memory, adapter, epsilon = policy.new_memory(len(players)), policy.adapter, config["eval"]["epsilon"]
     while playing or waiting:

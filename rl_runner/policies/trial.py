@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rl_runner.config.compose import override_saved
-from rl_runner.config.overrides import expand
+from rl_runner.config.overrides import expand, key_of
 from rl_runner.config.tree import Config
 from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
@@ -30,9 +30,13 @@ def trial_config(policy: Policy, overrides: list[str], seed: int | None, episode
         if config["env"][key] != saved["env"][key]:
             raise BadInput(f"env.{key} would have no effect: {reason}.")
     _check_spaces(policy, config["env"], overrides)
+    fixed_level = any(key_of(one) in ("env", "env.id") or key_of(one).startswith("env.kwargs") for one in overrides)
+    if policy.level:
+        print(f"The environment starts {'as it is built' if fixed_level else 'from the state_dict() of training'}.")
     return config | {
         "seed": saved["seed"] if seed is None else seed,
-        "eval": saved["eval"] | {"episodes": episodes or saved["eval"]["episodes"] or _EPISODES},
+        "eval": saved["eval"]
+        | {"episodes": episodes or saved["eval"]["episodes"] or _EPISODES, "fixed_level": fixed_level},
     }
 
 

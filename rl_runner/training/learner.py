@@ -201,7 +201,8 @@ class RolloutLearner(Learner):
 
         def batches() -> Iterator[Batch]:
             for steps in self._buffer.in_order(options.batch_size):
-                self._pay(steps)
+                with torch.enable_grad():  # a reward source may learn as it pays
+                    self._pay(steps)
                 self.meter.add(step, sums_of(self._reward.take_metrics(), self._device))
                 yield self._prepared(first_steps(steps, options.gamma))
 

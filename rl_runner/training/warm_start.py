@@ -50,6 +50,7 @@ class Source:
             policy = torch.load(self._file, map_location="cpu", weights_only=True)
         except Exception as error:
             raise BadInput(f"init.from: {self.run.path} is damaged: {str(error).partition('. ')[0]}.") from error
+        self.level = unpack(policy["level"], None) if "level" in policy else {}
         self._adapter = Adapter.from_description(policy["spaces"])
         self._parts = state["agent"]["parts"] if state else {}
         self.step = self._parts["collector"][1]["step"][1] if state else policy["step"]
@@ -156,6 +157,11 @@ class Source:
         if self._config["init"]["buffer"] and not self._parts:
             raise self._refusal("it did not keep its replay. Drop init.buffer")
 
+    def has_the_same_task(self) -> bool:
+        ours, theirs = self._config["env"], self._theirs["env"]
+        keys = ["id", "kwargs", "wrappers", "train_wrappers", "vector", *["count"] * (ours["vector"] == "auto")]
+        return all(ours[key] == theirs[key] for key in keys)
+
     def _refusal(self, cause: str) -> BadInput:
         return BadInput(f"Cannot start from {self.run.path}: {cause}.")
 
@@ -180,6 +186,11 @@ class Source:
 def warm_start(agent: Agent, config: Config) -> str:
     source = Source(config)
     summary = source.load_into(agent.algorithm, agent.normalizer, agent.adapter)
+    if source.level and source.has_the_same_task():
+        agent.envs.start_from(source.level)
+        summary += " The environment starts from its state_dict() there."
+    elif source.level:
+        summary += " The environment starts as it is built, since its settings differ."
     if config["init"]["buffer"]:
         source.fill(agent.buffer)
     return summary

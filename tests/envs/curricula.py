@@ -1,6 +1,8 @@
 """Tasks that keep a level between episodes, or hide something from the actor, and callbacks that steer them."""
 
 from dataclasses import dataclass
+from enum import IntEnum
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -118,3 +120,56 @@ class Teacher(Callback):
         elif run.step % 20 == 0:
             run.envs.set_attr("level", [level + 10 for level in run.envs.get_attr("level")])
         run.log(paid=float(step.reward.mean()), cut=float(step.truncated.sum()))
+
+
+GOALS, STAGES = np.float32([[1], [2], [3], [4]]), [SimpleNamespace(pay=pay) for pay in (10, 20, 30)]
+
+
+class Phase(IntEnum):
+    EARLY, LATE = 100, 200
+
+
+class Tables(Ladder):
+    """It points into tables that it never writes to, and counts its episodes in `reset`."""
+
+    def __init__(self, clear_on_seed=False):
+        super().__init__(clear_on_seed=clear_on_seed, rises=False)
+        self.begun, self.goal, self.stage, self.phase = np.int64(0), GOALS[0], STAGES[0], Phase.EARLY
+
+    def reset(self, *, seed=None, options=None):
+        self.begun = 1 + self.begun * (seed is None or not self.clear_on_seed)
+        self.goal, self.stage = GOALS[self.begun % 4], STAGES[min(self.begun // 5, 2)]
+        self.phase = Phase.LATE if self.begun > 5 else Phase.EARLY
+        return super().reset(seed=seed)[0], {}
+
+    def step(self, action):
+        self.ended = -1
+        obs, _, *rest = super().step(action)
+        return obs, self.goal[0] + self.stage.pay + self.phase.value, *rest
+
+
+class LevelClocks(Clocks):
+    """Each step pays the lane's level, and raises it."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs, "SameStep")
+        self.levels = np.zeros(num_envs)
+
+    def step(self, actions):
+        self.levels += 1
+        obs, _, *rest = super().step(actions)
+        return obs, self.levels.copy(), *rest
+
+    def state_dict(self):
+        return {"levels": self.levels}
+
+    def load_state_dict(self, state):
+        self.levels[:] = state["levels"]
+
+
+def ladders(num_envs):
+    return gymnasium.vector.SyncVectorEnv([SavedLadder] * num_envs)
+
+
+def counted(num_envs):
+    return gymnasium.wrappers.vector.RecordEpisodeStatistics(Clocks(num_envs))

@@ -4,10 +4,13 @@ import json
 
 import pandas as pd
 import pytest
+from envs.curricula import GOALS, STAGES, Phase
 from parts import TINY, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import RunFailed
+from rl_runner.policies.evaluate import play, score
+from rl_runner.policies.trial import trial_config
 
 LADDER = ["env=envs.curricula:Ladder", *TINY]
 
@@ -72,3 +75,45 @@ def test_a_reset_row_is_left_out_of_infos_means(here):
 def test_the_entry_that_was_nan_is_named(here):
     with pytest.raises(RunFailed, match=r"critic\[2\]"):
         rl_runner.train([*TINY, "env=envs.curricula:Secret", "env.kwargs.broken=true"])
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_users_tables_are_never_written_to(here, stop_at, clears):
+    stop_at(task := [*TINY, "env=envs.curricula:Tables", f"env.kwargs.clear_on_seed={clears}"], 50)
+    run = rl_runner.train(task)
+    assert GOALS.ravel().tolist() == [1, 2, 3, 4] and [stage.pay for stage in STAGES] == [10, 20, 30]
+    assert Phase.EARLY.value == 100 and is_exact(run)
+    paid = [3 * (1 + n % 4 + 10 * min(n // 5 + 1, 3) + 100 * (1 + (n > 5))) for n in range(1, 34)]
+    assert [value for _, value in logged(run, "episode_return")] == paid
+
+
+def test_naming_a_level_fixes_it_and_other_settings_do_not(here):
+    task = [*TINY, "env=envs.curricula:SavedLadder", "env.kwargs.level=0"]
+    run = rl_runner.train([*task, "eval.envs.easy.kwargs.level=0"])
+    assert set(pd.read_csv(run / "eval.csv")["easy/return_mean"]) == {0}
+    policy = rl_runner.load_policy(run)
+    for override, paid in (("env.kwargs.level=0", 0), ("env.max_episode_steps=9", 24)):
+        assert score(play(policy, trial_config(policy, [override], None, None)))["return_mean"] == paid
+    for more, paid in (([], 24), (["env.kwargs.level=1"], 3)):
+        assert returns(rl_runner.train([*task, *more, f"init.from={run}", "total_steps=0", "out=on"]))[0] == paid
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["env.count=1"],
+        ["env.count=2"],
+        ["env.count=2", "eval.on=process"],
+        ["env.count=2", "env=envs.curricula:ladders"],
+    ],
+)
+def test_a_simulators_level_reaches_evaluation_and_recordings(here, more):
+    run = rl_runner.train([*TINY, "env=envs.curricula:LevelClocks", *more])
+    policy, (first, *_, last) = rl_runner.load_policy(run), returns(run).values()
+    assert min(last, score(play(policy, policy.config, "recording"))["return_mean"]) > 3 * first + 5
+
+
+def test_a_nested_info_counts_only_in_the_lanes_that_its_mask_names(here):
+    run = rl_runner.train([*TINY, "env=envs.curricula:counted", "env.count=4", "log.info=[episode/l]", "log.every=999"])
+    lengths = [length for _, length in logged(run, "episode_length")]
+    assert logged(run, "info/episode/l")[-1][1] == pytest.approx(sum(lengths) / len(lengths))

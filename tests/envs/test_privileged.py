@@ -83,3 +83,10 @@ def test_a_run_starts_from_a_best_policy(here):
     weights = [next(policy.module.parameters()) for policy in (rl_runner.load_policy(second), best, last)]
     assert torch.equal(weights[0], weights[1]) and not torch.equal(weights[0], weights[2])
     assert returns(second)[0] == returns(first)[best.step]
+
+
+def test_scaling_the_critics_field_clips_nothing_of_the_actors():
+    policy = drive(
+        [*SECRET, "env.normalize_obs=null", "env.standardize=[critic]", "env.actor_sees=[policy]"], 30
+    ).policy()
+    assert policy.normalizer.array(np.float32([15, -24])).tolist() == [15, -24]

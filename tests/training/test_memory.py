@@ -1,5 +1,7 @@
 """Networks with memory, against a plain loop over whole episodes."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from parts import TINY, drive, fingerprint, returns
 
 import rl_runner
 from rl_runner import BadInput
+from rl_runner.buffers.sequences import in_sequences
 from rl_runner.nn.recurrent import Remembering, unrolling
 from rl_runner.policies.export import to_onnx
 
@@ -200,3 +203,30 @@ def test_episodes_side_by_side_score_as_they_do_alone(here):
 def test_refusals(here, more, message):
     with pytest.raises(BadInput, match=message):
         rl_runner.train([*CUE, *CONTINUOUS, *more])
+
+
+def test_a_rollouts_windows_cover_it_evenly():
+    more = ["algo.rollout_steps=72", "buffer.capacity=72", "network.window=16", "algo.batch_size=24", "algo.epochs=2"]
+    (agent, _), seen = played([*CLOCKS, *ROLLOUT, MODES[1], *more, "device.graphs=false"], 24), Counter()
+    agent.algorithm.update = lambda batch: seen.update(map(tuple, batch.obs[:, :2].tolist()))
+    while agent.learner.owed:
+        agent.learner.work(72)
+    assert len(seen) == 72 and set(seen.values()) == {2}
+
+
+def test_the_step_after_a_lost_life_is_learned_from():
+    agent = drive([*CUE, "algo=dqn", "env.kwargs.loses_life=true", "algo.warmup_steps=99", "algo.batch_size=64"], 24)
+    assert len(set(agent.learner.next_batch().obs[:, 1].tolist())) == 3
+
+
+def test_a_row_that_is_no_step_does_not_keep_its_first_priority():
+    agent, _ = played([*CLOCKS, "buffer=prioritized", "algo.warmup_steps=999", "algo.batch_size=64"], 12)
+    for _ in range(30):
+        agent.buffer.sample(64)
+        agent.buffer.update_priorities(torch.zeros(64), torch.zeros(64))
+    assert agent.buffer.priorities.tree.weights.max() < 0.5
+
+
+def test_a_buffer_with_its_own_sample_is_refused():
+    with pytest.raises(BadInput, match="sample would never be called"):
+        in_sequences(type("Mine", (rl_runner.ReplayBuffer,), {"sample": lambda self, count: None}))

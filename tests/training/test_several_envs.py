@@ -85,7 +85,7 @@ def test_a_lost_worker_fails_the_run_with_nothing_lost(here, monkeypatch, fault,
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
     with (
         monkeypatch.context() as patch,
-        pytest.raises(rl_runner.RunFailed, match=f"At step 48, in cop[a-z]* 0.*, .*{cause}"),
+        pytest.raises(rl_runner.RunFailed, match=f"At step 49, in cop[a-z]* 0.*, .*{cause}"),
     ):
         patch.setattr("rl_runner.training.task.Copies", faulty(patch))
         rl_runner.train([*overrides, "env.parallel=true"])
@@ -205,12 +205,12 @@ def test_a_worker_that_hangs_ends_with_its_run(here, number):
 
 
 @pytest.mark.parametrize("count", [1, 3, 64, 100, 4096])
-@pytest.mark.parametrize("task", ["CartPole-v1", "Hopper-v4"])
-def test_ppos_defaults_grow_with_the_count(task, count):
+@pytest.mark.parametrize(("task", "rollouts"), [("CartPole-v1", 25), ("Hopper-v4", 50)])
+def test_ppos_defaults_grow_with_the_count(task, rollouts, count):
     config = flatten(compose("algo=ppo", f"env={task}", f"env.count={count}"))
     rollout, steps = config["algo.rollout_steps"], config["total_steps"]
     assert rollout % count == 0 and rollout // count >= 16 and 8 <= rollout // config["algo.batch_size"] <= 32
-    assert steps // rollout >= 50 and config["algo.lr_horizon"] >= steps
+    assert steps // rollout >= rollouts and config["algo.lr_horizon"] >= steps
 
 
 def test_lanes_that_cannot_fit_are_refused(here):

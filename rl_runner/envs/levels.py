@@ -1,0 +1,49 @@
+"""An environment's `state_dict()`, such as a curriculum's level, from which evaluation starts."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import Any
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from rl_runner.envs.simulator import OneLane
+
+Level = dict[int, Any]  # by the depth of the layer that has it
+
+
+def layers_of(env: Any) -> list[Any]:
+    """From the inside out."""
+    if isinstance(env, OneLane):
+        return layers_of(env.simulator.env)
+    return [*layers_of(env.env), env] if hasattr(vars(env).get("env"), "step") else [env]
+
+
+def _method(layer: Any, name: str) -> Any:
+    if not isinstance(layer, SyncVectorEnv | AsyncVectorEnv):
+        return getattr(layer, name) if hasattr(type(layer), name) else None
+    return partial(_in_each, layer, name) if all(layer.call("has_wrapper_attr", name)) else None
+
+
+def _in_each(vector: Any, name: str, *arguments: Any) -> Any:
+    return vector.call(name, *arguments)[0]
+
+
+def level_of(env: Any) -> Level:
+    methods = {depth: _method(layer, "state_dict") for depth, layer in enumerate(layers_of(env))}
+    return {depth: copy.deepcopy(method()) for depth, method in methods.items() if method}
+
+
+def set_level(env: Any, level: Level) -> None:
+    for depth, layer in enumerate(layers_of(env)):
+        if depth in level:
+            _method(layer, "load_state_dict")(copy.deepcopy(level[depth]))
+
+
+def first_lanes(level: Any, count: int) -> Any:
+    """Of a batch's state, what a batch of one takes."""
+    if isinstance(level, dict):
+        return {key: first_lanes(value, count) for key, value in level.items()}
+    shape = (len(level),) if isinstance(level, list) else getattr(level, "shape", ())
+    return level[:1] if shape[:1] == (count,) else level
