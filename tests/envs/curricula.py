@@ -1,5 +1,6 @@
 """Tasks that keep a level between episodes, or hide something from the actor, and callbacks that steer them."""
 
+import itertools
 from dataclasses import dataclass
 from enum import IntEnum
 from types import SimpleNamespace
@@ -173,3 +174,14 @@ def ladders(num_envs):
 
 def counted(num_envs):
     return gymnasium.wrappers.vector.RecordEpisodeStatistics(Clocks(num_envs))
+
+
+class Hidden(gymnasium.RewardWrapper):
+    """Pays the number of steps so far, which only an iterator knows."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.steps = itertools.count()
+
+    def reward(self, reward):
+        return next(self.steps)

@@ -52,13 +52,18 @@ def test_real_and_awkward_tasks_are_re_entered_mid_episode(here, stop_at, task):
 
 
 @pytest.mark.parametrize("step", [47, 50])
-def test_a_stateful_wrapper_starts_a_new_episode_and_says_so(here, stop_at, capsys, step):
-    overrides = [*TINY, "env=toys:Counter", "env.max_episode_steps=10", "env.train_wrappers=[NormalizeReward]"]
+def test_a_wrapper_with_hidden_state_starts_a_new_episode_and_says_so(here, stop_at, capsys, step):
+    overrides = [*TINY, "env=toys:Counter", "env.max_episode_steps=10", "env.train_wrappers=[envs.curricula:Hidden]"]
     stop_at(overrides, step)
     run = rl_runner.train(overrides)
     assert "a new episode starts" in capsys.readouterr().out
     assert record(run)["exact"] is False
     assert fingerprint(run)["buffer"][1]["cuts"] == ["list", [["plain", 46]] * (step == 47)]
+
+
+def test_a_wrappers_statistics_resume_exactly(here, stop_at):
+    stop_at(task := [*TINY, "env=toys:Counter", "env.max_episode_steps=10", "env.train_wrappers=[NormalizeReward]"], 47)
+    assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
 
 
 def test_other_threads_are_warned_about_and_recorded(here, stop_at, capsys):
@@ -155,8 +160,8 @@ def test_with_every_checkpoint_damaged_the_results_are_left_alone(twice_stopped)
 @pytest.mark.parametrize("name", ["checkpoint/00000002.json", "run.json"])
 def test_a_newer_format_is_refused(twice_stopped, name):
     path = twice_stopped / name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    with pytest.raises(BadInput, match=r"has format 2.*Upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(BadInput, match=r"has format 99.*Upgrade"):
         rl_runner.train([*WALK, "name=x"])
 
 
