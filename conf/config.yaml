@@ -22,7 +22,7 @@ eval:
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   first_episodes: null    # at most this many at step 0
   at_once: null           # episodes played side by side; null is 16 where that is the same, or a simulator's batch
-  actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples a learned softmax
+  actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples where it learns chances of choices
   max_steps: 10_000       # the longest evaluation episode of a task that has no time limit ...
   cut: refused            # ... which ends the run if it goes on; scored counts its return so far
   "on": copy              # a copy of the environment; process makes it in another; training_env waits for an episode's end

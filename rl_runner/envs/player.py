@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -81,4 +83,8 @@ def players_for_evaluation(config: Config, adapter: Adapter, count: int = 1) -> 
         if config["eval"]["on"] == "process":
             yield [stack.enter_context(in_child(new_player, config, adapter, None, False))]
         else:
-            yield [stack.enter_context(new_player(config, adapter, among=count)) for _ in range(count)]
+            players, folder = [], Path.cwd()
+            for _ in range(count):
+                os.chdir(folder)  # which a constructor may have left
+                players.append(stack.enter_context(new_player(config, adapter, among=count)))
+            yield players

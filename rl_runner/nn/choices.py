@@ -110,9 +110,9 @@ class Mixed(nn.Module):
 
 
 def as_inputs(actions: Tensor, adapter: Adapter) -> Tensor:
-    """Inner actions in `action_dim` columns: 1 in those of the choices made, and then any continuous numbers."""
+    """Inner actions in `action_dim` columns: 1 in those of the choices made, and then any numbers, clipped."""
     chosen = actions[:, : adapter.choice_width, None] == torch.arange(adapter.choice_dim, device=actions.device)
-    return torch.cat([chosen.any(1).float(), actions[:, adapter.choice_width :]], 1)
+    return torch.cat([chosen.any(1).float(), actions[:, adapter.choice_width :].float().clamp(-1, 1)], 1)
 
 
 class Streams(nn.ModuleList):

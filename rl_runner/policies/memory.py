@@ -11,6 +11,7 @@ from torch import nn
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
+from rl_runner.nn.choices import as_inputs
 from rl_runner.nn.modes import set_training, switched_for_acting
 from rl_runner.nn.recurrent import Remembering
 from rl_runner.state import Stateful
@@ -48,13 +49,7 @@ class Memory(Stateful):
 
     def note_actions(self, actions: np.ndarray, lanes: Any) -> None:
         if self.takes_action:
-            self.rows[lanes, : self._adapter.action_dim] = self.action_inputs(torch.from_numpy(actions)).numpy()
-
-    def action_inputs(self, actions: torch.Tensor) -> torch.Tensor:
-        """As the environment got them, with a column for each choice."""
-        choices, reals = actions[:, : self._adapter.choice_width], actions[:, self._adapter.choice_width :]
-        chosen = (choices.unsqueeze(2) == torch.arange(self._adapter.action_dim - reals.shape[1])).float().sum(1)
-        return torch.cat([chosen, reals.float().clamp(-1, 1)], 1) if choices.shape[1] else reals.clamp(-1, 1)
+            self.rows[lanes, : self._adapter.action_dim] = as_inputs(torch.from_numpy(actions), self._adapter).numpy()
 
     def note_rewards(self, rewards: Any, lanes: Any) -> None:
         if self.takes_reward:  # squashed, since rewards come at any scale

@@ -47,24 +47,22 @@ class Policy:
 
         `reward` is the last step's, for a policy that was trained with `network.previous_reward`.
         """
-        if action_mask is not None:
-            if self.adapter.mask is None:
-                raise BadInput("This policy was trained without a mask. Leave it out.")
-            parts = observation if isinstance(observation, Mapping) else {"observation": observation}
-            observation = {**parts, self.adapter.mask.path[0]: self._masks(action_mask)}
-        elif self.adapter.mask and not (isinstance(observation, Mapping) and self.adapter.mask.path[0] in observation):
-            raise BadInput("This policy needs the legal actions: call it as policy(observation, action_mask).")
-        leaf = self.adapter.leaves[0]
-        shape = np.shape(leaf.pick(observation))
-        is_batch = shape[1:] == leaf.dims and len(shape) > len(leaf.dims)
-        rows = self.adapter.observations(observation) if is_batch else self.adapter.observation(observation)[None]
+        adapter = self.adapter
+        if adapter.mask:
+            observation = observation if isinstance(observation, Mapping) else {"observation": observation}
+            action_mask = observation.get(adapter.mask.path[0]) if action_mask is None else action_mask
+            if action_mask is None:
+                raise BadInput("This policy needs the legal actions: call it as policy(observation, action_mask).")
+        elif action_mask is not None:
+            raise BadInput("This policy was trained without a mask. Leave it out.")
+        leaf = adapter.leaves[0]
+        shape = np.shape(action_mask if leaf is adapter.mask else leaf.pick(observation))
+        batch = shape[:1] if shape[1:] == leaf.dims else ()
+        if adapter.mask:
+            observation = {**observation, adapter.mask.path[0]: read_mask(action_mask, adapter.actions, batch)}
+        rows = adapter.observations(observation) if batch else adapter.observation(observation)[None]
         actions = self.inner_actions(rows, [self._rng] * len(rows), self._recall(rows, reward))
-        return self.adapter.env_batch(actions) if is_batch else self.adapter.env_action(actions)
-
-    def _masks(self, given: Any) -> np.ndarray:
-        actions = self.adapter.actions
-        is_batch = getattr(given, "shape", ())[1:] == (sum(actions.counts),)
-        return np.array([read_mask(row, actions) for row in given]) if is_batch else read_mask(given, actions)
+        return adapter.env_batch(actions) if batch else adapter.env_action(actions)
 
     def reset(self, lanes: Any = slice(None)) -> None:
         """Forgets the episode: of every row of the batch, or of those that `lanes` picks."""

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner.envs.spaces import Leaf
+from rl_runner.nn.choices import as_inputs
 from rl_runner.nn.mlp import MLP
 from rl_runner.policies.memory import Memory
 from rl_runner.policies.policy import Policy
@@ -29,7 +30,7 @@ class Standalone(nn.Module):
             if isinstance(module, MLP):
                 module.fast = False  # the fused path cannot be traced
         adapter, normalizer, actions = policy.adapter, policy.normalizer, policy.adapter.actions
-        self.memory = Memory([self.net], adapter, policy.config, 0)
+        self.adapter, self.memory = adapter, Memory([self.net], adapter, policy.config, 0)
         self.encoders = nn.ModuleList(map(_encoder, adapter.leaves))
         self.absorbing, self.actions = adapter.absorbing, actions
         self.limit = None if normalizer is None else _constant(normalizer.limits)
@@ -62,7 +63,7 @@ class Standalone(nn.Module):
             squashed = (reward[0].sign() * reward[0].abs().log1p()).unsqueeze(1)
             recalled = torch.cat([recalled[:, : memory.previous - 1], squashed, recalled[:, memory.previous :]], 1)
         action = self._choose(rows := torch.cat([obs, recalled], 1))
-        taken = [memory.action_inputs(action.reshape(rows.shape[0], -1))] * memory.takes_action
+        taken = [as_inputs(action.reshape(rows.shape[0], -1), self.adapter)] * memory.takes_action
         unpaid = [torch.zeros_like(rows[:, :1])] * memory.takes_reward
         states = [network.step(rows)[1] for network in memory.networks]
         return [*self._env_action(action), torch.cat([*taken, *unpaid, *states], 1)]

@@ -33,11 +33,9 @@ def trial_config(policy: Policy, overrides: list[str], seed: int | None, episode
     fixed_level = any(key_of(one) in ("env", "env.id") or key_of(one).startswith("env.kwargs") for one in overrides)
     if policy.level:
         print(f"The environment starts {'as it is built' if fixed_level else 'from the state_dict() of training'}.")
-    return config | {
-        "seed": saved["seed"] if seed is None else seed,
-        "eval": saved["eval"]
-        | {"episodes": episodes or saved["eval"]["episodes"] or _EPISODES, "fixed_level": fixed_level},
-    }
+    changes = {"episodes": episodes or saved["eval"]["episodes"] or _EPISODES}
+    changes |= {"fixed_level": True} if fixed_level and policy.level else {}
+    return config | {"seed": saved["seed"] if seed is None else seed, "eval": saved["eval"] | changes}
 
 
 def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:

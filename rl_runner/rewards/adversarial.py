@@ -53,7 +53,7 @@ class Adversarial(RewardSource):
 
     def _pairs(self, obs: Tensor, action: Tensor) -> Tensor:
         adapter = self._setup.adapter
-        return torch.cat([obs, as_inputs(action, adapter) if adapter.choice_dim else action], 1)
+        return torch.cat([obs, as_inputs(action, adapter) if adapter.choice_dim else action.clamp(-1, 1)], 1)
 
     @torch.no_grad()
     def rewards(self, steps: Transitions) -> Tensor:

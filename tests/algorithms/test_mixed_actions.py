@@ -94,6 +94,6 @@ def test_batches_and_onnx_keep_to_the_mask():
     outputs = ["output action/panel/0: float32 [batch, 1]", "output action/aside: int64 [batch]"]
     assert describe_signature(model)[2:] == outputs
     inputs = {"observation/observation": obs, "observation/action_mask": masks}
-    batch = policy(obs, masks)
+    batch = policy(obs, {"aside": masks})
     for lever, switch in (onnxruntime.InferenceSession(model).run(None, inputs), (batch["panel"][0], batch["aside"])):
         assert set(switch) == {5, 7} and (lever.shape, lever.min(), lever.max()) == ((200, 1), 2, 6)

@@ -74,14 +74,14 @@ def test_a_stack_repeats_the_first_frame_and_holds_only_images():
 def test_samples_are_what_the_policy_saw_after_the_ring_has_wrapped(form, count):
     agent, seen = drive(spot(form, "algo=dqn", "buffer.capacity=31", "buffer.n_step=3", f"env.count={count}"), 0), []
     add = agent.buffer.add
-    agent.buffer.add = lambda *step: (seen.append(step), add(*step))
-    for _ in range(400):
+    agent.buffer.add = lambda *step: (seen.extend(zip(*step, strict=True) if count > 1 else [step]), add(*step))
+    while (end := len(seen)) < 400:
         agent.step()
     agent.buffer.choose = lambda rows: torch.arange(31)
     steps = agent.buffer.sample(31)
-    for serial in range(400 - 31, 400):
+    for serial in range(end - 31, end):
         last = serial
-        while last + count < 400 and last < serial + 2 * count and not any(seen[last][4:6]):
+        while last + count < end and last < serial + 2 * count and not any(seen[last][4:6]):
             last += count
         assert steps.length[serial % 31] == (last - serial) // count + 1
         for sampled, saw in (
@@ -101,11 +101,7 @@ def test_every_algorithm_trains_its_convolutions(algo):
     discrete, overrides = small(algo)
     extra = ["network.convolutions=[[2,3,2]]", f"env.kwargs.discrete={discrete}", "device.graphs=false"]
     before, after = (drive(spot("dict", *overrides, *extra), steps).algorithm for steps in (0, 45))
-    pairs = [
-        pair
-        for pair in zip(*(vars(one).values() for one in (before, after)), strict=True)
-        if isinstance(pair[0], nn.Module)
-    ]
+    pairs = [(old, getattr(after, name)) for name, old in vars(before).items() if isinstance(old, nn.Module)]
     layers = [
         pair
         for old, new in pairs
@@ -137,7 +133,7 @@ def test_resuming_and_recording_change_no_number(here, stop_at, overrides):
     overrides = [*overrides, "buffer.capacity=25"]
     unbroken = rl_runner.train([*overrides, "out=unbroken", "device.graphs=false"])
     for step in (33, 70):
-        stop_at(overrides, lambda loop, step=step: loop.step == step)
+        stop_at(overrides, lambda loop, step=step: loop.step >= step)
     assert fingerprint(rl_runner.train(overrides)) == fingerprint(unbroken)
 
 

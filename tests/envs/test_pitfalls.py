@@ -34,7 +34,7 @@ PONG = "algo=dqn env=PongNoFrameskip-v4"
         ("env=Hopper-v5 env.wrappers=[{class:envs.pitfalls:Kicks,at:3}]", "went unstable"),
         ("env=toys:Counter", "still going at eval.max_steps=10000.*env.max_episode_steps"),
         ("algo=ppo env=Pendulum-v1 algo.warmup_steps=0 buffer.capacity=2048", "within the first rollout"),
-        ("algo=c51 env=CartPole-v1 algo.gamma=1", "algo.value_range"),
+        ("algo=c51 env=Acrobot-v1 algo.gamma=1", "algo.value_range"),
         ("env=Pendulum-v1 eval.actions=sampled", "no distribution"),
         ("env=Pendulum-v1 env.standardize=[speed]", "fields are observation"),
         ("env.frame_stack=100000000", "from 1 to 1000"),

@@ -77,6 +77,12 @@ def adversary(*overrides, linear=True):
     return source
 
 
+def test_the_discriminator_judges_the_action_that_the_environment_got():
+    steps = steps_at(0, 0)
+    steps.action = column(7, -0.5)
+    assert adversary("reward.form=logit").rewards(steps).flatten().tolist() == pytest.approx([4, -2])
+
+
 @pytest.mark.parametrize(
     ("form", "expected"), [("logit", [-3, 0]), ("positive", [math.log(1 + math.e**-3), math.log(2)])]
 )
