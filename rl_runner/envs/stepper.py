@@ -114,6 +114,7 @@ class _Apart(Stepper):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._globals: Any = random.getstate(), np.random.MT19937(0)
+        self._lent: list[tuple[Any, Any]] = []
 
     def _swap(self) -> None:
         (python, numpy), self._globals = self._globals, (random.getstate(), np.random.mtrand.get_bit_generator())
@@ -122,10 +123,12 @@ class _Apart(Stepper):
 
     def _aside(self, call: Any, argument: Any) -> Any:
         self._swap()
-        self._lend_generator()
+        for space, generator in self._lent:
+            space._np_random = generator
         try:
             return call(argument)
         finally:
+            self._lent = [(space, space._np_random) for space in self._spaces]  # it may have seeded them itself
             self._swap()
 
     def reset(self, seed: int) -> Any:

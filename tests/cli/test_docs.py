@@ -15,7 +15,7 @@ PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
 ALSO = {
     "algo=ppo": ["algo.warmup_steps=0", "algo.rollout_steps=16", "env.count=2"],
-    "algo=der": ["algo.warmup_steps=38", "eval.max_steps=5"],
+    "algo=der": ["algo.warmup_steps=38", "eval.max_steps=5", "eval.cut=scored"],
     "env.pixels=true": ["env.max_episode_steps=10"],
 }
 

@@ -184,6 +184,8 @@ AN_ID |= {
 }
 AN_ID |= {"*NoFrameskip-v4": "PongNoFrameskip-v4", "AdroitHand*Sparse-v?": "AdroitHandPenSparse-v1"}
 AN_ID |= {"AntMaze_*[!e]-v?": "AntMaze_Medium-v5", "AntMaze_*[!s]e-v?": "AntMaze_UMaze-v5"}
+AN_ID |= {"popgym-RepeatPrevious*": "popgym-RepeatPreviousEasy-v0"}
+A_VALUE = {"env.wrappers": "[{class:Hide,entries:[1]}]"}
 
 
 def test_every_rule_has_a_key_and_every_tuned_file_applies():
@@ -195,7 +197,7 @@ def test_every_rule_has_a_key_and_every_tuned_file_applies():
     assert keys == RULES.keys()
     for name in library.options("tuned"):
         match = library.layers(f"tuned/{name}")[0].values["match"]
-        further = [f"{key}={values[0]}" for key, values in match.items() if "." in key]
+        further = [f"{key}={A_VALUE.get(key, values[0])}" for key, values in match.items() if "." in key]
         for algo, env in (
             (algo.replace("*", "dqn"), AN_ID.get(env, env)) for algo in match["algo"] for env in match["env"]
         ):
