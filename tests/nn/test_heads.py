@@ -56,6 +56,9 @@ def test_running_statistics_match_numpy():
 
 @pytest.mark.parametrize(("mode", "expected"), [("bounds", [-1, 1]), (True, [-2, 1])])
 def test_scaling_leaves_the_absorbing_indicator_alone(mode, expected):
-    normalizer = make_normalizer(mode, Adapter.from_spaces(spaces.Box(0, 4, (1,)), spaces.Discrete(2), absorbing=True))
+    normalizer = make_normalizer(
+        {"normalize_obs": mode, "standardize": []},
+        Adapter.from_spaces(spaces.Box(0, 4, (1,)), spaces.Discrete(2), absorbing=True),
+    )
     normalizer.observe(np.array([[1, 0], [3, 0]], np.float32))
     np.testing.assert_allclose(normalizer.array(np.array([0, 1], np.float32)), expected)

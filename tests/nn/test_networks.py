@@ -45,7 +45,7 @@ def test_acting_moves_no_statistics_and_drops_nothing_whereas_updates_do():
     agent = drive([*WALK, NORMED, "algo.exploration.start=0"], 30)
     algorithm, obs = agent.algorithm, np.ones(3, np.float32)
     before = plain(algorithm.policy.state_dict()), plain(torch.get_rng_state())
-    assert len({algorithm.act_in_mode(obs, 30).item() for _ in range(10)}) == 1
+    assert len({algorithm.explore_in_mode(obs[None], 30, 0).item() for _ in range(10)}) == 1
     assert (plain(algorithm.policy.state_dict()), plain(torch.get_rng_state())) == before
     assert all(module.training for module in algorithm.policy.modules())
     assert algorithm.policy.net[1].num_batches_tracked == algorithm.updates // 2 == 5
@@ -144,7 +144,7 @@ def test_a_parametrised_layer_and_a_hook_on_a_weight_take_effect():
     assert_close(net(x), net.layers[1](net.layers[0](x).relu()))
 
 
-def test_a_gaussian_actor_still_infers_with_noise():
+def test_a_gaussian_actor_explores_as_it_samples():
     actor, obs, noise = GaussianActor(MLP(3, [8], 2)), np.ones(3, np.float32), np.ones(1, np.float32)
     expected = actor.sample(torch.ones(1, 3), torch.ones(1, 1))[0].item()
-    assert actor.infer(obs, noise)[0] == pytest.approx(expected, abs=1e-6)
+    assert actor.explore(obs, noise)[0] == pytest.approx(expected, abs=1e-6)
