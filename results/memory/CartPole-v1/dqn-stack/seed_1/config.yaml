@@ -1,0 +1,156 @@
+# Saved by rlrun, down to the line '# end'.
+seed: 1
+total_steps: 150000
+out: outputs
+name: dqn-stack
+resume: true
+tuned: none
+settled: true
+profile: false
+eval:
+  every: 25000
+  episodes: 10
+  first_episodes: null
+  at_once: 16
+  actions: greedy
+  max_steps: 10000
+  cut: refused
+  'on': copy
+  envs: {}
+  epsilon: 0.0
+  success: last
+checkpoint:
+  every_seconds: 120.0
+  keep_buffer: true
+log:
+  every: 1000
+  info: []
+  tensorboard: false
+  wandb: false
+  mlflow: false
+stop:
+  at_return: null
+  at_success: null
+  patience: null
+  after_minutes: null
+callbacks: []
+init:
+  from: null
+  buffer: false
+  paired: false
+  sha256: null
+demos:
+  path: null
+  episodes: null
+  subsample: 1
+  rescale_actions: false
+  zero_rows: null
+  ends: null
+  allow_pickle: false
+  sha256: null
+env:
+  id: CartPole-v1
+  kwargs: {}
+  wrappers:
+  - class: Hide
+    entries:
+    - 1
+    - 3
+  train_wrappers: []
+  max_episode_steps: null
+  normalize_obs: true
+  standardize: []
+  frame_stack: 4
+  action_repeat: 1
+  pixels: false
+  pixel_size: 84
+  channels: null
+  mission: false
+  own_startup: false
+  atari: null
+  clears_on_seed: false
+  actor_sees: null
+  critic_sees: null
+  action_mask: none
+  action_bounds: null
+  check_goals: true
+  count: 4
+  vector: copies
+  parallel: false
+  timeout_seconds: 300.0
+device:
+  name: auto
+  threads: 1
+  fast: true
+  graphs: auto
+  precision: float32
+buffer:
+  class: uniform
+  name: uniform
+  capacity: 1000000
+  n_step: 6
+  demo_share: null
+  prioritized: false
+  alpha: 0.6
+  eps: 1.0e-06
+  demo_eps: 1.0e-06
+  min_error: 0.0
+  importance_weights: true
+  beta: 0.4
+  beta_steps: 1000000
+  refresh_every: null
+reward:
+  class: env
+  name: env
+network:
+  class: auto
+  name: auto
+  convolutions: null
+  padding: 0
+algo:
+  class: dqn
+  name: dqn
+  actions: discrete
+  lr: 0.001
+  gamma: 0.99
+  batch_size: 128
+  hidden:
+  - 64
+  - 64
+  warmup_steps: 1000
+  learning_starts: 1000
+  offline_steps: 0
+  min_episodes: 0
+  train_every: 1
+  updates_per_step: 0.125
+  optimizer: adam
+  betas:
+  - 0.9
+  - 0.999
+  eps: 1.0e-08
+  weight_decay: 0.0
+  max_grad_norm: null
+  lr_decay: 0.5
+  lr_decay_every: 50000
+  lr_schedule: constant
+  lr_horizon: null
+  lr_end_share: 0.0
+  layer_norm: false
+  reward_clip: null
+  reward_shift: 0.0
+  reward_scale: 1.0
+  terminal_reward: null
+  activation: relu
+  value_loss: mse
+  tau: 1.0
+  target_every: 50
+  double: true
+  dueling: true
+  noisy: false
+  noisy_sigma: 0.5
+  exploration:
+    schedule: linear
+    start: 1.0
+    end: 0.2
+    decay_steps: 10000
+# end
