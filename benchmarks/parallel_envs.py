@@ -30,7 +30,8 @@ def main() -> None:
         "algo.learning_starts=1e9",
         "eval.episodes=0",
     ]
-    loops = [contenders.rlrun_loop(settings + more) for more in ([], ["env.count=8", "env.parallel=true"])]
+    each_apart = ["env.count=8", "env.parallel=true", "eval.on=process"]
+    loops = [contenders.rlrun_loop(settings + more) for more in ([], each_apart)]
 
     def rate(loop: Any) -> float:
         steps, began = 50 * loop.config["env"]["count"], time.perf_counter()

@@ -60,7 +60,7 @@ def drift(algo: str, updates: int, extra: list[str]) -> float:
     start = parameters_to_vector(weights).detach()
     peer = peer_starting_at(algo, start)
     for update in range(updates):
-        batch = loop.agent.learner.next_batch(loop.step)
+        batch = loop.agent.learner.next_batch()
         rows = ReplayBufferSamples(batch.obs, batch.action, batch.next_obs, 1 - batch.discount.sign(), batch.reward)
         peer.replay_buffer.sample = lambda *_, rows=rows, **__: rows
         torch.manual_seed(update)

@@ -1,6 +1,6 @@
 """Kills runs of every family at random moments, and compares each one's end with an unbroken run's.
 
-python benchmarks/soak.py [--kills 1000] [--seed 0]
+python benchmarks/soak.py [--kills 1000] [--seed 0] [--families NAME ...]
 
 Each attempt is a fork of this process, so that it need not import torch again. Needs the `minatar` extra.
 """
@@ -36,6 +36,10 @@ FAMILIES = {
     "images": f"algo=rainbow env=MinAtar/Breakout-v0 env.channels=last env.frame_stack=2 algo.atoms=5 {_REPLAY}",
     "several": f"algo=sac env=Pendulum-v1 env.count=3 buffer.n_step=2 {_REPLAY}",
     "ppo": "algo=ppo env=CartPole-v1 env.count=2 algo.rollout_steps=128",
+    "lanes": "algo=pqn env=CartPole-v1 env.count=8 algo.rollout_steps=128",
+    "memory": f"algo=dqn env=CartPole-v1 network=gru network.size=8 network.window=4 env.count=2 {_REPLAY}",
+    "recurrent-ppo": "algo=ppo env=Pendulum-v1 network=lstm network.size=8 env.count=4 algo.rollout_steps=128",
+    "curriculum": "algo=ppo env=pucks:Pucks env.count=4 algo.rollout_steps=128 env.max_episode_steps=null",
     "offline": f"algo=iql env=Dash-v0 demos.path=dash.npz algo.offline_steps=600 algo.return_span=null {_REPLAY}",
     "imitation": f"algo=dac env=Dash-v0 demos.path=dash.npz algo.actor_starts=10 reward.hidden=[16] {_REPLAY}",
 }
@@ -72,17 +76,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     options = parser.parse_args()
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "examples" / "robot"))
     rng, kills, runs, different = random.Random(options.seed), Counter[str](), 0, []
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         os.chdir(folder)
         rl_runner.train(["env=Dash-v0", "total_steps=0", "name=expert"])
         start("record outputs/Dash-v0/expert --out dash.npz").join()
         while kills.total() < options.kills:
-            family, runs = min(FAMILIES, key=kills.__getitem__), runs + 1
+            family, runs = min(options.families, key=kills.__getitem__), runs + 1
             arguments, killed = f"{_SMALL} {FAMILIES[family]} seed={runs}", Path(f"killed-{runs}")
             unbroken = rl_runner.train([*arguments.split(), f"out=unbroken-{runs}"]).parents[2]
-            share = min(options.kills - kills.total(), -(-options.kills // len(FAMILIES)))
+            share = min(options.kills - kills.total(), -(-options.kills // len(options.families)))
             kills[family] += kills_until_it_ends(arguments, killed, rng, share)
             different += [arguments] * (numbers(killed) != numbers(unbroken))
             print(f"{family}: {kills.total()} kills so far, {len(different)} runs different", file=sys.stderr)
