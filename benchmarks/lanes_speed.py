@@ -43,6 +43,7 @@ CASES = {  # the steps of a turn, rlrun's arguments, and the other contender's
     "ppo-cartpole": (16384, _ppo("CartPole-v1"), "SB3 PPO CartPole-v1"),
     "ppo-cartpole-copies": (16384, _ppo("CartPole-v1") + " env.vector=copies", "SB3 PPO CartPole-v1"),
     "ppo-hopper": (8192, _ppo("Hopper-v4"), "SB3 PPO Hopper-v4"),
+    "ppo-one-hopper": (2048, "algo=ppo env=Hopper-v4 algo.lr_horizon=null", "SB3 PPO Hopper-v4 alone"),
     "envpool-sb3": (8192, _ppo("envpool/Hopper-v4"), "SB3 PPO Hopper-v4"),
     "envpool-rsl": (8192, _ppo("envpool/Hopper-v4"), "RSL hopper"),
     "pucks-rsl": (98304, "algo=ppo_adaptive env=pucks:Pucks env.count=4096 eval.episodes=0", "RSL pucks"),
@@ -56,14 +57,16 @@ CASES = {  # the steps of a turn, rlrun's arguments, and the other contender's
 }
 
 
-def _baseline(algo: str, env: str) -> contenders.Advance:
+def _baseline(algo: str, env: str, alone: str = "") -> contenders.Advance:
     import stable_baselines3
     import torch
     from stable_baselines3.common.env_util import make_vec_env
 
     torch.set_num_threads(1)
     lanes, options = 64, dict[str, Any](n_steps=128, n_epochs=4, batch_size=2048, vf_coef=0.25)
-    if algo == "SAC":
+    if alone:
+        lanes, options = 1, {"vf_coef": 0.25}
+    elif algo == "SAC":
         lanes, options = 16, {"learning_starts": 1024, "train_freq": 1, "gradient_steps": 1}
     model = getattr(stable_baselines3, algo)(
         "MlpPolicy", make_vec_env(env, lanes, seed=0), seed=0, device="cpu", **options

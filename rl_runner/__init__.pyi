@@ -31,6 +31,7 @@ from .errors import BadInput as BadInput
 from .errors import RunFailed as RunFailed
 from .jobs.api import train as train
 from .networks.base import Network as Network
+from .networks.recurrent import LSTM as LSTM
 from .networks.recurrent import Recurrent as Recurrent
 from .networks.residual import Residual as Residual
 from .nn.heads import Actor as Actor

@@ -163,7 +163,7 @@ def test_a_key_that_a_part_adds_later_restarts_nothing(write, capsys):
     write(
         {"mine.py": subclass("TD3", "added_options = {'flag': False}"), "conf/algo/mine.yaml": options + "flag: false"}
     )
-    assert train(*WALK, "algo=mine") == run and "has already run" in capsys.readouterr().out
+    assert train(*WALK, "algo=mine", "--accept-edits") == run and "has already run" in capsys.readouterr().out
     assert train(*WALK, "algo=mine", "seed=1").parent == run.parent
     assert rl_runner.load_policy(run).config["algo"]["flag"] is False
     assert train(*WALK, "algo=mine", "algo.flag=true").parent != run.parent
@@ -202,10 +202,10 @@ def test_a_checkpoint_that_does_not_fit_is_named_until_the_change_is_declared(wr
     before = fingerprint(run)
     write({"mine.py": with_state(after)})
     with pytest.raises(RunFailed, match=f"the checkpoint of Mine {message}"):
-        train(*WALK, "algo.class=mine:Mine")
+        train(*WALK, "algo.class=mine:Mine", "--accept-edits")
     assert fingerprint(run) == before
     write({"mine.py": with_state(after) + f"    {declared}"})
-    state = fingerprint(train(*WALK, "algo.class=mine:Mine"))["algorithm"][1]
+    state = fingerprint(train(*WALK, "algo.class=mine:Mine", "--accept-edits"))["algorithm"][1]
     kept = [value for name, value in state.items() if name in ("old", "weight")]
     assert kept == [before["algorithm"][1]["old"]] * (after != "pass")
 
