@@ -70,8 +70,8 @@ def main() -> int:
     # NumPy only acts on single observations here; a pool of its threads would slow the start and spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
-            stream.reconfigure(errors="replace")  # a pipe on Windows has a code page, which lacks most letters
+        if isinstance(stream, io.TextIOWrapper) and (stream.errors == "strict" or stream.encoding == "ascii"):
+            stream.reconfigure(errors="replace")  # the C locale and a pipe on Windows lack most letters
     try:
         return _dispatch(sys.argv[1:])
     except (BadInput, RunFailed) as error:

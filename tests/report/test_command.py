@@ -37,12 +37,13 @@ def test_default_report(results, tmp_path):
     assert {path.name: path.read_bytes() for path in report.iterdir()} == first
 
 
-def test_options_together_on_an_ascii_terminal(results, tmp_path):
+@pytest.mark.parametrize("encoding", ["ascii", "ascii:surrogateescape"])  # the second is the C locale's
+def test_options_together_on_an_ascii_terminal(results, tmp_path, encoding):
     results.run("td3", [1, 2, 3, 4], success=[0, 0.5, 1, 0], settings={"name": "é"})
     results.run("sac", [1], success=[1])
     results.run("td3", [1], env="Other-v0", success=[1], settings={"name": "é"})
     flags = "--metric success --step 2e2 --last 2 --reach 1 --x time --smooth 3 --env Hop* --experiment td3"
-    rlrun("report", "--out", "a/b", "outputs", *flags.split(), cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    rlrun("report", "--out", "a/b", "outputs", *flags.split(), cwd=tmp_path, env={"PYTHONIOENCODING": encoding})
     summary = (tmp_path / "a/b/summary.csv").read_text(encoding="utf-8")
     assert summary.splitlines()[1:] == ["Hopper-v4,é,1,200,0.75,,0.75,0.75,,"]
     assert "Hopper-v4,é,1,1,200,20\n" in (tmp_path / "a/b/reach.csv").read_text(encoding="utf-8")
