@@ -129,9 +129,10 @@ class ReplayBuffer(Ring, Part):
     def update_priorities(self, q: Tensor, target: Tensor) -> None:
         """For the rows last sampled, from the largest error among the critics in `q`'s columns."""
         if self.priorities is not None:
-            rows = len(self._sampled)
-            errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
-            self.priorities.update(self._sampled, errors.to(self.device))
+            self.priorities.update(self._sampled, self._errors(q, target, len(self._sampled)).to(self.device))
+
+    def _errors(self, q: Tensor, target: Tensor, rows: int) -> Tensor:
+        return (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs_().amax(1)
 
     def count_update(self) -> None:
         """Apart from `update_priorities`, which may be replayed without running its Python."""

@@ -99,11 +99,10 @@ class Sequences(ReplayBuffer):
             steps.last_obs = torch.cat([steps.last_obs, after[last_rows(steps.length)]], 1)
         return steps
 
-    def update_priorities(self, q: Tensor, target: Tensor) -> None:
-        rows = len(self._places)
-        errors = (q.detach().reshape(rows, -1) - target.detach().reshape(rows, -1)).abs().amax(1).view(self._window, -1)
-        shared = torch.lerp(errors.mean(0), errors.amax(0), _WORST_STEPS_SHARE).repeat(self._window + 1)
-        super().update_priorities(shared, torch.zeros_like(shared))
+    def _errors(self, q: Tensor, target: Tensor, rows: int) -> Tensor:
+        """A window's, for each of its steps and for the row that it was drawn by."""
+        errors = super()._errors(q, target, len(self._places)).view(self._window, -1)
+        return torch.lerp(errors.mean(0), errors.amax(0), _WORST_STEPS_SHARE).repeat(self._window + 1)
 
 
 class RolloutSequences(Sequences, RolloutBuffer):

@@ -47,7 +47,8 @@ class Stepper:
         seed_globals(seed)
         self._bits.state = self._origin
         self._bits.advance(seed * _STRIDE % 2**128)
-        self._lend_generator()
+        for space in self._spaces:
+            space._np_random = self._generator
         self.success = None
         INSTABILITIES.clear()
         result = self._keeper.reset_keeping(self.env.reset, seed) if self._keeper else self.env.reset(seed=seed)
@@ -59,10 +60,6 @@ class Stepper:
         except Exception:
             self._refuse(result, "reset")
             raise
-
-    def _lend_generator(self) -> None:
-        for space in self._spaces:
-            space._np_random = self._generator
 
     def step(self, action: Any) -> tuple[Any, np.ndarray, float, bool, bool, dict[str, Any]]:
         """Gymnasium's five values, with the flat observation after the raw one."""
