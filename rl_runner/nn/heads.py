@@ -188,7 +188,9 @@ class Greedy(nn.Module):
 
     @shortcut_for(forward)
     def infer(self, obs: np.ndarray) -> np.ndarray:
-        return infer(child(self, "q"), obs).argmax()  # type: ignore[return-value]
+        return outputs(child(self, "q"), obs).argmax(-1)
+
+    infer_rows = infer
 
 
 def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ _L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
 def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Marks `infer` or `kernel_stages` as standing in for this very `forward`, and for no override or patch of it."""
+    """Marks `infer`, `infer_rows` or `kernel_stages` as standing in for this very `forward`, and for no override or patch of it."""
 
     def mark(shortcut: Any) -> Any:
         _FORWARD_OF[shortcut] = forward
@@ -97,6 +97,13 @@ class MLP(nn.Module):
         kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), x) if by_kernel else None
         return kernel.infer(x) if kernel else through_torch(self, x)
 
+    @shortcut_for(forward)
+    def infer_rows(self, rows: np.ndarray) -> np.ndarray:
+        if layers := self.in_numpy():
+            return through_layers(rows, *layers)
+        kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), rows[0]) if len(rows) else None
+        return kernel.infer(rows) if kernel else _in_torch(self, rows)
+
     def in_numpy(self) -> tuple[list[Any], Any] | None:
         """Its layers and activation, if they are all that it has."""
         weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
@@ -157,9 +164,11 @@ def outputs(module: nn.Module, obs: np.ndarray) -> np.ndarray:
     """For one observation, or for rows of them in one pass."""
     if obs.ndim == 1:
         return infer(module, obs)
-    is_plain = type(module) is MLP and _FORWARD_OF[MLP.infer] is MLP.forward and not fused.has_hooks(module)
-    layers = cast(MLP, module).in_numpy() if is_plain and len(obs) <= _MOST_ROWS_IN_NUMPY else None
-    return through_layers(obs, *layers) if layers else _in_torch(module, obs)
+    kind: Any = type(module)
+    is_few = type(obs) is np.ndarray and len(obs) <= _MOST_ROWS_IN_NUMPY
+    if is_few and _FORWARD_OF.get(getattr(kind, "infer_rows", None)) is kind.forward and not fused.has_hooks(module):
+        return kind.infer_rows(module, obs)
+    return _in_torch(module, obs)
 
 
 def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:

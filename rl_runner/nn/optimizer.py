@@ -83,7 +83,6 @@ class Optimizer:
         self._plain = None if fast and kind in _MOMENTS and not private.MISSING else self._plain_optimizer()
         ids = set(map(id, apart))
         self._apart = [index for index, parameter in enumerate(self.parameters) if id(parameter) in ids]
-        self._unclipped_norm = self._flat.grad.new_zeros(())
         self.stretch = self._flat.steps.new_ones(()) if stretchy else None
 
     @property
@@ -125,8 +124,8 @@ class Optimizer:
             self._admit_waiting()
         self._flat.fill_gradients(loss, self.parameters)
         limit = self.max_grad_norm
-        if limit is not None:  # clipping hides it from `vitals`
-            torch.linalg.vector_norm(self._flat.grad, out=self._unclipped_norm)
+        if limit is not None and (self._apart or self._plain):  # clipping hides it from `vitals`
+            self._flat.note_norm()
             for side in (True, False) if self._apart else ():
                 clip_grad_norm_([one for i, one in enumerate(self.parameters) if (i in self._apart) is side], limit)
         before = [] if self.stretch is None else [parameter.detach().clone() for parameter in self.parameters]
@@ -144,7 +143,7 @@ class Optimizer:
         self._plain.step()
 
     def _grad_norm(self) -> Tensor:
-        return self._flat.grad.norm() if self.max_grad_norm is None else self._unclipped_norm
+        return self._flat.grad.norm() if self.max_grad_norm is None else self._flat.unclipped_norm
 
     def vitals(self) -> dict[str, float]:
         """The rate, and the norm of the latest gradient before clipping. Nothing before the first step."""
@@ -175,7 +174,7 @@ class Optimizer:
         self._flat.missed = state["missed"].to(self._flat.steps, copy=True) if "missed" in state else None
         self._flat.steps.copy_(state["steps"])
         # A gradient of the same norm stands in for the last, for a log that comes before the next step.
-        self._flat.grad.zero_()[0] = self._unclipped_norm.fill_(float(state.get("grad_norm", 0)))
+        self._flat.grad.zero_()[0] = self._flat.unclipped_norm.fill_(float(state.get("grad_norm", 0)))
         if self.stretch is not None:
             self.stretch.copy_(state["stretch"])
         for moments, saved in zip(self._flat.moments, state["moments"], strict=True):

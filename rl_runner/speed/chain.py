@@ -87,12 +87,12 @@ class Kernel:
         return not self.draws or (normal is not None and is_dense(normal) and normal.numel() == self.draws)
 
     def infer(self, x: np.ndarray, normal: Tensor | None = None) -> np.ndarray:
-        """For one row, without calling torch."""
+        """For one row or several, without calling torch."""
         if not self.takes_draws(normal):
             raise RuntimeError(f"the noisy layers need {self.draws} draws in float32 on the CPU")
-        output = self._row()
-        self._library.forward(self, 1, x.tobytes(), self.inputs, 1, None, None, address(normal), output, 1)
-        return np.frombuffer(output, np.float32)
+        output = (self._row * (rows := x.size // self.inputs))()
+        self._library.forward(self, rows, x.tobytes(), self.inputs, 1, None, None, address(normal), output, 1)
+        return np.ndarray((*x.shape[:-1], self.outputs), np.float32, output)
 
     def backward(
         self, x: Tensor, notes: Notes, grad: Tensor, into: Sequence[Tensor | None], of_x: bool

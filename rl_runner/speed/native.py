@@ -41,7 +41,7 @@ class _Adam(ctypes.Structure):
         ("tensors", c_long),
         ("sizes", POINTER(c_long)),
         ("weights", POINTER(c_void_p)),
-        *((name, c_void_p) for name in ("gradient", "mean", "square", "steps")),
+        *((name, c_void_p) for name in ("gradient", "mean", "square", "steps", "unclipped_norm")),
     )
 
 
@@ -96,7 +96,7 @@ def is_dense(tensor: Tensor) -> bool:
 
 
 class StepKernel:
-    """Clips and steps in one call. `state` is the flat gradient, the two flat moments and the count of steps."""
+    """Clips and steps in one call. `state` is the flat gradient, the two moments, the steps and the norm."""
 
     def __init__(self, parameters: Sequence[Tensor], state: Sequence[Tensor | None]) -> None:
         self._parameters, self._state = parameters, state

@@ -37,7 +37,7 @@ class FlatParameters:
     def __init__(self, parameters: tuple[Tensor, ...], moments: int, lr: float) -> None:
         self.parameters, self.lr, device = parameters, lr, parameters[0].device
         self._device_lr = torch.tensor(lr, device=device) if device.type == "cuda" else None  # a graph follows it
-        self.steps = torch.zeros((), device=device)
+        self.steps, self.unclipped_norm = torch.zeros((), device=device), parameters[0].new_zeros(())
         self.missed: Tensor | None = None  # the steps that each has sat out, once any has been frozen
         sizes = [parameter.numel() for parameter in parameters]
         blocks = [parameters[0].new_zeros(sum(sizes)) for _ in range(1 + moments)]
@@ -45,9 +45,9 @@ class FlatParameters:
         self._grads, *self.moments = (
             [piece.view_as(p) for piece, p in zip(block.split(sizes), parameters, strict=True)] for block in blocks
         )
-        self._written = [*parameters, *blocks, self.steps]
-        mean = blocks[1] if moments == 2 else None
-        self._kernel = StepKernel(parameters, [self.grad, mean, blocks[-1], self.steps]) if moments else None
+        self._written = [*parameters, *blocks, self.steps, self.unclipped_norm]
+        state = [self.grad, blocks[1] if moments == 2 else None, blocks[-1], self.steps, self.unclipped_norm]
+        self._kernel = StepKernel(parameters, state) if moments else None
 
     def set_lr(self, lr: float) -> None:
         if lr != self.lr and self._device_lr is not None:
@@ -72,6 +72,9 @@ class FlatParameters:
         if parameters:
             fused.backward_into(loss, parameters, trained)
 
+    def note_norm(self) -> Tensor:
+        return torch.linalg.vector_norm(self.grad, out=self.unclipped_norm)
+
     def steps_of(self, index: int) -> Tensor:
         """Those that one parameter has taken."""
         return self.steps if self.missed is None else self.steps - self.missed[index]
@@ -93,7 +96,7 @@ class FlatParameters:
         if kernel is None or not kernel.step(function, self.lr, max_grad_norm, *numbers):
             self.steps.add_(1)
             if max_grad_norm is not None:
-                self.grad.mul_((max_grad_norm / (self.grad.norm() + 1e-6)).clamp_(max=1))
+                self.grad.mul_((max_grad_norm / (self.note_norm() + 1e-6)).clamp_(max=1))
             if indices := range(len(self.parameters)) if trained is None else trained:
                 lr = self.lr if self._device_lr is None else self._device_lr
                 with torch.no_grad():

@@ -24,6 +24,7 @@ _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _ARITHMETIC = (_ATEN.add, _ATEN.sub, _ATEN.mul, _ATEN.div)
+_MEAN_LOSSES, _UNREDUCED, _MEAN = (_ATEN.mse_loss.default, _ATEN.huber_loss.default), 0, 1
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
@@ -118,7 +119,7 @@ class Tape(TorchDispatchMode):
         if not self.taking_calls or func.overloadpacket in (_ATEN.empty, _ATEN.empty_like):
             return result
         if fresh:
-            self.add(_writing_to(outputs, func, args, kwargs))
+            self._calls += _in_steps(outputs, func, args, kwargs)
         elif func._schema.is_mutable:
             self.add(_quickest(partial(func._op, *args, **kwargs), func, (Tensor, torch), args, kwargs))
         return result
@@ -156,6 +157,19 @@ class Tape(TorchDispatchMode):
         if elsewhere or (func is _ATEN.lift_fresh.default and self._device.type != "cpu"):
             return "works on the host"
         return None
+
+
+def _in_steps(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> list[Callable[[], object]]:
+    """A mean is a sum and a division in torch too, but with new tensors between them."""
+    is_mean = func is _ATEN.mean.default or (func in _MEAN_LOSSES and args[2:3] in ((), (_MEAN,)))
+    if not (is_mean and not kwargs and outputs[0].is_cpu and outputs[0].dtype is torch.float32):
+        return [_writing_to(outputs, func, args, kwargs)]
+    terms, steps = args[0], []
+    if func in _MEAN_LOSSES:
+        terms = func(*(unreduced := (*args[:2], _UNREDUCED, *args[3:])))
+        steps.append(_writing_to([terms], func, unreduced, {}))
+    steps.append(_writing_to(outputs, _ATEN.sum.default, (terms,), {}))
+    return [*steps, _writing_to(outputs, _ATEN.div.Scalar, (outputs[0], terms.numel()), {})]
 
 
 def _cheaper(func: Any, args: Any) -> tuple[Any, Any]:

@@ -25,6 +25,7 @@ from rl_runner.state import Stateful
 from rl_runner.training.meter import Meter, Sums, sums_of
 
 TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it
+_REVIEWED_ROWS, _REVIEWED_NUMBERS = 2048, 1 << 19  # in one batch of a review
 _LOGGED_ROWS = 16  # the latest observations, at which the action's deviation is read
 
 
@@ -198,9 +199,11 @@ class RolloutLearner(Learner):
 
     def _review(self, step: int) -> None:
         options = self._algorithm.options
+        # A reward source may learn from each batch that it pays, so only without one are they larger.
+        rows = 0 if self._reward.changes_reward else min(_REVIEWED_ROWS, _REVIEWED_NUMBERS // self._adapter.obs_dim)
 
         def batches() -> Iterator[Batch]:
-            for steps in self._buffer.in_order(options.batch_size):
+            for steps in self._buffer.in_order(max(options.batch_size, rows)):
                 with torch.enable_grad():  # a reward source may learn as it pays
                     self._pay(steps)
                 self.meter.add(step, sums_of(self._reward.take_metrics(), self._device))

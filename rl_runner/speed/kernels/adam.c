@@ -8,14 +8,15 @@ typedef struct {
     long tensors;
     const long *sizes;
     float *const *weights;
-    float *gradient, *mean, *square, *steps;
+    float *gradient, *mean, *square, *steps, *unclipped_norm;
 } Adam;
 
-static void clip(float *gradient, long size, double max_norm) {
+static void clip(float *gradient, long size, double max_norm, float *norm) {
     Vector sums = {0}, rest = load_some(gradient + size / LANES * LANES, size % LANES);
     for (long i = 0; i + LANES <= size; i += LANES) sums += load(gradient + i) * load(gradient + i);
     double sum = 0;
     for (int lane = 0; lane < LANES; lane++) sum += sums[lane] + rest[lane] * rest[lane];
+    *norm = sqrt(sum);
     float scale = max_norm / (sqrt(sum) + 1e-6);
     if (scale >= 1) return;
     for (long i = 0; i + LANES <= size; i += LANES) store(gradient + i, load(gradient + i) * scale);
@@ -55,7 +56,7 @@ INLINE void move_by_rmsprop(const Adam *adam, float *weight, long at, long count
 INLINE void move_all(const Adam *adam, double max_norm, Step step, const bool by_rmsprop) {
     long size = 0;
     for (long tensor = 0; tensor < adam->tensors; tensor++) size += adam->sizes[tensor];
-    if (!isinf(max_norm)) clip(adam->gradient, size, max_norm);
+    if (!isinf(max_norm)) clip(adam->gradient, size, max_norm, adam->unclipped_norm);
 #define MOVE(count) (by_rmsprop ? move_by_rmsprop(adam, weight + i, start + i, count, step) \
                                 : move(adam, weight + i, start + i, count, step))
     for (long tensor = 0, start = 0; tensor < adam->tensors; start += adam->sizes[tensor++]) {

@@ -15,7 +15,22 @@ static float *new_room(long floats) {
     return room;
 }
 
+/* Each vector is a long chain of steps that wait for each other, so several go side by side. */
+INLINE void activate_rows(const enum Activation activation, Matrix m, long rows, long columns) {
+    for (long row = 0; row < rows; row++) {
+        float *at = from(m, row, 0).at;
+        long j = 0;
+        for (; j + 4 * LANES <= columns; j += 4 * LANES)
+            UNROLLED for (int k = 0; k < 4 * LANES; k += LANES)
+                store(at + j + k, activate(activation, load(at + j + k)));
+        for (; j < columns; j += LANES)
+            store_some(at + j, activate(activation, load_some(at + j, columns - j)), columns - j);
+    }
+}
+
 static void multiply_rows(Product p, long first, long most, bool by_dots) {
+    const enum Activation slow = p.ending == ACTIVATE && p.activation != RELU ? p.activation : IDENTITY;
+    if (slow != IDENTITY) p.activation = IDENTITY;
     p.a = from(p.a, first, 0), p.c = from(p.c, first, 0), p.rows = smaller(most, p.rows - first);
     if (p.paired) { /* a block of a is paired just before its use, so that the pairs are still in the cache */
         p.a = paired(p.a, p.rows, p.depth, new_room(room_for_pairs(p.rows, p.depth))), p.depth = parts(p.depth, 2);
@@ -23,6 +38,8 @@ static void multiply_rows(Product p, long first, long most, bool by_dots) {
         free(p.a.at);
     } else if (by_dots) multiply_dots(&p);
     else if (!multiply_strips(&p)) multiply_tiles(&p);
+    if (slow == TANH) activate_rows(TANH, p.c, p.rows, p.columns);
+    if (slow == ELU) activate_rows(ELU, p.c, p.rows, p.columns);
 }
 
 static void multiply(Product p, const Stage *s, long threads) {

@@ -81,7 +81,7 @@ INLINE void end_row(const Product *p, long row, long column, const int vectors, 
         return; \
     }
 #define ENDS(A) END(ACTIVATE, A) END(PASS_DOWN, A)
-    END(ACCUMULATE, IDENTITY) ENDS(RELU) ENDS(ELU) ENDS(IDENTITY)
+    END(ACCUMULATE, IDENTITY) ENDS(RELU) ENDS(IDENTITY) END(PASS_DOWN, ELU) END(PASS_DOWN, TANH)
     Vector spilled[vectors];
     UNROLLED for (int v = 0; v < vectors; v++) spilled[v] = sums[v];
     end_any_row(p, row, column, vectors, spilled);

@@ -12,6 +12,7 @@
 #define REGISTERS 32
 #define INTERLEAVE(i) PAIRS(i)
 #define ROOT(x) (Vector) vsqrtq_f32((float32x4_t)(x))
+#define AT_LEAST(least, x) (Vector) vmaxq_f32((float32x4_t)filled(least), (float32x4_t)(x))
 #elif defined(__AVX512F__)
 #include <immintrin.h>
 #define LANES 16
@@ -19,16 +20,19 @@
 #define INTERLEAVE(i) PAIRS(i), PAIRS(i + 2), PAIRS(i + 4), PAIRS(i + 6)
 #define NONZERO_LANES(x) _mm512_cmp_ps_mask(x, filled(0), _CMP_NEQ_UQ)
 #define ROOT _mm512_sqrt_ps
+#define AT_LEAST(least, x) _mm512_max_ps(filled(least), x) /* in this order NaN comes through */
 #else /* AVX2 */
 #include <immintrin.h>
 #define LANES 8
 #define REGISTERS 16
 #define NONZERO_LANES(x) _mm256_movemask_ps(_mm256_cmp_ps(x, filled(0), _CMP_NEQ_UQ))
 #define ROOT _mm256_sqrt_ps
+#define AT_LEAST(least, x) _mm256_max_ps(filled(least), x)
 #endif
 #define PAIRS(i) i, i + LANES, i + 1, i + 1 + LANES
 
 #define LINE 16 /* floats in a cache line */
+#define SIGN 0x80000000u
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -114,12 +118,12 @@ INLINE Vector reduced_expm1(Vector x, Vector *power) {
     Vector series = filled(1.0f / 5040);
     const float taylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 1.0f / 2};
     UNROLLED for (int term = 0; term < 5; term++) series = series * r + taylor[term];
-    *power = (Vector)((((Integers)rounded + 127) & 255) << 23);
+    *power = (Vector)(((Bits)rounded + 127) << 23);
     return series * r * r + r;
 }
 
 INLINE Vector expm1_below_zero(Vector x) {
-    Vector power, rest = reduced_expm1(where(x < -30.0f, filled(-30.0f), x), &power);
+    Vector power, rest = reduced_expm1(AT_LEAST(-30, x), &power);
     return power * rest + (power - 1.0f);
 }
 
@@ -132,10 +136,10 @@ INLINE Vector exponential(Vector x) {
 INLINE Vector activate(enum Activation activation, Vector x) {
     Integers negative = x < 0.0f;
     if (activation == RELU) return where(negative, filled(0), x);
-    if (activation == ELU) return where(negative, expm1_below_zero(where(negative, x, filled(0))), x);
+    if (activation == ELU) return where(negative, expm1_below_zero(x), x);
     if (activation == IDENTITY) return x;
-    Vector e = expm1_below_zero(2.0f * where(negative, x, -x)), size = -e / (e + 2.0f);
-    return where(negative, -size, size);
+    Vector e = expm1_below_zero(2.0f * (Vector)((Bits)x | SIGN));
+    return (Vector)(((Bits)(e / (e + 2.0f)) & ~SIGN) | ((Bits)x & SIGN));
 }
 
 /* The gradient before an activation, from the gradient after it and its output. */
