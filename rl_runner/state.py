@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rl_runner.errors import RunFailed
 
@@ -84,10 +85,10 @@ def pack(value: Any) -> Any:
     """A (kind, content) pair."""
     import torch  # late, so that checking a config does not wait for it
 
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype.kind not in "biuf":
+    if isinstance(value, np.ndarray | np.generic | NDArrayOperatorsMixin):
+        if (array := np.array(value)).dtype.kind not in "biuf":
             return _NOT_STATE
-        return "array" if isinstance(value, np.ndarray) else "scalar", torch.from_numpy(np.array(value))
+        return "scalar" if isinstance(value, np.generic) else "array", torch.from_numpy(array)
     if isinstance(value, bytearray):
         return "bytes", torch.from_numpy(np.array(value, np.uint8))
     if value is None or type(value) in (bool, int, float, str):

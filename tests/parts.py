@@ -61,7 +61,10 @@ def random_batch(algorithm, rows=8, seed=0, **fields):
 
 def drive(overrides, steps):
     """An agent after `steps` steps and the updates that they call for."""
-    agent = Agent(compose(*overrides))
+    return advance(Agent(compose(*overrides)), steps)
+
+
+def advance(agent, steps):
     while agent.learner.owed or agent.collector.step < steps:
         agent.learner.work(agent.collector.step) if agent.learner.owed else agent.step()
     return agent

@@ -142,8 +142,8 @@ class PPO(OnPolicy):
                 log_prob, _, shape = self._judged(batch)
                 shapes = (part.expand(len(log_prob), -1) for part in shape)
                 rows.append(torch.cat([log_prob, *values, batch.reward, batch.weights, *shapes], 1))
-        table = torch.cat(rows).cpu()
-        log_prob, value, next_value, reward, counts = table[:, :5].double().numpy().T.reshape(5, *ended.shape)
+        table = torch.cat(rows)
+        log_prob, value, next_value, reward, counts = table[:, :5].cpu().double().numpy().T.reshape(5, *ended.shape)
         valid = counts > 0
         if self.options.normalize_reward:
             reward = self.reward_scale(reward, ended, valid)
@@ -152,7 +152,7 @@ class PPO(OnPolicy):
         metrics = {"explained_variance": 1 - advantage[valid].var() / spread} if (spread := target[valid].var()) else {}
         if self.options.normalize_advantage == "rollout":
             advantage = (advantage - advantage[valid].mean()) / (advantage[valid].std() + 1e-8)
-        notes = torch.tensor(np.stack([log_prob, value, advantage, target], 2).reshape(-1, 4), dtype=torch.float32)
+        notes = table.new_tensor(np.stack([log_prob, value, advantage, target], 2).reshape(-1, 4))
         return torch.cat([notes, table[:, 5:]], 1), metrics
 
     def rate_clock(self, optimizer: Optimizer, step: int) -> int:

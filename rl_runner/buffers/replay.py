@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -19,10 +19,11 @@ from rl_runner.config.tree import Config
 from rl_runner.part import Part, Setup
 from rl_runner.speed.graphs import DeviceCount
 from rl_runner.speed.passes import live, unwatched
+from rl_runner.speed.resident import Resident, as_tensor
 
 
 class ReplayBuffer(Ring, Part):
-    """Rows are written on the host. With CUDA they are sampled from a copy on the GPU, if that fits."""
+    """With CUDA, rows are sampled from a copy on the GPU, if that fits. A GPU simulator's go straight there."""
 
     section = "buffer"
     _samples_on_host = _moved = False
@@ -67,7 +68,7 @@ class ReplayBuffer(Ring, Part):
         full_bytes = 4 * self._layout.width * self._length_for(self._capacity)
         on_gpu = not (self._samples_on_host or self._frames) and _fits_on_gpu(full_bytes, setup.device)
         Part.__init__(self, setup if on_gpu else replace(setup, device=torch.device("cpu")))
-        self._mirrored = on_gpu
+        self._on_gpu = on_gpu
         self._rows = torch.from_numpy(self._table).to(self.device)
 
         self.prioritised = 0  # how many of the rows written have been given a priority
@@ -87,6 +88,16 @@ class ReplayBuffer(Ring, Part):
         if self.priorities is not None:
             self.priorities.tree.resize(len(self._table), self._length_for(self._capacity))
 
+    def _append(self, rows: Any) -> None:
+        if isinstance(rows, Resident) and not isinstance(self._table, Resident):
+            self.catch_up()
+            self._table = cast(Any, Resident(self._rows))  # from here on the GPU's copy is the only one
+        super()._append(rows)
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._on_gpu
+
     def choose(self, count: int) -> Tensor:
         """The slots, below `len(self)`, at which the sampled windows begin."""
         if self.priorities is not None:
@@ -105,7 +116,7 @@ class ReplayBuffer(Ring, Part):
         steps = self._windows(slots)
         if self.priorities is not None:
             self._keep_sampled(slots)
-            now = (lambda: self._step_count.tensor) if self._mirrored else (lambda: self._step)
+            now = (lambda: self._step_count.tensor) if self._on_gpu else (lambda: self._step)
             steps.weights = self.priorities.importance_weights(slots, now)
         return self._delivered(steps)
 
@@ -121,7 +132,7 @@ class ReplayBuffer(Ring, Part):
 
     def latest_inputs(self, count: int) -> Tensor:
         """The newest observations, each with any memory that it was acted on with."""
-        rows = torch.from_numpy(self._table[self.slot(np.arange(max(self.written - count, self.oldest), self.written))])
+        rows = as_tensor(self._table[self.slot(np.arange(max(self.written - count, self.oldest), self.written))])
         obs, recalled = rows[:, self._layout.obs], rows[:, self._layout.recalled].to(self._batch_device)
         obs = self._frames.unpack(obs, self._batch_device) if self._frames and len(obs) else obs.to(self._batch_device)
         return torch.cat([obs, recalled], 1) if len(obs) else obs.new_zeros(0, self._setup.adapter.obs_dim)
@@ -143,7 +154,7 @@ class ReplayBuffer(Ring, Part):
         return None
 
     def _uniform_slots(self, count: int) -> Tensor:
-        if not self._mirrored:
+        if not self._on_gpu:
             slots = torch.empty(count, dtype=torch.long, device=self.device)
             live(lambda: slots.random_(len(self), generator=self.generator))
             return slots
@@ -194,12 +205,12 @@ class ReplayBuffer(Ring, Part):
     def catch_up(self, step: int | None = None) -> None:
         """Bring all that sampling reads up to date with the rows added since the last sample."""
         self._step = self._step if step is None else step
-        if self._mirrored or self.options.n_step > 1 or self._demo_share is not None:
+        if self._on_gpu or self.options.n_step > 1 or self._demo_share is not None:
             self._written_count.set(self.written)
-        if self._mirrored:
+        if self._on_gpu:
             for first, end in self.spans(self._copied):
                 rows = slice(self.slot(first), self.slot(first) + end - first)
-                self._rows[rows].copy_(torch.from_numpy(self._table[rows]), non_blocking=True)
+                self._rows[rows].copy_(as_tensor(self._table[rows]), non_blocking=True)
             self._copied = self.written
             if self.priorities is not None:
                 self._step_count.set(self._step)

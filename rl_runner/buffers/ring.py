@@ -82,7 +82,8 @@ class Ring:
             obs, next_obs = self._frames.pack(obs, next_obs)
         layout, alone = self._layout, obs.ndim == 1 and not self._absorbing
         # A lone row is written in its place, which is ready for it.
-        rows = self._table[self.slot(self.written)] if alone else np.empty((*obs.shape[:-1], layout.width), np.float32)
+        shape = *obs.shape[:-1], layout.width
+        rows = self._table[self.slot(self.written)] if alone else np.empty(shape, np.float32, like=obs)
         columns = rows.T
         columns[layout.obs], columns[layout.action], columns[layout.next_obs] = obs.T, action.T, next_obs.T
         columns[layout.reward], columns[layout.terminated], columns[layout.ended] = (
@@ -93,7 +94,8 @@ class Ring:
         if alone and self.written < self._room:
             self.written += 1
         else:
-            self._append(with_absorbing_states(np.atleast_2d(rows), layout) if self._absorbing else np.atleast_2d(rows))
+            rows = rows.reshape(-1, layout.width)
+            self._append(with_absorbing_states(rows, layout) if self._absorbing else rows)
 
     def _append(self, rows: np.ndarray) -> None:
         end, first = self.written + len(rows), self.slot(self.written)

@@ -20,7 +20,6 @@ NO_STEP = 2  # in the column of ends
 class RolloutBuffer(ReplayBuffer):
     """A ring that one rollout fills exactly. Each epoch deals out all its rows, in a new order."""
 
-    _samples_on_host = True  # so that the order is the same on every device
     on_policy = True
 
     @classmethod
@@ -37,9 +36,9 @@ class RolloutBuffer(ReplayBuffer):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._minibatch = torch.zeros(setup.config["algo"]["batch_size"], dtype=torch.long)
+        self._minibatch = torch.zeros(setup.config["algo"]["batch_size"], dtype=torch.long, device=self.device)
         self.order, self.dealt, self._epoch = np.arange(self._capacity), 0, self._capacity
-        self.notes, self.noted_at = torch.zeros(0), 0
+        self.notes, self.noted_at = torch.zeros(0, device=self.device), 0
 
     @property
     def awaits_review(self) -> bool:
@@ -50,18 +49,19 @@ class RolloutBuffer(ReplayBuffer):
 
     def in_order(self, rows: int) -> Iterator[Transitions]:
         """A row that is no step has the weight 0."""
-        for slots in torch.arange(self._capacity).split(rows):
+        self.catch_up()
+        for slots in torch.arange(self._capacity, device=self.device).split(rows):
             steps = self._gather(slots, len(slots))
             steps.weights = (self._rows[slots, self._layout.ended, None] != NO_STEP).float()
             yield self._delivered(steps)
 
     def episode_ends(self) -> np.ndarray:
         """A row for each round, and a column for each lane."""
-        return self._table[:, self._layout.ended].reshape(-1, self._lanes) > 0
+        return (self._table[:, self._layout.ended] > 0).reshape(-1, self._lanes)
 
     def annotate(self, notes: Tensor) -> None:
         # In place, where a recording reads them.
-        self.notes = self.notes.copy_(notes) if self.notes.shape == notes.shape else notes.cpu()
+        self.notes = self.notes.copy_(notes) if self.notes.shape == notes.shape else notes.to(self.device)
         self.noted_at, self.dealt = self.written, 0
         self._deal()
 
@@ -77,7 +77,8 @@ class RolloutBuffer(ReplayBuffer):
         self._show()
 
     def _show(self) -> None:
-        self.order.take(np.arange(len(self._minibatch)) + self.dealt, out=self._minibatch.numpy(), mode="wrap")
+        slots = self.order.take(np.arange(len(self._minibatch)) + self.dealt, mode="wrap")
+        self._minibatch.copy_(torch.from_numpy(slots))
 
     def count_update(self) -> None:
         self.dealt += len(self._minibatch)

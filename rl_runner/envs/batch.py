@@ -66,6 +66,9 @@ class Envs(Stateful):
     def step(self, actions: np.ndarray) -> Round:
         raise NotImplementedError
 
+    def keep_observations(self, keep: Callable[[Any], Any]) -> None:
+        """Offers another way to copy a simulator's arrays than to the host."""
+
     def reenter(self) -> list[int]:
         """After loading. Returns the lanes that could not be brought back, which are then `over`."""
         raise NotImplementedError

@@ -23,9 +23,10 @@ _RESULTS = {
 def require_finite(value: Value, what: str, adapter: Adapter | None = None) -> Value:
     """`adapter` names the entries of an observation."""
     numbers: Any = value
-    if isinstance(value, np.ndarray):
-        # Summed as Python floats, float32 values cannot overflow, and a few are quicker to check than in NumPy.
-        numbers = sum(value.ravel().tolist()) if value.size < 100 else value.sum(dtype=float)
+    if isinstance(value, np.ndarray) and value.size < 100:
+        numbers = sum(value.ravel().tolist())  # quicker than NumPy's sum; in both, float32 values cannot overflow
+    elif hasattr(numbers, "sum"):
+        numbers = numbers.sum(dtype=float)
     if math.isfinite(numbers):
         return value
     array = np.asarray(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -100,6 +101,9 @@ class Native(Envs):
             self.successes[self.over] = False
         return found
 
+    def keep_observations(self, keep: Callable[[Any], Any]) -> None:
+        self._simulator.keep = keep
+
     def level(self) -> dict[int, Any]:
         return level_of(self._simulator.env)
 
@@ -132,7 +136,8 @@ class Native(Envs):
             self._carried.restore(snapshot)
             return []
         with preserved_globals():
-            self._simulator.reset(seed=0)  # some build their state only now
+            first_obs, _ = self._simulator.reset(seed=0)  # some build their state only now
+            self.obs = np.array(self.obs, np.float32, like=self._rows(first_obs))
             if self._rewinds is None:
                 first = self._future(snapshot, _STEPS_TO_COMPARE, time.monotonic() + _SECONDS_TO_COMPARE)
                 self._rewinds = bool(first) and first == self._future(snapshot, len(first), np.inf)

@@ -1,4 +1,4 @@
-"""A `gymnasium.vector.VectorEnv`, whichever way it resets, as NumPy arrays that are the caller's to keep."""
+"""A `gymnasium.vector.VectorEnv`, whichever way it resets, as arrays that are the caller's to keep."""
 
 from __future__ import annotations
 
@@ -86,6 +86,7 @@ class Simulator:
         declared = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
         self.mode, self._declared = AutoresetMode(declared or AutoresetMode.NEXT_STEP), declared is not None
         self._tensor: Any = None  # one of its own, if it works in torch's
+        self.keep: Callable[[Any], Any] = on_host  # copies its observations
 
     def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
         obs, info = self.env.reset(**arguments)
@@ -99,14 +100,12 @@ class Simulator:
 
     def _taken(self, array: Any) -> np.ndarray:
         self._tensor = array if hasattr(array, "detach") else None
-        return on_host(array)
+        return self.keep(array)
 
     def as_its_own(self, array: Any) -> Any:
-        return (
-            np.asarray(array)
-            if self._tensor is None
-            else sys.modules["torch"].tensor(array, device=self._tensor.device)
-        )
+        if self._tensor is None:
+            return np.asarray(array)
+        return sys.modules["torch"].asarray(getattr(array, "tensor", array), device=self._tensor.device, copy=True)
 
     def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
         """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
@@ -122,22 +121,21 @@ class Simulator:
         if self.mode is AutoresetMode.SAME_STEP and ended.any():
             # Without the last observation, a time limit bootstraps from the one before, as in rsl_rl.
             self.lost_last_observations |= name is None and bool((ended & ~terminated).any())
-            reached = _with_last(obs, info[name] if name else before, np.flatnonzero(ended))
+            reached = self._with_last(obs, info[name] if name else before, np.flatnonzero(ended))
         return obs, reached, reward.astype(float), terminated, ended, Infos(info, ended)
 
+    def _with_last(self, obs: Any, last: Any, lanes: np.ndarray) -> Any:
+        """`last` is a whole batch, or has an object for each lane."""
+        if isinstance(last, list) or (isinstance(last, np.ndarray) and last.dtype == object):
+            rows = each_array(lambda *arrays: np.stack([*map(self.keep, arrays)]), *(last[lane] for lane in lanes))
+        else:
+            rows = each_array(lambda array: self.keep(array)[lanes], last)
 
-def _with_last(obs: Any, last: Any, lanes: np.ndarray) -> Any:
-    """`last` is a whole batch, or has an object for each lane."""
-    if isinstance(last, list) or getattr(last, "dtype", None) == np.dtype(object):
-        rows = each_array(lambda *arrays: np.stack([*map(on_host, arrays)]), *(last[lane] for lane in lanes))
-    else:
-        rows = each_array(lambda array: on_host(array)[lanes], last)
+        def replaced(array: np.ndarray, new: np.ndarray) -> np.ndarray:
+            (array := array.copy())[lanes] = new
+            return array
 
-    def replaced(array: np.ndarray, new: np.ndarray) -> np.ndarray:
-        (array := array.copy())[lanes] = new
-        return array
-
-    return each_array(replaced, obs, rows)
+        return each_array(replaced, obs, rows)
 
 
 class OneLane(gymnasium.Env):

@@ -79,7 +79,8 @@ class Leaf:
 
     def encode(self, values: Any) -> np.ndarray:
         """A stack of this leaf's values as rows of `size` columns."""
-        rows = np.asarray(values).reshape(-1, math.prod(self.shape))
+        values = values if hasattr(values, "__array_function__") else np.asarray(values)
+        rows = values.reshape(-1, math.prod(self.shape))
         if self.role == "image":
             return self._encode_images(rows)
         if not self.one_hot:

@@ -24,7 +24,7 @@ _BETA_CELLS, _BETA_SPAN = 512, 24  # a grid over this many deviations, on which 
 
 
 def _tanh(x: Any) -> Any:
-    return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
+    return x.tanh() if isinstance(x, Tensor) else np.tanh(x)
 
 
 class Head(nn.Module):
@@ -85,7 +85,7 @@ class BetaMean(Head):
     @staticmethod
     def shape(output: Any) -> tuple[Any, Any]:
         """Alpha and beta. They exceed 1, so there is one peak."""
-        both = 1 + (np.logaddexp(output, 0) if isinstance(output, np.ndarray) else softplus(output))
+        both = 1 + (softplus(output) if isinstance(output, Tensor) else np.logaddexp(output, 0))
         return both[..., : both.shape[-1] // 2], both[..., both.shape[-1] // 2 :]
 
     def finish(self, output: Any) -> Any:

@@ -16,6 +16,7 @@ from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
+from rl_runner.speed.resident import Resident, as_tensor
 from rl_runner.speed.stages import Stage, in_torch, is_bare, mlp_stages, stage_of
 
 _FORWARD_OF: dict[Any, Callable[..., Any]] = {}
@@ -24,7 +25,7 @@ _L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
 def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Marks `infer`, `infer_rows` or `kernel_stages` as standing in for this very `forward`, and for no override or patch of it."""
+    """Marks a method, such as `infer`, as standing in for this very `forward`, and for no override or patch of it."""
 
     def mark(shortcut: Any) -> Any:
         _FORWARD_OF[shortcut] = forward
@@ -176,10 +177,11 @@ def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
-def _in_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
+def _in_torch(module: nn.Module, *inputs: np.ndarray) -> Any:
     device = next((parameter.device for parameter in module.parameters()), None)
-    rows = [torch.as_tensor(x) for x in inputs]
+    rows = [as_tensor(x) for x in inputs]
     if device is not None:
         # Not waiting for the copy lets the layers be launched while the last update still runs.
         rows = [row.to(device, non_blocking=device.type == "cuda") for row in rows]
-    return module(*rows).cpu().numpy()
+    output = module(*rows)
+    return Resident(output) if isinstance(inputs[0], Resident) else output.cpu().numpy()

@@ -71,12 +71,12 @@ def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callabl
         yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)
         while playing:
             envs.begin()
-            actions, length = np.tile(adapter.resting_action, (count, 1)), length + 1
+            obs, actions, length = np.asarray(envs.obs), np.tile(adapter.resting_action, (count, 1)), length + 1
             actions[playing] = require_finite(
-                policy.inner_actions(envs.obs[playing], [rng] * len(playing), memory, playing), "the policy's action"
+                policy.inner_actions(obs[playing], [rng] * len(playing), memory, playing), "the policy's action"
             )
             if (explores := rng.random(count) < options["epsilon"]).any():
-                actions[explores] = np.reshape(adapter.random_action(rng, envs.obs[explores]), (explores.sum(), -1))
+                actions[explores] = np.reshape(adapter.random_action(rng, obs[explores]), (explores.sum(), -1))
             step = envs.step(actions)
             memory.note_actions(actions, slice(None))
             memory.note_rewards(step.reward, slice(None))
@@ -84,7 +84,7 @@ def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callabl
                 ended = bool(step.ended[lane])
                 cut = length == options["max_steps"] and not ended
                 outcome = step.reward[lane], False, ended or cut, step.successes.get(lane), cut, first + lane
-                yield _heeding_cuts(Step(None, None, envs.obs[lane], actions[lane], *outcome), config, warn)
+                yield _heeding_cuts(Step(None, None, obs[lane], actions[lane], *outcome), config, warn)
                 if ended or cut:
                     playing.remove(lane)
 

@@ -57,7 +57,8 @@ class Callbacks:
         return any(getattr(one.on_step, "__func__", None) is not Callback.on_step for one in self._all)
 
     def call_on_step(self, step: Round) -> None:
-        columns = {name: np.asarray(getattr(step, name)) for name in ("reward", "terminated", "ended")}
+        names = "obs", "action", "reward", "next_obs", "terminated", "ended"
+        columns = {name: np.asarray(getattr(step, name)) for name in names}
         self.call("on_step", replace(step, **columns))  # type: ignore[arg-type]
 
     def start(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rl_runner.nn.normalizer import Normalizer
 from rl_runner.part import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.seeds import derive_seed
+from rl_runner.speed.resident import kept_on
 from rl_runner.state import Stateful
 
 Episodes = dict[int, dict[str, float]]  # by lane, the logs of those that have just ended
@@ -49,6 +51,11 @@ class Collector(Stateful):
         self.closest = np.full(envs.count, np.inf)  # to the goal
         self.per_env = [part.separate_lanes() for part in (algorithm, reward)]
         self.latest: Round | None = None
+        # A user's hook is promised NumPy's own arrays.
+        hooks: list[Any] = [algorithm.explore, algorithm.act, algorithm.greedy, algorithm.draw]
+        hooks += reward.observe, buffer.add, getattr(algorithm.policy, "explore", algorithm.explore)
+        if buffer.is_on_gpu and all(hook.__module__.startswith("rl_runner.") for hook in hooks):
+            envs.keep_observations(partial(kept_on, setup.device))
 
     def collect(self) -> Episodes:
         envs = self.envs
@@ -83,7 +90,7 @@ class Collector(Stateful):
             chosen = adapter.random_action(self.rng, seen)
         else:
             chosen = self._algorithm.explore_in_mode(self._inputs(seen, lanes), self.step, lanes)
-        actions = np.array(chosen, np.float32).reshape(len(seen), adapter.action_width)
+        actions = np.array(chosen, np.float32, like=obs).reshape(len(seen), adapter.action_width)
         if not adapter.discrete:
             require_finite(actions, "the policy's action")
         choices = actions[:, : adapter.choice_width]
@@ -93,7 +100,8 @@ class Collector(Stateful):
             actions = np.minimum(np.maximum(actions, self._bounds[0]), self._bounds[1])
         if seen is obs:
             return actions
-        padded = adapter.resting_action[None].repeat(len(obs), 0)  # the simulator ignores it where it only resets
+        # The simulator ignores an action where it only resets.
+        padded = np.array(adapter.resting_action[None].repeat(len(obs), 0), np.float32, like=obs)
         padded[lanes] = actions
         return padded
 

@@ -14,7 +14,7 @@ from rl_runner.speed import native
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.tape import Tape as Undoing
 
-CELLS = [cell for cell in covering_cells() if cell[1] not in ("her", "rollout")]  # which are sampled on the host
+CELLS = [cell for cell in covering_cells() if cell[1] not in ("her", "rollout")]  # which are planned on the host
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
