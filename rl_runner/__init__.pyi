@@ -30,10 +30,6 @@ from .callbacks.base import Callback as Callback
 from .errors import BadInput as BadInput
 from .errors import RunFailed as RunFailed
 from .jobs.api import train as train
-from .networks.base import Network as Network
-from .networks.recurrent import LSTM as LSTM
-from .networks.recurrent import Recurrent as Recurrent
-from .networks.residual import Residual as Residual
 from .nn.heads import Actor as Actor
 from .nn.heads import Critics as Critics
 from .nn.heads import GaussianActor as GaussianActor
@@ -41,7 +37,11 @@ from .nn.heads import Greedy as Greedy
 from .nn.heads import QNetwork as QNetwork
 from .nn.mlp import MLP as MLP
 from .nn.modes import inference as inference
-from .part import batched as batched
+from .nn.network import Network as Network
+from .nn.recurrent import LSTM as LSTM
+from .nn.recurrent import Recurrent as Recurrent
+from .nn.residual import Residual as Residual
+from .parts.base import batched as batched
 from .policies.load import load_policy as load_policy
 from .report.load import load_results as load_results
 from .rewards.adversarial import Adversarial as Adversarial

@@ -1,7 +1,5 @@
 """The two ways a command goes wrong, and helpers for wording them."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from importlib import import_module

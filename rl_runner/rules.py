@@ -1,7 +1,5 @@
 """What a config value may be. A part names a rule for each of its options in `option_rules`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ from functools import cache
 
 from parts import WALK, compose, composer, walk_demonstrations
 
-from rl_runner.registry import PARTS
+from rl_runner.config.registry import PARTS
 
 RESIZED = {"tqc_large", "td7_small", "der", "sac_cleanrl"}  # at the grid's sizes they are their parents
 APART = {"drq_v2", "rollout"}  # one needs images, and the other is for ON_POLICY alone

@@ -17,16 +17,15 @@ LEVELS = [
     "training",
     "policies report callbacks",
     "runs",
-    "algorithms rewards networks",
+    "algorithms rewards",
     "buffers",
-    "part",
     "nn",
+    "parts",
     "speed",
     "demos",
     "envs",
-    "options",
     "config",
-    "__init__ arguments errors files machine opengl registry rules seeds state stop",
+    "__init__ errors ground rules",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LEVELS) for name in names.split()}
 GROUND = len(LEVELS) - 1

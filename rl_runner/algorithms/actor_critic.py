@@ -1,7 +1,5 @@
 """What the actor-critics share. A variant overrides one of these steps."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from torch import Tensor, nn

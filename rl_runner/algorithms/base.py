@@ -1,7 +1,5 @@
 """What the loop asks of an algorithm, and the helpers that give it the shared options."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
@@ -23,7 +21,7 @@ from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import inference, set_training, switched_for_acting
 from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
-from rl_runner.part import Part, Setup, batched
+from rl_runner.parts.base import Part, Setup, batched
 from rl_runner.speed.passes import branch
 
 Metrics = dict[str, Any]

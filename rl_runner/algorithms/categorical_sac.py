@@ -1,7 +1,5 @@
 """What FlashSAC, SimbaV2 and XQC share: categorical critics, scaled rewards and weights of unit length."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,7 +18,7 @@ from rl_runner.nn.heads import GaussianActor
 from rl_runner.nn.layers import BoundedLogStd, rescale_weights
 from rl_runner.nn.modes import inference
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 from rl_runner.speed.passes import branch
 
 

@@ -1,7 +1,5 @@
 """CrossQ (Bhatt et al. 2024): SAC with batch renormalisation in place of target networks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -13,7 +11,8 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import GaussianActor
-from rl_runner.nn.layers import BatchRenorm, Stack, initialised, lecun_normal_
+from rl_runner.nn.initial import initialised, lecun_normal_
+from rl_runner.nn.layers import BatchRenorm, Stack
 from rl_runner.nn.modes import inference
 
 

@@ -1,7 +1,5 @@
 """Deep deterministic policy gradient (Lillicrap et al. 2016)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 
@@ -9,7 +7,7 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.heads import Actor
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 class DDPG(NoisyActing):

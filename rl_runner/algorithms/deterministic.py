@@ -1,13 +1,11 @@
 """Exploration for the algorithms whose actor is deterministic."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from rl_runner import rules
 from rl_runner.algorithms.actor_critic import ActorCritic
 from rl_runner.algorithms.exploration import SCHEDULE_RULES, ActionNoise, scheduled
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 
 class NoisyActing(ActorCritic):

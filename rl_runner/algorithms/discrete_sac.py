@@ -1,7 +1,5 @@
 """Soft actor-critic for discrete actions (Christodoulou 2019), in which every expectation is an exact sum."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +14,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import FORBIDDEN, Branches, Streams
 from rl_runner.nn.mlp import outputs
-from rl_runner.part import batched
+from rl_runner.parts.base import batched
 
 
 class DiscreteSAC(SAC):

@@ -1,7 +1,5 @@
 """DQN with a distribution of returns for each action: C51 (Bellemare et al. 2017) and QR-DQN (Dabney et al. 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

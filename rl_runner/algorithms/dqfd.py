@@ -3,8 +3,6 @@
 DQN with three more loss terms. Pre-training, n-step returns and priorities are settings in its YAML.
 """
 
-from __future__ import annotations
-
 import torch
 
 from rl_runner import rules

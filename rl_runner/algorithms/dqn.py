@@ -1,7 +1,5 @@
 """Deep Q-network (Mnih et al. 2015), with double, dueling and noisy variants."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
@@ -18,7 +16,7 @@ from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches, Streams
 from rl_runner.nn.heads import QNetwork
 from rl_runner.nn.noisy import noise_for_each_row, with_noise
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 
 class EpsilonGreedy(Algorithm):

@@ -1,7 +1,5 @@
 """DrQ-v2 (Yarats et al. 2022): DDPG from pixels, with random shifts and one encoder that only the critics train."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +14,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor, Critics
 from rl_runner.nn.initial import orthogonal
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 def shifted(images: Tensor, offsets: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """Exploration schedules and action noise."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from rl_runner import rules
 from rl_runner.envs.batch import Lanes
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 SCHEDULE_RULES = {
     **rules.each(rules.NOT_NEGATIVE, "exploration.start exploration.end"),

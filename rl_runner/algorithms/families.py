@@ -3,8 +3,6 @@
 `judge` gives each action's log-probability and the mean entropy, and `divergence` each row's KL(old, new).
 """
 
-from __future__ import annotations
-
 import math
 
 from torch import Tensor
@@ -66,3 +64,21 @@ class Beta:
 
     def _mean_logs(self, shape: Shape) -> list[Tensor]:
         return [part.digamma() - (shape[0] + shape[1]).digamma() for part in shape]
+
+
+class Product:
+    """Of choices, whose logits come first in the shape, and independent continuous numbers."""
+
+    def __init__(self, branches: Branches, numbers: "Family") -> None:
+        self._choices, self._numbers, self._width = Softmax(branches), numbers, branches.count
+
+    def judge(self, shape: Shape, action: Tensor) -> tuple[Tensor, Tensor]:
+        of_choices = self._choices.judge(shape[:1], action[:, : self._width].long())
+        of_numbers = self._numbers.judge(shape[1:], action[:, self._width :])
+        return of_choices[0] + of_numbers[0], of_choices[1] + of_numbers[1]
+
+    def divergence(self, old: Shape, new: Shape) -> Tensor:
+        return self._choices.divergence(old[:1], new[:1]) + self._numbers.divergence(old[1:], new[1:])
+
+
+Family = Softmax | Gaussian | Beta | Product

@@ -1,7 +1,5 @@
 """FlashSAC (Kim et al. 2026): large batch-normalised networks, and exploration noise that is held for a while."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -13,7 +11,7 @@ from rl_runner import rules
 from rl_runner.algorithms.categorical_sac import BatchNormSAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.layers import Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 _ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
 

@@ -1,7 +1,5 @@
 """Implicit Q-learning (Kostrikov et al. 2022), which never asks a critic about an action outside the data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +17,7 @@ from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 _LOG_STD_RANGE = (-5.0, 2.0)
 

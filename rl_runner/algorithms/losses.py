@@ -1,7 +1,5 @@
 """Losses as pure functions. Per-row values are columns of shape (batch, 1)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss, mse_loss

@@ -1,7 +1,5 @@
 """Munchausen DQN (Vieillard et al. 2020): a soft target, plus the scaled log-probability of the action taken."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import torch

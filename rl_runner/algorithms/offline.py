@@ -1,7 +1,5 @@
 """Behaviour cloning, and TD3+BC (Fujimoto and Gu 2021), which adds it to TD3's actor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from torch import Tensor, nn
@@ -13,7 +11,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches, Mixed
 from rl_runner.nn.heads import Actor
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 class BC(Algorithm):

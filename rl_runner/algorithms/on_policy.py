@@ -1,7 +1,5 @@
 """What the algorithms share that learn from one rollout at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Proximal policy optimisation (Schulman et al. 2017), for continuous, discrete and mixed actions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,8 +9,7 @@ from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
-from rl_runner.algorithms.families import Beta, Gaussian, Shape, Softmax
-from rl_runner.algorithms.mixed import Family, Product
+from rl_runner.algorithms.families import Beta, Family, Gaussian, Product, Shape, Softmax
 from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import RewardScale, advantages
 from rl_runner.buffers.batch import Batch
@@ -22,7 +19,7 @@ from rl_runner.nn.heads import BetaMean, GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import outputs
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 _KL_RATES = (1e-5, 1e-2)  # between which a rate follows the KL
 

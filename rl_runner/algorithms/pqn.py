@@ -1,7 +1,5 @@
 """Parallelised Q-network (Gallici et al. 2025): Q(lambda) with layer norm, and no replay or target network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,7 +15,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.nn.choices import Branches
 from rl_runner.nn.layers import with_normed_convolutions
 from rl_runner.nn.optimizer import rectifier
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 class PQN(OnPolicy, EpsilonGreedy):

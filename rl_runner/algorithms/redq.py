@@ -3,8 +3,6 @@
 The many critic updates to each of the actor's are `updates_per_step` and `actor_every` in its YAML.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +12,8 @@ from rl_runner import rules
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.layers import initialised, with_dropout
+from rl_runner.nn.initial import initialised
+from rl_runner.nn.layers import with_dropout
 
 
 class REDQ(SAC):

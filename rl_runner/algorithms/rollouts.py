@@ -1,13 +1,11 @@
 """Sums of rewards over time. Arrays have a row for each round, and a column for each lane."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 import numpy as np
 
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 _LARGEST_REWARD = 10.0
 

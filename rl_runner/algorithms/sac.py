@@ -1,7 +1,5 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +13,7 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import GaussianActor
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 
 
 class SAC(ActorCritic):

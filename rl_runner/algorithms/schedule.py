@@ -1,13 +1,11 @@
 """How many updates are due after a step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
 
 from rl_runner.config.tree import Config
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 
 class UpdateSchedule(Stateful):

@@ -1,7 +1,5 @@
 """SimbaV2 (Lee et al. 2025): networks whose features and weights stay on the unit sphere."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -3,8 +3,6 @@
 DDPG with two critics and a smoothed target. The count of critics and the delay are settings in its YAML.
 """
 
-from __future__ import annotations
-
 from torch import Tensor
 
 from rl_runner import rules

@@ -3,8 +3,6 @@
 Its priorities are buffer settings in its YAML.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,7 +20,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, outputs, shortcut_for, through_torch
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 from rl_runner.speed.graphs import side_by_side
 
 

@@ -1,7 +1,5 @@
 """Truncated quantile critics (Kuznetsov et al. 2020): SAC whose target drops the largest of the critics' quantiles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from torch import Tensor, nn

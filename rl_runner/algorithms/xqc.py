@@ -1,7 +1,5 @@
 """XQC (Palenicek et al. 2025): SAC with batch norm, weights of unit length and categorical critics."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -15,7 +13,7 @@ from rl_runner.algorithms.categorical_sac import BatchNormSAC
 from rl_runner.algorithms.rollouts import ReturnScale
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.layers import Stack, UnitLinear, rescale_weights
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 class XQC(BatchNormSAC):

@@ -3,8 +3,6 @@
 A frame is shared only where its pixels are seen to be equal, so a sampled stack is always what the policy saw.
 """
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable
 from itertools import pairwise

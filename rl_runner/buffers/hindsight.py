@@ -1,7 +1,5 @@
 """Hindsight experience replay (Andrychowicz et al. 2017), relabelled when sampled."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +13,7 @@ from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import lengthened
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 _AUDIT_EVERY = 1000  # rows
 

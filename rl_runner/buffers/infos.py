@@ -1,7 +1,5 @@
 """The `info` of each stored step, which `compute_reward` may read."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Prioritized replay (Schaul et al. 2016), which any buffer can sample by."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +7,8 @@ import torch
 from torch import Tensor
 
 from rl_runner.buffers.sum_tree import SumTree
+from rl_runner.ground.state import Stateful
 from rl_runner.speed.passes import live
-from rl_runner.state import Stateful
 
 
 class Priorities(Stateful):

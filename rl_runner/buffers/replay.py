@@ -1,7 +1,5 @@
 """The replay buffer, which draws batches from the stored rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, cast
@@ -16,7 +14,7 @@ from rl_runner.buffers.priorities import Priorities
 from rl_runner.buffers.ring import Ring
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
-from rl_runner.part import Part, Setup
+from rl_runner.parts.base import Part, Setup
 from rl_runner.speed.graphs import DeviceCount
 from rl_runner.speed.passes import live, unwatched
 from rl_runner.speed.resident import Resident, as_tensor

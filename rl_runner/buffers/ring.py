@@ -1,7 +1,5 @@
 """Where replay's rows lie: demonstrations that stay for good, then a ring of the agent's own transitions."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Iterator
@@ -13,8 +11,8 @@ import torch
 
 from rl_runner.buffers.frames import Frames
 from rl_runner.buffers.rows import Layout, lengthened, planned_rows, row_bytes, with_absorbing_states
-from rl_runner.options import as_attributes
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
+from rl_runner.parts.options import as_attributes
 
 _SPAN_BYTES = 32_000_000
 _DONOR_ROUNDS = 100

@@ -1,7 +1,5 @@
 """The latest rollout, for algorithms that learn only from their current policy's steps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -12,7 +10,7 @@ from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 NO_STEP = 2  # in the column of ends
 

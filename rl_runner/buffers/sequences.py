@@ -3,8 +3,6 @@
 A window runs on across the ends of episodes, where the state is cleared, so nothing is padded.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +15,7 @@ from rl_runner.buffers.batch import Transitions, last_rows
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rollout import NO_STEP, RolloutBuffer
 from rl_runner.errors import BadInput
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 from rl_runner.speed.passes import live, unwatched
 
 _WORST_STEPS_SHARE = 0.9  # of a window's priority; the rest is its mean error (Kapturowski et al. 2019)

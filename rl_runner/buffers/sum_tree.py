@@ -1,7 +1,5 @@
 """Sampling in proportion to stored weights, a whole batch at a time, in O(log N)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

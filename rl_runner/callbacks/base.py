@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rl_runner.config.tree import Config
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 if TYPE_CHECKING:
     from rl_runner.envs.batch import Round

@@ -1,7 +1,5 @@
 """`log.info`: the means of numbers that the environment reports in its steps' `info`."""
 
-from __future__ import annotations
-
 from fnmatch import fnmatchcase
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Follows a run's CSV files. Trackers are views of those, so they see every value once, whoever logged it."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 Usage: python -m rl_runner.callbacks.sending wandb|mlflow [RUN]
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -24,7 +22,7 @@ from filelock import FileLock
 from rl_runner.callbacks.rows import NewRows, Point
 from rl_runner.callbacks.trackers import FAILURE
 from rl_runner.config.tree import flatten, show
-from rl_runner.files import write_atomically
+from rl_runner.ground.files import write_atomically
 from rl_runner.runs.folder import RunFolder
 
 _SECONDS_BETWEEN = 10

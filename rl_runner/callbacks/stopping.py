@@ -1,7 +1,5 @@
 """`stop.at_return`, `stop.at_success` and `stop.patience`."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

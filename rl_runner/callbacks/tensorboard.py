@@ -1,7 +1,5 @@
 """TensorBoard events, rebuilt from the CSV files at each start so that no step is doubled."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

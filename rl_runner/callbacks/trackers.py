@@ -1,7 +1,5 @@
 """W&B and MLflow. A process of its own sends the rows, so that a tracker cannot slow, fail or change a run."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

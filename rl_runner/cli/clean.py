@@ -1,13 +1,11 @@
 """Free the space of finished runs' checkpoints. Lists what it would delete, and asks."""
 
-from __future__ import annotations
-
 import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from rl_runner.arguments import Parser
+from rl_runner.config.arguments import Parser
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput, RunFailed, format_bytes
 from rl_runner.jobs.display import print_line, print_table

@@ -1,11 +1,9 @@
 """Show how a demonstration file is read: layout, episodes, steps, mean return and every repair."""
 
-from __future__ import annotations
-
 from argparse import BooleanOptionalAction
 from contextlib import suppress
 
-from rl_runner.arguments import Parser, positive_number
+from rl_runner.config.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 
 

@@ -6,8 +6,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rl_runner.arguments import positive_number
 from rl_runner.cli.policy_arguments import PolicyParser
+from rl_runner.config.arguments import positive_number
 from rl_runner.errors import BadInput
 
 if TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """Write a saved policy as one ONNX file: raw observations in, the environment's actions out."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from rl_runner.cli.policy_arguments import PolicyParser

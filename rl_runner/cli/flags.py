@@ -1,7 +1,5 @@
 """A flag that takes one value."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

@@ -1,11 +1,9 @@
 """Write the default YAML files to a folder, for editing."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
 
-from rl_runner.arguments import Parser
+from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
 
 MARKER = ".rlrun-config"  # lets a run point out a folder that it was not told to use

@@ -1,12 +1,10 @@
 """Show the algorithms, environments, buffers, rewards, networks and devices that are available."""
 
-from __future__ import annotations
-
 import textwrap
 from pathlib import Path
 
-from rl_runner.arguments import Parser
-from rl_runner.registry import SUPPORTING_KINDS
+from rl_runner.config.arguments import Parser
+from rl_runner.config.registry import SUPPORTING_KINDS
 
 
 def run(args: list[str]) -> int:

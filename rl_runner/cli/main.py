@@ -1,7 +1,5 @@
 """The `rlrun` entry point: picks the command and turns its errors into exit statuses."""
 
-from __future__ import annotations
-
 import errno
 import io
 import os

@@ -1,12 +1,10 @@
 """The command-line arguments that eval, export and record share. Imports nothing slow."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 from pathlib import Path
 
-from rl_runner.arguments import Parser, whole_number
+from rl_runner.config.arguments import Parser, whole_number
 
 
 class PolicyParser(Parser):

@@ -1,11 +1,9 @@
 """Write a saved policy's episodes as an npz file for demos.path."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from rl_runner.arguments import positive_number
 from rl_runner.cli.policy_arguments import PolicyParser
+from rl_runner.config.arguments import positive_number
 from rl_runner.policies.output import require_writable
 
 

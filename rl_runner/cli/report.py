@@ -1,7 +1,5 @@
 """Write tables, learning curves and an HTML page from the runs under each DIR."""
 
-from __future__ import annotations
-
 import argparse
 import math
 import shlex
@@ -9,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl_runner.arguments import Parser, positive_number, whole_number
 from rl_runner.cli.flags import Once
+from rl_runner.config.arguments import Parser, positive_number, whole_number
 
 
 def _path(text: str) -> Path:

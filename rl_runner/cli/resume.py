@@ -1,10 +1,8 @@
 """Continue every unfinished run below a folder from its saved config, whatever the YAML says today."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from rl_runner.arguments import Parser, positive_number
+from rl_runner.config.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 
 

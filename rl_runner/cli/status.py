@@ -1,14 +1,12 @@
 """List every run with its state, progress and latest return."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rl_runner.arguments import Parser
 from rl_runner.cli.flags import Once
+from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import print_table
 from rl_runner.runs.folder import RunFolder, broken_links, require_runs

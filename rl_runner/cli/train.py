@@ -1,7 +1,5 @@
 """`rlrun train`, the default command."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from rl_runner.cli.init import MARKER

@@ -1,13 +1,11 @@
 """Settings that are each valid but make no sense together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from rl_runner.config.declarations import declarations, part_problems, undeclared_episode_state
+from rl_runner.config.registry import KINDS, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, target_of
 
 
 def check_combination(config: Config) -> None:

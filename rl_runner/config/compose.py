@@ -1,7 +1,5 @@
 """Builds one job's config: group files, then tuned settings, then the user's files, then the command line."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -15,13 +13,13 @@ from rl_runner.config.identity import differing_keys, experiment_settings, same_
 from rl_runner.config.interpolation import interpolated
 from rl_runner.config.library import GROUPS, Layer, Library, is_complete
 from rl_runner.config.overrides import Override, is_for_hydra, parse
+from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin
 from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, show
 from rl_runner.config.tuned import tuned_layers
 from rl_runner.config.upgrade import filled, later_keys
 from rl_runner.config.variants import lineage, options_to_watch
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, SUPPORTING_KINDS, is_builtin
 
 _COMMAND_LINE = "the command line"
 _LONG_LIST = 500

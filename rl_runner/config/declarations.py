@@ -1,14 +1,12 @@
 """What a part declares about its options and needs. A subclass has its parents' declarations and its own."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from rl_runner.config.outline import outline
+from rl_runner.config.registry import KINDS, is_builtin, part_class
 from rl_runner.config.tree import Config, lookup
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, is_builtin, part_class
 from rl_runner.rules import TEXT, Rule, each
 
 

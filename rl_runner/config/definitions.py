@@ -3,8 +3,6 @@
 They travel by value: with a job to its worker, and in the run's folder to whatever opens it later.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import re

@@ -1,7 +1,5 @@
 """From what the user typed to an environment that exists."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import io
@@ -16,9 +14,9 @@ from types import ModuleType
 
 import gymnasium
 
+from rl_runner.config.registry import import_user_module
 from rl_runner.errors import BadInput, import_extra, suggest
-from rl_runner.opengl import prepare_drawing
-from rl_runner.registry import import_user_module
+from rl_runner.ground.opengl import prepare_drawing
 
 _SHIPPED = {"BitFlip-v0": "rl_runner.envs.bit_flip:BitFlip", "Dash-v0": "rl_runner.envs.dash:Dash"}
 _ROBOTICS = re.compile(r"fetch|pointmaze|antmaze|hand|adroit|frankakitchen", re.IGNORECASE)

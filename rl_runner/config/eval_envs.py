@@ -1,7 +1,5 @@
 """`eval.envs`: further environments to evaluate on, each named and given by how it differs from `env`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """A digest of what a class or function does, for those that have no file: its code, and the values that it uses."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import re
@@ -22,6 +20,11 @@ _BOOKKEEPING = {"_abc_impl"} | {
 }
 # Their state differs in each session unless it is seeded, and decides only the noise.
 _GENERATORS = {"Generator", "RandomState", "Random"}
+# A digest names a stored run's class, so it must not change when a public base moves.
+_EARLIER_NAMES = {
+    "rl_runner.nn.network:Network": "rl_runner.networks.base:Network",
+    "rl_runner.nn.residual:Residual": "rl_runner.networks.residual:Residual",
+}
 DATA_FILE = r"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|json|toml|csv|np[yz])"  # text in code that may name an input
 
 
@@ -54,7 +57,7 @@ def fingerprint(value: Any) -> Fingerprint:
         elif isinstance(value, ModuleType) or importable_name(value):
             name = importable_name(value) or value.__name__
             modules.add(name.partition(":")[0])
-            waiting.append(name)
+            waiting.append(_EARLIER_NAMES.get(name, name))
         elif id(value) in seen and not isinstance(value, tuple | frozenset):
             waiting.append(seen[id(value)][0])
         else:

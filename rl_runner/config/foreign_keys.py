@@ -1,7 +1,5 @@
 """What Hydra and other RL libraries call our keys."""
 
-from __future__ import annotations
-
 _NAMES_OF = {
     "algo.lr": "learning_rate step_size",
     "algo.actor_lr": "actor_learning_rate policy_lr lr_actor pi_lr",

@@ -1,7 +1,5 @@
 """Has Hydra work out a defaults list from the library's files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar

@@ -1,7 +1,5 @@
 """What makes two runs seeds of one experiment."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from rl_runner.config.tree import Config, flatten

@@ -1,7 +1,5 @@
 """Resolves `${...}`. OmegaConf works a reference out anew at each use, so a few lines could take hours."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from copy import deepcopy

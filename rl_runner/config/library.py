@@ -1,7 +1,5 @@
 """The YAML files: the packaged `conf/` and the user's folders."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.config.interpolation import escaped
+from rl_runner.config.registry import KINDS, SUPPORTING_KINDS
 from rl_runner.config.saved import read_saved
 from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested
 from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
-from rl_runner.files import read_text, walk
-from rl_runner.registry import KINDS, SUPPORTING_KINDS
+from rl_runner.ground.files import read_text, walk
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # The wheel carries conf/ inside the package; a checkout has it next door.

@@ -1,7 +1,5 @@
 """Reads what a built-in part declares without importing its module, so that a mistake does not wait for torch."""
 
-from __future__ import annotations
-
 import ast
 import sys
 from functools import cache
@@ -10,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 _ROOT = Path(__file__).resolve().parents[2]
-_QUICK = ("rl_runner.config", "rl_runner.state", "rl_runner.errors")  # these import no torch
+_QUICK = ("rl_runner.config", "rl_runner.ground", "rl_runner.errors")  # these import no torch
 
 
 def outline(module: str, name: str) -> Any:

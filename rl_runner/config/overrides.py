@@ -1,7 +1,5 @@
 """Command-line overrides, in Hydra's grammar, except that names and paths are taken as typed."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math

@@ -1,7 +1,5 @@
 """Interpolations through which a default grows with `env.count`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from omegaconf import OmegaConf

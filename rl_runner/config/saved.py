@@ -1,15 +1,13 @@
 """Reads the config that a run saved, and notices one that is cut short."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from rl_runner.config.declarations import option_rules
+from rl_runner.config.registry import KINDS, is_builtin
 from rl_runner.config.tree import Config, flatten, lookup
 from rl_runner.config.upgrade import later_keys
 from rl_runner.config.yaml_files import read_standard
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, is_builtin
 
 REMEDY = "Copy the file again from where it came, or redo the run with resume=false."
 

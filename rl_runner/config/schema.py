@@ -1,7 +1,5 @@
 """Checks a config's keys and values. The rules of the general keys are here; each part declares its own."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from typing import Any
@@ -10,9 +8,9 @@ from rl_runner.config import resolvers
 from rl_runner.config.declarations import builtin_rules, option_rules
 from rl_runner.config.foreign_keys import our_key, pointer
 from rl_runner.config.library import Layer
+from rl_runner.config.registry import KINDS, is_builtin
 from rl_runner.config.tree import Config, assign, flatten, lookup, show
 from rl_runner.errors import BadInput, suggest
-from rl_runner.registry import KINDS, is_builtin
 from rl_runner.rules import (
     COUNT,
     NUMBER,

@@ -1,7 +1,5 @@
 """Which files a command selects, and in what order: Hydra's defaults lists."""
 
-from __future__ import annotations
-
 import re
 
 from hydra.errors import HydraException, MissingConfigException

@@ -1,7 +1,5 @@
 """Files that were meant to be read, but whose name or place would have them ignored."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections.abc import Iterator

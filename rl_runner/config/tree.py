@@ -1,7 +1,5 @@
 """Configs are plain nested dicts; these helpers address them by dotted key."""
 
-from __future__ import annotations
-
 from typing import Any
 
 Config = dict[str, Any]

@@ -1,13 +1,11 @@
 """Tuned settings: values for one algorithm on one task, between the group files and the user's own."""
 
-from __future__ import annotations
-
 from fnmatch import fnmatchcase
 
 from rl_runner.config.library import Layer, Library
+from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.tree import Config, flatten, merge
 from rl_runner.errors import BadInput, suggest
-from rl_runner.registry import SUPPORTING_KINDS
 
 Names = dict[str, list[str]]  # by kind of part: its name, then those of the parts that it extends
 

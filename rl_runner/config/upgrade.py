@@ -1,7 +1,5 @@
 """Reads configs that earlier releases saved."""
 
-from __future__ import annotations
-
 from copy import copy
 
 from rl_runner.config.declarations import added_options

@@ -1,14 +1,12 @@
 """What a user's files change about the shipped parts, so that a variant is compared fairly with its parent."""
 
-from __future__ import annotations
-
 import re
 
 from rl_runner.config.identity import same_value
 from rl_runner.config.library import Layer, is_complete
+from rl_runner.config.registry import KINDS
 from rl_runner.config.tree import Config, flatten, lookup
 from rl_runner.config.tuned import Names
-from rl_runner.registry import KINDS
 
 _REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
 

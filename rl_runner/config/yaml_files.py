@@ -1,7 +1,5 @@
 """YAML as people type it, and as rlrun saves it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +11,7 @@ import yaml
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.files import read_text
+from rl_runner.ground.files import read_text
 
 MOST_LEVELS = 32
 MOST_VALUES, MOST_ALIASED_VALUES = 100_000, 10_000

@@ -1,7 +1,5 @@
 """Checks a recording's actions against the environment's, and puts them in the adapter's inner form."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The named arrays of an npz or HDF5 file, whose sizes are known before any data is read."""
 
-from __future__ import annotations
-
 import math
 import re
 import zipfile
@@ -16,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from rl_runner.errors import BadInput, format_bytes
-from rl_runner.machine import free_memory
+from rl_runner.ground.machine import free_memory
 
 TRUST_ADVICE = "If you trust its source, set demos.allow_pickle=true (for rlrun demos: --allow-pickle)."
 # Beside a number as stored come its float32 copies: as an observation, as a next one, and one in passing.

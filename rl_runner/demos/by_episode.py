@@ -1,7 +1,5 @@
 """Lays episodes end to end, as they are read one by one."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

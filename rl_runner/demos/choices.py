@@ -1,7 +1,5 @@
 """What a command says about how to read its demonstrations."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any

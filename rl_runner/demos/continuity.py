@@ -1,7 +1,5 @@
 """Whether each row carries on from the one before, and what to do where final observations are missing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from rl_runner.demos.recording import Parts, blocks, counted, is_text, keep_rows

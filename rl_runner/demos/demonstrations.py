@@ -1,7 +1,5 @@
 """Demonstrations in the form that replay takes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

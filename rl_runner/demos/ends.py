@@ -1,7 +1,5 @@
 """Decides which of a recording's episodes terminated, and which were only cut."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from rl_runner.demos.choices import Choices

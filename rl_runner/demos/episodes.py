@@ -1,7 +1,5 @@
 """Finds where a recording's episodes end."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

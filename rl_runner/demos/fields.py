@@ -1,7 +1,5 @@
 """A file's arrays by what they mean, however their keys are spelled."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection
 from typing import Any

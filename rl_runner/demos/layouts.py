@@ -1,7 +1,5 @@
 """Recognises how an npz or HDF5 file arranges its episodes."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Loads demonstrations: reads the data, repairs it and says what was done."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

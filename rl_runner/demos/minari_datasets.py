@@ -1,7 +1,5 @@
 """Finds and reads Minari datasets on this machine. Nothing is ever downloaded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType

@@ -1,7 +1,5 @@
 """Turns a recording's observations into what the run's environment would have shown, in the adapter's inner form."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

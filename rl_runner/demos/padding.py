@@ -1,7 +1,5 @@
 """Rows of zeros that are no steps: an episode's padding, or the rest of a buffer that was saved before it was full."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

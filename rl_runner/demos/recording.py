@@ -1,7 +1,5 @@
 """What a file says, in one form for every layout."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

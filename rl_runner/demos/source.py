@@ -1,7 +1,5 @@
 """Where demonstrations are: in a file, or in a Minari dataset that is named by its folder or id."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

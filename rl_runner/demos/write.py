@@ -1,7 +1,5 @@
 """Writes episodes as an npz file with D4RL's keys, losing nothing and pickling nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +8,7 @@ import numpy as np
 
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
 from rl_runner.errors import BadInput
-from rl_runner.files import replacing
+from rl_runner.ground.files import replacing
 
 
 class RawStep(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from functools import cached_property, reduce
 from operator import getitem
@@ -45,7 +45,7 @@ class Actions:
     def of(cls, space: Space[Any]) -> Actions:
         if not isinstance(space, spaces.Dict | spaces.Tuple):
             return cls._of_part(space)
-        nesting = each_array(lambda part: list(astuple(cls._of_part(part))), _unpacked(space))
+        nesting = each_array(lambda part: list(astuple(cls._of_part(part))), space)
         parts = sorted((cls(*fields) for _, fields in _walk(nesting)), key=lambda part: not part.discrete)
         if not parts:
             raise BadInput(f"The action space {space} is empty. Give it a Box or a Discrete.")
@@ -133,10 +133,11 @@ class Actions:
         return np.ravel_multi_index(tuple((self.entries(rows) - self.starts).T), self.counts)[:, None]
 
 
-def _unpacked(space: Any) -> Any:
+def each_space(change: Callable[[Any], Space[Any]], space: Any) -> Any:
+    """Through Dicts and Tuples, in their own order."""
     if isinstance(space, spaces.Dict):
-        return {key: _unpacked(part) for key, part in space.items()}
-    return tuple(map(_unpacked, space)) if isinstance(space, spaces.Tuple) else space
+        return spaces.Dict([(key, each_space(change, part)) for key, part in space.items()])
+    return spaces.Tuple(each_space(change, p) for p in space) if isinstance(space, spaces.Tuple) else change(space)
 
 
 def _walk(nesting: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
@@ -169,15 +170,11 @@ class Bounded(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, bounds: list[Any]) -> None:
         super().__init__(env)
         self._bounds, self._replaced, space = bounds, False, env.action_space
-        self.action_space = self._within(space)
+        self.action_space = each_space(self._within, space)
         if not self._replaced:
             raise BadInput(f"env.action_bounds replaces infinite bounds, but {space} has none. Drop it.")
 
     def _within(self, space: Any) -> Any:
-        if isinstance(space, spaces.Dict):
-            return spaces.Dict([(key, self._within(part)) for key, part in space.items()])
-        if isinstance(space, spaces.Tuple):
-            return spaces.Tuple(map(self._within, space))
         if not isinstance(space, spaces.Box) or max(-space.low.min(), space.high.max()) < _UNBOUNDED:
             return space
         self._replaced = True
@@ -197,7 +194,7 @@ class Mask(spaces.MultiBinary):
 
 def find_mask(env: gymnasium.Env, name: str) -> tuple[str, str] | None:
     """The convention and the name by which the environment offers its legal actions. It is reset to find out."""
-    parts = _walk(_unpacked(getattr(env, "action_space", None)))
+    parts = _walk(each_array(lambda part: part, getattr(env, "action_space", None)))
     if name == "none" or not any(isinstance(part, _DISCRETE) for _, part in parts):
         return None
     try:

@@ -1,7 +1,5 @@
 """ale-py's batch of games, under the sticky protocol. Under the others its first frames would not be ours."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

@@ -1,7 +1,5 @@
 """What training sees of its environments. The first axis of every array is the lane, one for each environment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl_runner.envs.infos import info_columns
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 # Picks lanes from an array. It is 0 where there is only one, so that code for a batch then works on plain rows.
 Lanes = int | slice | np.ndarray

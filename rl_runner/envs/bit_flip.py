@@ -1,7 +1,5 @@
 """The bit-flipping task of Andrychowicz et al. (2017), section 3.1."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

@@ -1,7 +1,5 @@
 """What an environment carries from one episode to the next, such as a curriculum's level."""
 
-from __future__ import annotations
-
 import copy
 import pickle
 import random

@@ -1,7 +1,5 @@
 """Reading what an environment returns, and saying in its author's terms what is wrong with it."""
 
-from __future__ import annotations
-
 import math
 import reprlib
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Holds an object in a new process, for simulators that allow one instance to a process."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import multiprocessing.connection
@@ -23,7 +21,7 @@ import psutil
 from rl_runner.config import definitions
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.stop import stop_requested
+from rl_runner.ground.stop import stop_requested
 
 Held = TypeVar("Held")
 

@@ -1,7 +1,5 @@
 """Copies of an ordinary environment, here or spread over processes. Both give the same numbers."""
 
-from __future__ import annotations
-
 import copy
 import os
 import struct
@@ -24,8 +22,8 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
 from rl_runner.envs.suites import LOST_LIFE
 from rl_runner.errors import RunFailed, StateIntact
-from rl_runner.machine import usable_cores
-from rl_runner.seeds import derive_seed, seed_startup
+from rl_runner.ground.machine import usable_cores
+from rl_runner.ground.seeds import derive_seed, seed_startup
 
 Touch = tuple[int, str, str, Any]  # after how many of the episode's steps; "set" or "call"; a name; what it was given
 

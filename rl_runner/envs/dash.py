@@ -1,7 +1,5 @@
 """A task whose expert ends the episode as fast as it can, which exposes a reward's survival bias."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

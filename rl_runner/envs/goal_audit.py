@@ -1,7 +1,5 @@
 """Whether `compute_reward` gives relabelled steps the rewards that real ones would be paid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 

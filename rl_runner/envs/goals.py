@@ -1,7 +1,5 @@
 """A goal environment's own reward and termination, asked about goals that it never had."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,7 +10,7 @@ import numpy as np
 from rl_runner.envs.goal_audit import GoalAudit
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 _FIRST_CHECKS, _CHECK_EVERY = 20, 100
 

@@ -1,17 +1,16 @@
 """Wrappers that make, mark and stack images."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
 
+from rl_runner.envs.actions import each_space
 from rl_runner.errors import BadInput, missing_extra
 
 MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
@@ -53,12 +52,6 @@ def _channels_of(space: spaces.Box) -> str | None:
     return "first" if first else "last"
 
 
-def _each_array(change: Callable[[Any], Space[Any]], space: Any) -> Space[Any]:
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict({key: _each_array(change, part) for key, part in space.items()})
-    return spaces.Tuple(_each_array(change, p) for p in space) if isinstance(space, spaces.Tuple) else change(space)
-
-
 def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasium.Env:
     """Marks the images. They are stacked and the rest is left; an observation without any is stacked whole."""
     images: list[Image] = []
@@ -88,11 +81,11 @@ def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasi
 
     if channels is None and stack == 1:
         return env
-    space = _each_array(marked, getattr(env, "observation_space", None))
+    space = each_space(marked, getattr(env, "observation_space", None))
     if stack > 1 and not images:
         copied = gymnasium.wrappers.TransformObservation(env, copy.deepcopy, None)  # arrays may be reused
         env, stack = gymnasium.wrappers.FrameStackObservation(copied, stack), 1
-        space = _each_array(as_table, env.observation_space)
+        space = each_space(as_table, env.observation_space)
     if by_shape or stack > 1 or (images and channels != "auto"):
         return Frames(env, space, stack, read_by_shape=bool(by_shape))
     return env

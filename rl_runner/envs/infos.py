@@ -1,7 +1,5 @@
 """The numbers in a round's infos, as a column for each name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An environment's `state_dict()`, such as a curriculum's level, from which evaluation starts."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Builds an environment from the `env` section of a config."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys
@@ -16,6 +14,7 @@ import gymnasium
 from gymnasium.wrappers import FrameStackObservation, TimeLimit
 
 from rl_runner.config.env_ids import BATCHED_SUITES, canonical_id, env_class, working_folder
+from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
@@ -25,8 +24,7 @@ from rl_runner.envs.simulator import OneLane, attribute_of, is_batched, vector_l
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
-from rl_runner.opengl import prepare_drawing
-from rl_runner.registry import import_object
+from rl_runner.ground.opengl import prepare_drawing
 
 _KWARGS_OF_ALES_BATCH = {"full_action_space", "repeat_action_probability", "num_threads"}
 _ANY_SIZE = "Let it take num_envs: env.count sets it for training, and trials and evaluation take fewer"

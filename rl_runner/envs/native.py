@@ -1,7 +1,5 @@
 """Training on a simulator that steps all its lanes at once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +18,7 @@ from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.simulator import Simulator
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
-from rl_runner.seeds import derive_seed, preserved_globals
+from rl_runner.ground.seeds import derive_seed, preserved_globals
 
 _LOST_LAST = (
     "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "

@@ -1,7 +1,5 @@
 """Evaluation's environments, whose episodes always end."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +16,7 @@ from rl_runner.envs.levels import set_level
 from rl_runner.envs.make import opened_env, time_limit
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
-from rl_runner.seeds import seed_startup
+from rl_runner.ground.seeds import seed_startup
 
 
 def cut_episode(config: Config) -> str:

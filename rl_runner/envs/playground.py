@@ -3,8 +3,6 @@
 Its own wrappers start all of a lane's episodes from one state, and lose their last observations. None is used here.
 """
 
-from __future__ import annotations
-
 import json
 from functools import cache
 from typing import Any

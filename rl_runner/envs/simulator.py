@@ -1,7 +1,5 @@
 """A `gymnasium.vector.VectorEnv`, whichever way it resets, as arrays that are the caller's to keep."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -12,7 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
-from rl_runner.seeds import derive_seed
+from rl_runner.ground.seeds import derive_seed
 
 _LAST_OBSERVATION = ("final_obs", "final_observation")
 
@@ -41,7 +39,7 @@ def each_array(change: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Through Dicts and Tuples."""
     if hasattr(first, "keys"):
         return {key: each_array(change, first[key], *(other[key] for other in others)) for key in first.keys()}  # noqa: SIM118
-    if isinstance(first, tuple):
+    if isinstance(first, tuple | gymnasium.spaces.Tuple):
         return tuple(each_array(change, *parts) for parts in zip(first, *others, strict=True))
     return change(first, *others)
 

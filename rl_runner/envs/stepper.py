@@ -1,7 +1,5 @@
 """Seeds and steps an environment, and checks what it returns. Training and evaluation both go through here."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Iterator
@@ -19,7 +17,7 @@ from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
-from rl_runner.seeds import seed_globals
+from rl_runner.ground.seeds import seed_globals
 
 _OWN_WRAPPERS = (f"rl_runner.envs.{module}" for module in ("actions", "images", "suites", "wrappers"))
 _SELF_CONTAINED = ("gymnasium.", "minatar.", "ale_py.", *_OWN_WRAPPERS)

@@ -1,7 +1,5 @@
 """What the published protocols of Atari, MinAtar and MiniGrid add to their environments."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """Wrappers that `env.wrappers` and `env.train_wrappers` know by name, besides Gymnasium's own."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

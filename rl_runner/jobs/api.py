@@ -1,7 +1,5 @@
 """Training, for the command line and for Python."""
 
-from __future__ import annotations
-
 import shlex
 import signal
 import sys

@@ -1,7 +1,5 @@
 """A command that names a dataset and no environment trains in the dataset's own."""
 
-from __future__ import annotations
-
 import shlex
 
 from rl_runner.config.compose import Composer, Composition

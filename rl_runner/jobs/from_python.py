@@ -1,7 +1,5 @@
 """Turns the dicts, classes and functions given to `train` into the arguments of `rlrun`."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import re
@@ -15,10 +13,10 @@ from rl_runner.config.definitions import name_for, plain_name
 from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
 from rl_runner.config.overrides import MOST_JOBS
+from rl_runner.config.registry import KINDS, PARTS
 from rl_runner.config.tree import show
 from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, PARTS
 
 # Where a config names code. Anywhere else a name would arrive as mere text.
 _NAMES_CODE = re.compile(

@@ -1,7 +1,5 @@
 """Refuses a run that cannot fit in this machine's memory, from its config alone."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from rl_runner.buffers.rows import planned_rows, row_bytes
@@ -9,7 +7,7 @@ from rl_runner.config.declarations import declarations, option_rules
 from rl_runner.config.tree import Config, lookup, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, format_bytes
-from rl_runner.machine import total_memory
+from rl_runner.ground.machine import total_memory
 from rl_runner.rules import WIDTHS
 
 _WEIGHT_BYTES = 24  # six float32: the weight, its gradient, the optimiser's state, and a checkpoint's copies

@@ -1,7 +1,5 @@
 """A job's rate and the time that it has left, from its reports."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from datetime import timedelta

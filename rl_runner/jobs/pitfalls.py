@@ -1,7 +1,5 @@
 """Ways of setting a task up that would run, and give wrong numbers."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 

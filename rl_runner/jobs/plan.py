@@ -1,7 +1,5 @@
 """From overrides to jobs: composed, checked and placed, with nothing written until they are claimed."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Checks that need the environment, the demonstrations or the machine, made before anything is written."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Sequence

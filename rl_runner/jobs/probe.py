@@ -1,7 +1,5 @@
 """Tries an environment for a few steps before a run: its interface, whether it repeats, whether a copy disturbs it."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 import pickle
@@ -29,9 +27,9 @@ from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
+from rl_runner.ground.seeds import seed_globals
 from rl_runner.jobs import pitfalls
 from rl_runner.jobs.settle import Ranges, choices
-from rl_runner.seeds import seed_globals
 from rl_runner.training.task import Task, native_lanes
 
 # Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.

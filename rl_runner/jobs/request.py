@@ -1,11 +1,9 @@
 """What `rlrun train` is asked, and what it answers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rl_runner.arguments import Parser, positive_number
+from rl_runner.config.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 
 _INSTEAD = {

@@ -4,8 +4,6 @@ Each choice is written into the config, so a run keeps it. Where the task makes 
 earlier releases had, so that their runs stay the same experiment.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

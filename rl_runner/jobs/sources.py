@@ -1,7 +1,5 @@
 """Before a run that has `init.from`: finds its source, and makes that part of the experiment."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,9 +21,9 @@ def check_source(config: Config, adapter: Adapter) -> None:
 
     import torch  # late, so that other runs' mistakes do not wait for it
 
+    from rl_runner.config.registry import part_class
     from rl_runner.nn.normalizer import make_normalizer
-    from rl_runner.part import Setup
-    from rl_runner.registry import part_class
+    from rl_runner.parts.base import Setup
     from rl_runner.training.warm_start import Source
 
     source = Source(config)

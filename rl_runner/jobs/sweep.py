@@ -1,13 +1,12 @@
 """Takes planned jobs to their end: announces, claims, launches and sums up."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
 from rl_runner.config.launching import Plugin
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput, format_bytes
+from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.display import print_line, print_table
 from rl_runner.jobs.launchers import open_launcher
 from rl_runner.jobs.launchers.base import Launcher, Watch
@@ -16,7 +15,6 @@ from rl_runner.runs.begin import claim_folder, seal_jobs, start_over
 from rl_runner.runs.edits import Review
 from rl_runner.runs.heartbeat import look
 from rl_runner.runs.job import Job, Outcome
-from rl_runner.stop import StopRequest
 
 
 def announce(jobs: list[Job], review: Review) -> None:

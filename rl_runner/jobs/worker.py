@@ -1,7 +1,5 @@
 """What runs in a job's own process, on this machine or a cluster's node: one frozen job, saved when asked."""
 
-from __future__ import annotations
-
 import json
 import os
 import pickle
@@ -18,11 +16,11 @@ from socket import gethostname
 from typing import Any
 
 from rl_runner.errors import BadInput
+from rl_runner.ground.stop import StopRequest, stop_on_signals
 from rl_runner.jobs.display import JobMonitor, print_line
 from rl_runner.runs.edits import Edited
 from rl_runner.runs.heartbeat import is_alive
 from rl_runner.runs.job import Job, Monitor, Outcome
-from rl_runner.stop import StopRequest, stop_on_signals
 
 EVENT_MARK = "\x1e"  # sets reports apart from whatever an environment prints
 SHARED_FILES = "Every node needs a shared file system that has out= at the same path as where rlrun was started."

@@ -1,1 +1,1 @@
-"""Networks, optimisers, and everything that exists for speed."""
+"""The networks that algorithms build from, with their heads, optimisers and targets."""

@@ -1,7 +1,5 @@
 """Each activation for torch and for NumPy. The compiled forms are in speed/kernels/vectors.h."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Discrete outputs under an action mask, in several branches, and beside continuous ones."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Heads that hold a distribution of returns for each action. Called, they give the means."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor, nn

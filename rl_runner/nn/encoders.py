@@ -1,9 +1,6 @@
 """Convolutions over the images in an observation, in front of any network."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,25 +11,6 @@ from rl_runner.nn.mlp import infer, shortcut_for, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import convolution_stages
-
-
-class ObservationWidth(int):
-    """A number of input columns that remembers, through sums, where the observation begins in it."""
-
-    start = 0
-
-    def _wider(self, by: Any, ahead: bool) -> Any:
-        if not isinstance(by, int):
-            return NotImplemented
-        wider = ObservationWidth(int(self) + int(by))
-        wider.start = self.start + ahead * int(by)
-        return wider
-
-    def __add__(self, other: Any) -> Any:
-        return self._wider(other, ahead=False)
-
-    def __radd__(self, other: Any) -> Any:
-        return self._wider(other, ahead=True)
 
 
 class Convolutions(nn.Module):

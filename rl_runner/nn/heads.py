@@ -1,7 +1,5 @@
 """Actors and critics: what turns a network's output into an action or a value."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,12 +1,12 @@
 """Other first weights than torch's own."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 _RELU_GAIN = 2**0.5
+_TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at 2
 
 
 def orthogonal(module: Any, linear: float = _RELU_GAIN, last: float | None = None) -> Any:
@@ -18,3 +18,19 @@ def orthogonal(module: Any, linear: float = _RELU_GAIN, last: float | None = Non
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
     return module
+
+
+def initialised(module: nn.Module, fill_weight: Callable[[Tensor], object]) -> Any:
+    """`module`, with new weights and zero biases in its linear layers."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            fill_weight(layer.weight)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
+    return module
+
+
+def lecun_normal_(weight: Tensor) -> None:
+    """Truncated normal with a variance of 1 / fan-in."""
+    deviation = weight.shape[1] ** -0.5 / _TRUNCATED_DEVIATION
+    nn.init.trunc_normal_(weight, 0, deviation, -2 * deviation, 2 * deviation)

@@ -1,6 +1,4 @@
-"""Layers and initialisations that torch lacks."""
-
-from __future__ import annotations
+"""Layers that torch lacks."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,28 +11,11 @@ from torch import Tensor, nn
 from rl_runner.envs.spaces import Leaf
 from rl_runner.errors import BadInput
 from rl_runner.nn.encoders import Convolutions, Encoder
+from rl_runner.nn.initial import initialised
 from rl_runner.nn.mlp import MLP, shortcut_for, stages_of, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import Stage, convolution_stages, joined, learned_of
-
-_TRUNCATED_DEVIATION = 0.87962566103423978  # of a standard normal that is cut at 2
-
-
-def initialised(module: nn.Module, fill_weight: Callable[[Tensor], object]) -> Any:
-    """`module`, with new weights and zero biases in its linear layers."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear):
-            fill_weight(layer.weight)
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)
-    return module
-
-
-def lecun_normal_(weight: Tensor) -> None:
-    """Truncated normal with a variance of 1 / fan-in."""
-    deviation = weight.shape[1] ** -0.5 / _TRUNCATED_DEVIATION
-    nn.init.trunc_normal_(weight, 0, deviation, -2 * deviation, 2 * deviation)
 
 
 def with_dropout(module: nn.Module, rate: float) -> nn.Module:

@@ -1,7 +1,5 @@
 """The multilayer perceptron behind every built-in network."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Updates see every module in training mode. Acting does not: batch norm and dropout must be off for it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any

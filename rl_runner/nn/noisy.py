@@ -1,7 +1,5 @@
 """Noisy networks with factorised Gaussian noise (Fortunato et al. 2018)."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Observation scaling. Replay keeps raw observations; they are scaled on their way into a network."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +10,7 @@ from torch import Tensor
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 _NO_LIMIT = float(np.finfo(np.float32).max)
 

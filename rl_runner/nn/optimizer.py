@@ -1,7 +1,5 @@
 """One call from a loss to an optimiser's step."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Iterable
@@ -11,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
+from rl_runner.config.registry import import_object
 from rl_runner.errors import BadInput
-from rl_runner.registry import import_object
 from rl_runner.speed import private
 from rl_runner.speed.steps import Constants, FlatParameters, move_toward
 

@@ -1,7 +1,5 @@
 """A frozen copy of a network that trails it."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from typing import Any

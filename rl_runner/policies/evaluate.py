@@ -1,7 +1,5 @@
 """Scores a policy on an environment of its own."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import chdir, closing
@@ -18,8 +16,8 @@ from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
 from rl_runner.envs.simulator import Simulator
 from rl_runner.errors import StateIntact
+from rl_runner.ground.seeds import derive_seed, preserved_globals, seed_startup
 from rl_runner.policies.policy import Policy
-from rl_runner.seeds import derive_seed, preserved_globals, seed_startup
 
 
 def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mode: str | None = None) -> Iterator[Step]:

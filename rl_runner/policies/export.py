@@ -1,7 +1,5 @@
 """A policy as one self-contained ONNX model, checked against the policy itself."""
 
-from __future__ import annotations
-
 import io
 import json
 import logging

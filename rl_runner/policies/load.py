@@ -1,7 +1,5 @@
 """Opens a saved policy."""
 
-from __future__ import annotations
-
 import io
 import os
 import zipfile

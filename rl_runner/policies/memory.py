@@ -1,7 +1,5 @@
 """What a policy remembers of each lane's episode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,10 +9,10 @@ from torch import nn
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Adapter
+from rl_runner.ground.state import Stateful
 from rl_runner.nn.choices import as_inputs
 from rl_runner.nn.modes import set_training, switched_for_acting
-from rl_runner.nn.recurrent import Remembering
-from rl_runner.state import Stateful
+from rl_runner.nn.remembering import Remembering
 
 
 class Memory(Stateful):

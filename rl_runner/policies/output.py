@@ -1,7 +1,5 @@
 """Where the commands put their files."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rl_runner.errors import BadInput
-from rl_runner.files import replacing
+from rl_runner.ground.files import replacing
 
 
 def require_suffix(path: Path, *suffixes: str) -> None:

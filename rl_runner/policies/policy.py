@@ -14,17 +14,17 @@ import numpy as np
 import torch
 from torch import nn
 
+from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import read_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.ground.seeds import derive_seed
+from rl_runner.ground.state import pack, unpack
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 from rl_runner.policies.memory import Memory
-from rl_runner.registry import part_class
-from rl_runner.seeds import derive_seed
-from rl_runner.state import pack, unpack
 
 POLICY_FORMAT = 1
 Rngs = Sequence[np.random.Generator]

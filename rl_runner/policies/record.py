@@ -1,7 +1,5 @@
 """A policy's episodes as demonstrations."""
 
-from __future__ import annotations
-
 import copy
 import zipfile
 from collections.abc import Iterator

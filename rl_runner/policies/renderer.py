@@ -1,13 +1,11 @@
 """Draws an environment for a film."""
 
-from __future__ import annotations
-
 import gymnasium
 import numpy as np
 
 from rl_runner.envs.images import drawing_problem, rendered
 from rl_runner.errors import BadInput
-from rl_runner.opengl import prepare_drawing
+from rl_runner.ground.opengl import prepare_drawing
 
 
 class Renderer:

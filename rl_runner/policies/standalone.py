@@ -1,7 +1,5 @@
 """A whole policy as one torch module: the adapter and the normaliser, restated in operations that can be traced."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

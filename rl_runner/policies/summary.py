@@ -1,7 +1,5 @@
 """Puts a policy's score into words, beside the one that its run logged."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

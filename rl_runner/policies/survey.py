@@ -1,7 +1,5 @@
 """Scores many policies under many settings."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import sys

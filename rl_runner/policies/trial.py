@@ -1,7 +1,5 @@
 """The config under which a saved policy is played again."""
 
-from __future__ import annotations
-
 from rl_runner.config.compose import override_saved
 from rl_runner.config.overrides import expand, key_of
 from rl_runner.config.tree import Config

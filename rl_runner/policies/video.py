@@ -1,7 +1,5 @@
 """Films episodes, streaming each frame to ffmpeg so that memory does not grow with their length."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Compares experiments across tasks: normalised IQM, performance profiles, probability of improvement."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """Puts a report together: from labelled series to tables, notes and files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Says in words whatever a reader of the numbers could not otherwise know."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

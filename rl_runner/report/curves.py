@@ -1,7 +1,5 @@
 """Turns a series into the lines of a learning curve."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

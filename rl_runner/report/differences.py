@@ -1,15 +1,13 @@
 """Settings in which compared experiments differ although their labels do not say so."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 from rl_runner.config.identity import same_value
+from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.tree import lookup, show
-from rl_runner.registry import SUPPORTING_KINDS
 from rl_runner.report.labels import describe, follows, printable, short_key, split, varying_keys
 from rl_runner.report.model import Series, by_panel
 from rl_runner.report.tables import Table

@@ -1,7 +1,5 @@
 """What all figures share: the style, each experiment's look, the legend and saving."""
 
-from __future__ import annotations
-
 import io
 import math
 import textwrap

@@ -1,12 +1,10 @@
 """Tells apart runs that were made before and after an edit to the user's code or files, from run.json alone."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 
+from rl_runner.config.registry import KINDS
 from rl_runner.config.tree import lookup, show
-from rl_runner.registry import KINDS
 from rl_runner.runs.model import Run
 from rl_runner.runs.task import is_task_key, task_settings
 

@@ -1,7 +1,5 @@
 """The learning curves, and the comparison across tasks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Tables as terminal text, CSV, Markdown and LaTeX. Whatever users named things stays plain text."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Sorts runs into experiments, and matches those across tasks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

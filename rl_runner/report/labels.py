@@ -1,13 +1,11 @@
 """Names experiments by the settings in which they differ."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.tree import Config, show
-from rl_runner.registry import SUPPORTING_KINDS
 
 T = TypeVar("T")
 _ABSENT = object()

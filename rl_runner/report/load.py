@@ -1,7 +1,5 @@
 """The report's data for a notebook."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What a report is made from: the seeds of one experiment on one task."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,13 +1,11 @@
 """Writes a report into a folder that may hold other files, replacing only what a report put there."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path
 
 from rl_runner.errors import BadInput
-from rl_runner.files import write_atomically
+from rl_runner.ground.files import write_atomically
 
 MANIFEST = ".rlrun-report.json"
 

@@ -1,7 +1,5 @@
 """index.html: the whole report in one file, with no scripts and nothing to fetch."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape

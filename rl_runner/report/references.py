@@ -1,7 +1,5 @@
 """Puts returns on the scale of reference scores: Atari's human and random, D4RL's, or the user's."""
 
-from __future__ import annotations
-
 import math
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From the flags of `rlrun report` to a report on each metric."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from dataclasses import replace
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Picks the step at which experiments are compared, and each seed's score there."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property, reduce

@@ -1,7 +1,5 @@
 """The paper's own labels, order, colours and sizes, from a YAML file."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The report's tables, in a form that every output format can draw."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Sorts runs into tasks. Scores are only ever pooled, scaled or ranked within one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

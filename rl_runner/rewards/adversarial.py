@@ -1,7 +1,5 @@
 """The learned reward of discriminator-actor-critic (Kostrikov et al. 2019)."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
@@ -10,7 +8,7 @@ from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.buffers.rows import Layout
 from rl_runner.nn.choices import as_inputs
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 from rl_runner.rewards.base import RewardSource
 
 

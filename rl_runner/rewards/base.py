@@ -1,7 +1,5 @@
 """The environment's own reward, and the hooks through which other sources change it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +12,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.part import Part, Setup, batched
+from rl_runner.parts.base import Part, Setup, batched
 
 
 class RewardSource(Part):

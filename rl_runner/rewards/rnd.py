@@ -1,7 +1,5 @@
 """Random network distillation (Burda et al. 2019)."""
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np
@@ -11,7 +9,7 @@ from torch import Tensor
 from rl_runner import rules
 from rl_runner.buffers.batch import Transitions
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.part import Setup, batched
+from rl_runner.parts.base import Setup, batched
 from rl_runner.rewards.base import RewardSource
 
 _SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log

@@ -1,13 +1,11 @@
 """What is written for a job before it trains."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from rl_runner.config import definitions
 from rl_runner.config.declarations import added_options
 from rl_runner.config.tree import Config
-from rl_runner.files import write_atomically
+from rl_runner.ground.files import write_atomically
 from rl_runner.runs.claim import claim
 from rl_runner.runs.job import Job
 from rl_runner.runs.lock import RunLock

@@ -1,7 +1,5 @@
 """Text in a CSV file: any survives, and it stays text in a spreadsheet."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

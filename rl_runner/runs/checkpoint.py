@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from rl_runner.errors import RunFailed
-from rl_runner.files import replacing
+from rl_runner.ground.files import replacing
 from rl_runner.runs.manifest import Damaged, Manifest, manifest_paths, read_manifest, write_manifest
 
 if TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """Finds an experiment's folder by comparing stored configs, and claims a new one atomically."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import json
@@ -17,7 +15,7 @@ from rl_runner.config.identity import differing_keys, experiment_settings, lasti
 from rl_runner.config.tree import Config, show
 from rl_runner.config.upgrade import later_keys
 from rl_runner.errors import BadInput
-from rl_runner.files import patiently, sync_folder
+from rl_runner.ground.files import patiently, sync_folder
 from rl_runner.runs.folder import RunFolder, records_in
 
 _LABEL_LENGTH = 60

@@ -1,7 +1,5 @@
 """Digests of the source and files that decide a run's numbers. Comments and layout do not count."""
 
-from __future__ import annotations
-
 import ast
 import hashlib
 import re
@@ -19,9 +17,9 @@ import gymnasium
 from rl_runner.config.definitions import fingerprints
 from rl_runner.config.env_ids import canonical_id, working_folder
 from rl_runner.config.fingerprint import DATA_FILE
+from rl_runner.config.registry import KINDS, allow_local_imports, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.registry import KINDS, allow_local_imports, target_of
 from rl_runner.runs.imported import Source, earlier_digests
 from rl_runner.runs.input_files import file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
@@ -29,13 +27,12 @@ from rl_runner.runs.named import Named, is_installed, is_standard, named_in, pla
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LEARNING_CODE = (
     *(kind.package for kind in KINDS.values()),
-    "nn",
     "speed",
     "envs",
     "training",
     "policies.evaluate",
-    "part",
-    "seeds",
+    "parts",
+    "ground.seeds",
 )
 # Covered by their recorded versions, wherever they lie.
 _VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}

@@ -1,7 +1,5 @@
 """Keeps numbers from before an edit to the user's code or files from passing as the same experiment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 

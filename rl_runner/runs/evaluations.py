@@ -1,7 +1,5 @@
 """The one reader of eval.csv."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The files of one run. docs/results-format.md describes them."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -16,7 +14,7 @@ from rl_runner.config.tree import Config, lookup
 from rl_runner.config.upgrade import upgraded
 from rl_runner.config.yaml_files import dump_saved
 from rl_runner.errors import BadInput
-from rl_runner.files import patiently, walk, write_atomically
+from rl_runner.ground.files import patiently, walk, write_atomically
 from rl_runner.runs.evaluations import Columns, read_evaluations
 from rl_runner.runs.heartbeat import is_beating, look
 from rl_runner.runs.pruning import was_pruned

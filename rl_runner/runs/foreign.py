@@ -1,7 +1,5 @@
 """Reads other tools' results: Stable-Baselines3's monitor.csv and evaluations.npz, and tables of any columns."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
@@ -15,7 +13,7 @@ import pandas as pd
 
 from rl_runner.demos.recording import counted
 from rl_runner.errors import BadInput
-from rl_runner.files import walk
+from rl_runner.ground.files import walk
 from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.model import Run, as_columns
 from rl_runner.runs.spreadsheet import read_csv, read_text

@@ -1,7 +1,5 @@
 """A file that a live run keeps rewriting, so that any machine sharing the folder can tell it is alive."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Notices that this process, a notebook say, still runs a module of the user's as it was before an edit."""
 
-from __future__ import annotations
-
 import sys
 import time
 from contextlib import suppress

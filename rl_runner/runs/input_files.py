@@ -1,7 +1,5 @@
 """The files and folders that a config's arguments name, such as a robot's model, with all that they include."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -17,7 +15,7 @@ from xml.etree import ElementTree
 
 import yaml
 
-from rl_runner.files import walk
+from rl_runner.ground.files import walk
 from rl_runner.runs.named import Named, named_in
 
 FILE = "the file "  # begins the name of each, among a run's sources

@@ -1,7 +1,5 @@
 """A run that is ready to start, as plain data that can be sent to another process or machine."""
 
-from __future__ import annotations
-
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field

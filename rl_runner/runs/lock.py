@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from rl_runner.errors import BadInput
-from rl_runner.files import patiently
+from rl_runner.ground.files import patiently
 from rl_runner.runs import heartbeat
 from rl_runner.runs.claim import set_aside
 from rl_runner.runs.folder import RunFolder

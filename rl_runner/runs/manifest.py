@@ -1,14 +1,12 @@
 """A checkpoint's manifest: the list of its files and their checksums. Writing it commits the checkpoint."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl_runner.files import write_atomically
+from rl_runner.ground.files import write_atomically
 from rl_runner.runs.folder import refuse_newer
 
 CHECKPOINT_FORMAT = 2

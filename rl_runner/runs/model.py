@@ -1,7 +1,5 @@
 """One seed's results, as they are read."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The code that a config names, and where it lies. Nothing is imported, and the config may have any shape."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator
@@ -12,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from rl_runner.config.registry import KINDS
 from rl_runner.config.tree import flatten
-from rl_runner.registry import KINDS
 
 _ENV = r"(env|eval\.envs\.[^.]+)"
 _ENTRY = r"(\.class|\._target_)?"

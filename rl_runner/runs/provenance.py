@@ -1,7 +1,5 @@
 """What run.json records about the software and the machine."""
 
-from __future__ import annotations
-
 import platform
 import subprocess
 from contextlib import suppress

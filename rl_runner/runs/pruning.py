@@ -1,14 +1,12 @@
 """Which runs a search has pruned. Its file alone knows: a run is only told to stop, and may never have begun."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
 import yaml
 
 from rl_runner.errors import BadInput
-from rl_runner.files import read_text
+from rl_runner.ground.files import read_text
 
 
 def was_pruned(run: Path) -> bool:

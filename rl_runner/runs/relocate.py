@@ -1,7 +1,5 @@
 """Finds the files that a run names after they have moved together with it."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from rl_runner.config.tree import Config

@@ -3,8 +3,6 @@
 On Windows a file cannot be written while, say, a spreadsheet has it open. Training goes on, and writes it later.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import time
@@ -15,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rl_runner.files import patiently, replacing
+from rl_runner.ground.files import patiently, replacing
 from rl_runner.runs.cells import text_cell
 from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.folder import RunFolder

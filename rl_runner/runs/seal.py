@@ -1,7 +1,5 @@
 """Marks a run as this user's: a digest of what it would run, keyed by a secret in the user's home."""
 
-from __future__ import annotations
-
 import hashlib
 import hmac
 import json

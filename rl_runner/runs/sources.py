@@ -1,7 +1,5 @@
 """Finds and reads runs, bare `<env>/<experiment>/<seed>.txt` curves and baselines."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Reads tables of numbers however a spreadsheet or an editor saved them, and never guesses silently."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math
@@ -11,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner import files
 from rl_runner.errors import BadInput
+from rl_runner.ground import files
 from rl_runner.runs.cells import original_text, text_cell
 
 _DELIMITERS = ",;\t|"

@@ -1,7 +1,5 @@
 """What makes two runs' scores comparable: the settings that say what the task is, and how it is scored."""
 
-from __future__ import annotations
-
 from rl_runner.config.tree import Config, flatten, lookup
 
 # Each with the value that leaves the task as its id defines it.

@@ -1,7 +1,5 @@
 """The one reader of train.csv."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import pandas as pd
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.files import read_text
+from rl_runner.ground.files import read_text
 from rl_runner.runs.cells import original_text
 from rl_runner.runs.evaluations import due_steps
 

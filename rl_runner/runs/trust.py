@@ -1,7 +1,5 @@
 """What a stored config may run. docs/policies.md has the rules."""
 
-from __future__ import annotations
-
 import inspect
 import pickletools
 import re
@@ -13,12 +11,12 @@ from pathlib import Path
 
 from rl_runner.config import definitions
 from rl_runner.config.library import GROUPS
+from rl_runner.config.registry import KINDS, allow_local_imports, import_user_module
 from rl_runner.config.saved import read_saved
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import read_document
 from rl_runner.errors import BadInput
-from rl_runner.files import read_text, walk
-from rl_runner.registry import KINDS, allow_local_imports, import_user_module
+from rl_runner.ground.files import read_text, walk
 from rl_runner.runs.folder import RunFolder, find_runs
 from rl_runner.runs.named import Named, is_standard, named_in, places_of, unpickling_keys
 from rl_runner.runs.relocate import module_folder

@@ -1,7 +1,5 @@
 """The allow-list. Python code is watched, whoever wrote it; compiled code and its objects must be listed here."""
 
-from __future__ import annotations
-
 import builtins
 import operator
 import sys
@@ -56,7 +54,7 @@ _WITH_METHODS = {*_KINDS, types.GeneratorType, np.ufunc} - {object, type, torch.
 
 # Python that is not watched. None of it keeps state that decides a number.
 _TRUSTED = (
-    *("rl_runner.speed.", "rl_runner.options.", "lazy_loader."),
+    *("rl_runner.speed.", "rl_runner.parts.options.", "lazy_loader."),
     *("torch.autograd.graph.", "torch.autograd.profiler.", "torch.utils.hooks.", "torch.utils._pytree."),
 )
 _TRUSTED_FROM = {"torch.overrides": "contextlib", "rl_runner.speed.graphs": "torch.cuda"}  # by the caller

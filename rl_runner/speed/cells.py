@@ -3,8 +3,6 @@
 Each gives the states before and after every step. `goes_on` is 0 where an episode starts. `state` gets no gradient.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

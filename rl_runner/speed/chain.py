@@ -1,7 +1,5 @@
 """The compiled passes of a chain of stages, and the checks that its tensors are what the kernels take them for."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections.abc import Iterator, Sequence

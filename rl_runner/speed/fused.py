@@ -5,8 +5,6 @@ being trained, such as the critic in an actor's loss. Anywhere else the node ret
 can be differentiated twice.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice

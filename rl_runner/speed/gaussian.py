@@ -1,7 +1,5 @@
 """Sampling a squashed Gaussian as one autograd node on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CUDA graphs, which replay an update in one launch instead of hundreds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any

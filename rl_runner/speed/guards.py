@@ -1,7 +1,5 @@
 """The Python state that a recorded update read, and the check before each replay that it is still the same."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """What a function's bytecode looks up, in its order."""
 
-from __future__ import annotations
-
 import dis
 from collections.abc import Iterator, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """Loads the compiled kernels. They take bare addresses, so a caller checks every tensor first."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import platform

@@ -1,7 +1,5 @@
 """One run of an update that is being watched or taped, and the calls through which code cooperates with it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from contextvars import ContextVar

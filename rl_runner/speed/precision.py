@@ -1,7 +1,5 @@
 """`device.precision=bfloat16`: wide layers multiply in bfloat16. Weights, sums and all else stay float32."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any

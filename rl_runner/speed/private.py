@@ -1,7 +1,5 @@
 """The private names of torch that the fast paths use. If a release lacks one, all take the plain path instead."""
 
-from __future__ import annotations
-
 from pkgutil import resolve_name
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The quantile loss as one autograd node on the CPU. It can be differentiated once, in its values."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

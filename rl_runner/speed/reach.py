@@ -5,8 +5,6 @@ these is followed here, and where it is unclear which object a line means, all t
 turns up must be allowed, and each function that ran must turn up.
 """
 
-from __future__ import annotations
-
 import gc
 import sys
 import weakref

@@ -1,7 +1,5 @@
 """Picks the device and sets up the process for speed and repeatable sums."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What the kernels are told of a network: a chain of stages, each a layer with the activation after it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Optimisers' steps and targets' moves without torch.optim's overhead."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

@@ -4,8 +4,6 @@ A replay makes the same sums without the modules, autograd, views and allocation
 more than usual here, because every pass through a network pushes their code out of the cache.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """A sum tree's two walks on the CPU, each as one call where torch needs dozens."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from typing import Any

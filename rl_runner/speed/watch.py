@@ -1,7 +1,5 @@
 """Watches one ordinary update: which lines ran, with which objects at hand, and whether a tensor's value was read."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from collections import defaultdict, deque

@@ -1,7 +1,5 @@
 """Builds everything that learns from a config, and saves and restores it as one."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,20 +12,20 @@ from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.buffers.rows import Layout, Rows, demonstration_rows, offline_steps
 from rl_runner.buffers.sequences import in_sequences
 from rl_runner.config.compatibility import check_task
+from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demos_seed_replay
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
+from rl_runner.ground.seeds import derive_seed, global_states, restore_globals, seed_startup
+from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import make_normalizer
-from rl_runner.options import Unread
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
+from rl_runner.parts.options import Unread
 from rl_runner.policies.memory import Memory
 from rl_runner.policies.policy import Policy
-from rl_runner.registry import part_class
 from rl_runner.rewards.base import RewardSource
-from rl_runner.seeds import derive_seed, global_states, restore_globals, seed_startup
 from rl_runner.speed.runtime import pick_device
-from rl_runner.state import Stateful
 from rl_runner.training.collector import Collector, Episodes, RememberingCollector
 from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.holdings import Settings, Untrained

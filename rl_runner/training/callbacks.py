@@ -1,7 +1,5 @@
 """Builds a run's callbacks from its config, and calls them."""
 
-from __future__ import annotations
-
 import copy
 import traceback
 from contextlib import suppress
@@ -15,11 +13,11 @@ from rl_runner.callbacks.infos import InfoMeans
 from rl_runner.callbacks.stopping import EarlyStopping
 from rl_runner.callbacks.tensorboard import TensorBoard
 from rl_runner.callbacks.trackers import Tracker
+from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Round
 from rl_runner.envs.make import wrapper_call
 from rl_runner.errors import BadInput, RunFailed, StateIntact
-from rl_runner.registry import import_object
 
 
 def users_callbacks(config: Config) -> list[Callback]:

@@ -1,7 +1,5 @@
 """Acts for all lanes, steps them, and stores what comes of it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,12 +12,12 @@ from rl_runner.envs.batch import Envs, Lanes, Round
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.goals import goal_leaves
 from rl_runner.errors import RunFailed
+from rl_runner.ground.seeds import derive_seed
+from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 from rl_runner.rewards.base import RewardSource
-from rl_runner.seeds import derive_seed
 from rl_runner.speed.resident import kept_on
-from rl_runner.state import Stateful
 
 Episodes = dict[int, dict[str, float]]  # by lane, the logs of those that have just ended
 _NO_ACTIONS = np.zeros(0, np.float32)

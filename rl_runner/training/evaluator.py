@@ -1,7 +1,5 @@
 """Policies that wait to be evaluated during a run, and the place where that happens."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from dataclasses import replace
@@ -16,11 +14,11 @@ from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, players_for_evaluation
 from rl_runner.envs.simulator import OneLane
 from rl_runner.errors import RunFailed
+from rl_runner.ground.seeds import preserved_globals
 from rl_runner.policies.evaluate import episodes, on_batch, on_new_batch, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
-from rl_runner.seeds import preserved_globals
 from rl_runner.training.collector import Collector
 from rl_runner.training.task import Task
 

@@ -1,7 +1,5 @@
 """The modules, optimisers and options that parts hold: what has been set on them, and what nothing trains."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """One update: sample, reward, fold to n steps, update, reprioritise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,15 +11,15 @@ from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.buffers.batch import Batch, Transitions, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.errors import RunFailed
+from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.nn.recurrent import unrolling
-from rl_runner.part import Setup
+from rl_runner.nn.remembering import unrolling
+from rl_runner.parts.base import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.graphs import recorder_for
 from rl_runner.speed.precision import at_precision
 from rl_runner.speed.recording import Recorded
-from rl_runner.state import Stateful
 from rl_runner.training.meter import Meter, Sums, sums_of
 
 TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it

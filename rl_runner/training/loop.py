@@ -1,7 +1,5 @@
 """The one training loop."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable
@@ -11,9 +9,9 @@ from typing import Any
 from rl_runner.callbacks.base import Run
 from rl_runner.config.tree import Config
 from rl_runner.errors import StateIntact
+from rl_runner.ground.stop import StopRequest
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.results import Results
-from rl_runner.stop import StopRequest
 from rl_runner.training.agent import Agent
 from rl_runner.training.callbacks import Callbacks
 

@@ -1,7 +1,5 @@
 """Averages what updates report, and stops the run at the first value that is not finite."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.errors import RunFailed
-from rl_runner.state import Stateful
+from rl_runner.ground.state import Stateful
 
 _GPU_BACKLOG = 512  # updates
 

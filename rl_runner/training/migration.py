@@ -11,8 +11,8 @@ from rl_runner.algorithms.categorical_sac import CategoricalSAC
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.flashsac import FlashSAC
 from rl_runner.algorithms.schedule import AssessmentSchedule
+from rl_runner.ground.state import pack, unpack
 from rl_runner.rewards.rnd import RND
-from rl_runner.state import pack, unpack
 
 if TYPE_CHECKING:
     from rl_runner.training.agent import Agent

@@ -1,7 +1,5 @@
 """Where a run's time goes. Timers are wrapped around the calls only when asked for."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Any

@@ -1,11 +1,9 @@
 """What only training shows, said once each: updates that are not recorded, and options that nothing reads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
-from rl_runner.options import Unread
+from rl_runner.parts.options import Unread
 from rl_runner.training.agent import Agent
 
 _UPDATES_TO_READ_OPTIONS = 1000  # by then an update has taken its usual branches

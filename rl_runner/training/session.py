@@ -1,7 +1,5 @@
 """Runs one job in this process, keeping its run.json true whatever happens."""
 
-from __future__ import annotations
-
 import time
 import traceback
 from contextlib import ExitStack, chdir, suppress
@@ -12,11 +10,13 @@ from typing import Any
 from rl_runner.config import definitions
 from rl_runner.config.declarations import added_options
 from rl_runner.config.identity import differing_keys
+from rl_runner.config.registry import allow_local_imports
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.files import write_atomically
-from rl_runner.options import Unread
-from rl_runner.registry import allow_local_imports
+from rl_runner.ground.files import write_atomically
+from rl_runner.ground.seeds import preserved_globals
+from rl_runner.ground.stop import StopRequest
+from rl_runner.parts.options import Unread
 from rl_runner.runs.begin import start_over
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.code_hash import Code, read_code
@@ -28,10 +28,8 @@ from rl_runner.runs.lock import RunLock
 from rl_runner.runs.manifest import saved_step
 from rl_runner.runs.provenance import describe_platform, git_commit
 from rl_runner.runs.results import Results
-from rl_runner.seeds import preserved_globals
 from rl_runner.speed.native import missing_kernels
 from rl_runner.speed.runtime import compute_settings, slow_precision
-from rl_runner.stop import StopRequest
 from rl_runner.training.agent import Agent
 from rl_runner.training.loop import Loop
 from rl_runner.training.meter import Diverged

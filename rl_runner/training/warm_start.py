@@ -1,7 +1,5 @@
 """`init.from`: starts a run from another's networks, normaliser and, if asked, replay."""
 
-from __future__ import annotations
-
 import copy
 import hashlib
 import json
@@ -20,13 +18,13 @@ from rl_runner.config.identity import lasting_settings
 from rl_runner.config.tree import Config, merge, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.ground.state import Stateful, pack, unpack
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.memory import Memory
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import single_run
-from rl_runner.state import Stateful, pack, unpack
 from rl_runner.training.agent import Agent
 
 _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew

@@ -14,9 +14,9 @@ from torch.testing import assert_close
 import rl_runner
 from rl_runner.algorithms.losses import project, quantile_loss
 from rl_runner.algorithms.rollouts import ReturnScale
+from rl_runner.config.registry import part_class
 from rl_runner.nn.layers import BatchRenorm, BoundedLogStd, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.policies.export import to_onnx
-from rl_runner.registry import part_class
 from rl_runner.speed import native
 
 SMALL = ["algo.actor_hidden=[8]", "algo.lr=0.01"]

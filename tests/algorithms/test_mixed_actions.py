@@ -14,7 +14,7 @@ import rl_runner
 from rl_runner import Batch
 from rl_runner.envs.spaces import Adapter
 from rl_runner.nn.choices import as_inputs
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 from rl_runner.policies.export import describe_signature, to_onnx
 
 MIXED = ["env=rigs:Rig", *TINY, *small("ppo")[1], "env.action_mask=auto"]

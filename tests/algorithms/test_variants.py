@@ -15,7 +15,7 @@ import rl_runner
 from rl_runner import BadInput, RunFailed
 from rl_runner.config.compose import Composer
 from rl_runner.config.declarations import declaration
-from rl_runner.registry import KINDS, PARTS, part_class
+from rl_runner.config.registry import KINDS, PARTS, part_class
 
 PUBLIC = {(part, name): target.rpartition(":")[2] for part in PARTS for name, target in PARTS[part].items()}
 del PUBLIC["buffer", "rollout"]
@@ -76,7 +76,7 @@ def test_a_built_in_declares_nothing_that_its_outline_lacks(part, name, monkeypa
         return tables
 
     packages = [f"rl_runner.{kind.package}." for kind in KINDS.values()]
-    for module in [module for module in sys.modules if module.startswith(("rl_runner.part", *packages))]:
+    for module in [module for module in sys.modules if module.startswith(("rl_runner.parts.base", *packages))]:
         monkeypatch.delitem(sys.modules, module)
     outlined = declaration(part, name)
     monkeypatch.undo()

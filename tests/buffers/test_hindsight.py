@@ -14,7 +14,7 @@ from rl_runner.buffers.infos import Infos
 from rl_runner.buffers.rows import Rows
 from rl_runner.envs.goals import GoalFunction, Goals
 from rl_runner.envs.spaces import Adapter
-from rl_runner.part import Setup
+from rl_runner.parts.base import Setup
 
 
 class Numbered(gymnasium.Env):

@@ -6,7 +6,7 @@ import yaml
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.config.compose import Composer
-from rl_runner.files import read_text
+from rl_runner.ground.files import read_text
 
 TRAIN = ["-m", "env=Pendulum-v1", "--dry-run"]
 

@@ -8,8 +8,8 @@ from support import REPO, rlrun
 
 from rl_runner import BadInput, load_policy
 from rl_runner.cli import main, record
+from rl_runner.ground.seeds import derive_seed
 from rl_runner.policies.evaluate import play
-from rl_runner.seeds import derive_seed
 
 
 def recorded(run, path, *args):

@@ -7,8 +7,9 @@ import pytest
 from PIL import Image, ImageSequence
 from support import rlrun
 
-from rl_runner import BadInput, opengl
+from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
+from rl_runner.ground import opengl
 from rl_runner.policies import renderer, video
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")

@@ -16,8 +16,8 @@ from parts import WALK, fingerprint, walk_demonstrations
 from support import PROCESS_ENV, rlrun
 
 import rl_runner
-from rl_runner import files
 from rl_runner.cli import main
+from rl_runner.ground import files
 from rl_runner.runs.results import Results
 
 

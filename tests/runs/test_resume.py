@@ -10,9 +10,9 @@ from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput, RunFailed
+from rl_runner.ground.state import Stateful
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, read_manifest
-from rl_runner.state import Stateful
 
 
 def record(run):

@@ -11,7 +11,7 @@ from parts import TINY, drive, fingerprint, returns
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.buffers.sequences import in_sequences
-from rl_runner.nn.recurrent import Remembering, unrolling
+from rl_runner.nn.remembering import Remembering, unrolling
 from rl_runner.policies.export import to_onnx
 
 SMALL = [*TINY, "network=gru", "network.size=5", "network.window=4", "network.previous_reward=true"]

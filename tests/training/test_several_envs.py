@@ -16,7 +16,7 @@ from support import PROCESS_ENV, RLRUN, wait_for
 import rl_runner
 from rl_runner import SAC
 from rl_runner.config.tree import flatten
-from rl_runner.machine import usable_cores
+from rl_runner.ground.machine import usable_cores
 from rl_runner.nn.heads import infer_each
 from rl_runner.nn.mlp import infer
 

@@ -1,14 +1,12 @@
 """Where jobs run. Each launcher is a subclass of `base.Launcher`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from rl_runner.config.launching import Plugin
 from rl_runner.errors import import_extra
+from rl_runner.ground.stop import stop_on_signals
 from rl_runner.jobs.launchers.base import Launcher
-from rl_runner.stop import stop_on_signals
 
 # The module, which is also the name of the extra, and the class.
 _LAUNCHERS = {

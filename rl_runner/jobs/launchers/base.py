@@ -1,7 +1,5 @@
 """What a launcher provides, and the one loop that follows each job to its end, whatever becomes of the others."""
 
-from __future__ import annotations
-
 import json
 import signal
 import time
@@ -16,12 +14,12 @@ from typing import Any
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
-from rl_runner.files import patiently
+from rl_runner.ground.files import patiently
+from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.display import JobMonitor, print_line, progress_bars
 from rl_runner.jobs.worker import EVENT_MARK, Task
 from rl_runner.runs.heartbeat import is_beating
 from rl_runner.runs.job import Job, Outcome
-from rl_runner.stop import StopRequest
 
 Watch = Callable[[], Collection[str]]  # called while jobs run; gives the launch ids of those to prune
 

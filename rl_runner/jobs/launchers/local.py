@@ -1,7 +1,5 @@
 """Runs jobs on this machine, a process each, so that one killed for memory takes no other with it."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal
@@ -12,7 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from rl_runner import machine
+from rl_runner.ground import machine
 from rl_runner.jobs.display import JobMonitor, progress_bars
 from rl_runner.jobs.launchers.base import Launcher, Submission, Watch
 from rl_runner.runs.heartbeat import this_process

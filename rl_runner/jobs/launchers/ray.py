@@ -1,7 +1,5 @@
 """Jobs as Ray tasks."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal
@@ -12,10 +10,10 @@ import ray
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
+from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.launchers.base import Launcher, Submission
 from rl_runner.jobs.worker import Task, run_on_node
 from rl_runner.runs.job import Outcome
-from rl_runner.stop import StopRequest
 
 
 def _run(task: Task) -> Outcome | None:

@@ -1,7 +1,5 @@
 """Jobs on SLURM, or on submitit's imitation of it."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -17,14 +15,14 @@ import psutil
 import submitit
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
-from rl_runner import machine
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
+from rl_runner.ground import machine
+from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.launchers.base import Launcher, Submission
 from rl_runner.jobs.launchers.local import least_used_gpu, memory_need
 from rl_runner.jobs.worker import SHARED_FILES, Task, run_on_node
 from rl_runner.runs.job import Job, Outcome
-from rl_runner.stop import StopRequest
 
 # Any other state, such as SUSPENDED or one that a later SLURM adds, may still lead to a result.
 _ENDED = ("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_ME", "PREEMPTED", "TIMEOUT")

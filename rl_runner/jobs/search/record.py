@@ -1,7 +1,5 @@
 """`<out>/search-<id>.yaml`: a search's trials, from which it continues whatever its sampler would propose today."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,7 +11,7 @@ import yaml
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.files import read_text, write_atomically
+from rl_runner.ground.files import read_text, write_atomically
 from rl_runner.runs.folder import find_runs, refuse_newer
 
 # Format 1 has no number, and was written only when a search ended. Format 2 pruned by the inverse percent.

@@ -1,7 +1,5 @@
 """Optuna proposes trials and judges their curves. It keeps nothing: a repeated search tells it everything again."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

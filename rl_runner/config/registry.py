@@ -1,7 +1,5 @@
 """The one table of the kinds of part, and names to classes. Nothing is imported until it is asked for."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
 from importlib import import_module
@@ -45,11 +43,11 @@ KINDS = {
     ),
     "network": Kind(
         "network",
-        "networks",
-        "base:Network",
+        "nn",
+        "network:Network",
         {
-            "auto": "base:Network",
-            "mlp": "base:Network",
+            "auto": "network:Network",
+            "mlp": "network:Network",
             "residual": "residual:Residual",
             "gru": "recurrent:Recurrent",
             "lstm": "recurrent:LSTM",

@@ -1,7 +1,5 @@
 """Finds a way to draw, with or without a display. MuJoCo reads the choice when it is first imported."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Signals only set a flag; the loop saves between two pieces of work."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

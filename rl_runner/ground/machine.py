@@ -1,7 +1,5 @@
 """The cores, memory and GPUs that this process may use, within any container's or scheduler's limits."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

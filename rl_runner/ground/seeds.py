@@ -1,7 +1,5 @@
 """Independent random streams from a run's one seed."""
 
-from __future__ import annotations
-
 import hashlib
 import random
 import sys

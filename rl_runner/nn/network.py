@@ -1,8 +1,7 @@
 """The plain network, and the method through which others replace it."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -11,10 +10,12 @@ from torch import nn
 from rl_runner import rules
 from rl_runner.config.tree import Config
 from rl_runner.envs.spaces import Leaf
-from rl_runner.nn.encoders import Convolutions, Encoder
+from rl_runner.nn.encoders import Columns, Convolutions, Encoded, Encoder
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.modes import inference
-from rl_runner.part import Part
+from rl_runner.parts.base import ObservationWidth, Part
+
+Keys = list[str] | None  # of a Dict observation; None is all
 
 # For images whose shorter side is at least this long: the channels, kernel and stride of each layer.
 _BY_SIZE = {
@@ -83,3 +84,19 @@ class Network(Part):
         encoder = Encoder(images, encoders, start + images[0].offset, int(inputs)).to(self.device)
         with torch.no_grad(), inference(encoder):
             return encoder, encoder(torch.zeros(1, inputs, device=self.device)).shape[1]
+
+    def behind_encoders(self, inputs: ObservationWidth, sees: Keys, build: Callable[[int], nn.Module]) -> nn.Module:
+        encoders, width = self._encoders(inputs, sees)
+        return reduce(lambda body, encoder: Encoded(encoder, body), reversed(encoders), build(width))
+
+    def _encoders(self, inputs: ObservationWidth, sees: Keys) -> tuple[list[nn.Module], int]:
+        """What picks the keys that are seen and what encodes the images, and the width that they leave."""
+        adapter, start = self._setup.adapter, inputs.start
+        seen, columns = adapter.seen_by(sees)
+        seen, columns = (seen, columns) if columns else adapter.seen_by(None)  # a saved policy's critic, never used
+        kept = [*range(start), *(start + column for column in columns), *range(start + adapter.obs_dim, inputs)]
+        picks: list[nn.Module] = [Columns(kept)] if sees else []
+        if not seen.images:
+            return picks, len(kept)
+        encoder, width = self.encoder_for(len(kept), seen.images, start)
+        return [*picks, encoder], width

@@ -1,7 +1,5 @@
 """Argument parsing shared by the commands."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from typing import NoReturn

@@ -1,15 +1,13 @@
 """Blocks with skip connections. With layer norm this is SimBa's body (Lee et al. 2025)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import nn
 
 from rl_runner import rules
-from rl_runner.networks.base import Network
 from rl_runner.nn.layers import Skip, Stack
+from rl_runner.nn.network import Network
 
 
 class Residual(Network):

@@ -1,7 +1,5 @@
 """Saving and restoring an object's attributes, in types that `torch.load(weights_only=True)` accepts."""
 
-from __future__ import annotations
-
 import dis
 import inspect
 import zlib

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from operator import attrgetter
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,20 +12,20 @@ import torch
 from torch import nn
 
 from rl_runner.config.declarations import Declaration
+from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
 from rl_runner.envs.spaces import Adapter
-from rl_runner.nn.encoders import Columns, Encoded, ObservationWidth
-from rl_runner.options import Unread, as_attributes
-from rl_runner.registry import part_class
-from rl_runner.seeds import derive_seed
+from rl_runner.ground.seeds import derive_seed
+from rl_runner.ground.state import Stateful
+from rl_runner.parts.options import Unread, as_attributes
+from rl_runner.parts.per_env import PerEnv
 from rl_runner.speed import passes
-from rl_runner.state import Stateful, pack, unpack
 
 if TYPE_CHECKING:
     from rl_runner.buffers.rows import Rows
     from rl_runner.envs.goals import Goals
-    from rl_runner.networks.base import Network
+    from rl_runner.nn.network import Network
     from rl_runner.policies.memory import Memory
 
 Hook = TypeVar("Hook")
@@ -54,31 +52,23 @@ def batched(hook: Hook) -> Hook:
     return hook
 
 
-class PerEnv:
-    """The values that a user's `per_env` attributes have in the lanes other than the current one."""
+class ObservationWidth(int):
+    """A number of input columns that remembers, through sums, where the observation begins in it."""
 
-    def __init__(self, part: Part, paths: set[str], count: int) -> None:
-        self._part, self._paths, self._current = part, sorted(paths), 0
-        self._values = [copy.deepcopy(self._read()) for _ in range(count)]
+    start = 0
 
-    def _read(self) -> dict[str, Any]:
-        return {path: attrgetter(path)(self._part) for path in self._paths}
+    def _wider(self, by: Any, ahead: bool) -> Any:
+        if not isinstance(by, int):
+            return NotImplemented
+        wider = ObservationWidth(int(self) + int(by))
+        wider.start = self.start + ahead * int(by)
+        return wider
 
-    def switch(self, lane: int) -> None:
-        self._values[self._current], self._current = self._read(), lane
-        for path, value in self._values[lane].items():
-            *parents, name = path.split(".")
-            setattr(reduce(getattr, parents, self._part), name, value)
+    def __add__(self, other: Any) -> Any:
+        return self._wider(other, ahead=False)
 
-    def state_dict(self) -> dict[str, Any]:
-        public = [path for path in self._paths if "._" not in f".{path}"]
-        others = {lane: values for lane, values in enumerate(self._values) if lane != self._current}
-        return {"current": self._current, "others": {n: {p: pack(v[p]) for p in public} for n, v in others.items()}}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._current = state["current"]
-        for lane, values in state["others"].items():
-            self._values[lane] |= {path: unpack(saved, self._values[lane][path]) for path, saved in values.items()}
+    def __radd__(self, other: Any) -> Any:
+        return self._wider(other, ahead=True)
 
 
 class Part(Stateful, Declaration):
@@ -145,23 +135,8 @@ class Part(Stateful, Declaration):
         """`build(width)`, behind a new encoder and memory, if any, where `inputs` is `obs_dim` or a sum with it."""
         if not isinstance(inputs, ObservationWidth):
             return build(inputs)
-        if self._remembers:
-            network: Any = self._network_part
-            return network.remembering(inputs, *self._encoders(ObservationWidth(self.obs_dim)), build)
-        encoders, width = self._encoders(inputs)
-        return reduce(lambda body, encoder: Encoded(encoder, body), reversed(encoders), build(width))
-
-    def _encoders(self, inputs: ObservationWidth) -> tuple[list[nn.Module], int]:
-        """What picks the keys that are seen and what encodes the images, and the width that they leave."""
-        adapter, start = self._setup.adapter, inputs.start
-        seen, columns = adapter.seen_by(self._sees)
-        seen, columns = (seen, columns) if columns else adapter.seen_by(None)  # a saved policy's critic, never used
-        kept = [*range(start), *(start + column for column in columns), *range(start + adapter.obs_dim, inputs)]
-        picks: list[nn.Module] = [Columns(kept)] if self._sees else []
-        if not seen.images:
-            return picks, len(kept)
-        encoder, width = self._network_part.encoder_for(len(kept), seen.images, start)
-        return [*picks, encoder], width
+        network: Any = self._network_part
+        return (network.remembering if self._remembers else network.behind_encoders)(inputs, self._sees, build)
 
     def _seeing(self, keys: list[str] | None, make: Callable[..., Any]) -> Any:
         """The networks that `make` builds get these keys of the observation."""

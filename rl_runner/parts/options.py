@@ -1,7 +1,5 @@
 """A part's section of the config as attributes, and which of the user's options anything has read."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reading users' files and folders, and writes that survive a crash: a reader sees the old file or the new, whole."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator

@@ -1,0 +1,1 @@
+"""What any layer may need of its process and machine. It knows nothing of RL."""

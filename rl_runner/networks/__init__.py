@@ -1,1 +1,0 @@
-"""The bodies that algorithms build their actors and critics from."""

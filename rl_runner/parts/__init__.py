@@ -1,0 +1,1 @@
+"""What algorithms, buffers, rewards and networks have in common."""
