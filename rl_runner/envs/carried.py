@@ -10,8 +10,10 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
 from rl_runner.envs.levels import layers_of, level_of, set_level
+from rl_runner.envs.views import view_of, views_among
 
 # Their tasks begin each episode from its seed alone, and their objects are no part of a task's own state.
 _LIBRARIES = {"gymnasium", "rl_runner", "ale_py", "minatar", "minigrid", "shimmy", "dm_control", "highway_env"}
@@ -87,6 +89,9 @@ class Carried:
     def __init__(self, env: Any, whole: bool = False) -> None:
         self._env, self._most = env, np.inf if whole else _MOST_ITEMS
         self._owners = {str(n): layer for n, layer in enumerate(layers_of(env)) if whole or _is_tasks_own(layer)}
+        for n, layer in list(self._owners.items()):  # Gymnasium's vector of ordinary environments
+            for lane, inner in enumerate(layer.envs if isinstance(layer, SyncVectorEnv) else ()):
+                self._owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_of(inner))}
         self._built = self._places(self._owners)
 
     def _places(self, owners: dict[str, Any], depth: int = _DEPTH) -> dict[str, _Place]:
@@ -104,7 +109,8 @@ class Carried:
         if not self._owners:
             return None
         changes, first_paths = dict[str, tuple[str, Any]](), dict[int, str]()
-        for path, (owner, _, value, content) in self._places(self._owners).items():
+        places = self._places(self._owners)
+        for path, (owner, _, value, content) in places.items():
             built, first = self._built.get(path), first_paths.setdefault(id(value), path)
             if built and built.owner is owner and built.value is value:
                 changes |= {path: ("changed", pickle.loads(content))} if content and content != built.content else {}
@@ -112,6 +118,10 @@ class Carried:
                 changes[path] = "same as", first
             else:
                 changes[path] = ("new", pickle.loads(content)) if content else ("object", type(value).__name__)
+        for path, view in views_among({path: place.value for path, place in places.items()}).items():
+            if path in changes and changes[path][0] != "changed":
+                del changes[path]  # so that it comes after what it looks at
+                changes[path] = "view", view
         return changes, level_of(self._env)
 
     def restore(self, snapshot: Any) -> None:
@@ -127,7 +137,9 @@ class Carried:
             current = vars(owner).get(name)
             if how == "changed":
                 _overwrite(current, saved)
-            elif how == "object" and type(current).__name__ != saved:
+            elif how == "view" and found.get(saved[0]) is not None:
+                vars(owner)[name] = view_of(found[saved[0]], *saved[1:])
+            elif how == "view" or (how == "object" and type(current).__name__ != saved):
                 found[path] = None  # there is none to copy yet, so the next reset must make it
             else:
                 made = copy.copy(current) if how == "object" else _like(current, saved)

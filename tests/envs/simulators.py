@@ -59,6 +59,22 @@ class Clocks(VectorEnv):
         return self.shown(self.clock), *map(self.given, (reward, terminated, ended & ~terminated)), info
 
 
+class Windows(Clocks):
+    """Its ages are a view that each seeded reset makes anew, of a table that is itself a view."""
+
+    def reset(self, *, seed=None, options=None):
+        self.clock = self.given(np.zeros(2 * self.num_envs, "f")).reshape(-1, 2)
+        self.age, self.length = self.clock[:, 1], 3
+        return self.clock, {}
+
+    def step(self, actions):
+        over = self.age == self.length
+        self.age += 1
+        self.clock[:, 0] += actions[:, 0] / 4
+        self.clock[over] = 0
+        return self.clock, self.clock.sum(1), over & False, self.age == self.length, {}
+
+
 def fixed():
     return Clocks(4)
 

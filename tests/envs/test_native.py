@@ -88,6 +88,23 @@ def test_it_resumes_exactly(here, stop_at, convention, algo):
 
 
 @pytest.mark.parametrize(
+    "task",
+    [
+        [*CLOCKS, "env=envs.simulators:Windows"],
+        [*CLOCKS, "env=envs.simulators:Windows", "env.kwargs.tensors=true"],
+        [*VECTOR, "env.kwargs.mode=SameStep", "env.kwargs.inner=RecordEpisodeStatistics"],
+        VECTOR,
+    ],
+    ids=["views", "views of tensors", "wrapped copies", "copies"],
+)
+def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
+    stop_at(task, 50)
+    run = rl_runner.train(task)
+    assert fingerprint(run)["log"] == fingerprint(rl_runner.train([*task, "out=unbroken"]))["log"]
+    assert json.loads((run / "run.json").read_text())["exact"]
+
+
+@pytest.mark.parametrize(
     ("more", "vector"),
     [([], "auto"), (["env.vector=copies"], "copies"), (["env.frame_stack=2"], "copies"), (["env.count=1"], "copies")],
 )

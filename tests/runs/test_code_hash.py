@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import rl_runner
+from rl_runner.config.fingerprint import fingerprint as digest_of
 from rl_runner.runs.code_hash import read_code
 
 CONFIG = {
@@ -60,3 +62,10 @@ def test_a_very_long_formula_is_hashed_with_its_imports(here, monkeypatch):
     task.write_text("import hashed_helper\nENERGY = " + " + ".join(["x"] * 900))
     assert changes_the_hash(task, task.read_text() + " + y")
     assert changes_the_hash(helper, "GRAVITY = 1.6")
+
+
+def test_a_stored_class_keeps_its_digest_though_its_base_has_moved():
+    digests = [
+        digest_of(type("Mine", (base,), {"width": 3})).digest for base in (rl_runner.Network, rl_runner.Residual)
+    ]
+    assert digests == ["3950a80e437d77a6", "78df3287e67bab9c"]  # as commit 56c9a22 gives them
