@@ -78,7 +78,7 @@ def carry_out(request: Request) -> Ending:
     for warning in composer.selector.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if settings.sweeper.name == "optuna":
-        from rl_runner.jobs.search.trials import Search
+        from rl_runner.jobs.search.search import Search
 
         search = Search(composer, request, settings)
         if request.show_config:

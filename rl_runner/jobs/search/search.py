@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import shlex
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -28,7 +27,7 @@ from rl_runner.jobs.launchers.base import Launcher
 from rl_runner.jobs.plan import Planner, refuse_clashes
 from rl_runner.jobs.request import Ending, Request
 from rl_runner.jobs.search.record import Record, find_record
-from rl_runner.runs.evaluations import due_steps
+from rl_runner.jobs.search.trial import Trial, curve_of
 from rl_runner.runs.job import Job, Outcome
 from rl_runner.runs.task import is_task_key, task_settings
 
@@ -40,45 +39,6 @@ _ONE_TASK = (
     "A search cannot compare tasks ({}): its best trial would only be the task with the larger returns. "
     "Run one search for each env."
 )
-
-
-@dataclass
-class Trial:
-    number: int
-    overrides: list[str]
-    jobs: list[Job] = field(default_factory=list)  # one for each seed; none if the trial is invalid
-    score: float | None = None
-    error: str | None = None
-    pruned_at: int | None = None
-    judged_to: int = -1  # the last step of its curve that the study has been given
-    is_settled: bool = False  # an earlier command, or an equal trial, has decided whether it is pruned
-
-    @property
-    def result(self) -> str:
-        return "-" if self.score is None else f"{self.score:.1f}"
-
-    def withdraw_if_pruned(self) -> None:
-        for job in self.jobs:
-            if self.pruned_at is not None and job.outcome.is_unfinished:
-                job.outcome = Outcome("pruned")
-
-    def conclude(self) -> None:
-        """Gives it a score, or an error."""
-        self.withdraw_if_pruned()
-        if self.pruned_at is not None:
-            self.error = f"It was pruned at step {self.pruned_at:,}."
-        elif stopped := [job for job in self.jobs if job.outcome.status not in ("finished", "skipped")]:
-            self.error = stopped[-1].outcome.error or "It was stopped."
-        elif self.jobs:
-            try:
-                self.score = fmean(map(final_score, self.jobs))
-            except BadInput as error:
-                self.error = str(error)
-
-    def entry(self) -> Config:
-        runs = [job.path for job in self.jobs]
-        entry = {"trial": self.number, "score": self.score, "overrides": list(self.overrides), "runs": runs}
-        return entry | {"error": self.error, "pruned_at": self.pruned_at}
 
 
 class Search:
@@ -285,7 +245,7 @@ class Search:
                 ours = job.outcome.status != "pending" or job.run.read_record().get("launch_id") == job.launch_id
                 if not ours and job.action() != "skip":
                     return
-            curves, total = [_curve(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
+            curves, total = [curve_of(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
             after = total / 4 if self._options["prune_after_steps"] is None else self._options["prune_after_steps"]
             for step in sorted(set(curves[0]).intersection(*curves)):
                 if trial.judged_to < step <= (total if trial.pruned_at is None else trial.pruned_at):
@@ -321,16 +281,3 @@ def _varies(argument: str) -> bool:
     if argument.startswith("~") or key_of(argument) in (*TEXT_KEYS, "env"):
         return len(expand([argument])) > 1
     return bool(parse_with_hydra(argument).is_sweep_override())
-
-
-def _curve(job: Job) -> dict[int, float]:
-    """The mean returns within `total_steps`: a run may have been extended since."""
-    columns = job.run.evaluations()
-    points = zip(due_steps(columns["step"], job.config), columns["return_mean"], strict=True)
-    return {int(step): score for step, score in points if step <= job.config["total_steps"]}
-
-
-def final_score(job: Job) -> float:
-    if not math.isfinite(score := [math.nan, *_curve(job).values()][-1]):
-        raise BadInput("Its final evaluation is missing or not a finite number.")
-    return score
