@@ -145,19 +145,18 @@ class Composer:
     def _yielding_to_user(self, layers: list[Layer], algo: str, files: list[Layer], mine: list[Layer]) -> list[Layer]:
         """The tuned layers without the keys that the user has set."""
         below, reserved = flatten(_merged(files)), set(flatten(_merged(mine)))
-        sets_lr = any(not layer.packaged and "algo.lr" in flatten(layer.values) for layer in files)
-        if layers and sets_lr and below["algo.lr"] != self._shipped("algo", algo).get("lr"):
-            reserved.add("algo.lr")
-        # A key that follows one of the user's, as actor_lr follows lr, is the user's too.
-        for key, value in below.items():
-            leader = _FOLLOWER.fullmatch(str(value))
-            if leader and f"algo.{leader[1]}" in reserved:
+        edited = flatten(_merged([layer for layer in files if not layer.packaged]))
+        for key in (key for key in edited if layers and re.fullmatch(r"algo\.\w*lr", key)):
+            if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo.")):
                 reserved.add(key)
+        # A key that follows one of the user's, as actor_lr follows lr, is the user's too.
+        reserved |= _followers(below, reserved)
+        tuned_by_user = _followers(below, set(flatten(_merged([layer for layer in layers if not layer.packaged]))))
         kept = []
         for layer in layers:
             values: Config = {}
             for key, value in flatten(layer.values).items():
-                if key not in reserved:
+                if key not in reserved and not (layer.packaged and key in tuned_by_user):
                     assign(values, key, value)
             kept.append(Layer(layer.source, values))
         return kept
@@ -206,6 +205,14 @@ def _refuse_long_lists(tree: Config) -> None:
                 rule.read(value)
             except (TypeError, ValueError):
                 raise BadInput(f"{key} must be {rule.expected}, but has {len(value):,} values.") from None
+
+
+def _followers(flat: Config, leaders: set[str]) -> set[str]:
+    found = set[str]()
+    for key, value in flat.items():
+        if (leader := _FOLLOWER.fullmatch(str(value))) and f"algo.{leader[1]}" in leaders | found:
+            found.add(key)
+    return found
 
 
 def _as_layer(override: Override) -> Layer:

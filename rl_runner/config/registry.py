@@ -82,7 +82,10 @@ KINDS = {
             "td3_bc": "offline:TD3BC",
             "iql": "iql:IQL",
         },
-        presets=("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd", "sac_cleanrl", "ppo_adaptive"),
+        presets=(
+            *("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd"),
+            *("sac_cleanrl", "sac_paper", "ppo_adaptive"),
+        ),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

@@ -20,7 +20,7 @@ def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
         for file in library.layers(f"tuned/{name}"):
             fits = [_matches(match, algo, config, file.source) for algo in names["algo"]]
             # An id with a module in front is the user's own, whatever its name ends in.
-            if any(fits) and not (file.packaged and ":" in config["env"]["id"]):
+            if any(fits) and not (file.packaged and ":" in config["env"]["id"] and match["env"] != ["*"]):
                 distance = len(fits) - 1 if match["algo"] in ("*", ["*"]) else fits.index(True)
                 layer = Layer(file.source, _for_selected_parts(library, file, names), None, file.packaged)
                 # The user's files come last, so that they win whatever they are called; so does the nearest name.

@@ -109,6 +109,25 @@ def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
         assert [mine(files, override).config["algo"][key] for key in ("actor_lr", "critic_lr")] == [0.01, 0.01]
 
 
+@pytest.mark.parametrize(
+    ("files", "overrides", "rates"),
+    [
+        ({}, "algo=sac", (3e-4, 1e-3, 1e-3)),
+        ({}, "algo=sac env=toys:Walk-v0", (3e-4, 1e-3, 1e-3)),
+        ({"algo/mine.yaml": "defaults: [sac]\nname: mine"}, "algo=mine", (3e-4, 1e-3, 1e-3)),
+        ({}, "algo=sac_paper", (3e-4, 3e-4, 3e-4)),
+        ({}, "algo=tqc", (3e-4, 3e-4, 3e-4)),
+        ({}, "algo=sac algo.lr=3e-4", (3e-4, 3e-4, 3e-4)),
+        ({"algo/sac.yaml": "lr: 1e-4"}, "algo=sac", (1e-4, 1e-4, 1e-4)),
+        ({"algo/sac.yaml": "critic_lr: 5e-4"}, "algo=sac", (3e-4, 5e-4, 1e-3)),
+        ({"tuned/t.yaml": "match: {algo: [sac], env: [Hopper-v4]}\nalgo: {lr: 1e-4}"}, "algo=sac", (1e-4, 1e-4, 1e-4)),
+    ],
+)
+def test_sacs_faster_rates_apply_wherever_no_rate_was_chosen(mine, files, overrides, rates):
+    algo = mine(files, *overrides.split()).config["algo"]
+    assert (algo["actor_lr"], algo["critic_lr"], algo["temperature_lr"]) == rates
+
+
 def test_an_edit_that_a_preset_overrides_is_pointed_out(mine):
     notes = mine({"buffer/_common.yaml": "alpha: 0.9"}, "algo=td7").notes
     assert any("td7.yaml sets buffer.alpha=0.4 (was 0.9)" in note for note in notes)
@@ -178,16 +197,22 @@ def test_files_are_read_once_so_an_edit_cannot_split_a_sweep(tmp_path):
     assert frozen.compose(["algo=sac"]).config["seed"] == 1
 
 
-AN_ID = {"ALE/*": "ALE/Pong-v5", "*NoFrameskip-v?": "PongNoFrameskip-v4", "MinAtar/*": "MinAtar/Breakout-v0"}
+AN_ID = {
+    "*": "Hopper-v4",
+    "ALE/*": "ALE/Pong-v5",
+    "*NoFrameskip-v?": "PongNoFrameskip-v4",
+    "MinAtar/*": "MinAtar/Breakout-v0",
+}
 AN_ID |= {
     f"dm_control/{domain}*": f"dm_control/{domain or 'walker-'}walk-v0" for domain in ("", "walker-", "humanoid-")
 }
 AN_ID |= {"*NoFrameskip-v4": "PongNoFrameskip-v4", "AdroitHand*Sparse-v?": "AdroitHandPenSparse-v1"}
 AN_ID |= {"AntMaze_*[!e]-v?": "AntMaze_Medium-v5", "AntMaze_*[!s]e-v?": "AntMaze_UMaze-v5"}
-AN_ID |= {"popgym-RepeatPrevious*": "popgym-RepeatPreviousEasy-v0"}
+AN_ID |= {"popgym-RepeatPrevious*": "popgym-RepeatPreviousEasy-v0", "*": "Hopper-v4"}
 A_VALUE = {"env.wrappers": "[{class:Hide,entries:[1]}]"}
 
 
+@pytest.mark.second_tier
 def test_every_rule_has_a_key_and_every_tuned_file_applies():
     library, keys, used = composer().library, set(), set()
     for group in ("algo", "buffer", "reward", "network"):
