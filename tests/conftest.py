@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import tempfile
+from collections import Counter
 
 import pytest
 import torch
@@ -13,6 +14,16 @@ torch.set_num_threads(1)
 # The key that marks a user's own runs must not be the real one.
 _STATE = tempfile.TemporaryDirectory(prefix="rlrun-state-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
+_SAMPLED_EVERY = 6
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in (item for item in items if item.get_closest_marker("sampled")):
+        if seen[item.function] % _SAMPLED_EVERY:
+            item.add_marker("second_tier")
+        seen[item.function] += 1
 
 
 def pytest_collection_finish():

@@ -126,6 +126,7 @@ def _with_imports(starts: list[str], packages: set[str]) -> Iterator[tuple[str, 
                 waiting.append(module.rpartition(".")[0])
 
 
+@cache
 def _kernel_source() -> str:
     text = "".join(file.read_text() for file in sorted((_PACKAGE / "speed/kernels").glob("*.[ch]")))
     return "".join(re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL).split())

@@ -71,6 +71,7 @@ def test_parameter_counts_on_half_cheetah(choice, actor, critics):
     ],
     ids=lambda overrides: overrides.split()[0],
 )
+@pytest.mark.sampled
 def test_each_learns_a_toy_task_and_exports(here, overrides):
     small = ["algo.hidden=[32,32]", "algo.batch_size=32", "algo.lr=3e-3", "algo.warmup_steps=200", "eval.every=1e6"]
     run = rl_runner.train([*TINY, "env=toys:Bandit", "eval.episodes=10", *small, *f"algo={overrides}".split()])

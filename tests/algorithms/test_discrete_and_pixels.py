@@ -100,6 +100,7 @@ def test_drq_v2s_actor_leaves_the_encoder_alone_and_its_gradient_passes_the_boun
 
 
 @pytest.mark.parametrize("algo", ["c51", "qr_dqn", "munchausen_dqn", "rainbow", "discrete_sac"])
+@pytest.mark.sampled
 def test_it_learns(here, algo):
     settings = ["algo.lr=1e-2", "total_steps=400", "eval.every=400", "eval.episodes=8", "env.kwargs.discrete=true"]
     settings.append("eval.actions=greedy")

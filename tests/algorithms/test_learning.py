@@ -22,6 +22,7 @@ def last_return(*overrides):
         "algo=td7 algo.embedding=16 algo.target_every=50",
     ],
 )
+@pytest.mark.sampled
 def test_continuous_algorithms_find_the_best_action_within_lopsided_bounds(here, overrides):
     # The middle of the bounds scores -1.
     assert last_return("env=toys:Bandit", "algo.warmup_steps=200", "total_steps=600", *overrides.split()) > -0.25
@@ -32,6 +33,7 @@ def test_dqn_finds_the_best_action_of_a_shifted_range(here, switches):
     assert last_return("algo=dqn", "env=toys:Bandit", "env.kwargs.discrete=true", *switches.split()) == 0
 
 
+@pytest.mark.second_tier
 def test_hindsight_solves_bit_flipping_where_uniform_replay_does_not(here):
     def success(buffer):
         overrides = [

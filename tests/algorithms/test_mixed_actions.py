@@ -76,6 +76,7 @@ def test_both_parts_are_learned(here, distribution):
         "algo.distribution=beta algo.desired_kl=0.01",
     ],
 )
+@pytest.mark.sampled
 def test_it_resumes_as_if_it_had_been_neither_stopped_nor_recorded(here, stop_at, more):
     stop_at(overrides := [*MIXED, *more.split()], 50)
     whole = fingerprint(rl_runner.train([*overrides, "out=unbroken", "device.graphs=false"]))

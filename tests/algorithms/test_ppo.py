@@ -161,6 +161,7 @@ def test_a_betas_draws_are_its_quantiles(raw):
 
 
 @pytest.mark.parametrize("actions", ["greedy", "sampled"])
+@pytest.mark.second_tier
 def test_a_beta_acts_is_saved_and_is_exported_as_one(here, actions):
     onnxruntime = pytest.importorskip("onnxruntime")
     agent = drive([*COUNTER, "env=toys:Bandit", "algo.distribution=beta", f"eval.actions={actions}"], 0)
@@ -182,6 +183,7 @@ ADAPTIVE = [*COUNTER, "algo=ppo_adaptive", "env=toys:Bandit"]
 
 
 @pytest.mark.parametrize("task", ["algo.distribution=beta", "algo.distribution=gaussian", "env.kwargs.discrete=true"])
+@pytest.mark.sampled
 def test_the_adaptive_setting_learns_is_recorded_and_resumes(here, task):
     overrides = [*ADAPTIVE, task, "algo.max_kl=0.1", "total_steps=2400", "eval.every=1200", "eval.episodes=8"]
     rl_runner.train([*overrides, "total_steps=1210"])
@@ -250,6 +252,7 @@ def test_the_error_at_the_horizon_names_a_way_on_that_works(here):
     ("name", "more"), [("penalised:PenalisedPPO", ["algo=ppo", *PPO]), ("held:HeldNoise", ["algo=sac"])], ids=str
 )
 @pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.sampled
 def test_the_manuals_variants_are_recorded_and_change_the_run(here, monkeypatch, name, more, count):
     module = name.partition(":")[0]
     (here / f"{module}.py").write_text((REPO / "docs/variants.md").read_text().split(f"# {module}.py")[1].split("`")[0])

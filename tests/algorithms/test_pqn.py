@@ -97,6 +97,7 @@ def test_it_learns(here):
 
 
 @pytest.mark.parametrize("counts", ["env.kwargs.counts=[3,2]", "env.kwargs.counts=[5,4,5,3,2]"])
+@pytest.mark.second_tier
 def test_it_learns_the_best_legal_choice_in_each_branch(here, counts):
     settings = [
         "algo.lr=3e-2",

@@ -53,6 +53,7 @@ def record(run):
 
 
 @pytest.mark.parametrize(("part", "name"), PUBLIC, ids="{}".format)
+@pytest.mark.sampled
 def test_an_empty_subclass_gives_its_parents_numbers(here, write, part, name):
     write({"mine.py": subclass(PUBLIC[part, name]), f"conf/{part}/mine.yaml": f"defaults: [{name}]\nclass: mine:Mine"})
     cell = {"algo": "td3", "buffer": "uniform", "reward": "env"} | ({} if part == "network" else {part: name})
@@ -142,6 +143,7 @@ def test_a_variant_gets_its_parents_tuned_settings_except_where_it_departs(here,
         ("algo.optimizer=rmsprop algo.betas=[0.5,0.5] algo.eps=0.1", ["algo.betas"]),
     ],
 )
+@pytest.mark.sampled
 def test_an_option_that_no_part_reads_is_reported(here, capsys, arguments, unread):
     run = rl_runner.train([*WALK, *arguments.split()])
     assert re.findall(r"You set (\S+), but no part has read it", capsys.readouterr().out) == unread
@@ -196,6 +198,7 @@ def with_state(*lines):
         ("self.old, self.extra = torch.zeros(1), 0", "added_state = ('extra',)", "lacks extra"),
     ],
 )
+@pytest.mark.sampled
 def test_a_checkpoint_that_does_not_fit_is_named_until_the_change_is_declared(write, after, declared, message):
     write({"mine.py": with_state("self.old = torch.ones(1)")})
     run = train(*WALK, "algo.class=mine:Mine", "total_steps=40")
@@ -229,6 +232,7 @@ GATE = {
 
 
 @pytest.mark.parametrize("name", GATE)
+@pytest.mark.second_tier
 def test_the_examples_learn_by_priority_are_recorded_and_resume_exactly(here, examples, name):
     source = (here / f"{name}.py").read_text()
     assert len(source.splitlines()) < 80 and not re.search(r"rl_runner\.|\._[a-z]", source)

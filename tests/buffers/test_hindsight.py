@@ -44,6 +44,7 @@ def add(buffer, k, goal=900, terminated=False, truncated=False):
 
 @pytest.mark.parametrize("strategy", ["future", "final", "episode"])
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.sampled
 def test_relabelled_windows_match_a_slow_model_across_wrap_around(strategy, seed):
     rng, gamma, n, capacity = np.random.default_rng(seed), 0.5, 1 + seed % 3, 7 + seed
     table = np.array([[k, 900, 0, -7, k + 0.5, 900, 0, k in (-3, -1)] for k in range(-5, 0)], np.float32)

@@ -74,6 +74,7 @@ def test_a_failed_run_exits_with_1_and_status_says_why(tmp_path):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
+@pytest.mark.sampled
 def test_a_signalled_run_resumes_to_the_same_numbers(here, start, sent):
     killed, run = sent == signal.SIGKILL, here / "outputs/toys_Walk-v0/mine/seed_0"
     overrides = [*WALK, "name=mine", f"checkpoint.every_seconds={0.05 if killed else 1000}"]
@@ -97,6 +98,7 @@ def test_a_signalled_run_resumes_to_the_same_numbers(here, start, sent):
     assert "Resuming from step" in (run / "log.txt").read_text()
 
 
+@pytest.mark.second_tier
 def test_resume_uses_the_saved_config_whatever_the_yaml_says_now(here, interrupt):
     rlrun("init", "conf", cwd=here)
     overrides, file = ["--config-dir", "conf", *WALK], here / "conf/algo/td3.yaml"

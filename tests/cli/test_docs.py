@@ -5,11 +5,13 @@ import re
 import shlex
 import shutil
 
+import pandas as pd
 import pytest
 from support import REPO
 
 from rl_runner.cli import main
 from rl_runner.jobs.launchers.local import Here, Processes
+from rl_runner.runs.folder import find_runs
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SMALL = ["total_steps=40", "algo.warmup_steps=20", "algo.batch_size=8", "eval.episodes=1", "device=cpu"]
@@ -61,6 +63,7 @@ def run(here, monkeypatch):
         "callbacks",
     ],
 )
+@pytest.mark.sampled
 def test_a_pages_commands_run(here, run, monkeypatch, name):
     (page,) = (page for page in PAGES if page.stem == name)
     shutil.copytree(REPO / "examples" / "own_parts", here, dirs_exist_ok=True)
@@ -69,7 +72,11 @@ def test_a_pages_commands_run(here, run, monkeypatch, name):
     monkeypatch.syspath_prepend(here)
     for args in commands(page):
         run(args)
-    assert any(here.glob("outputs/*/*/seed_*/eval.csv"))
+    runs = find_runs(here)
+    assert runs and {one.status() for one in runs} == {"finished"}
+    for one in runs:  # each has made updates, and has been scored at its end
+        assert any(name.endswith("loss") for name in pd.read_csv(one.train_file).name), one.path
+        assert not one.read_config()["eval"]["episodes"] or one.last_evaluation()["step"] >= 40
 
 
 def test_the_variants_page_runs_and_its_examples_are_recorded(here, run, monkeypatch):

@@ -197,6 +197,7 @@ def test_a_fingerprint_follows_what_the_code_does(cell, before, after):
     assert fingerprint(cell(after).f) != first
 
 
+@pytest.mark.second_tier
 def test_a_scripts_definitions_reach_workers_and_later_commands(tmp_path):
     script = f"""REWARD = 2\n{CELL}{VARIANT}
 gymnasium.register("Pays-v0", "__main__:Pays")

@@ -16,6 +16,7 @@ def project(tmp_path):
     return shutil.copytree(REPO / "examples" / "own_parts", tmp_path / "project")
 
 
+@pytest.mark.second_tier
 def test_own_parts_learn_in_a_sweep_and_extend_exactly(project):
     task = [*OWN, "env=toys:Bandit", "env.kwargs.discrete=true", *TINY, "algo.lr=0.01", "reward.limit=0.25"]
     rlrun("-m", *task, "seed=0,1", "total_steps=300", cwd=project)
@@ -28,6 +29,7 @@ def test_own_parts_learn_in_a_sweep_and_extend_exactly(project):
     assert "The two are identical" in rlrun("eval", runs[0], cwd=project.parent)
 
 
+@pytest.mark.second_tier
 def test_changed_source_is_refused_and_a_changed_comment_is_not(project):
     task = [*OWN, "env=CartPole-v1", *TINY]
     rlrun(*task, cwd=project)

@@ -9,6 +9,8 @@ import pytest
 from parts import TINY, drive, logged
 from support import REPO, rlrun
 
+pytestmark = pytest.mark.second_tier
+
 TRAIN = ["algo=ppo_adaptive", "env=pucks:Pucks", "env.count=256", "algo.hidden=[64,64]", "total_steps=400_000"]
 
 

@@ -34,6 +34,7 @@ def test_one_bad_job_stops_the_sweep_before_any_starts(tmp_path, sweep, message)
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.second_tier
 def test_a_job_that_fails_or_is_killed_stops_no_other(tmp_path):
     sweep = ["-m", "env=toys:Counter", *TINY, "env.max_episode_steps=5", "env.kwargs.bad_at=50"]
     output = rlrun(*sweep, "env.kwargs.bad=kill,crash,never", "name=${env.kwargs.bad}", cwd=tmp_path, status=1)
@@ -44,6 +45,7 @@ def test_a_job_that_fails_or_is_killed_stops_no_other(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["Ctrl-C", "the parent killed"])
+@pytest.mark.second_tier
 def test_a_stopped_sweep_saves_every_job_and_leaves_no_process(tmp_path, start, how):
     process = start("-m", "-j", "2", *WALK, "seed=0,1,2", "total_steps=1e6")
     wait_for(lambda: len(list(tmp_path.glob("outputs/*/*/*/policy_last.pt"))) == 2)
@@ -59,6 +61,7 @@ def test_a_stopped_sweep_saves_every_job_and_leaves_no_process(tmp_path, start, 
     assert all(any(run.checkpoint_folder.glob("*.json")) for run in runs[:2])
 
 
+@pytest.mark.second_tier
 def test_a_sweep_killed_at_random_moments_ends_like_an_undisturbed_one():
     script = REPO / "benchmarks" / "kill_sweep.py"
     done = subprocess.run([sys.executable, script, "--kills", "3"], capture_output=True, text=True, timeout=900)
@@ -83,6 +86,7 @@ def test_jobs_spread_over_gpus_unless_told_where_to_run():
     assert least_used_gpu(job(device="cpu"), ["0", "1"], []) is None
 
 
+@pytest.mark.second_tier
 def test_a_sweeps_processes_each_see_one_gpu(tmp_path):
     shutil.copy(REPO / "tests/cluster/fated.py", tmp_path)
     sweep = ["-m", "-j", "2", "env=fated:Fated", "env.kwargs.fate=gpu", *TINY, "device=auto", "seed=0,1"]

@@ -15,6 +15,7 @@ PAGE = (REPO / "docs" / "tutorial.md").read_text()
 SHORT = ["total_steps=40", "eval.every=20", "log.every=20", "eval.episodes=1", "algo.warmup_steps=10", "device=cpu"]
 
 
+@pytest.mark.second_tier
 def test_from_an_idea_to_a_figure(here, monkeypatch):
     for name, text in re.findall(r"```(?:python|yaml)\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
         (here / name).parent.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,8 @@ import pytest
 from cluster.helpers import FATED, alive, evaluations, kill_tree, record, run_folder, started
 from support import wait_for
 
+pytestmark = pytest.mark.second_tier
+
 pytest.importorskip("ray")
 
 RAY = ["-m", "hydra/launcher=ray", *FATED]

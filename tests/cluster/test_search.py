@@ -11,6 +11,8 @@ from support import REPO, rlrun, wait_for
 import rl_runner
 from rl_runner.config.compose import Composer
 
+pytestmark = pytest.mark.second_tier
+
 pytest.importorskip("optuna")
 
 OPTUNA = ["-m", "hydra/sweeper=optuna", "env=fated:Fated", *TINY]

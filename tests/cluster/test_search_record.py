@@ -12,6 +12,8 @@ from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.job import Outcome
 from rl_runner.runs.pruning import was_pruned
 
+pytestmark = pytest.mark.second_tier
+
 pytest.importorskip("optuna")
 
 # Made by the first release, with Optuna 2.10, from RELEASED and n_trials=4. Never regenerate it.

@@ -135,6 +135,7 @@ def test_a_dry_run_for_a_cluster_ignores_the_memory_of_this_machine(command):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "cmaes", "nsgaii"])
+@pytest.mark.sampled
 def test_the_sampler_seed_decides_the_trials(command, sampler):
     def rates(seed):
         args = [f"hydra/sweeper/sampler={sampler}", f"hydra.sweeper.sampler.seed={seed}", "--cfg"]

@@ -8,6 +8,8 @@ from support import rlrun, wait_for
 
 import rl_runner
 
+pytestmark = pytest.mark.second_tier
+
 pytest.importorskip("submitit")
 
 LOCAL, SLURM = "hydra/launcher=submitit_local", "hydra/launcher=submitit_slurm"

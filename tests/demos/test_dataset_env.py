@@ -80,6 +80,7 @@ def test_a_saved_run_is_not_asked_again(record, toy):
         toy.fresh(ID, **task)
 
 
+@pytest.mark.second_tier
 def test_a_stored_action_space_shows_the_scale_and_every_job_saves_it(record, here):
     record(gymnasium.make("Pendulum-v1"), action_space=spaces.Box(-1, 1))
     rlrun("-m", *TINY, "algo=bc", "env=Pendulum-v1", f"demos.path={ID}", "total_steps=0", "seed=0,1", cwd=here)

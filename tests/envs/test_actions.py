@@ -75,6 +75,7 @@ def test_targets_ignore_forbidden_actions_even_where_all_values_are_negative():
     ("algo", "counts"),
     [("dqn", "env.kwargs.counts=[3,2]"), ("dqn", BRANCHED), ("discrete_sac", BRANCHED), ("ppo", BRANCHED)],
 )
+@pytest.mark.sampled
 def test_the_best_legal_choice_is_learned_in_each_dimension(here, algo, counts):
     settings = ["algo.lr=1e-2", "algo.gamma=0", "algo.hidden=[16]", "total_steps=1200", "eval.every=1200"]
     settings += {
@@ -87,6 +88,7 @@ def test_the_best_legal_choice_is_learned_in_each_dimension(here, algo, counts):
 
 
 @pytest.mark.parametrize("counts", ["env.kwargs.start=3", "env.kwargs.counts=[3,2]", BRANCHED])
+@pytest.mark.sampled
 def test_a_saved_or_exported_policy_keeps_to_the_mask(counts):
     onnxruntime = pytest.importorskip("onnxruntime")
     agent = drive([*MENU, "algo=dqn", counts], 0)

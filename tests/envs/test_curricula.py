@@ -20,6 +20,7 @@ def is_exact(run):
 
 
 @pytest.mark.parametrize("more", [[], ["env.kwargs.clear_on_seed=true"], ["env=envs.curricula:SavedLadder"]])
+@pytest.mark.sampled
 def test_a_level_rises_and_resumes_exactly(here, stop_at, more):
     stop_at(task := [*LADDER, *more], 50)
     run = rl_runner.train(task)
@@ -34,6 +35,7 @@ def test_evaluation_is_at_the_level_being_trained_and_other_levels_stay_fixed(he
 
 
 @pytest.mark.parametrize("more", [[], ["env.parallel=true"]])
+@pytest.mark.second_tier
 def test_a_callbacks_curriculum_resumes_exactly(here, stop_at, more):
     task = [*LADDER, "env.kwargs.rises=false", "env.count=2", "callbacks=[{class:envs.curricula:Teacher}]", *more]
     stop_at(task, 56)
@@ -51,6 +53,7 @@ def test_a_simulator_that_cannot_be_restored_keeps_its_level_and_says_so(here, s
     assert logged(run, "info/level") == [(20, 3), (40, 8), (60, 13), (80, 18), (100, 23)]
 
 
+@pytest.mark.second_tier
 def test_a_simulator_that_exists_once_is_evaluated_without_changing_training(here):
     task = [*TINY, "env=envs.curricula:OnlyClocks", "env.count=4", "eval.on=training_env"]
     run, unscored = rl_runner.train(task), rl_runner.train([*task, "eval.episodes=0", "out=unscored"])
@@ -107,6 +110,7 @@ def test_naming_a_level_fixes_it_and_other_settings_do_not(here):
         ["env.count=2", "env=envs.curricula:ladders"],
     ],
 )
+@pytest.mark.sampled
 def test_a_simulators_level_reaches_evaluation_and_recordings(here, more):
     run = rl_runner.train([*TINY, "env=envs.curricula:LevelClocks", *more])
     policy, (first, *_, last) = rl_runner.load_policy(run), returns(run).values()

@@ -19,6 +19,8 @@ from rl_runner.envs.native import Native
 from rl_runner.ground.opengl import prepare_drawing
 from rl_runner.runs.task import task_settings
 
+pytestmark = pytest.mark.second_tier
+
 envpool = pytest.importorskip("envpool")
 CARTPOLE = [*TINY, "algo=ppo", *PPO, "env=envpool/CartPole-v1", "env.count=4"]
 

@@ -32,6 +32,7 @@ def test_another_process_is_no_help_where_the_simulator_is_outside_both(here):
         rl_runner.train([*TINY, "env=envs.awkward:Served", "eval.on=process"])
 
 
+@pytest.mark.second_tier
 def test_a_simulator_that_starts_once_is_refused_with_a_fix_that_works(here):
     overrides = [*TINY, "env=envs.awkward:Once", "name=x", "total_steps=45"]
     assert "already started.\nSet eval.on=process" in rlrun(*overrides, cwd=here, status=2)
@@ -42,6 +43,7 @@ def test_a_simulator_that_starts_once_is_refused_with_a_fix_that_works(here):
 
 
 @pytest.mark.parametrize("place", ["process", "training_env"])
+@pytest.mark.second_tier
 def test_the_place_of_evaluation_changes_no_number(here, place):
     overrides = [*WALK, "env.normalize_obs=true", "env.train_wrappers=[toys:PayDouble]", "total_steps=50"]
     assert fingerprint(rl_runner.train([*overrides, f"eval.on={place}"])) == fingerprint(rl_runner.train(overrides))

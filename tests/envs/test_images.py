@@ -97,6 +97,7 @@ def test_samples_are_what_the_policy_saw_after_the_ring_has_wrapped(form, count)
 
 
 @pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in WITH_DATA] + ["drq_v2"])
+@pytest.mark.sampled
 def test_every_algorithm_trains_its_convolutions(algo):
     discrete, overrides = small(algo)
     extra = ["network.convolutions=[[2,3,2]]", f"env.kwargs.discrete={discrete}", "device.graphs=false"]
@@ -128,6 +129,7 @@ def demonstrations(folder, form):
     ],
     ids=["rainbow", "rnd", "dqfd", "adversarial", "her", "drq_v2"],
 )
+@pytest.mark.sampled
 def test_resuming_and_recording_change_no_number(here, stop_at, overrides):
     demonstrations(here, "rgb")
     overrides = [*overrides, "buffer.capacity=25"]
@@ -138,6 +140,7 @@ def test_resuming_and_recording_change_no_number(here, stop_at, overrides):
 
 
 @pytest.mark.parametrize("form", ["dict", "first", "bool"])
+@pytest.mark.sampled
 def test_export_takes_the_raw_image(form):
     onnx = pytest.importorskip("onnx")
     model = onnx.load_from_string(

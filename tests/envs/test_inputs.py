@@ -36,6 +36,7 @@ def shown(**kwargs):
     ],
     ids=str,
 )
+@pytest.mark.sampled
 def test_any_array_reaches_the_network_at_a_usable_scale(here, capsys, array, planes, nested):
     policy = rl_runner.load_policy(rl_runner.train([*SHORT, *shown(**array, nested=nested)]))
     leaf = next(leaf for leaf in policy.adapter.leaves if leaf.name != "other")
@@ -134,6 +135,7 @@ def test_ataris_other_observations(here, kind, shape, role):
 
 
 @pytest.mark.parametrize(("source", "parallel"), [("numpy", False), ("python", True), ("torch", False)])
+@pytest.mark.sampled
 def test_each_copy_draws_its_own_in_its_constructor(here, source, parallel):
     more = [f"env.kwargs.source={source}", "env.count=3", f"env.parallel={parallel}", "total_steps=48"]
     run = rl_runner.train([*TINY, "algo=ppo", *PPO, "env=envs.pitfalls:Startup", *more])

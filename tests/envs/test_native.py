@@ -80,6 +80,7 @@ def test_a_lost_last_observation_is_replaced_by_the_one_before_and_recorded(here
     "algo", [["algo.exploration.noise=ou", "buffer.n_step=2"], ["algo=ppo", *PPO]], ids=["td3", "ppo"]
 )
 @pytest.mark.parametrize("convention", ["mode=NextStep", "mode=Disabled tensors=true", "mode=SameStep nested=true"])
+@pytest.mark.sampled
 def test_it_resumes_exactly(here, stop_at, convention, algo):
     stop_at(task := [*clocks(convention), *algo], 50)
     run = rl_runner.train(task)
@@ -97,6 +98,7 @@ def test_it_resumes_exactly(here, stop_at, convention, algo):
     ],
     ids=["views", "views of tensors", "wrapped copies", "copies"],
 )
+@pytest.mark.sampled
 def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
     stop_at(task, 50)
     run = rl_runner.train(task)
@@ -108,6 +110,7 @@ def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
     ("more", "vector"),
     [([], "auto"), (["env.vector=copies"], "copies"), (["env.frame_stack=2"], "copies"), (["env.count=1"], "copies")],
 )
+@pytest.mark.sampled
 def test_cartpoles_own_batch_is_used_where_it_is_the_same_task(here, capsys, stop_at, more, vector):
     task = [*TINY, "algo=ppo", *PPO, "env=CartPole-v1", "env.count=4", "env.max_episode_steps=6", *more]
     stop_at(task, 50)

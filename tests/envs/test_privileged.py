@@ -22,6 +22,7 @@ def columns_heeded(call, rows):
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS, ids=lambda algo: algo[0])
+@pytest.mark.sampled
 def test_the_actor_and_its_saved_policy_do_without_it(here, stop_at, algo):
     agent, rows = drive(task := [*SECRET, *algo, "env.actor_sees=[policy]"], 60), torch.randn(50, 5)
     assert columns_heeded(agent.algorithm.policy, rows) == [3, 4]

@@ -116,6 +116,7 @@ def test_only_a_few_numbers_for_each_step_reach_the_host(pretended_gpu, monkeypa
         ("td3", "Disabled", ["algo.class=envs.test_resident:Hand"]),
     ],
 )
+@pytest.mark.sampled
 def test_it_resumes_exactly(pretended_gpu, here, stop_at, learner, mode, more):
     settings = [*overrides(learner, mode), *more]
     stop_at(settings, 230)

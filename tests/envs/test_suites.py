@@ -19,6 +19,8 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import LOST_LIFE
 from rl_runner.training.task import native_lanes
 
+pytestmark = pytest.mark.second_tier
+
 SMALL = ["algo.warmup_steps=30", "algo.batch_size=4", "algo.hidden=[8]", "total_steps=40", "eval.episodes=0"]
 
 

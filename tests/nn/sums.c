@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     long tensors, *sizes;
-    float **weights, *gradient, *mean, *square, *steps;
+    float **weights, *gradient, *mean, *square, *steps, *unclipped_norm;
 } Adam;
 
 long tape_before(Net *, long, long);
@@ -94,7 +94,7 @@ int main(void) {
 
     long size = 23;
     float *weight = numbers(size, 0, 1);
-    Adam adam = {1, &size, &weight, numbers(size, 0, 1), zeros(size), zeros(size), zeros(1)};
+    Adam adam = {1, &size, &weight, numbers(size, 0, 1), zeros(size), zeros(size), zeros(1), zeros(1)};
     adam_step(&adam, 0.1, 0.5, 0.9, 0.99, 1e-8, 0.1, 0.1), show(weight, size);
     rmsprop_step(&adam, 0.1, INFINITY, 0.95, 0.01, 0), show(weight, size);
 

@@ -12,6 +12,8 @@ import pytest
 
 from rl_runner.speed import native
 
+pytestmark = pytest.mark.second_tier
+
 KERNELS, DRIVER = Path(native.__file__).with_name("kernels"), Path(__file__).with_name("sums.c")
 
 

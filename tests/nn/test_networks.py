@@ -23,6 +23,7 @@ NORMED = "network=user_parts:Normed"
 
 @pytest.mark.parametrize("network", ["network=residual algo.layer_norm=true algo.activation=mish", NORMED])
 @pytest.mark.parametrize("algo", ["td3", "sac", "td7", "dqn algo.noisy=true algo.dueling=true"])
+@pytest.mark.sampled
 def test_any_algorithm_takes_any_network(here, algo, network):
     algo, *options = algo.split()
     overrides = [*overrides_for(here, algo, "uniform", "env"), *network.split(), *options]
@@ -101,6 +102,7 @@ def test_the_options_reach_the_optimisers_and_the_temperature_does_not_decay():
 
 
 @pytest.mark.parametrize("kind", ["user_parts:SignStep", "torch.optim:RAdam"])
+@pytest.mark.second_tier
 def test_a_users_optimiser_resumes_exactly(here, kind):
     overrides = [*WALK, f"algo.optimizer={kind}", "algo.lr_decay=0.5", "algo.lr_decay_every=45"]
     rl_runner.train([*overrides, "total_steps=50"])

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from parts import TINY
 
 from rl_runner.speed import private
@@ -23,6 +24,7 @@ def test_each_one_that_is_used_is_listed_and_found():
     assert not private.MISSING
 
 
+@pytest.mark.second_tier
 def test_without_some_training_goes_on_and_says_so(here):
     done = subprocess.run([sys.executable, "-c", WITHOUT, *TINY], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

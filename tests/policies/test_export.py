@@ -10,6 +10,8 @@ from rl_runner import BadInput, RunFailed, load_policy
 from rl_runner.cli import export, record
 from rl_runner.policies.export import to_onnx
 
+pytestmark = pytest.mark.second_tier
+
 pytest.importorskip("onnxscript")
 onnxruntime = pytest.importorskip("onnxruntime")
 

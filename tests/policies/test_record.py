@@ -56,6 +56,7 @@ def test_other_files_are_never_replaced(toy_run, tmp_path):
         recorded(toy_run, tmp_path)
 
 
+@pytest.mark.second_tier
 def test_the_walk_in_the_docs_teaches_the_imitator(tmp_path, monkeypatch, capsys):
     script = re.search(r"```sh\n(.*?)```", (REPO / "docs" / "imitation.md").read_text(), re.DOTALL)[1]
     monkeypatch.chdir(tmp_path)

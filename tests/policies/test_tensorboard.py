@@ -3,6 +3,8 @@ import csv
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.second_tier
+
 loading = pytest.importorskip("tensorboard.backend.event_processing.event_file_loader")
 accumulating = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
 

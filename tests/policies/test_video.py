@@ -12,6 +12,8 @@ from rl_runner.cli import eval as eval_command
 from rl_runner.ground import opengl
 from rl_runner.policies import renderer, video
 
+pytestmark = pytest.mark.second_tier
+
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 draws = opengl._draws
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a choice of renderers")

@@ -68,6 +68,7 @@ def test_a_baseline_alone(tmp_path):
         ("", "has an evaluation yet"),
     ],
 )
+@pytest.mark.sampled
 def test_bad_input_writes_nothing(results, tmp_path, args, message):
     results.run("td3", None)
     (tmp_path / "empty").mkdir()

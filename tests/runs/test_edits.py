@@ -201,6 +201,7 @@ MODEL = {
         ("eval.envs.other.kwargs.model=bot/settings.yaml", "bot/leg.xml"),
     ],
 )
+@pytest.mark.sampled
 def test_a_named_file_counts_with_what_it_includes(override, changed):
     for name, text in MODEL.items():
         write(name, text)

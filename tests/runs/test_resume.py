@@ -20,6 +20,7 @@ def record(run):
 
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
+@pytest.mark.sampled
 def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, index, cell):
     replays = cell[1] != "rollout"
     overrides = [*overrides_for(here, *cell), *["buffer.capacity=45", "algo.train_every=4"] * replays]
@@ -45,6 +46,7 @@ def test_a_stopped_run_ends_bit_for_bit_like_an_unbroken_one(here, stop_at, inde
         "env=toys:Counter env.kwargs.global_noise=true env.max_episode_steps=13",
     ],
 )
+@pytest.mark.sampled
 def test_real_and_awkward_tasks_are_re_entered_mid_episode(here, stop_at, task):
     overrides = [*TINY, *task.split()]
     stop_at(overrides, lambda loop: loop.step > 52 and loop.agent.collector.lengths[0] > 2)
@@ -117,6 +119,7 @@ def test_a_run_whose_replay_was_not_kept_cannot_be_extended(here):
         rl_runner.train([*WALK, "total_steps=200"])
 
 
+@pytest.mark.second_tier
 def test_each_transition_is_written_once_and_overwritten_ones_are_freed(here, stop_at):
     overrides, written = [*WALK, "buffer.capacity=30", "name=x"], {}
     folder = here / "outputs/toys_Walk-v0/x/seed_0/checkpoint"
@@ -137,6 +140,7 @@ def twice_stopped(here, stop_at):
 
 @pytest.mark.parametrize("pattern", ["00000002.json", "00000002-state.pt", "00000002-replay-*"])
 @pytest.mark.parametrize("damage", ["cut", "flip", "delete"])
+@pytest.mark.sampled
 def test_a_damaged_checkpoint_falls_back_on_the_one_before(twice_stopped, capsys, pattern, damage):
     (path,) = (twice_stopped / "checkpoint").glob(pattern)
     content = bytearray(path.read_bytes())
@@ -166,6 +170,7 @@ def test_a_newer_format_is_refused(twice_stopped, name):
 
 
 @pytest.mark.parametrize("failing", ["replay", "state.pt", "00000003.json"])
+@pytest.mark.sampled
 def test_a_full_disk_leaves_the_previous_checkpoint_usable(twice_stopped, monkeypatch, failing):
     sync = os.fsync
 
@@ -199,6 +204,7 @@ def test_replay_is_sized_for_the_run_and_no_number_depends_on_that(here, parts):
 
 
 @pytest.mark.parametrize("parts", ["buffer=uniform", "buffer=prioritized", "buffer=her buffer.n_step=3"])
+@pytest.mark.sampled
 def test_replay_grows_when_it_gets_more_rows_than_planned(parts):
     overrides = [*WALK, *parts.split(), "buffer.capacity=90"]
     grown, whole = (drive([*overrides, f"total_steps={planned}"], 110) for planned in (2, 110))
@@ -206,6 +212,7 @@ def test_replay_grows_when_it_gets_more_rows_than_planned(parts):
 
 
 @pytest.mark.parametrize("lost", ["the folder", "its files"])
+@pytest.mark.second_tier
 def test_a_run_without_its_checkpoint_is_set_aside(twice_stopped, capsys, lost):
     shutil.rmtree(twice_stopped / "checkpoint")
     if lost == "its files":
@@ -225,6 +232,7 @@ def test_stray_files_among_the_checkpoints_are_left_alone(twice_stopped, capsys)
     assert all(stray.exists() for stray in strays)
 
 
+@pytest.mark.second_tier
 def test_a_project_resumes_after_moving_with_its_demonstrations_and_modules(here, stop_at, monkeypatch):
     (here / "old/data").mkdir(parents=True)
     (here / "old/moving_wrapper.py").write_text("from toys import PayDouble")

@@ -62,6 +62,7 @@ def test_early_stopping(here, overrides, end):
     assert (overrides[-1].partition("=")[0] in record(run).get("stopped", "")) == (end < 200)
 
 
+@pytest.mark.second_tier
 def test_a_time_limit_saves_the_run_as_interrupted(here):
     assert "is over" in rlrun(*WALK, "stop.after_minutes=1e-9", cwd=here)
     assert record(next(here.glob("outputs/*/*/seed_0")))["status"] == "interrupted"
@@ -118,6 +119,7 @@ print(json.dumps([experiment.name, run.info.status, run.data.params["algo.hidden
 """
 
 
+@pytest.mark.second_tier
 def test_trackers_continue_one_run_after_a_resume(here, offline, stop_at):
     if not (find_spec("wandb") and find_spec("mlflow")):
         pytest.skip("needs the wandb and mlflow extras")
@@ -144,6 +146,7 @@ def only(tracker):
 @pytest.mark.parametrize(
     ("uri", "cause"), [("sqlite:///taken", "not a database"), ("sqlite:///taken/new.db", "cannot be written")]
 )
+@pytest.mark.second_tier
 def test_a_store_that_cannot_work_is_refused(here, offline, monkeypatch, uri, cause):
     if not find_spec("mlflow"):
         pytest.skip("needs the mlflow extra")

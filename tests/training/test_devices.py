@@ -1,9 +1,10 @@
 """What the GPU path relies on, proved on the CPU; and the path itself, where there is a GPU."""
 
+import pandas as pd
 import pytest
 import torch
 from grid import ONE_STEP, covering_cells, overrides_for, varied
-from parts import drive, fingerprint, logged, plain, returns
+from parts import drive, fingerprint, plain, returns
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -61,6 +62,7 @@ def test_the_guard_catches_reads_and_mixed_devices(fault):
 
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(CELLS)), ids=str)
+@pytest.mark.sampled
 def test_updates_stay_on_the_device(tmp_path, without_kernels, index, cell):
     options = ["env.normalize_obs=true", "algo.max_grad_norm=1", "algo.optimizer=rmsprop"]
     options += ["buffer.n_step=3"] * (cell[0] not in ONE_STEP)
@@ -107,6 +109,7 @@ class FreezingRecorder(Recorder):
 
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
+@pytest.mark.sampled
 def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatch, index, cell):
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)
     # Only a real GPU keeps the learning rate in a tensor, so here it must stay the same.
@@ -136,7 +139,9 @@ def test_graphs_on_a_gpu_give_the_eager_numbers(here, index, cell):
     ]
     runs = [rl_runner.train([*overrides, f"device.graphs={on}", f"out={on}-"]) for on in (False, True)]
     torch.testing.assert_close(*(rl_runner.load_policy(run).module.state_dict() for run in runs), atol=1e-5, rtol=1e-5)
-    torch.testing.assert_close(*(logged(run, "q") for run in runs), atol=1e-5, rtol=1e-5)
+    logs = [torch.tensor(pd.read_csv(run / "train.csv").value) for run in runs]
+    assert len(logs[0]) > 10
+    torch.testing.assert_close(*logs, atol=1e-5, rtol=1e-5)
 
 
 @needs_gpu

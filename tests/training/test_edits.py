@@ -280,6 +280,7 @@ def trained(monkeypatch):
 
 
 @pytest.mark.parametrize("name", NOT_RECORDED)
+@pytest.mark.sampled
 def test_an_update_that_a_recording_would_freeze_runs_as_written_and_its_line_is_named(trained, name):
     factor, cause = NOT_RECORDED[name]
     learner, state = trained(factor, "auto")
@@ -292,6 +293,7 @@ def test_an_update_that_a_recording_would_freeze_runs_as_written_and_its_line_is
 @pytest.mark.parametrize(
     ("name", "buffer"), [*((name, "uniform") for name in RECORDED), ("due", "her"), ("a random scalar", "her")]
 )
+@pytest.mark.sampled
 def test_tensor_operations_are_recorded_whoever_wrote_them(trained, name, buffer):
     learner, state = trained(RECORDED[name], "auto", overrides=[f"buffer={buffer}"])
     assert state == trained(RECORDED[name], "false", overrides=[f"buffer={buffer}"])[1]
@@ -300,6 +302,7 @@ def test_tensor_operations_are_recorded_whoever_wrote_them(trained, name, buffer
 
 
 @pytest.mark.parametrize("name", CHANGED_ONCE)
+@pytest.mark.sampled
 def test_a_change_in_mid_run_is_followed_and_recorded_anew(trained, name):
     factor, change = CHANGED_ONCE[name]
     learner, state = trained(factor, "auto", change)

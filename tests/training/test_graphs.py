@@ -23,6 +23,7 @@ def assert_same_as_eager(overrides, capfd, steps=80):
 
 @pytest.mark.parametrize("shift", [0, 1], ids=["some options", "the others"])
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
+@pytest.mark.sampled
 def test_every_part_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift):
     assert_same_as_eager([*varied(tmp_path, cell, index + shift), *DECAY], capfd)
 
@@ -42,6 +43,7 @@ def test_every_part_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift)
         "dqfd env",
     ],
 )
+@pytest.mark.sampled
 def test_recorded_sampling_follows_the_ring_and_the_normaliser(tmp_path, capfd, monkeypatch, cell, kernels):
     if not kernels:
         monkeypatch.setattr(native, "libraries", dict)
@@ -59,6 +61,7 @@ def test_so_do_networks_and_batches_large_enough_for_vector_code(capfd, algo, ex
 
 
 @pytest.mark.parametrize("kernels", [True, False], ids=["kernels", "torch alone"])
+@pytest.mark.second_tier
 def test_so_does_bfloat16_whose_numbers_are_its_own(capfd, monkeypatch, kernels):
     if not kernels:
         monkeypatch.setattr(native, "libraries", dict)

@@ -6,6 +6,7 @@ import rl_runner
 
 
 @pytest.mark.parametrize("cell", CELLS, ids="-".join)
+@pytest.mark.sampled
 def test_each_cell_trains_or_is_refused_up_front(here, cell):
     overrides = overrides_for(here, *cell)
     if reason := refusal(*cell):

@@ -33,6 +33,7 @@ class Change(Callback):
 
 
 @pytest.mark.parametrize("what", CHANGES)
+@pytest.mark.sampled
 def test_a_change_in_mid_run_counts_and_survives_a_resume(here, what):
     def train(what, *more):
         algo = [

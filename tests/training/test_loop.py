@@ -64,6 +64,7 @@ def test_warm_up_acts_at_random_and_then_the_policy_does():
         "env=toys:Counter env.kwargs.global_noise=true env.max_episode_steps=13",
     ],
 )
+@pytest.mark.sampled
 def test_the_seed_alone_decides_the_numbers_whatever_the_evaluations(here, overrides):
     runs = [
         rl_runner.train([*TINY, *overrides.split(), extra]) for extra in ("eval.every=50", "eval.every=10", "seed=1")

@@ -128,6 +128,7 @@ PAIRS = {
 
 
 @pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.sampled
 def test_it_resumes_in_mid_episode_as_if_it_had_been_neither_stopped_nor_recorded(here, stop_at, name):
     stop_at(PAIRS[name], 50)
     whole = fingerprint(rl_runner.train([*PAIRS[name], "out=unbroken", "device.graphs=false"]))
@@ -135,6 +136,7 @@ def test_it_resumes_in_mid_episode_as_if_it_had_been_neither_stopped_nor_recorde
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "td3"])
+@pytest.mark.sampled
 def test_updates_are_recorded(algo):
     whole = drive(PAIRS[algo], 120).learner.whole
     assert whole.replays > 5, whole.refusal
@@ -180,6 +182,7 @@ def test_a_saved_policy_acts_as_in_evaluation_and_asks_for_what_it_needs(here):
 
 
 @pytest.mark.parametrize("name", ["pqn", "td3"])
+@pytest.mark.second_tier
 def test_the_onnx_file_takes_and_returns_the_memory(here, name):
     policy = rl_runner.load_policy(rl_runner.train([*PAIRS[name], "total_steps=0"]))
     model = pytest.importorskip("onnxruntime").InferenceSession(to_onnx(policy))

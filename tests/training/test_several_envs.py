@@ -51,6 +51,7 @@ def test_hindsight_goals_come_from_the_rows_own_episode(strategy):
     assert len(found) > 0.97 * len(allowed)
 
 
+@pytest.mark.second_tier
 def test_periods_and_updates_count_transitions(here):
     run = rl_runner.train([*TAGGED, "env.count=7", "algo=td7", "algo.embedding=4"])
     assert list(returns(run)) == [0, 42, 84, 105]
@@ -69,6 +70,7 @@ def test_each_environment_has_its_own_noise():
 @pytest.mark.parametrize(
     "more", [["algo.exploration.noise=ou", "buffer.n_step=2"], ["algo=ppo", *PPO]], ids=["td3", "ppo"]
 )
+@pytest.mark.second_tier
 def test_processes_and_a_stop_in_mid_episode_change_no_number(here, stop_at, more):
     unbroken = rl_runner.train([*TAGGED, *more, "out=unbroken"])
     stop_at([*TAGGED, *more], lambda loop: loop.step == 51)
@@ -80,6 +82,7 @@ def test_processes_and_a_stop_in_mid_episode_change_no_number(here, stop_at, mor
 @pytest.mark.parametrize(
     ("fault", "cause"), [("kill", r"ended without an answer \(SIGKILL\)"), ("hang", "no answer for 2 s")]
 )
+@pytest.mark.second_tier
 def test_a_lost_worker_fails_the_run_with_nothing_lost(here, monkeypatch, fault, cause):
     overrides = [*TAGGED, "env.count=2", f"env.kwargs.fault={fault}", "env.timeout_seconds=2", "eval.episodes=1"]
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
@@ -126,6 +129,7 @@ def test_refusals(here, overrides, message):
 
 
 @pytest.mark.parametrize("algo", [algo for algo in OPTIONS[0] if algo not in ("bc", "td3_bc")])
+@pytest.mark.sampled
 def test_one_pass_acts_for_all_lanes_and_each_explores_on_its_own(tmp_path, monkeypatch, algo):
     cell = algo, "rollout" if algo in ("ppo", "pqn", "ppo_adaptive") else "uniform", "env"
     agent = drive([*overrides_for(tmp_path, *cell), "env.count=12", *["algo.offline_steps=0"] * (algo == "iql")], 24)
@@ -183,6 +187,7 @@ def test_processes_are_as_many_as_the_cores():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.second_tier
 def test_a_worker_that_hangs_ends_with_its_run(here, number):
     command = [
         *RLRUN,
@@ -219,6 +224,7 @@ def test_lanes_that_cannot_fit_are_refused(here):
 
 
 @pytest.mark.parametrize("task", [TAGGED, [*TINY, "env=Hopper-v4"], [*TINY, "algo=discrete_sac", "env=CartPole-v1"]])
+@pytest.mark.sampled
 def test_episodes_played_side_by_side_score_as_one_at_a_time(here, task):
     task = [*task, "env.count=1", "eval.episodes=7", "total_steps=40"]
     runs = [rl_runner.train([*task, f"eval.at_once={n}", f"out=at-{n}"]) for n in ("null", 3, 1)]

@@ -104,6 +104,7 @@ def test_ppo_goes_on_with_fewer_environments(here):
     assert logged(rl_runner.train([*WALK, "algo=ppo", *PPO, f"init.from={source}", "total_steps=40"]), "approx_kl")
 
 
+@pytest.mark.second_tier
 def test_a_policy_taken_over_acts_as_it_did_or_is_refused(here):
     task = [*WALK, "algo.activation=relu", "env.normalize_obs=dataset"]
     clone = rl_runner.train([*task, "algo=bc", "algo.lr=0.03", f"demos.path={walk_demonstrations(here, False)}"])
