@@ -66,7 +66,7 @@ TABLES = {
     ],
     "mujoco": [
         "-m algo=td3 env=Hopper-v4 seed=0,1",
-        f"-m algo=td3,sac env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
+        f"-m algo=td3,sac tuned=none env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
         f"-m algo=sac algo.lr=1e-3 env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
         f"-m algo=sac_cleanrl env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
         "-m algo=td7_small env=Humanoid-v4 total_steps=200_000 seed=0,1",
@@ -75,9 +75,12 @@ TABLES = {
         f"-m {_DAC_CHEETAH} name=dac {_SEEDS}",
         "-m algo=dac env=Hopper-v4 demos.path={demos}/Hopper-v4.hdf5 total_steps=200_000 name=dac seed=0,1",
     ],
+    "sac-rates": ["-m algo=sac,sac_cleanrl tuned=none env=Hopper-v4 total_steps=200_000 seed=0,1"],
     "td3-start": [
         f"-m {_TD3_HOPPER} name=td3 seed=0,2",  # seed 1 is in "mujoco", and a longer run begins like a shorter one
         f"-m {_TD3_HOPPER} {_TD3_PAPER} name=td3-paper-settings {_SEEDS}",
+        f"{_TD3_HOPPER} algo.warmup_steps=1000 name=td3-warm-up",
+        "algo=td3 env=Hopper-v4 algo.lr=1e-3 name=td3-rate",
     ],
     "baselines": [
         f"-m algo=tqc {_CHEETAH} total_steps=100_000 {_SEEDS}",
@@ -97,6 +100,7 @@ TABLES = {
     "ppo": [f"-m algo=ppo env=Hopper-v4,HalfCheetah-v4 {_SEEDS}"],
     "pqn": [f"-m algo=pqn env=CartPole-v1,Acrobot-v1 {_SEEDS}"],
     "pqn-minatar": [f"-m algo=pqn env=MinAtar/Breakout-v0 {_SEEDS}"],
+    "robots": ["algo=ppo_adaptive env=envpool/CheetahRun-v1 env.count=256 total_steps=10_000_000"],
     "ppo-lanes": [f"-m algo=ppo env=CartPole-v1 env.count=64 {_SEEDS}"],
     "memory": [
         f"-m algo={algo} {task} {variant} name={algo}-{name} {_SEEDS}"

@@ -49,6 +49,7 @@ SECTIONS = {
     "exploration": Section(from_log={"Step of the first flag": first_flag}),
     "imitation": Section("--experiment d*"),  # all but the expert, which is shorter
     "mujoco": Section("--reach 6000", last=5, digits=0, published=True, title="MuJoCo"),
+    "sac-rates": Section(last=5, digits=0, published=True, title="SAC's rates"),
     "td3-start": Section(
         "--experiment td3* --baseline results/td3-start/sb3/*.csv",
         last=5,
@@ -64,6 +65,7 @@ SECTIONS = {
     "memory": Section(digits=2),
     "pqn": Section(title="PQN"),
     "pqn-minatar": Section(title="PQN on MinAtar"),
+    "robots": Section(digits=0, title="The robot libraries' PPO"),
     "pixels": Section(
         title="Atari, MinAtar and DeepMind Control", from_log={"Last 100 training episodes": last_hundred}
     ),
