@@ -69,13 +69,12 @@ atexit.register(_UNTIL_EXIT.close)
 def rlrun_loop(overrides: list[str], threads: int = 1) -> Any:
     """The product's own loop, with its logging, set up as a run would; it evaluates at step 0 only."""
     from rl_runner.config.compose import Composer
-    from rl_runner.ground.stop import StopRequest
     from rl_runner.runs.checkpoint import Checkpoints
     from rl_runner.runs.folder import RunFolder
     from rl_runner.runs.results import Results
     from rl_runner.speed.runtime import compute_settings
     from rl_runner.training.agent import Agent
-    from rl_runner.training.loop import Loop
+    from rl_runner.training.loop import Loop, StopRequest  # where earlier versions have it too
 
     config = Composer().compose(["eval.every=1e12", "eval.episodes=1", "device=cpu", *overrides]).config
     _UNTIL_EXIT.enter_context(compute_settings(threads))

@@ -26,7 +26,8 @@ import psutil
 _TURNS = 9
 _PPO = "algo=ppo tuned=none algo.epochs=4 algo.value_clip=null algo.lr_horizon=null algo.normalize_reward=false"
 _PPO += " env.normalize_obs=false eval.episodes=0"
-_SAC = "algo=sac env=Hopper-v4 env.count=16 algo.updates_per_step=0.0625 algo.warmup_steps=1024"
+_SAC = "algo=sac_paper env=Hopper-v4 env.count=16 algo.updates_per_step=0.0625 algo.warmup_steps=1024"
+_SMALL = "algo=td7_small env=HalfCheetah-v4 algo.warmup_steps=1000 algo.assessment.enabled=false"
 
 
 def _ppo(env: str, lanes: int = 64, length: int = 128) -> str:
@@ -53,6 +54,7 @@ CASES = {  # the steps of a turn, rlrun's arguments, and the other contender's
     "sac": (150, _one("sac"), "earlier"),
     "dqn": (3000, _one("dqn"), "earlier"),
     "ppo": (4096, "algo=ppo env=Hopper-v4 algo.lr_horizon=null", "earlier"),
+    "td7-small": (300, _SMALL, "earlier"),
     "ppo-one-cartpole": (8192, "algo=ppo env=CartPole-v1 algo.lr_horizon=null", "earlier"),
 }
 

@@ -162,3 +162,11 @@ def test_trials_that_would_differ_in_their_task_unasked_are_refused(launches, he
     with pytest.raises(rl_runner.BadInput, match=r"cannot compare tasks.*env\.action_repeat"):
         search(*args, n_jobs=8, n_trials=8)
     assert not launches and len(search(*args, "env.action_repeat=2", n_trials=4)) == 4
+
+
+def test_a_run_that_was_extended_since_is_scored_at_the_searchs_own_length(launches):
+    launches.curves = [[1, 2, 3, 4, 5]]
+    (trial,) = search(*SEARCH, n_trials=1)
+    with Path(trial["runs"][0], "eval.csv").open("a") as file:
+        file.write("500,99,0,1,,0\n")
+    assert results(search(*SEARCH, n_trials=1)) == [(trial["overrides"], 5)]

@@ -7,6 +7,8 @@ from support import rlrun
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
+from rl_runner.envs.player import Step
+from rl_runner.policies.evaluate import score
 
 
 def record(run):
@@ -115,3 +117,13 @@ def test_an_environment_that_does_not_repeat_is_not_exact(here):
     run = rl_runner.train([*TINY, "env=envs.awkward:Unseeded", "total_steps=1"])
     assert record(run)["exact"] is False
     assert "does not repeat" in record(run)["warnings"][0]
+
+
+def test_the_columns_describe_the_episodes():
+    def episodes():
+        for number, rewards in enumerate([[1, 1], [2, 2, 2, 2]]):
+            yield Step(None, None, None, episode=number)
+            for left, reward in reversed(list(enumerate(rewards))):
+                yield Step(None, None, None, 0, reward, not left, success=number, episode=number)
+
+    assert score(episodes()) == {"return_mean": 5, "return_std": 3, "length_mean": 3, "success_rate": 0.5}
