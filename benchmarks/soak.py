@@ -20,6 +20,7 @@ from collections import Counter
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import torch
 from kill_sweep import furthest_step, numbers
 
 import rl_runner
@@ -78,6 +79,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
     options = parser.parse_args()
+    torch.set_num_threads(1)  # a fork would wait for ever on threads that it does not have
     sys.path.append(str(Path(__file__).resolve().parents[1] / "examples" / "robot"))
     rng, kills, runs, different = random.Random(options.seed), Counter[str](), 0, []
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
