@@ -118,8 +118,10 @@ class Carried:
                 changes[path] = "same as", first
             else:
                 changes[path] = ("new", pickle.loads(content)) if content else ("object", type(value).__name__)
-        for path, view in views_among({path: place.value for path, place in places.items()}).items():
-            if path in changes and changes[path][0] != "changed":
+        replaced = {path for path, (how, _) in changes.items() if how != "changed"}
+        values = {path: places[path].value for path in sorted(places, key=replaced.__contains__)}
+        for path, view in views_among(values).items():
+            if path in replaced:
                 del changes[path]  # so that it comes after what it looks at
                 changes[path] = "view", view
         return changes, level_of(self._env)

@@ -138,6 +138,7 @@ class Native(Envs):
             self.obs = np.array(self.obs, np.float32, like=self._rows(first_obs))
             if self._rewinds is None:
                 first = self._future(snapshot, _STEPS_TO_COMPARE, time.monotonic() + _SECONDS_TO_COMPARE)
+                self._simulator.reset(seed=1)  # so that whatever a reset leaves outside the snapshot differs
                 self._rewinds = bool(first) and first == self._future(snapshot, len(first), np.inf)
         self._carried.restore(snapshot)
         if self._rewinds:

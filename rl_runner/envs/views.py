@@ -9,7 +9,7 @@ View = tuple[str, int, list[int], list[int]]  # the name of what it looks at; an
 
 
 def views_among(values: dict[str, Any]) -> dict[str, View]:
-    """Those that lie within a larger one."""
+    """Those that lie within another. Of two that are as large, the later is the view."""
     sharing = defaultdict(list)
     for name, value in values.items():
         if isinstance(value, np.ndarray):

@@ -53,9 +53,9 @@ class Resident(NDArrayOperatorsMixin):
         if function is np.empty:
             return Resident(self.tensor.new_empty(args[0], dtype=_in_torch(args[1])))
         if function in (np.concatenate, np.stack):
-            axis = args[1] if args[1:] else options.get("axis", 0)
-            joined = Resident(getattr(torch, function.__name__)(self._beside(tuple(args[0])), axis))
-            return joined.astype(options["dtype"]) if "dtype" in options else joined
+            axis, parts = args[1] if args[1:] else options.get("axis", 0), self._beside(tuple(args[0]))
+            parts = [part.to(_in_torch(options["dtype"])) for part in parts] if "dtype" in options else parts
+            return Resident(getattr(torch, function.__name__)(parts, axis))
         return function(*_read(args), **options)
 
     def __getattr__(self, name: str) -> Any:

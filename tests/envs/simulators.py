@@ -1,5 +1,7 @@
 """A batched simulator that can keep to any of the conventions."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import torch
@@ -73,6 +75,42 @@ class Windows(Clocks):
         self.clock[:, 0] += actions[:, 0] / 4
         self.clock[over] = 0
         return self.clock, self.clock.sum(1), over & False, self.age == self.length, {}
+
+
+class Reshaped(Windows):
+    """Its clock is a view of the whole of a table that it was built with."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.table = np.zeros(2 * num_envs, "f")
+
+    def reset(self, *, seed=None, options=None):
+        self.table[:] = 0
+        self.clock, self.length = self.table.reshape(-1, 2), 3
+        self.age = self.table[1::2]
+        return self.clock, {}
+
+    def step(self, actions):
+        self.table[::2] += 0.1
+        return super().step(actions)
+
+
+class Errand(gymnasium.Env):
+    """Each long episode has a goal in an object that no checkpoint can hold."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goals = [SimpleNamespace(place=self.np_random.random(1, np.float32))]
+        return self.goals[0].place, {}
+
+    def step(self, action):
+        return self.goals[0].place, 0.0, False, False, {}
+
+
+def errands(num_envs):
+    return gymnasium.vector.SyncVectorEnv([Errand] * num_envs)
 
 
 def fixed():

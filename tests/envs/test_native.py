@@ -93,10 +93,11 @@ def test_it_resumes_exactly(here, stop_at, convention, algo):
     [
         [*CLOCKS, "env=envs.simulators:Windows"],
         [*CLOCKS, "env=envs.simulators:Windows", "env.kwargs.tensors=true"],
+        [*CLOCKS, "env=envs.simulators:Reshaped"],
         [*VECTOR, "env.kwargs.mode=SameStep", "env.kwargs.inner=RecordEpisodeStatistics"],
         VECTOR,
     ],
-    ids=["views", "views of tensors", "wrapped copies", "copies"],
+    ids=["views", "views of tensors", "a view of a whole", "wrapped copies", "copies"],
 )
 @pytest.mark.sampled
 def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
@@ -104,6 +105,11 @@ def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
     run = rl_runner.train(task)
     assert fingerprint(run)["log"] == fingerprint(rl_runner.train([*task, "out=unbroken"]))["log"]
     assert json.loads((run / "run.json").read_text())["exact"]
+
+
+def test_what_a_reset_drew_outside_the_checkpoint_makes_a_resume_inexact(here, stop_at):
+    stop_at(task := [*CLOCKS, "env=envs.simulators:errands", "eval.episodes=0"], 50)
+    assert not json.loads((rl_runner.train(task) / "run.json").read_text())["exact"]
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,11 @@ def test_what_is_not_spelled_out_is_computed_on_the_host_and_nothing_changes_onl
         array += 1
 
 
+def test_fields_are_converted_before_they_are_joined():
+    parts = [Resident(torch.tensor([0.5], dtype=torch.float16)), Resident(torch.tensor([3001]))]
+    assert np.concatenate(parts, axis=0, dtype=np.float32).tolist() == [0.5, 3001]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_on_a_real_gpu(learner):
