@@ -1,5 +1,5 @@
 # Soft actor-critic (Haarnoja et al. 2018). More options: _common.yaml.
-# Unless you set a rate, tuned/any-task-sac.yaml raises critic_lr and temperature_lr to 1e-3.
+# Unless you change a rate, tuned/any-task-sac.yaml raises critic_lr and temperature_lr to 1e-3. sac_paper does not.
 class: sac
 actions: continuous
 lr: 3.0e-4                # learning rate

@@ -60,7 +60,7 @@ class Composer:
         offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry)
         for layer in offered:
             schema.check_keys(layer, declared)
-        tuned = self._yielding_to_user(offered, untuned["algo"]["name"], files, mine + differences)
+        tuned = self._yielding_to_user(offered, ancestry["algo"][-1], files, mine + differences)
         config = self._resolve(files + tuned + mine, removed) if tuned else untuned
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
@@ -143,7 +143,7 @@ class Composer:
         return config
 
     def _yielding_to_user(self, layers: list[Layer], algo: str, files: list[Layer], mine: list[Layer]) -> list[Layer]:
-        """The tuned layers without the keys that the user has set."""
+        """The tuned layers without the keys that the user has set. `algo` is the shipped one that theirs extends."""
         below, reserved = flatten(_merged(files)), set(flatten(_merged(mine)))
         edited = flatten(_merged([layer for layer in files if not layer.packaged]))
         for key in (key for key in edited if layers and re.fullmatch(r"algo\.\w*lr", key)):
@@ -151,12 +151,15 @@ class Composer:
                 reserved.add(key)
         # A key that follows one of the user's, as actor_lr follows lr, is the user's too.
         reserved |= _followers(below, reserved)
-        tuned_by_user = _followers(below, set(flatten(_merged([layer for layer in layers if not layer.packaged]))))
+        # The same for the user's tuned files, where they are more than a copy that `rlrun init` made.
+        shipped = [pair for layer in layers if layer.packaged for pair in flatten(layer.values).items()]
+        theirs = {pair[0] for layer in layers for pair in flatten(layer.values).items() if pair not in shipped}
+        theirs |= _followers(below, theirs)
         kept = []
         for layer in layers:
             values: Config = {}
             for key, value in flatten(layer.values).items():
-                if key not in reserved and not (layer.packaged and key in tuned_by_user):
+                if key not in reserved and not (key in theirs and (key, value) in shipped):
                     assign(values, key, value)
             kept.append(Layer(layer.source, values))
         return kept

@@ -32,6 +32,7 @@ _SETTLED = (
     *("env.standardize", "env.mission", "env.own_startup", "env.channels", "env.action_mask", "env.vector"),
     *("env.actor_sees", "env.critic_sees", "env.clears_on_seed", "eval.actions"),
 )
+_ON_ANY_TASK = "any-task-"  # in the name of a tuned file whose values are the method's own, and not a task's
 _Experiment = tuple[str, list[Run]]  # a label, and its runs on all tasks
 
 
@@ -48,7 +49,8 @@ class _Seeds:
     @property
     def portable(self) -> Config:
         """The settings as they would be on any task."""
-        replaced = {key: entry.get("replaced") for key, entry in tuned_values(self.runs).items()}
+        tuned = tuned_values(self.runs).items()
+        replaced = {key: one.get("replaced") for key, one in tuned if _ON_ANY_TASK not in str(one.get("file"))}
         untuned = {key: replaced.get(key, value) for key, value in self.settings.items()}
         kept = {key: value for key, value in untuned.items() if not key.startswith(_WITH_THE_TASK)}
         if kept.get("algo.log_std", 0) is None:  # left to the task, which settles it as 0 under the usual bounds

@@ -68,11 +68,11 @@ def test_sweeps_expand_with_text_kept_as_typed():
 def test_precedence(mine):
     files = {
         "algo/td3.yaml": "tau: 0.1\ngamma: 0.1\ntarget_noise: 0.1\ntarget_noise_clip: 0.1",
-        "tuned/t.yaml": "match: {algo: td3, env: Hopper-*}\n"
+        "tuned/t.yaml": "match: {algo: td3, env: Ant-*}\n"
         "algo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
         "experiment/e.yaml": "# @package _global_\nalgo: {target_noise: 0.3, target_noise_clip: 0.3}",
     }
-    result = mine(files, "algo.target_noise_clip=0.4", "+experiment=e")
+    result = mine(files, "env=Ant-v4", "algo.target_noise_clip=0.4", "+experiment=e")
     assert [result.config["algo"][key] for key in ("tau", "gamma", "target_noise", "target_noise_clip")] == [
         0.1,
         0.2,
@@ -81,7 +81,7 @@ def test_precedence(mine):
     ]
     assert any(note.endswith("t.yaml sets algo.gamma=0.2 (was 0.1)") for note in result.notes)
     assert {key: entry["replaced"] for key, entry in result.tuned.items()} == {"algo.gamma": 0.1}
-    assert mine(files, "tuned=none").config["algo"]["gamma"] == 0.1
+    assert mine(files, "env=Ant-v4", "tuned=none").config["algo"]["gamma"] == 0.1
 
 
 def test_tuned_settings_match_the_algorithms_name_and_the_final_id(mine):
@@ -123,7 +123,10 @@ def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
         ({"tuned/t.yaml": "match: {algo: [sac], env: [Hopper-v4]}\nalgo: {lr: 1e-4}"}, "algo=sac", (1e-4, 1e-4, 1e-4)),
     ],
 )
-def test_sacs_faster_rates_apply_wherever_no_rate_was_chosen(mine, files, overrides, rates):
+@pytest.mark.parametrize("beside_a_copy", [False, True])
+def test_sacs_faster_rates_apply_wherever_no_rate_was_chosen(mine, tmp_path, files, overrides, rates, beside_a_copy):
+    if beside_a_copy:
+        init.run([str(tmp_path)])
     algo = mine(files, *overrides.split()).config["algo"]
     assert (algo["actor_lr"], algo["critic_lr"], algo["temperature_lr"]) == rates
 

@@ -74,6 +74,14 @@ def test_tuned_and_untuned_runs_on_one_task_stay_apart(results):
     assert pairs(results) == [("A-v0", "td3"), ("B-v0", "td3"), ("B-v0", "td3 tuned=none")]
 
 
+def test_sac_before_and_after_its_rates_changed_is_never_pooled(results):
+    faster = {"algo.critic_lr": {"value": 1e-3, "replaced": 3e-4, "file": "conf/tuned/any-task-sac.yaml"}}
+    results.run("sac", [1], env="A-v0")
+    results.run("sac", [1], env="B-v0")
+    results.run("sac-a", [1], env="B-v0", settings={"algo.critic_lr": 1e-3}, tuned=faster)
+    assert pairs(results) == [("A-v0", "critic_lr=0.0003"), ("B-v0", "critic_lr=0.0003"), ("B-v0", "critic_lr=0.001")]
+
+
 def test_names_match_across_tasks_whatever_the_settings(results):
     for env, lr in (("A-v0", 0.1), ("B-v0", 0.2)):
         results.run("td3", [1], env=env, settings={"name": "ours", "algo.lr": lr})
