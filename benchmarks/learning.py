@@ -27,7 +27,7 @@ _CHEETAH = "env=HalfCheetah-v4"
 _MEDIUM = "env=Hopper-v4 demos.path={demos}/hopper-medium-v2-10k.hdf5"
 _SMALL_RLPD = "algo=rlpd algo.critics=2 algo.updates_per_step=4 algo.hidden=[128,128] algo.warmup_steps=1000"
 _SMALL_RLPD += " total_steps=10_000 eval.every=2500"
-_TD3_HOPPER = "algo=td3 env=Hopper-v4 total_steps=200_000"
+_TD3_HOPPER = "algo=td3 env=Hopper-v4 tuned=none total_steps=200_000"
 _TD3_PAPER = "algo.hidden=[400,300] algo.batch_size=100 algo.lr=1e-3 algo.warmup_steps=1000"
 _DAC_DASH = "algo=dac env=Dash-v0 demos.path={out}/dash.npz total_steps=20_000"
 _HIDE = "env.wrappers=[{{class:Hide,entries:[%s]}}]"
@@ -65,7 +65,7 @@ TABLES = {
         f"-m {_DAC_DASH} reward.absorbing=false reward.form=positive name=dac-no-absorbing {_SEEDS}",
     ],
     "mujoco": [
-        "-m algo=td3 env=Hopper-v4 seed=0,1",
+        "-m algo=td3 env=Hopper-v4 tuned=none seed=0,1",
         f"-m algo=td3,sac tuned=none env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
         f"-m algo=sac algo.lr=1e-3 env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
         f"-m algo=sac_cleanrl env=HalfCheetah-v4 total_steps=200_000 {_SEEDS}",
@@ -81,6 +81,7 @@ TABLES = {
         f"-m {_TD3_HOPPER} {_TD3_PAPER} name=td3-paper-settings {_SEEDS}",
         f"{_TD3_HOPPER} algo.warmup_steps=1000 name=td3-warm-up",
         "algo=td3 env=Hopper-v4 algo.lr=1e-3 name=td3-rate",
+        f"{_TD3_HOPPER} algo.lr=1e-3 name=td3-rate seed=1",
     ],
     "baselines": [
         f"-m algo=tqc {_CHEETAH} total_steps=100_000 {_SEEDS}",
