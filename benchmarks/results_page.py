@@ -51,7 +51,7 @@ SECTIONS = {
     "mujoco": Section("--reach 6000", last=5, digits=0, published=True, title="MuJoCo"),
     "sac-rates": Section(last=5, digits=0, published=True, title="SAC's rates"),
     "td3-start": Section(
-        "--experiment td3* --baseline results/td3-start/sb3/*.csv",
+        "--experiment td3* --step 200000 --baseline results/td3-start/sb3/*.csv",
         last=5,
         digits=0,
         published=True,
@@ -94,7 +94,8 @@ def each_seed(name: str, section: Section) -> str:
     for (env, experiment), frame in rl_runner.load_results(ROOT / "results" / name).groupby(["env", "experiment"]):
         seeds = [run for _, run in frame.groupby("seed")]
         scores = [f"{run[section.column].tail(section.last).mean():.{section.digits}f}" for run in seeds]
-        rows.append([env, experiment, f"{frame.step.max():,}", "; ".join(scores)])
+        ends = [f"{run.step.max():,}" for run in seeds]
+        rows.append([env, experiment, "; ".join(ends if len(set(ends)) > 1 else ends[:1]), "; ".join(scores)])
         for read in section.from_log.values():
             rows[-1].append("; ".join(read(pd.read_csv(Path(run.path.iloc[0], "train.csv"))) for run in seeds))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

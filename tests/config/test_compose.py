@@ -68,8 +68,7 @@ def test_sweeps_expand_with_text_kept_as_typed():
 def test_precedence(mine):
     files = {
         "algo/td3.yaml": "tau: 0.1\ngamma: 0.1\ntarget_noise: 0.1\ntarget_noise_clip: 0.1",
-        "tuned/t.yaml": "match: {algo: td3, env: Ant-*}\n"
-        "algo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
+        "tuned/t.yaml": "match: {algo: td3, env: Ant-*}\nalgo: {gamma: 0.2, target_noise: 0.2, target_noise_clip: 0.2}",
         "experiment/e.yaml": "# @package _global_\nalgo: {target_noise: 0.3, target_noise_clip: 0.3}",
     }
     result = mine(files, "env=Ant-v4", "algo.target_noise_clip=0.4", "+experiment=e")
