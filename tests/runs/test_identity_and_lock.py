@@ -25,14 +25,14 @@ def planned(*overrides):
 
 
 def test_labels_are_readable(here):
-    assert planned("algo=TD3", "env=hopper-v4", "algo.lr=3e-4", "seed=3", "buffer=uniform") == "td3"
+    assert planned("algo=TD3", "env=hopper-v4", "algo.lr=1e-3", "seed=3", "buffer=uniform") == "td3"
     assert planned("algo=sac", "buffer=her", "reward=rnd", "env=toys:Walk-v0") == "sac-her-rnd"
     assert (planned("algo=td7"), planned("algo=td7", "buffer=uniform")) == ("td7", "td7-uniform")
-    assert planned("algo.lr=1e-3")[:-6] == "td3-lr=0.001-"
+    assert planned("algo.lr=2e-3")[:-6] == "td3-lr=0.002-"
     assert planned("env=Pendulum-v1", "algo.lr=3e-4")[:-6] == "td3-lr=0.0003-"
     assert planned("name=007") == "007"
     assert planned("name=é t,(1)") == "é t,(1)"
-    assert planned("name=abl-${algo.lr}") == "abl-0.0003"
+    assert planned("name=abl-${algo.lr}") == "abl-0.001"
     assert not list(here.iterdir())
 
 
