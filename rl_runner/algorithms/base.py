@@ -19,6 +19,7 @@ from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import inference, set_training, switched_for_acting
+from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.parts.base import Part, Setup, batched
@@ -40,6 +41,7 @@ class Algorithm(Part):
 
     section = "algo"
     policy: nn.Module  # a batch of observations to deterministic actions
+    policy_normalizer: Normalizer | None = None  # where `policy` is an earlier one, the scaling that it acted under
     needs_one_step = False  # true fills `Batch.one_step`
     option_rules = {
         **rules.each(rules.POSITIVE, "lr eps updates_per_step reward_scale"),

@@ -20,6 +20,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
 from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, outputs, shortcut_for, through_torch
+from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.parts.base import Setup, batched
 from rl_runner.speed.graphs import side_by_side
 
@@ -80,6 +81,7 @@ class EmbeddedPolicy(nn.Module):
 class TD7(NoisyActing):
     takes_memory = False
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
+    added_state = ("policy_normalizer",)
     option_rules = {
         **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),
         **rules.each(rules.COUNT, "embedding assessment.episodes assessment.late_episodes"),
@@ -127,11 +129,18 @@ class TD7(NoisyActing):
 
         self.policy = self._current = EmbeddedPolicy(self.actor, self.frozen.module.state_net)
         if options.assessment.enabled:
-            checkpoint = self.target(self._current)
+            self._checkpoint = self.target(self._current)
             self.policy, self.schedule = (
-                checkpoint.module,
-                AssessmentSchedule(options, checkpoint.follow, self.env_count),
+                self._checkpoint.module,
+                AssessmentSchedule(options, self._promote, self.env_count),
             )
+            self.policy_normalizer = make_normalizer(setup.config["env"], setup.adapter)
+
+    def _promote(self) -> None:
+        """The current policy becomes the checkpoint."""
+        self._checkpoint.follow()
+        if self.policy_normalizer and self._setup.normalizer:
+            self.policy_normalizer.load_state_dict(self._setup.normalizer.state_dict())
 
     @batched
     def act(self, obs: np.ndarray, step: int) -> np.ndarray:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rl_runner.buffers.rows import Rows
     from rl_runner.envs.goals import Goals
     from rl_runner.nn.network import Network
+    from rl_runner.nn.normalizer import Normalizer
     from rl_runner.policies.memory import Memory
 
 Hook = TypeVar("Hook")
@@ -41,6 +42,7 @@ class Setup:
     demos: Rows | None = None
     goals: Goals | None = None
     network: Network | None = None
+    normalizer: Normalizer | None = None
     unread: Unread | None = None
     memory: Memory | None = None
     recalled: int = 0  # the columns of it that a buffer keeps with each step

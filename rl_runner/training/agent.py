@@ -45,7 +45,7 @@ class Agent(Stateful):
         torch.manual_seed(derive_seed(config["seed"], "networks"))
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"], task.adapter)
-        setup = replace(setup, demos=self._demonstrations(config))
+        setup = replace(setup, normalizer=self.normalizer, demos=self._demonstrations(config))
         check_task(config, task.adapter, setup.demos and setup.demos.returns)
         self.network = part_class("network", config["network"]["class"])(setup)
         setup = replace(setup, network=self.network)
@@ -60,7 +60,7 @@ class Agent(Stateful):
             table, layout = setup.demos.table, Layout(task.adapter)
             for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
                 self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
-        parts = self.algorithm, self.buffer, self.reward, self.normalizer
+        parts = self.algorithm, self.buffer, self.reward
         self.collector = (RememberingCollector if setup.memory else Collector)(setup, self.envs, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)
         self.evaluator = Evaluator(config, task, self.collector)
@@ -112,7 +112,9 @@ class Agent(Stateful):
         return episodes
 
     def policy(self) -> Policy:
-        live = Policy(self.algorithm.policy, self._task.adapter, self.normalizer, self._config, 0, self.envs.level())
+        kept = self.algorithm.policy_normalizer
+        normalizer = kept if kept and kept.count else self.normalizer
+        live = Policy(self.algorithm.policy, self._task.adapter, normalizer, self._config, 0, self.envs.level())
         policy = live.snapshot(self.collector.step)
         return policy.for_actor() if self._config["env"]["actor_sees"] else policy
 

@@ -14,7 +14,6 @@ from rl_runner.envs.goals import goal_leaves
 from rl_runner.errors import RunFailed
 from rl_runner.ground.seeds import derive_seed
 from rl_runner.ground.state import Stateful
-from rl_runner.nn.normalizer import Normalizer
 from rl_runner.parts.base import Setup
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.resident import kept_on
@@ -27,15 +26,9 @@ class Collector(Stateful):
     _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env")
 
     def __init__(
-        self,
-        setup: Setup,
-        envs: Envs,
-        algorithm: Algorithm,
-        buffer: ReplayBuffer,
-        reward: RewardSource,
-        normalizer: Normalizer | None,
+        self, setup: Setup, envs: Envs, algorithm: Algorithm, buffer: ReplayBuffer, reward: RewardSource
     ) -> None:
-        self.envs, self._adapter, self._normalizer = envs, setup.adapter, normalizer
+        self.envs, self._adapter, self._normalizer = envs, setup.adapter, setup.normalizer
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
         self._goals = goal_leaves(setup.adapter)
         # A policy gradient needs the action that was drawn. The environment gets a clipped one in any case.

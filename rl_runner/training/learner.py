@@ -12,7 +12,6 @@ from rl_runner.buffers.batch import Batch, Transitions, first_steps, fold
 from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.errors import RunFailed
 from rl_runner.ground.state import Stateful
-from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.remembering import unrolling
 from rl_runner.parts.base import Setup
@@ -48,16 +47,9 @@ class Learner(Stateful):
 
     _saved = ("meter", "owed", "owed_to_reward")
 
-    def __init__(
-        self,
-        setup: Setup,
-        algorithm: Algorithm,
-        buffer: ReplayBuffer,
-        reward: RewardSource,
-        normalizer: Normalizer | None,
-    ) -> None:
-        self._algorithm, self._buffer, self._reward, self._normalizer = algorithm, buffer, reward, normalizer
-        self._adapter, self._device = setup.adapter, setup.device
+    def __init__(self, setup: Setup, algorithm: Algorithm, buffer: ReplayBuffer, reward: RewardSource) -> None:
+        self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
+        self._adapter, self._device, self._normalizer = setup.adapter, setup.device, setup.normalizer
         self._target_range = buffer.target_range()
         options = setup.config["device"]
         self._precision = options["precision"]

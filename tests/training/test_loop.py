@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from parts import TINY, WALK, drive, evaluations, fingerprint, logged, returns
+from parts import TINY, WALK, advance, drive, evaluations, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import RunFailed
@@ -128,3 +128,15 @@ def test_the_profile_names_where_the_time_went_and_changes_nothing(here, capsys)
         float(shares[name][:-1]) > 0 for name in ("environment", "acting", "sampling", "update", "evaluation", "saving")
     )
     assert fingerprint(profiled) == fingerprint(other)
+
+
+def test_a_policy_checkpoint_keeps_the_scaling_that_it_was_assessed_under():
+    task = ["algo=td7", "env=Pendulum-v1", "env.max_episode_steps=10", "env.normalize_obs=true", "algo.embedding=8"]
+    agent = drive([*task, *TINY], 30)
+    obs = np.float32([1, 0, 2])
+    promoted, mean = agent.policy()(obs), agent.normalizer.mean.copy()
+    agent.algorithm.schedule.score_to_beat = 1  # Pendulum never pays that
+    advance(agent, 80)
+    assert abs(agent.normalizer.mean - mean).max() > 0.1
+    np.testing.assert_array_equal(agent.policy().normalizer.mean, mean)
+    assert agent.policy()(obs) == promoted
