@@ -15,15 +15,14 @@ from rl_runner.config.library import GROUPS, Layer, Library, is_complete
 from rl_runner.config.overrides import Override, is_for_hydra, parse
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin
 from rl_runner.config.selection import Selector
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, show
-from rl_runner.config.tuned import tuned_layers
+from rl_runner.config.tree import Config, flatten, lookup, merge, nested, show
+from rl_runner.config.tuned import FOLLOWER, tuned_layers, yielding_to_user
 from rl_runner.config.upgrade import filled, later_keys
 from rl_runner.config.variants import lineage, options_to_watch
 from rl_runner.errors import BadInput
 
 _COMMAND_LINE = "the command line"
 _LONG_LIST = 500
-_FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")
 
 
 @dataclass
@@ -60,7 +59,8 @@ class Composer:
         offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry)
         for layer in offered:
             schema.check_keys(layer, declared)
-        tuned = self._yielding_to_user(offered, ancestry["algo"][-1], files, mine + differences)
+        users = self._users_keys(ancestry["algo"][-1], files, mine + differences) if offered else set()
+        tuned = yielding_to_user(offered, users, flatten(_merged(files)))
         config = self._resolve(files + tuned + mine, removed) if tuned else untuned
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
@@ -142,27 +142,12 @@ class Composer:
             config = schema.check_values(interpolated(tree), origins)
         return config
 
-    def _yielding_to_user(self, layers: list[Layer], algo: str, files: list[Layer], mine: list[Layer]) -> list[Layer]:
-        """The tuned layers without the keys that the user has set. `algo` is the shipped one that theirs extends."""
-        below, reserved = flatten(_merged(files)), set(flatten(_merged(mine)))
-        edited = flatten(_merged([layer for layer in files if not layer.packaged]))
-        for key in (key for key in edited if layers and re.fullmatch(r"algo\.\w*lr", key)):
-            if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo.")):
-                reserved.add(key)
-        # A key that follows one of the user's, as actor_lr follows lr, is the user's too.
-        reserved |= _followers(below, reserved)
-        # The same for the user's tuned files, where they are more than a copy that `rlrun init` made.
-        shipped = [pair for layer in layers if layer.packaged for pair in flatten(layer.values).items()]
-        theirs = {pair[0] for layer in layers for pair in flatten(layer.values).items() if pair not in shipped}
-        theirs |= _followers(below, theirs)
-        kept = []
-        for layer in layers:
-            values: Config = {}
-            for key, value in flatten(layer.values).items():
-                if key not in reserved and not (key in theirs and (key, value) in shipped):
-                    assign(values, key, value)
-            kept.append(Layer(layer.source, values))
-        return kept
+    def _users_keys(self, algo: str, files: list[Layer], mine: list[Layer]) -> set[str]:
+        """What they set, and rates that their files change. `algo` is the shipped one that theirs extends."""
+        below, edited = flatten(_merged(files)), flatten(_merged([layer for layer in files if not layer.packaged]))
+        rates = [key for key in edited if re.fullmatch(r"algo\.\w*lr", key)]
+        changed = {key for key in rates if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo."))}
+        return changed | set(flatten(_merged(mine)))
 
     def _parts(self, names: list[str], config: Config) -> list[str]:
         def choice(selected: list[str], part: str) -> str:
@@ -210,14 +195,6 @@ def _refuse_long_lists(tree: Config) -> None:
                 raise BadInput(f"{key} must be {rule.expected}, but has {len(value):,} values.") from None
 
 
-def _followers(flat: Config, leaders: set[str]) -> set[str]:
-    found = set[str]()
-    for key, value in flat.items():
-        if (leader := _FOLLOWER.fullmatch(str(value))) and f"algo.{leader[1]}" in leaders | found:
-            found.add(key)
-    return found
-
-
 def _as_layer(override: Override) -> Layer:
     return Layer(_COMMAND_LINE, nested(override.key, override.value), packaged=False)
 
@@ -236,7 +213,7 @@ def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> lis
             f"{key}={show(lookup(config, key) if '${' in str(value) else value)} (was {show(seen[key])})"
             for key, value in flat.items()
             if seen.get(key, "???") != "???"
-            and not (_FOLLOWER.fullmatch(str(seen[key])) and is_complete(layer))
+            and not (FOLLOWER.fullmatch(str(seen[key])) and is_complete(layer))
             and key not in typed
             and not same_value(value, seen[key])
             and key.partition(".")[2] not in ("name", "class")
