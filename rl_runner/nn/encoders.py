@@ -36,7 +36,7 @@ class Convolutions(nn.Module):
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
         stages = convolution_stages(fused.child(self, "layers"), x.shape) if self.fast else None
-        kernel = fused.kernel_for_row(self._cache, stages, row := x.reshape(-1))
+        kernel = fused.kernel_for_rows(self._cache, stages, row := x.reshape(-1))
         return kernel.infer(row) if kernel else through_torch(self, x)
 
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, infer, outputs, shortcut_for, stages_of, through_layers
-from rl_runner.speed.fused import child, has_hooks, kernel_for_row, weights_of
+from rl_runner.nn.mlp import MLP, as_rows, infer, outputs, shortcut_for, stages_of, through_layers
+from rl_runner.speed.fused import child, has_hooks, kernel_for_rows, weights_of
 from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.graphs import side_by_side
 
@@ -38,17 +38,17 @@ class Head(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.finish(self.net(*inputs))
 
-    @shortcut_for(forward)
+    @shortcut_for(forward, takes_rows=True)
     def infer(self, *inputs: np.ndarray) -> np.ndarray:
+        return as_rows(self._finish_array, outputs(child(self, "net"), *inputs))
+
+    def _finish_array(self, output: np.ndarray) -> np.ndarray:
         """This file's `finish` methods are given NumPy's rows, unless an edit has made them need torch's."""
-        output = infer(child(self, "net"), *inputs)[None]
         if self.finish.__module__ == __name__:
-            try:
-                return self.finish(output)[0]
-            except (AttributeError, TypeError):
-                pass
+            with suppress(AttributeError, TypeError):
+                return self.finish(output)
         device = next(self.parameters()).device
-        return self.finish(torch.from_numpy(output).to(device))[0].detach().cpu().numpy()
+        return self.finish(torch.from_numpy(output).to(device)).detach().cpu().numpy()
 
 
 class Actor(Head):
@@ -184,11 +184,9 @@ class Greedy(nn.Module):
         """By the softmax, given Gumbel noise."""
         return (self.q(obs) + noise).argmax(1)
 
-    @shortcut_for(forward)
+    @shortcut_for(forward, takes_rows=True)
     def infer(self, obs: np.ndarray) -> np.ndarray:
         return outputs(child(self, "q"), obs).argmax(-1)
-
-    infer_rows = infer
 
 
 def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
@@ -197,7 +195,7 @@ def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
     if kind is Greedy:
         return infer_each(module.q, rows).argmax(1)
     if kind in (Actor, GaussianActor, GaussianMean, BetaMean, QNetwork):
-        with suppress(AttributeError, TypeError):  # see Head.infer
+        with suppress(AttributeError, TypeError):  # see Head._finish_array
             return module.finish(infer_each(module.net, rows))
     if kind is MLP and module.fast and not (module.dropout or module.norms):
         weights, activation = weights_of(module), ACTIVATIONS[module.activation].numpy
@@ -205,7 +203,7 @@ def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
             arrays = [weight.detach().numpy() for weight in weights]
             layers = [partial(_each_row, *pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
             return through_layers(rows, layers, activation)
-    elif kind is MLP and (kernel := kernel_for_row(module._cache, stages_of(module), rows[0])):
+    elif kind is MLP and (kernel := kernel_for_rows(module._cache, stages_of(module), rows[0])):
         return np.array([kernel.infer(row) for row in rows])
     return np.array([infer(module, row) for row in rows])
 

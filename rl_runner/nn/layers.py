@@ -49,7 +49,7 @@ class Stack(nn.Sequential):
     @shortcut_for(forward)
     def infer(self, x: np.ndarray) -> np.ndarray:
         stages = self._all_stages()
-        kernel = fused.kernel_for_row(self._cache, stages and joined(stages), x)
+        kernel = fused.kernel_for_rows(self._cache, stages and joined(stages), x)
         return kernel.infer(x) if kernel else through_torch(self, x)
 
     def _all_stages(self) -> list[Stage]:

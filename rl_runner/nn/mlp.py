@@ -18,15 +18,18 @@ from rl_runner.speed.resident import Resident, as_tensor
 from rl_runner.speed.stages import Stage, in_torch, is_bare, mlp_stages, stage_of
 
 _FORWARD_OF: dict[Any, Callable[..., Any]] = {}
+_TAKE_ROWS: set[Any] = set()
 _MOST_ROWS_IN_NUMPY = 128  # beyond which the kernels repay the calls into torch
 _L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
-def shortcut_for(forward: Callable[..., Any]) -> Callable[[Any], Any]:
+def shortcut_for(forward: Callable[..., Any], takes_rows: bool = False) -> Callable[[Any], Any]:
     """Marks a method, such as `infer`, as standing in for this very `forward`, and for no override or patch of it."""
 
     def mark(shortcut: Any) -> Any:
         _FORWARD_OF[shortcut] = forward
+        if takes_rows:
+            _TAKE_ROWS.add(shortcut)
         return shortcut
 
     return mark
@@ -88,20 +91,13 @@ class MLP(nn.Module):
     def _dropping(self, layer: nn.Module, x: Tensor) -> Tensor:
         return dropout(layer(x), self.dropout)
 
-    @shortcut_for(forward)
+    @shortcut_for(forward, takes_rows=True)
     def infer(self, x: np.ndarray) -> np.ndarray:
         if layers := self.in_numpy():
             return through_layers(x, *layers)
-        by_kernel = self.dropout or fused.child(self, "norms")
-        kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), x) if by_kernel else None
+        by_kernel = x.ndim > 1 or self.dropout or fused.child(self, "norms")
+        kernel = fused.kernel_for_rows(self._cache, self.kernel_stages(), x) if by_kernel else None
         return kernel.infer(x) if kernel else through_torch(self, x)
-
-    @shortcut_for(forward)
-    def infer_rows(self, rows: np.ndarray) -> np.ndarray:
-        if layers := self.in_numpy():
-            return through_layers(rows, *layers)
-        kernel = fused.kernel_for_row(self._cache, self.kernel_stages(), rows[0]) if len(rows) else None
-        return kernel.infer(rows) if kernel else _in_torch(self, rows)
 
     def in_numpy(self) -> tuple[list[Any], Any] | None:
         """Its layers and activation, if they are all that it has."""
@@ -134,8 +130,10 @@ def l1_normed(formula: Callable[[Tensor], Tensor], net: nn.Module, x: Tensor) ->
 
 def infer_l1_normed(formula: Callable[[Tensor], Tensor], net: nn.Module, x: np.ndarray) -> np.ndarray:
     stages = _with_l1_norm(formula, net)
-    kernel = stages and fused.kernel_for_row(net._cache, stages, x)  # type: ignore[arg-type]
-    return kernel.infer(x) if kernel else formula(torch.from_numpy(infer(net, x)[None]))[0].numpy()
+    kernel = stages and fused.kernel_for_rows(net._cache, stages, x)  # type: ignore[arg-type]
+    if kernel:
+        return kernel.infer(x)
+    return as_rows(lambda rows: formula(torch.from_numpy(rows)).numpy(), outputs(net, x))
 
 
 def _with_l1_norm(formula: Callable[[Tensor], Tensor], net: nn.Module) -> list[Stage] | None:
@@ -159,19 +157,23 @@ def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     return through_torch(module, *inputs)
 
 
-def outputs(module: nn.Module, obs: np.ndarray) -> np.ndarray:
+def outputs(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     """For one observation, or for rows of them in one pass."""
-    if obs.ndim == 1:
-        return infer(module, obs)
-    kind: Any = type(module)
-    is_few = type(obs) is np.ndarray and len(obs) <= _MOST_ROWS_IN_NUMPY
-    if is_few and _FORWARD_OF.get(getattr(kind, "infer_rows", None)) is kind.forward and not fused.has_hooks(module):
-        return kind.infer_rows(module, obs)
-    return _in_torch(module, obs)
+    kind, first = type(module), inputs[0]
+    is_few = type(first) is np.ndarray and 0 < len(first) <= _MOST_ROWS_IN_NUMPY
+    shortcut: Any = getattr(kind, "infer", None)
+    if is_few and shortcut in _TAKE_ROWS and _FORWARD_OF[shortcut] is kind.forward and not fused.has_hooks(module):
+        return shortcut(module, *inputs)
+    return infer(module, *inputs) if first.ndim == 1 else _in_torch(module, *inputs)
+
+
+def as_rows(function: Callable[..., Any], *inputs: np.ndarray) -> np.ndarray:
+    """Applies a function of rows to rows, or to one vector or image."""
+    return function(*inputs) if inputs[0].ndim == 2 else function(*(x[None] for x in inputs))[0, ...]
 
 
 def through_torch(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
-    return _in_torch(module, *(x[None] for x in inputs))[0, ...]
+    return as_rows(partial(_in_torch, module), *inputs)
 
 
 @torch.no_grad()

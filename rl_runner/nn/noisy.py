@@ -69,7 +69,7 @@ class NoisyMLP(nn.Module):
     def infer(self, x: Any) -> Any:
         if not self.training:
             return infer(self.mean, x)
-        kernel = fused.kernel_for_row(self._cache, self._stages(), x)
+        kernel = fused.kernel_for_rows(self._cache, self._stages(), x)
         return kernel.infer(x, self._normal(kernel.draws)) if kernel else through_torch(self, x)
 
 

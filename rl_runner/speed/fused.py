@@ -103,10 +103,10 @@ def run(cache: KernelCache, stages: Sequence[Stage] | None, x: Tensor, normal: T
     return kernel.forward(kernel.laid_out(x), normal, for_backward=False)[0]
 
 
-def kernel_for_row(cache: KernelCache, stages: Sequence[Stage] | None, x: Any) -> Kernel | None:
-    """The kernel whose `infer` can be given this NumPy vector."""
-    fits = type(x) is np.ndarray and x.ndim == 1 and x.dtype == np.float32
-    kernel = cache.kernel_for(stages, len(x)) if stages and fits else None
+def kernel_for_rows(cache: KernelCache, stages: Sequence[Stage] | None, x: Any) -> Kernel | None:
+    """The kernel whose `infer` can be given this NumPy vector, or these rows."""
+    fits = type(x) is np.ndarray and x.ndim in (1, 2) and x.dtype == np.float32
+    kernel = cache.kernel_for(stages, x.shape[-1]) if stages and fits else None
     return kernel if kernel and kernel.takes_one_row else None
 
 

@@ -16,7 +16,7 @@ from torch.testing import assert_close
 from rl_runner import MLP
 from rl_runner.algorithms import td7
 from rl_runner.buffers.sum_tree import SumTree
-from rl_runner.nn import heads
+from rl_runner.nn import heads, mlp
 from rl_runner.nn.encoders import Convolutions
 from rl_runner.nn.layers import BatchRenorm, Skip, Stack, UnitBatchNorm, UnitLinear, UnitRMSNorm
 from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed
@@ -253,9 +253,12 @@ def test_td7s_norm_is_fused_until_it_is_changed(library, monkeypatch):
     assert not normed(net, rows).any() and not infer_l1_normed(td7.average_l1_norm, net, rows[3].numpy()).any()
 
 
-def test_td7_acts_as_its_policy_does():
-    policy, obs = build("algo", "algo=td7", action_dim=2).policy, torch.randn(1, 2)
-    assert_near([torch.tensor(infer(policy, obs[0].numpy()))], policy(obs))
+@pytest.mark.parametrize("options", ["", "algo.layer_norm=true", "algo.activation=silu", "device.fast=false"])
+@pytest.mark.parametrize("algo", ["td7", "td3", "sac"])
+def test_acting_outside_torch_gives_the_policys_actions(algo, options):
+    policy, obs = build("algo", f"algo={algo}", *options.split(), action_dim=2).policy, torch.randn(3, 2)
+    assert_near([torch.tensor(infer(policy, obs[0].numpy()))], policy(obs[:1]))
+    assert_near([torch.tensor(mlp.outputs(policy, obs.numpy()))], [policy(obs)])
 
 
 @pytest.mark.parametrize("twice", [False, True])
