@@ -21,6 +21,7 @@ from rl_runner.runs.folder import find_runs
 RESULTS = Path(__file__).resolve().parents[1] / "results"
 _KEPT_OF_LOG = {"exploration": "episode_length", "pixels": "episode_return"}  # what results_page.py reads
 _SEEDS = "seed=0,1,2"
+_FIVE_TO_A_SCORE = "total_steps=600_000 eval.every=10_000 seed=0,1,2,3,4"
 _SPARSE_CAR = "algo=dqn env=MountainCar-v0 env.train_wrappers=[SparseReward] total_steps=40_000"
 _DAC_CHEETAH = "algo=dac env=HalfCheetah-v4 demos.path={demos}/HalfCheetah-v4.hdf5 total_steps=100_000"
 _CHEETAH = "env=HalfCheetah-v4"
@@ -116,6 +117,9 @@ TABLES = {
         "-m algo=sac env=dm_control/cartpole-swingup-v0 total_steps=100_000 seed=0,1",
     ],
     "time-to-score": [
+        f"-m algo=quick env=Humanoid-v4 total_steps=400_000 eval.every=20_000 {_SEEDS}",
+        f"-m algo=quick env=HalfCheetah-v4 stop.at_return=9583 {_FIVE_TO_A_SCORE}",
+        f"-m algo=quick env=Hopper-v4 stop.at_return=3000 {_FIVE_TO_A_SCORE}",
         f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
         "algo=td7_small env=Hopper-v4 total_steps=120_000",
         "algo=td7_small env=Hopper-v4 total_steps=75_000 seed=1",

@@ -9,7 +9,7 @@ from parts import WALK, compose, composer, walk_demonstrations
 
 from rl_runner.config.registry import PARTS
 
-RESIZED = {"tqc_large", "td7_small", "der", "sac_cleanrl", "sac_paper"}  # at the grid's sizes, their parents
+RESIZED = {"tqc_large", "td7_small", "quick", "der", "sac_cleanrl", "sac_paper"}  # at the grid's sizes, their parents
 APART = {"drq_v2", "rollout"}  # one needs images, and the other is for ON_POLICY alone
 OPTIONS = [
     sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")

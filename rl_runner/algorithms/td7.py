@@ -19,7 +19,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import Actor
-from rl_runner.nn.mlp import infer, infer_l1_normed, l1_normed, outputs, shortcut_for, through_torch
+from rl_runner.nn.mlp import infer_l1_normed, l1_normed, outputs, shortcut_for, through_torch
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.parts.base import Setup, batched
 from rl_runner.speed.graphs import side_by_side
@@ -53,9 +53,9 @@ class WithEmbeddings(nn.Module):
     def forward(self, x: Tensor, *embeddings: Tensor) -> Tensor:
         return self.body(torch.cat([l1_normed(average_l1_norm, self.linear, x), *embeddings], 1))
 
-    @shortcut_for(forward)
+    @shortcut_for(forward, takes_rows=True)
     def infer(self, x: np.ndarray, *embeddings: np.ndarray) -> np.ndarray:
-        return infer(self.body, np.concatenate([infer_l1_normed(average_l1_norm, self.linear, x), *embeddings]))
+        return outputs(self.body, np.concatenate([infer_l1_normed(average_l1_norm, self.linear, x), *embeddings], -1))
 
 
 class EmbeddedCritics(nn.ModuleList):
@@ -71,24 +71,25 @@ class EmbeddedPolicy(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         return self.actor(obs, l1_normed(average_l1_norm, self.state_net, obs))
 
-    @shortcut_for(forward)
+    @shortcut_for(forward, takes_rows=True)
     def infer(self, obs: np.ndarray) -> np.ndarray:
         if not next(self.parameters()).is_cpu:  # one trip to a GPU, and not three
             return through_torch(self, obs)
-        return infer(self.actor, obs, infer_l1_normed(average_l1_norm, self.state_net, obs))
+        return outputs(self.actor, obs, infer_l1_normed(average_l1_norm, self.state_net, obs))
 
 
 class TD7(NoisyActing):
     takes_memory = False
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
-    added_state = ("policy_normalizer",)
+    added_state = ("policy_normalizer", "has_terminated")
+    added_options = {"n_step_needs_termination": False}
     option_rules = {
         **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),
         **rules.each(rules.COUNT, "embedding assessment.episodes assessment.late_episodes"),
         "critic_activation": rules.ACTIVATION,
         "encoder_hidden": rules.WIDTHS,
         "encoder_lr": rules.POSITIVE,
-        "assessment.enabled": rules.SWITCH,
+        **rules.each(rules.SWITCH, "n_step_needs_termination assessment.enabled"),
         "assessment.late_after": rules.WHOLE,
         "assessment.late_discount": rules.FACTOR,
     }
@@ -126,6 +127,7 @@ class TD7(NoisyActing):
         self.critic_optimizer = self.optimizer(self.critics, "critic")
         self.seen_range = torch.tensor([float("inf"), -float("inf")], device=self.device)
         self.value_range = torch.zeros(2, device=self.device)
+        self.has_terminated = torch.tensor(False, device=self.device)
 
         self.policy = self._current = EmbeddedPolicy(self.actor, self.frozen.module.state_net)
         if options.assessment.enabled:
@@ -168,11 +170,18 @@ class TD7(NoisyActing):
 
     def update_critics(self, batch: Batch, zs: Tensor) -> Metrics:
         with torch.no_grad():
-            target = batch.target(self.next_value(batch).clamp(self.value_range[0], self.value_range[1]))
+            ahead = self._window_or_first_step(batch) if self.options.n_step_needs_termination else batch
+            target = ahead.target(self.next_value(ahead).clamp(self.value_range[0], self.value_range[1]))
             self.seen_range[0].clamp_(max=target.min())
             self.seen_range[1].clamp_(min=target.max())
             zsa = self.frozen.module.pair(zs, batch.action)
         return self.fit_critics(self.critics(batch.obs, batch.action, zsa, zs), target, batch)
+
+    def _window_or_first_step(self, batch: Batch) -> Batch:
+        """A window brings the cost of a fall nearer. Where nothing falls, its older actions only bias the return."""
+        assert batch.one_step is not None
+        self.has_terminated.logical_or_((batch.one_step.discount == 0).any())
+        return batch.where(self.has_terminated, batch.one_step)
 
     def next_value(self, batch: Batch) -> Tensor:
         zs = self.frozen_target(batch.next_obs)

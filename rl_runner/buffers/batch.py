@@ -56,6 +56,14 @@ class Batch:
         target = torch.addcmul(self.reward, self.discount, next_value)
         return target if self.target_range is None else target.clamp(*self.target_range)
 
+    def where(self, keep: Tensor, other: Batch) -> Batch:
+        """These rows, leading where they do if `keep` is true, and else where `other`'s do."""
+        chosen = replace(self)
+        for name in ("reward", "next_obs", "discount", "next_absorbing"):
+            if (own := getattr(self, name)) is not None:
+                setattr(chosen, name, torch.where(keep, own, getattr(other, name)))
+        return chosen
+
     def mean(self, per_row: Tensor) -> Tensor:
         """The mean under the importance weights."""
         return (per_row if self.weights is None else per_row * self.weights).mean()

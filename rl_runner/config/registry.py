@@ -83,7 +83,7 @@ KINDS = {
             "iql": "iql:IQL",
         },
         presets=(
-            *("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd"),
+            *("dac", "droq", "td7_small", "quick", "tqc_large", "rainbow", "der", "rlpd"),
             *("sac_cleanrl", "sac_paper", "ppo_adaptive"),
         ),
     ),

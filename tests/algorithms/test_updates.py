@@ -10,7 +10,7 @@ from torch.distributions import Normal
 from torch.nn.functional import huber_loss, mse_loss
 from torch.testing import assert_close
 
-from rl_runner import MLP
+from rl_runner import MLP, Batch
 
 OPTIONS = ["algo.lr=0.01", "algo.tau=0.1"]
 
@@ -200,6 +200,22 @@ def test_td7():
     assert ours.value_range.tolist() == pytest.approx([low, high], abs=1e-4)
     ours.schedule._promote()
     assert_close(ours.policy(b.obs), act(actor, frozen, b.obs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("waits", "at_first"), [(True, [3, 7, 1.5]), (False, [3.5, 2.5, -0.75])])
+def test_quick_learns_from_one_step_until_it_meets_a_termination(waits, at_first):
+    ours = build("algo", "algo=quick", f"algo.n_step_needs_termination={waits}", obs_dim=1)
+    ours.next_value = lambda batch: batch.next_obs
+    ours.value_range.copy_(torch.tensor([-1.0, 10.0]))
+
+    def targets(goes_on):
+        # The second row's values are cut to 10, and the third's to -1.
+        obs = torch.zeros(3, 1)
+        batch = Batch(obs, obs, column(3, 0, -0.5), column(2, 99, -99), column(0.25 * goes_on, 0.25, 0.25))
+        batch.one_step = Batch(obs, obs, column(1, 2, 2), column(4, 99, -99), column(0.5 * goes_on, 0.5, 0.5))
+        return update(ours, batch)["target"].flatten().tolist()
+
+    assert [targets(True), targets(False), targets(True)] == [at_first, [3, 2.5, -0.75], [3.5, 2.5, -0.75]]
 
 
 def test_the_actor_has_its_own_start_width_and_decay():

@@ -28,6 +28,11 @@ def test_every_part_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift)
     assert_same_as_eager([*varied(tmp_path, cell, index + shift), *DECAY], capfd)
 
 
+def test_so_does_quick_with_its_lanes_and_choice_of_target(tmp_path, capfd):
+    recorded = assert_same_as_eager(overrides_for(tmp_path, "quick", "prioritized", "env"), capfd, steps=160)
+    assert recorded.learner.whole.refusal is None
+
+
 @pytest.mark.parametrize("kernels", [True, False], ids=["kernels", "torch alone"])
 @pytest.mark.parametrize(
     "cell",
