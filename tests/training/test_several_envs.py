@@ -79,6 +79,15 @@ def test_processes_and_a_stop_in_mid_episode_change_no_number(here, stop_at, mor
     assert json.loads((resumed / "run.json").read_text())["exact"]
 
 
+def test_quick_resumes_exactly_once_it_has_met_a_termination(here, stop_at):
+    overrides = [*overrides_for(here, "quick", "prioritized", "env"), "total_steps=240"]
+    unbroken = rl_runner.train([*overrides, "out=unbroken"])
+    stop_at(overrides, lambda loop: bool(loop.agent.algorithm.has_terminated))
+    resumed = rl_runner.train(overrides)
+    assert "Resuming from step" in (resumed / "log.txt").read_text()
+    assert fingerprint(resumed) == fingerprint(unbroken)
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"), [("kill", r"ended without an answer \(SIGKILL\)"), ("hang", "no answer for 2 s")]
 )
