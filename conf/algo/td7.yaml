@@ -34,7 +34,7 @@ algo:
   encoder_lr: ${.lr}        # the encoders' learning rate
   assessment:               # policy checkpoints
     enabled: true           # false trains at every step and evaluates the current policy
-    episodes: 1             # length of an assessment at first
+    episodes: 1             # least length of an assessment at first
     late_episodes: 20       # its length ...
     late_after: 750_000     # ... after this many updates
     late_discount: 0.9      # multiplies the score to beat, once, at that point

@@ -1,4 +1,4 @@
-# TD7 with small networks: the least CPU time to a good score on MuJoCo. More options: td7.yaml.
+# TD7 with small networks, and an update for every step. More options: td7.yaml.
 defaults:
   - td7
 name: td7_small           # what tuned settings and reports call it

@@ -62,17 +62,17 @@ class AssessmentSchedule(UpdateSchedule):
 
     def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
         self.held_back += super().after_steps(before, step, returns)
-        return sum(self._after_episode(step, *ending) for ending in returns.items())
+        began = {lane: self.episode_began[lane] for lane in returns}
+        for lane in returns:
+            self.episode_began[lane] = step
+        # An episode says nothing about the policy if updates have interrupted it, or if it began during warm-up.
+        unbroken = [lane for lane in returns if began[lane] >= self.released_at]
+        if not unbroken or not self._started(step):
+            return 0
+        assessed = [returns[lane] for lane in unbroken if began[lane] >= self._options.warmup_steps]
+        return self._release(step) if not assessed or self._assessment_ends(assessed) else 0
 
-    def _after_episode(self, step: int, lane: int, episode_return: float) -> int:
-        # An episode that began during warm-up says nothing about the policy.
-        began, self.episode_began[lane] = self.episode_began[lane], step
-        on_policy = began >= self._options.warmup_steps
-        # Nor does another environment's, which updates have interrupted.
-        if not self._started(step) or began < self.released_at:
-            return 0
-        if on_policy and not self._assessment_ends(episode_return):
-            return 0
+    def _release(self, step: int) -> int:
         due, self.held_back, self.returns = self.held_back, 0, []
         self.released, self.released_at = self.released + due, step
         if not self.late and self.released > self._options.assessment.late_after:
@@ -80,10 +80,11 @@ class AssessmentSchedule(UpdateSchedule):
             self.score_to_beat *= self._options.assessment.late_discount
         return due
 
-    def _assessment_ends(self, episode_return: float) -> bool:
+    def _assessment_ends(self, returns: list[float]) -> bool:
+        """All that end together count, or one lucky start would set a score that no better policy beats."""
         options = self._options.assessment
-        self.returns.append(episode_return)
-        if episode_return < self.score_to_beat:
+        self.returns += returns
+        if min(returns) < self.score_to_beat:
             return True
         if len(self.returns) < (options.late_episodes if self.late else options.episodes):
             return False

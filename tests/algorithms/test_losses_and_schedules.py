@@ -103,3 +103,13 @@ def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
     assert due == [2, 2, 2, 0, 4, 0, 0, 6, 2]
     assert promoted == [0, 7]
     assert schedule.score_to_beat == 9.2
+
+
+def test_an_assessment_takes_the_worst_of_the_episodes_that_end_together():
+    schedule = build("algo", "algo=td7", "env.count=2", "algo.warmup_steps=0").schedule
+    promoted, due = [], []
+    schedule._promote = lambda: promoted.append(len(due))
+    # The first policy has one lucky episode, the second is better in the worst case, and the third is not.
+    for turn, returns in enumerate([{0: 100, 1: 1}, {0: 6, 1: 5}, {0: 200, 1: 4}]):
+        due.append(schedule.after_steps(4 * turn, 4 * turn + 4, returns))
+    assert (promoted, due, schedule.score_to_beat) == ([0, 1], [4, 4, 4], 5)
