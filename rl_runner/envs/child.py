@@ -19,7 +19,6 @@ from typing import Any, TypeVar, cast
 import psutil
 
 from rl_runner.config import definitions
-from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.ground.stop import stop_requested
 
@@ -28,12 +27,6 @@ Held = TypeVar("Held")
 _SECONDS_TO_CLOSE = 30
 _GRACE = 1.0  # seconds for which a process is waited for once the user has asked to stop
 _SET_PARENT_DEATH_SIGNAL = 1
-
-
-def wants_child(config: Config) -> bool:
-    """Whether to look at the environment elsewhere. If its run makes no copy here, a process may get one, ever."""
-    copies_here = config["eval"]["on"] == "copy" and config["eval"]["episodes"]
-    return not copies_here and config["env"]["id"].rpartition(":")[0] not in ("", "__main__")
 
 
 def call_in_child(function: Callable[..., Held], *args: Any) -> Held:

@@ -12,18 +12,18 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.child import in_child
 from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.make import close_env, make_env
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
 from rl_runner.envs.suites import LOST_LIFE
 from rl_runner.errors import RunFailed, StateIntact
 from rl_runner.ground.machine import usable_cores
-from rl_runner.ground.seeds import derive_seed, seed_startup
+from rl_runner.ground.seeds import derive_seed
 
 Touch = tuple[int, str, str, Any]  # after how many of the episode's steps; "set" or "call"; a name; what it was given
 
@@ -31,8 +31,8 @@ Touch = tuple[int, str, str, Any]  # after how many of the episode's steps; "set
 class _Group:
     """The copies in one process, by lane. Each keeps a checksum of its episode's observations and rewards."""
 
-    def __init__(self, envs: dict[int, gymnasium.Env], config: Config, adapter: Adapter) -> None:
-        self._steppers = {lane: stepper_for(env, adapter, config, config["env"]["count"]) for lane, env in envs.items()}
+    def __init__(self, envs: dict[int, gymnasium.Env], recipe: Recipe, adapter: Adapter) -> None:
+        self._steppers = {lane: stepper_for(env, adapter, recipe, recipe.env["count"]) for lane, env in envs.items()}
         self._checksums, self._carried = dict.fromkeys(envs, 0), {lane: Carried(env) for lane, env in envs.items()}
 
     def reset(self, lane: int, seed: int) -> tuple[np.ndarray, int, Any]:
@@ -98,15 +98,15 @@ class _Group:
 
 
 @contextmanager
-def _new_group(config: Config, adapter: Adapter, lanes: list[int], given: dict[int, gymnasium.Env]) -> Iterator[_Group]:
+def _new_group(recipe: Recipe, adapter: Adapter, lanes: list[int], given: dict[int, gymnasium.Env]) -> Iterator[_Group]:
     with ExitStack() as stack:
         envs, folder = dict(given), Path.cwd()
         for lane in lanes[len(given) :]:
             os.chdir(folder)  # which a constructor may have left
-            seed_startup(config, lane)
-            envs[lane] = make_env(config["env"], training=True)
+            recipe.seed_startup(lane)
+            envs[lane] = make_env(recipe.env, training=True)
             stack.callback(close_env, envs[lane])
-        yield _Group(envs, config, adapter)
+        yield _Group(envs, recipe, adapter)
 
 
 class Copies(Envs):
@@ -115,9 +115,9 @@ class Copies(Envs):
     _saved = ("over", "episodes", "numbers", "checksums", "logs", "carried", "touches")
     added_state = ("carried", "touches")
 
-    def __init__(self, config: Config, adapter: Adapter, first: gymnasium.Env) -> None:
-        super().__init__(count := config["env"]["count"])
-        self._adapter, self._seed, self._seconds = adapter, config["seed"], config["env"]["timeout_seconds"]
+    def __init__(self, recipe: Recipe, adapter: Adapter, first: gymnasium.Env) -> None:
+        super().__init__(count := recipe.env["count"])
+        self._adapter, self._seed, self._seconds = adapter, recipe.seed, recipe.env["timeout_seconds"]
         self._lanes, self._stack = list(range(count)), ExitStack()
         self.obs = np.zeros((count, adapter.obs_dim), np.float32)
         self.episodes = 0  # begun, in all lanes
@@ -126,13 +126,13 @@ class Copies(Envs):
         self.carried: list[Any] = [None] * count  # what it began with
         self.touches: list[list[Touch]] = [[] for _ in range(count)]  # what callbacks have done to it
         self._workers: dict[range, Any] = {}
-        if not config["env"]["parallel"]:
-            self._here = self._stack.enter_context(_new_group(config, adapter, self._lanes, {0: first}))
+        if not recipe.env["parallel"]:
+            self._here = self._stack.enter_context(_new_group(recipe, adapter, self._lanes, {0: first}))
             return
         # That evaluation needs a process of its own shows a simulator with one client to a process.
-        processes = count if config["eval"]["on"] == "process" else min(count, usable_cores())
+        processes = count if recipe.evaluation["on"] == "process" else min(count, usable_cores())
         for share in np.array_split(self._lanes, processes):
-            worker = in_child(_new_group, config, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
+            worker = in_child(_new_group, recipe, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
             self._workers[range(share[0], share[-1] + 1)] = self._stack.enter_context(worker)
 
     def _each(self, method: str, lanes: list[int], arguments: Any) -> list[Any]:

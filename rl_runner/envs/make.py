@@ -1,4 +1,4 @@
-"""Builds an environment from the `env` section of a config."""
+"""Builds an environment from its `options`, the `env` section of a config."""
 
 import inspect
 import os
@@ -35,45 +35,45 @@ _OWN_STATISTICS = (
 INSTABILITIES: list[str] = []  # what MuJoCo has reported, and no step has yet failed for
 
 
-def make_env(config: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1) -> gymnasium.Env:
+def make_env(options: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1) -> gymnasium.Env:
     """With several `lanes`, a view of its batched form. It may change the current folder until it is closed."""
-    mujoco_problem = prepare_drawing() if config["pixels"] else None
-    env = _make_base(config, "rgb_array" if config["pixels"] else render_mode, lanes)
-    if config["atari"] and lanes > 1:
+    mujoco_problem = prepare_drawing() if options["pixels"] else None
+    env = _make_base(options, "rgb_array" if options["pixels"] else render_mode, lanes)
+    if options["atari"] and lanes > 1:
         return env  # which keeps to the protocol by itself
-    _listen_to_mujoco(config["id"])  # its constructor may have imported it
+    _listen_to_mujoco(options["id"])  # its constructor may have imported it
     try:
-        if config["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
-            raise BadInput(f"env.pixels=true, but {config['id']} cannot be drawn: {problem}")
-        env = _as_the_policy_sees_it(wrapped(_under_protocol(env, config), config, "wrappers"), config)
-        return wrapped(env, config, "train_wrappers") if training else env
+        if options["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
+            raise BadInput(f"env.pixels=true, but {options['id']} cannot be drawn: {problem}")
+        env = _as_the_policy_sees_it(wrapped(_under_protocol(env, options), options, "wrappers"), options)
+        return wrapped(env, options, "train_wrappers") if training else env
     except BadInput:
         close_env(env)
         raise
 
 
-def _under_protocol(env: gymnasium.Env, config: Config) -> gymnasium.Env:
-    if config["atari"]:
-        env = Atari(env, config["atari"] == "sticky", config["action_repeat"], config["kwargs"].get("obs_type"))
-    elif config["action_repeat"] > 1:
-        env = shipped_wrappers.ActionRepeat(env, config["action_repeat"], find_mask(env, config["action_mask"]))
-    if config["max_episode_steps"] and (config["atari"] or config["action_repeat"] > 1):
-        env = TimeLimit(env, config["max_episode_steps"])
+def _under_protocol(env: gymnasium.Env, options: Config) -> gymnasium.Env:
+    if options["atari"]:
+        env = Atari(env, options["atari"] == "sticky", options["action_repeat"], options["kwargs"].get("obs_type"))
+    elif options["action_repeat"] > 1:
+        env = shipped_wrappers.ActionRepeat(env, options["action_repeat"], find_mask(env, options["action_mask"]))
+    if options["max_episode_steps"] and (options["atari"] or options["action_repeat"] > 1):
+        env = TimeLimit(env, options["max_episode_steps"])
     if is_from(env, "minatar"):
         env = ForgetsHeldAction(env)
-    return Pixels(env, config["pixel_size"]) if config["pixels"] else env
+    return Pixels(env, options["pixel_size"]) if options["pixels"] else env
 
 
-def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
+def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env:
     if is_from(env, "minigrid"):
-        env = as_numbers(env, config["mission"])
-    if config["action_bounds"] is not None:
-        env = Bounded(env, config["action_bounds"])
-    unstacked, env = env, with_frames(env, config["channels"], config["frame_stack"])
-    if (found := find_mask(env, name := config["action_mask"])) is None:
+        env = as_numbers(env, options["mission"])
+    if options["action_bounds"] is not None:
+        env = Bounded(env, options["action_bounds"])
+    unstacked, env = env, with_frames(env, options["channels"], options["frame_stack"])
+    if (found := find_mask(env, name := options["action_mask"])) is None:
         if name not in ("none", "auto"):
             raise BadInput(
-                f"env.action_mask={name}, but {config['id']} has no discrete actions with an observation key, "
+                f"env.action_mask={name}, but {options['id']} has no discrete actions with an observation key, "
                 "an entry in reset's info, an attribute or a method of that name."
             )
         return env
@@ -87,10 +87,10 @@ def _as_the_policy_sees_it(env: gymnasium.Env, config: Config) -> gymnasium.Env:
 
 
 @contextmanager
-def opened_env(config: Config, *, training: bool, render_mode: str | None = None) -> Iterator[gymnasium.Env]:
+def opened_env(options: Config, *, training: bool, render_mode: str | None = None) -> Iterator[gymnasium.Env]:
     """Afterwards it is closed, and the current folder is as before."""
     with chdir(Path.cwd()):
-        env = make_env(config, training=training, render_mode=render_mode)
+        env = make_env(options, training=training, render_mode=render_mode)
         try:
             yield env
         except SystemExit as error:
@@ -99,9 +99,9 @@ def opened_env(config: Config, *, training: bool, render_mode: str | None = None
             close_env(env)
 
 
-def read_spaces(config: Config, absorbing: bool) -> Adapter:
-    with opened_env(config, training=False) as env:
-        return Adapter.of(env, config["id"], absorbing)
+def read_spaces(options: Config, absorbing: bool) -> Adapter:
+    with opened_env(options, training=False) as env:
+        return Adapter.of(env, options["id"], absorbing)
 
 
 def close_env(env: gymnasium.Env) -> None:
@@ -117,8 +117,8 @@ def _warn_once(text: str) -> None:
     print(f"warning: {text}", file=sys.stderr)
 
 
-def wrapped(env: gymnasium.Env, config: Config, key: str) -> gymnasium.Env:
-    for entry in config[key]:
+def wrapped(env: gymnasium.Env, options: Config, key: str) -> gymnasium.Env:
+    for entry in options[key]:
         name, arguments = wrapper_call(entry)
         wrapper = wrapper_class(name, f"env.{key}")
         try:
@@ -128,18 +128,18 @@ def wrapped(env: gymnasium.Env, config: Config, key: str) -> gymnasium.Env:
     return env
 
 
-def has_batched_form(config: Config) -> bool:
+def has_batched_form(options: Config) -> bool:
     """One that is the same task: rlrun's protocols and the user's wrappers are for one environment."""
-    if any(config[key] for key in ("wrappers", "train_wrappers", "pixels")):
+    if any(options[key] for key in ("wrappers", "train_wrappers", "pixels")):
         return False
-    protocol = config["atari"], config["action_repeat"], config["frame_stack"]
+    protocol = options["atari"], options["action_repeat"], options["frame_stack"]
     if protocol != (None, 1, 1):
-        return protocol == ("sticky", 4, 4) and config["kwargs"].keys() <= _KWARGS_OF_ALES_BATCH
-    if config["id"].partition("/")[0] in BATCHED_SUITES:
+        return protocol == ("sticky", 4, 4) and options["kwargs"].keys() <= _KWARGS_OF_ALES_BATCH
+    if options["id"].partition("/")[0] in BATCHED_SUITES:
         return True
-    if maker := env_class(config["id"]):
-        return _takes_lanes(maker) and not config["max_episode_steps"]
-    spec = gymnasium.registry[canonical_id(config["id"], []).rpartition(":")[2]]
+    if maker := env_class(options["id"]):
+        return _takes_lanes(maker) and not options["max_episode_steps"]
+    spec = gymnasium.registry[canonical_id(options["id"], []).rpartition(":")[2]]
     entry = str(spec.vector_entry_point or "")
     return bool(entry) and not entry.startswith(("ale_py", "gymnasium.envs.phys2d"))  # which have other rules
 
@@ -164,7 +164,7 @@ def _made_by(maker: Any, kwargs: Config, lanes: int) -> gymnasium.Env:
     return OneLane(obeying_seeds(env)) if is_batched(env) else env
 
 
-def _registered_batch(config: Config, env_id: str, lanes: int, kwargs: Config) -> Any:
+def _registered_batch(options: Config, env_id: str, lanes: int, kwargs: Config) -> Any:
     """None where one ordinary environment will do. The late imports need extras."""
     (suite, _, task), name = env_id.partition("/"), env_id.rpartition(":")[2]
     if suite == "envpool":
@@ -173,20 +173,22 @@ def _registered_batch(config: Config, env_id: str, lanes: int, kwargs: Config) -
         from rl_runner.envs.playground import Playground
 
         return Playground(task, lanes, **kwargs)
-    if lanes > 1 and config["atari"]:
+    if lanes > 1 and options["atari"]:
         from rl_runner.envs.arcade import Arcade
 
-        return Arcade(name, lanes, config["max_episode_steps"], **config["kwargs"])
+        return Arcade(name, lanes, options["max_episode_steps"], **options["kwargs"])
     if lanes > 1 or gymnasium.spec(name).entry_point is None:
         return gymnasium.make_vec(env_id, lanes, "vector_entry_point", **kwargs)
     return None
 
 
-def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
-    env_id = canonical_id(config["id"], [])
-    kwargs = _protocol_kwargs(config, env_id) | config["kwargs"] | ({"render_mode": render_mode} if render_mode else {})
-    limit = None if config["atari"] else config["max_episode_steps"]
-    limit = limit and limit * config["action_repeat"]
+def _make_base(options: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
+    env_id = canonical_id(options["id"], [])
+    kwargs = (
+        _protocol_kwargs(options, env_id) | options["kwargs"] | ({"render_mode": render_mode} if render_mode else {})
+    )
+    limit = None if options["atari"] else options["max_episode_steps"]
+    limit = limit and limit * options["action_repeat"]
     _listen_to_mujoco(env_id)
     os.chdir(working_folder(env_id))
     try:
@@ -196,15 +198,15 @@ def _make_base(config: Config, render_mode: str | None, lanes: int) -> gymnasium
                 env = _made_by(unregistered, kwargs, lanes)
                 return env if limit is None else TimeLimit(env, limit)
             kwargs |= {"max_episode_steps": limit} if limit else {}
-            if (batch := _registered_batch(config, env_id, lanes, kwargs)) is not None:
+            if (batch := _registered_batch(options, env_id, lanes, kwargs)) is not None:
                 return OneLane(batch)
-            if config["atari"]:
+            if options["atari"]:
                 kwargs.pop("num_threads", None)  # which only the batch takes
             return gymnasium.make(env_id, disable_env_checker=True, **kwargs)
     except gymnasium.error.DependencyNotInstalled as error:
         raise BadInput(f"{env_id} needs another package: {error}") from error
     except (Exception, SystemExit) as error:
-        advice = "Check env.kwargs." if config["kwargs"] else ""
+        advice = "Check env.kwargs." if options["kwargs"] else ""
         if isinstance(error, AssertionError) and env_id.startswith("Fetch"):
             advice = 'The Fetch tasks need an older MuJoCo: pip install "mujoco<3.12".'
         cause = str(error).partition(" was raised from the environment creator")[0]
@@ -216,18 +218,18 @@ def _entry_point(env_id: str) -> str:
     return str(spec.entry_point) if spec else ""
 
 
-def _protocol_kwargs(config: Config, env_id: str) -> Config:
-    if config["atari"]:
-        if "ale_py" not in _entry_point(env_id) or config["kwargs"].keys() & {"frameskip", "continuous"}:
+def _protocol_kwargs(options: Config, env_id: str) -> Config:
+    if options["atari"]:
+        if "ale_py" not in _entry_point(env_id) or options["kwargs"].keys() & {"frameskip", "continuous"}:
             raise BadInput(
-                f"env.atari={config['atari']} is for ALE's games, without frameskip or continuous in env.kwargs. "
+                f"env.atari={options['atari']} is for ALE's games, without frameskip or continuous in env.kwargs. "
                 "Use env.action_repeat, or tuned=none for the bare game."
             )
-        return {"frameskip": 1, "repeat_action_probability": 0.25 * (config["atari"] == "sticky")}
-    size = dict.fromkeys(("height", "width"), config["pixel_size"])  # far quicker than shrinking a large picture
-    if config["pixels"] and "dm_control/" in env_id:
+        return {"frameskip": 1, "repeat_action_probability": 0.25 * (options["atari"] == "sticky")}
+    size = dict.fromkeys(("height", "width"), options["pixel_size"])  # far quicker than shrinking a large picture
+    if options["pixels"] and "dm_control/" in env_id:
         return {"render_kwargs": size | {"camera_id": 2 * ("/quadruped" in env_id)}}
-    return size if config["pixels"] and _entry_point(env_id).startswith("gymnasium.envs.mujoco") else {}
+    return size if options["pixels"] and _entry_point(env_id).startswith("gymnasium.envs.mujoco") else {}
 
 
 def _listen_to_mujoco(env_id: str) -> None:

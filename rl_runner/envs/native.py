@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import Simulator
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
@@ -30,12 +30,12 @@ _STEPS_TO_COMPARE, _SECONDS_TO_COMPARE = 200, 2.0
 class Native(Envs):
     _saved = ("over", "obs", "restarts", "successes", "state")
 
-    def __init__(self, config: Config, adapter: Adapter, simulator: Simulator, purpose: object = "batch") -> None:
+    def __init__(self, recipe: Recipe, adapter: Adapter, simulator: Simulator, purpose: object = "batch") -> None:
         super().__init__(simulator.env.num_envs)
-        self._simulator, self._adapter, self._seed = simulator, adapter, (config["seed"], purpose)
+        self._simulator, self._adapter, self._seed = simulator, adapter, (recipe.seed, purpose)
         self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
         self._rewinds: bool | None = None
-        self._any_step, self._raw = config["eval"]["success"] == "any", None
+        self._any_step, self._raw = recipe.evaluation["success"] == "any", None
         self.obs = np.zeros((0, adapter.obs_dim), np.float32)  # no rows until it is reset
         self.restarts, self.successes = 0, np.zeros(self.count, bool)
         self.state: Any = None

@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from rl_runner.config.tree import Config
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.levels import set_level
 from rl_runner.envs.make import opened_env, time_limit
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
-from rl_runner.ground.seeds import seed_startup
 
 
-def cut_episode(config: Config) -> str:
-    steps = config["eval"]["max_steps"]
+def cut_episode(steps: int) -> str:
     return (
         f"An episode was still going at eval.max_steps={steps}, so its return is not known. Give the task a time limit "
         f"with env.max_episode_steps=N, or raise eval.max_steps; or score the first {steps} steps, with eval.cut=scored"
@@ -45,9 +43,9 @@ class Step(NamedTuple):
 class Player:
     """Evaluation's episodes, which always end. Without `raw`, steps hold only what can go to another process."""
 
-    def __init__(self, env: gymnasium.Env, adapter: Adapter, config: Config, raw: bool = True, among: int = 1) -> None:
-        self._stepper = stepper_for(env, adapter, config, among, training=False)
-        self._limit, self._length = None if time_limit(env) else config["eval"]["max_steps"], 0
+    def __init__(self, env: gymnasium.Env, adapter: Adapter, recipe: Recipe, raw: bool = True, among: int = 1) -> None:
+        self._stepper = stepper_for(env, adapter, recipe, among, training=False)
+        self._limit, self._length = None if time_limit(env) else recipe.evaluation["max_steps"], 0
         self._env = env if raw else None
 
     def begin(self, seed: int, episode: int = 0, level: Any = None) -> Step:
@@ -67,22 +65,22 @@ class Player:
 
 @contextmanager
 def new_player(
-    config: Config, adapter: Adapter, render_mode: str | None = None, raw: bool = True, among: int = 1
+    recipe: Recipe, adapter: Adapter, render_mode: str | None = None, raw: bool = True, among: int = 1
 ) -> Iterator[Player]:
     """On an environment of its own."""
-    seed_startup(config, "evaluation")
-    with opened_env(config["env"], training=False, render_mode=render_mode) as env:
-        yield Player(env, adapter, config, raw, among)
+    recipe.seed_startup("evaluation")
+    with opened_env(recipe.env, training=False, render_mode=render_mode) as env:
+        yield Player(env, adapter, recipe, raw, among)
 
 
 @contextmanager
-def players_for_evaluation(config: Config, adapter: Adapter, count: int = 1) -> Iterator[list[Player]]:
+def players_for_evaluation(recipe: Recipe, adapter: Adapter, count: int = 1) -> Iterator[list[Player]]:
     with ExitStack() as stack:
-        if config["eval"]["on"] == "process":
-            yield [stack.enter_context(in_child(new_player, config, adapter, None, False))]
+        if recipe.evaluation["on"] == "process":
+            yield [stack.enter_context(in_child(new_player, recipe, adapter, None, False))]
         else:
             players, folder = [], Path.cwd()
             for _ in range(count):
                 os.chdir(folder)  # which a constructor may have left
-                players.append(stack.enter_context(new_player(config, adapter, among=count)))
+                players.append(stack.enter_context(new_player(recipe, adapter, among=count)))
             yield players

@@ -10,11 +10,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.ground.seeds import seed_globals
@@ -147,14 +147,14 @@ class _AsIfAlone(_Apart):
         np.random.set_state(numpy)
 
 
-def stepper_for(env: gymnasium.Env, adapter: Adapter, config: Config, among: int = 1, training: bool = True) -> Stepper:
+def stepper_for(env: gymnasium.Env, adapter: Adapter, recipe: Recipe, among: int = 1, training: bool = True) -> Stepper:
     """Tasks that are known to draw from nothing that they share are spared the swaps."""
     shares = not all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in layers(env))
-    given = [*config["env"]["wrappers"], *config["env"]["train_wrappers"]]  # which may hold a user's function
+    given = [*recipe.env["wrappers"], *recipe.env["train_wrappers"]]  # which may hold a user's function
     shares = among > 1 and (shares or any(wrapper_call(one)[0] not in wrappers.__all__ for one in given))
     kind = Stepper if not shares else _Apart if training else _AsIfAlone
     name = "the environment" if training else "the evaluation environment"
-    return kind(env, adapter, config["eval"]["success"], name, bool(config["env"]["clears_on_seed"]))
+    return kind(env, adapter, recipe.evaluation["success"], name, bool(recipe.env["clears_on_seed"]))
 
 
 def _sampling_spaces(env: gymnasium.Env) -> list[Any]:

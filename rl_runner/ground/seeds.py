@@ -2,7 +2,6 @@
 
 import hashlib
 import random
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,14 +18,6 @@ def seed_globals(seed: int) -> None:
     """For environments that draw from Python's or NumPy's global generator instead of their own."""
     random.seed(seed)
     np.random.seed(seed)
-
-
-def seed_startup(config: dict[str, Any], instance: object = 0) -> None:
-    """For what an environment draws in its constructor. `instance` is a lane's number, or a purpose."""
-    own = config["env"]["own_startup"] is not False
-    seed_globals(seed := derive_seed(config["seed"], "environment", *[instance] * bool(own and instance)))
-    if own and (torch := sys.modules.get("torch")):
-        torch.default_generator.manual_seed(seed)
 
 
 def global_states() -> dict[str, Any]:

@@ -57,7 +57,7 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
         may_be_cut = config["eval"]["episodes"] and config["eval"]["cut"] == "refused" and not time_limit(task.env)
         if terminated or truncated or ale or not may_be_cut or time.monotonic() > deadline:
             return
-    yield cut_episode(config) + "."
+    yield cut_episode(config["eval"]["max_steps"]) + "."
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

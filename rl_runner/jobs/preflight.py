@@ -11,8 +11,8 @@ from rl_runner.config.compatibility import check_task
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of, needs_rewards
-from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.jobs.memory import require_memory
@@ -113,9 +113,8 @@ def _check_fields(config: Config, adapter: Adapter) -> None:
 
 
 def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:
-    arguments = config["env"], trained.absorbing
     try:
-        found = call_in_child(read_spaces, *arguments) if wants_child(config) else read_spaces(*arguments)
+        found = Recipe.of(config).look(read_spaces, config["env"], trained.absorbing)
     except BadInput as error:
         raise BadInput(f"eval.envs.{name}: {error}") from error
     if found.layout != trained.layout:

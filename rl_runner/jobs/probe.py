@@ -20,9 +20,9 @@ from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import success_of
-from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.player import players_for_evaluation
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
@@ -74,7 +74,7 @@ def probe(config: Config) -> Trial:
         return first
     if first.choices["env.vector"] == "auto":
         few = config | {"env": config["env"] | {"count": 2}}
-        call_in_child(_try_batch, few) if wants_child(config) else _try_batch(few)
+        Recipe.of(config).look(_try_batch, few)
     steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
     copy_after = int(np.append(first.rows[:-1, -1], 1).argmax()) // 2 + 1 if copies else None  # in mid-episode
     plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
@@ -128,8 +128,7 @@ def _set_apart(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
 
 
 def _trial(config: Config, steps: int | None = None, copy_after: int | None = None) -> Trial:
-    arguments = config, steps, copy_after
-    return call_in_child(_play, *arguments) if wants_child(config) else _play(*arguments)
+    return Recipe.of(config).look(_play, config, steps, copy_after)
 
 
 def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
@@ -207,7 +206,7 @@ def _use_a_copy(config: Config, task: Task) -> int:
     with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
             before = psutil.Process().memory_info().rss
-            with players_for_evaluation(config, task.adapter) as (player,):
+            with players_for_evaluation(task.recipe, task.adapter) as (player,):
                 player.act(_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
                 return max(psutil.Process().memory_info().rss - before, 0)

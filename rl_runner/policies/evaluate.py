@@ -14,9 +14,10 @@ from rl_runner.envs.levels import first_lanes
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import Simulator
 from rl_runner.errors import StateIntact
-from rl_runner.ground.seeds import derive_seed, preserved_globals, seed_startup
+from rl_runner.ground.seeds import derive_seed, preserved_globals
 from rl_runner.policies.policy import Policy
 
 
@@ -27,7 +28,7 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
         with preserved_globals():
             yield from on_new_batch(policy, config, warnings.add)
     else:
-        with preserved_globals(), new_player(config, policy.adapter, render_mode) as player:
+        with preserved_globals(), new_player(Recipe.of(config), policy.adapter, render_mode) as player:
             yield from episodes([player], policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")
@@ -39,7 +40,7 @@ def _level(policy: Policy, config: Config) -> dict[int, Any]:
 
 def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpose: str = "evaluation") -> Step:
     if step.cut and config["eval"]["cut"] == "refused" and purpose == "evaluation":
-        raise StateIntact(cut_episode(config).replace("An", "an", 1))
+        raise StateIntact(cut_episode(config["eval"]["max_steps"]).replace("An", "an", 1))
     if step.cut:
         warn(f"eval.max_steps cut episodes short: they score their first {config['eval']['max_steps']} steps.")
     return step
@@ -48,7 +49,7 @@ def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpo
 def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
     """A simulator's `state_dict()` is for as many lanes as it trains."""
     level, count = _level(policy, config), config["env"]["count"]
-    seed_startup(config, "evaluation")
+    Recipe.of(config).seed_startup("evaluation")
     with chdir(Path.cwd()):
         lanes = count if level else min(count, config["eval"]["episodes"])
         view: Any = make_env(config["env"], training=False, lanes=lanes)
@@ -62,7 +63,8 @@ def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callabl
     """Each lane counts only with its first episode, or short ones would count more often."""
     options, count, adapter = config["eval"], simulator.env.num_envs, policy.adapter
     for first in range(0, options["episodes"], count):
-        envs, rng = Native(config, adapter, simulator, first), np.random.default_rng([config["seed"], first])
+        envs = Native(Recipe.of(config), adapter, simulator, first)
+        rng = np.random.default_rng([config["seed"], first])
         envs.warn, playing, length = lambda _: None, list(range(min(count, options["episodes"] - first))), 0
         envs.start_from(_level(policy, config))
         memory = policy.new_memory(count)

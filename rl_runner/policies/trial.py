@@ -3,8 +3,8 @@
 from rl_runner.config.compose import override_saved
 from rl_runner.config.overrides import expand, key_of
 from rl_runner.config.tree import Config
-from rl_runner.envs.child import call_in_child, wants_child
 from rl_runner.envs.make import read_spaces
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.policies.policy import Policy
@@ -57,8 +57,6 @@ def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
     )
 
 
-def _adapter(config: Config, policy: Policy) -> Adapter:
-    arguments = config, policy.adapter.absorbing
-    alone = wants_child(policy.config | {"env": config})
-    found = call_in_child(read_spaces, *arguments) if alone else read_spaces(*arguments)
+def _adapter(env: Config, policy: Policy) -> Adapter:
+    found = Recipe.of(policy.config | {"env": env}).look(read_spaces, env, policy.adapter.absorbing)
     return found.seen_by(policy.config["env"]["actor_sees"])[0]

@@ -15,9 +15,10 @@ from rl_runner.config.compatibility import check_task
 from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demos_seed_replay
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
-from rl_runner.ground.seeds import derive_seed, global_states, restore_globals, seed_startup
+from rl_runner.ground.seeds import derive_seed, global_states, restore_globals
 from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.parts.base import Setup
@@ -39,7 +40,7 @@ class Agent(Stateful):
     added_state = ("network",)
 
     def __init__(self, config: Config, unread: Unread | None = None) -> None:
-        seed_startup(config)
+        Recipe.of(config).seed_startup()
         task = self._task = Task(config, native_lanes(config))
         self.envs = task.open_envs()
         torch.manual_seed(derive_seed(config["seed"], "networks"))

@@ -12,6 +12,7 @@ from rl_runner.envs.carried import Carried
 from rl_runner.envs.make import has_batched_form
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, players_for_evaluation
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane
 from rl_runner.errors import RunFailed
 from rl_runner.ground.seeds import preserved_globals
@@ -69,7 +70,7 @@ class Evaluator:
         carried = Carried(task.scored_env)
         before = carried.snapshot()
         try:
-            yield from episodes([Player(task.scored_env, policy.adapter, self._config)], policy, config, task.warn)
+            yield from episodes([Player(task.scored_env, policy.adapter, task.recipe)], policy, config, task.warn)
         finally:
             carried.restore(before)
 
@@ -81,7 +82,7 @@ class Evaluator:
                 yield from on_new_batch(policy, config, self._task.warn)
                 return
             count = min(config["eval"]["episodes"], at_once) if tried and isinstance(at_once, int) else 1
-            with players_for_evaluation(config, policy.adapter, count) as players:
+            with players_for_evaluation(Recipe.of(config), policy.adapter, count) as players:
                 yield from episodes(players, policy, config, self._task.warn)
 
     def state(self, step: int) -> list[Any]:

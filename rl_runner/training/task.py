@@ -16,6 +16,7 @@ from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
 from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit, wrapped
 from rl_runner.envs.native import Native
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
@@ -34,6 +35,7 @@ def native_lanes(config: Config) -> int:
 class Task:
     def __init__(self, config: Config, lanes: int = 1) -> None:
         self._config, self._lanes, env_id = config, lanes, config["env"]["id"]
+        self.recipe = Recipe.of(config)
         self.made_in = Path.cwd()  # which the environment may change
         self.env = self.scored_env = make_env(config["env"], training=False, lanes=lanes)
         try:
@@ -55,13 +57,12 @@ class Task:
             self.warnings.append(text)
 
     def open_envs(self) -> Envs:
-        config, view = self._config, cast(OneLane, self.env.unwrapped)
         with chdir(self.made_in):
-            envs = (
-                Native(config, self.adapter, view.simulator)
-                if self._lanes > 1
-                else Copies(config, self.adapter, self.env)
-            )
+            envs: Envs
+            if self._lanes > 1:
+                envs = Native(self.recipe, self.adapter, cast(OneLane, self.env.unwrapped).simulator)
+            else:
+                envs = Copies(self.recipe, self.adapter, self.env)
         envs.warn = self.warn
         return envs
 
