@@ -3,8 +3,10 @@
 import glob
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from rl_runner.errors import BadInput
 from rl_runner.ground.files import walk
 from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.model import Run, as_columns
-from rl_runner.runs.spreadsheet import read_csv, read_text
+from rl_runner.runs.spreadsheet import Sheet, read_csv, read_text
 
 _KEYS = ("experiment", "env", "seed")
 _TASK = r"[A-Za-z][\w-]*?-v\d+"
@@ -155,6 +157,8 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
     if blank.any():
         first = sheet.lines[blank.argmax()]
         notes.append(f"{path}: left out {counted(blank.sum(), 'row')} with no {value}, the first on line {first}.")
+    for key in ("experiment", "env"):
+        table[key] = _spelled_alike(table, key, sheet)
     curves = []
     for (name, env, seed), found in table[~blank].groupby(list(_KEYS), sort=False):
         if seed < 0 and not found["step"].is_monotonic_increasing:
@@ -166,3 +170,18 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
             notes.append(f"{path}: its wall times are timestamps, so seconds count from each run's first row.")
         curves.append(Run(env, name, int(seed), path, as_columns(rows)))
     return curves
+
+
+def _spelled_alike(table: pd.DataFrame, key: str, sheet: Sheet) -> pd.Series:
+    """A slip in one row would split a curve in two. Names that have rows at the same points are meant to differ."""
+    names = table[key].groupby(table[key].map(partial(unicodedata.normalize, "NFC"))).transform("first")
+    points = table.assign(**{key: names}).drop_duplicates([*_KEYS, "step"])
+    for _, rows in points.groupby(names.str.casefold().str.rstrip(". ")):
+        others = rows[rows[key] != rows[key].iloc[0]]
+        if len(others) and not rows.duplicated([*set(_KEYS) - {key}, "step"]).any():
+            raise sheet.problem(
+                others.index[0],
+                f"{key} is '{others[key].iloc[0]}', but '{rows[key].iloc[0]}' on line {sheet.lines[rows.index[0]]}. "
+                "Spell them alike, or if they differ, give them names that do.",
+            )
+    return names

@@ -92,6 +92,7 @@ def test_bare_curves(tmp_path, monkeypatch, text):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN + CLEAN,
+        CLEAN.replace("café,A-v0,0,5000", "cafe\u0301,A-v0,0,5000"),
         CLEAN.replace(",0,-2", ",0.000,-2").replace("5000", "5000.000"),
         CLEAN.replace(HEADER, NOTED).replace("-2.5", '-2.5,"two, short\nlines"'),
         GERMAN.encode("cp1252"),
@@ -118,6 +119,8 @@ def test_baselines_as_spreadsheets_save_them(tmp_path, content):
         (CLEAN.replace("5000", "0.5"), "line 3: step is '0.5'"),
         (CLEAN.replace("1234.5", "1234,5"), "line 3: 6 cells"),
         (CLEAN.replace("5000", "0"), "line 3: step 0 .* another return on line 2"),
+        (CLEAN.replace("café", "Café", 1), "line 3: experiment is 'café', but 'Café' on line 2"),
+        (CLEAN.replace("A-v0,0,5000", "A-v0.,0,5000"), r"line 3: env is 'A-v0\.', but 'A-v0' on line 2"),
         (CLEAN.replace("café", "", 1), "line 2: experiment is empty"),
         (HEADER.replace(",", ";") + "a;A-v0;0;0;1.234\n", "could be 1.234 or 1234"),
         (HEADER + "a,A-v0,0,20.000,7\n", "step '20.000' could be 20 or 20000"),
@@ -131,6 +134,11 @@ def test_baselines_as_spreadsheets_save_them(tmp_path, content):
 def test_bad_baselines_name_the_cause(tmp_path, content, message):
     with pytest.raises(BadInput, match=message):
         read_baseline(tmp_path, content)
+
+
+def test_names_that_differ_in_case_stay_apart_if_each_has_its_own_score_at_a_step(tmp_path):
+    runs, _ = read_baseline(tmp_path, HEADER + "sac,A-v0,0,0,1\nSAC,A-v0,0,0,2\n")
+    assert {run.name: run.columns["return_mean"].tolist() for run in runs} == {"sac": [1], "SAC": [2]}
 
 
 def test_a_baseline_row_without_a_return_is_named(tmp_path):
