@@ -4,3 +4,5 @@ env: {atari: 100k}
 eval: {every: 100_000, episodes: 100, first_episodes: 2}
 network:
   auto: {convolutions: [[32, 5, 5], [64, 5, 5]]}
+buffer:
+  prioritized: {n_step: 10}  # Dopamine's; the paper has 20
