@@ -90,6 +90,7 @@ TABLES = {
         f"-m algo=crossq algo.critic_hidden=[512,512] {_CHEETAH} total_steps=50_000 seed=0,1",
         f"-m algo=droq algo.lr=1e-3 {_CHEETAH} total_steps=30_000 seed=0,1",
         f"algo=flashsac {_CHEETAH} total_steps=30_000",
+        f"algo=xqc {_CHEETAH} total_steps=50_000",
         f"algo=xqc algo.hidden=[128,128,128,128] algo.actor_hidden=[128,128,128,128] {_CHEETAH} total_steps=50_000",
     ],
     "offline": [
