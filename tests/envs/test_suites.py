@@ -113,6 +113,7 @@ def test_a_lost_life_stops_bootstrapping_but_not_the_game_and_only_learning_sees
         ("algo=c51 env=PongNoFrameskip-v4", {"algo.lr": 2.5e-4, "algo.exploration.decay_steps": 1_000_000}),
         ("algo=rainbow env=ALE/Pong-v5 env.atari=100k", {"total_steps": 100_000, "eval.episodes": 100}),
         ("algo=der env=ALE/Pong-v5", {"env.atari": "100k", "buffer.n_step": 10, "algo.updates_per_step": 1}),
+        ("algo=der env=ALE/Pong-v5 buffer=uniform", {"env.atari": "100k", "buffer.n_step": 10}),
         ("algo=der env=ALE/Pong-v5 buffer.n_step=20", {"env.atari": "100k", "buffer.n_step": 20}),
         ("algo=der algo.name=mine env=ALE/Pong-v5", {"env.atari": "100k", "total_steps": 100_000}),
         ("algo=dqn env=ale_py:PongNoFrameskip-v4", {"env.atari": None, "total_steps": 1_000_000}),
