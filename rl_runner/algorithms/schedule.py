@@ -62,6 +62,9 @@ class AssessmentSchedule(UpdateSchedule):
 
     def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
         self.held_back += super().after_steps(before, step, returns)
+        return self._after_episodes(step, returns) if returns else 0
+
+    def _after_episodes(self, step: int, returns: dict[int, float]) -> int:
         began = {lane: self.episode_began[lane] for lane in returns}
         for lane in returns:
             self.episode_began[lane] = step
