@@ -102,7 +102,7 @@ def _configured_experiments(runs: list[Run], task_of: dict[Run, str]) -> list[_E
         [{run.name for seeds in family for run in seeds.runs} for family in unnamed],
         name_algo,
     )
-    labels = [_label(family, values, name_algo) for family, values in zip(unnamed, chosen, strict=True)]
+    labels = [_label(family, values, name_algo, all_seeds) for family, values in zip(unnamed, chosen, strict=True)]
     named = [(str(name), family) for family in families if (name := family[0].settings.get("name"))]
     experiments = []
     for label, family in [*named, *zip(labels, unnamed, strict=True)]:
@@ -122,14 +122,15 @@ def _by_code(label: str, runs: list[Run]) -> list[_Experiment]:
     return [(labels[same[0]], same) for same in split(runs, labels.get)]
 
 
-def _label(family: list[_Seeds], portable: Config, name_algo: bool) -> str:
+def _label(family: list[_Seeds], portable: Config, name_algo: bool, everyone: list[_Seeds]) -> str:
     """With the values that were used, which tuned settings may have replaced, and differently on each task."""
-    values = {}
-    for key, value in portable.items():
-        used = [seeds.settings.get(key, value) for seeds in family]
+    algo, values = family[0].settings["algo.name"], {}
+    telling = varying_keys([seeds.settings for seeds in everyone if seeds.settings["algo.name"] == algo])
+    for key in (key for key in portable if key in telling or key.endswith(".name")):
+        used = [seeds.settings.get(key, portable[key]) for seeds in family]
         values[key] = used[0] if len(set(map(frozen, used))) == 1 else "/".join(dict.fromkeys(map(rounded, used)))
     values = family[0].worth_naming(values)
-    return f"{family[0].settings['algo.name'] if name_algo or not values else ''} {describe(values)}".strip()
+    return f"{algo if name_algo or not values else ''} {describe(values)}".strip()
 
 
 def _set_variants(family: list[_Seeds]) -> None:

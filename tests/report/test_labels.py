@@ -82,6 +82,12 @@ def test_sac_before_and_after_its_rates_changed_is_never_pooled(results):
     assert pairs(results) == [("A-v0", "critic_lr=0.0003"), ("B-v0", "critic_lr=0.0003"), ("B-v0", "critic_lr=0.001")]
 
 
+def test_a_value_that_all_runs_used_is_in_no_label_however_they_came_by_it(results):
+    results.run("td3", [1], settings={"algo.lr": 1e-3})
+    results.run("td3-a", [1], settings={"algo.lr": 1e-3, "algo.hidden": [64]}, tuned=TUNED_LR)
+    assert results.labels() == ["hidden=[64]", "hidden=[256,256]"]
+
+
 def test_names_match_across_tasks_whatever_the_settings(results):
     for env, lr in (("A-v0", 0.1), ("B-v0", 0.2)):
         results.run("td3", [1], env=env, settings={"name": "ours", "algo.lr": lr})
