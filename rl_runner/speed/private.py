@@ -16,6 +16,7 @@ NAMES = (
     "torch._C._nn",
     "torch._C._VariableFunctions",
     "torch._C._dynamo.guards.GlobalStateGuard",
+    "torch._C._dynamo.guards.dict_version",
     "torch._fused_adam_",
     "torch._fused_adamw_",
     "torch.Tensor._backward_hooks",
@@ -41,6 +42,7 @@ def _missing() -> list[str]:
 
 MISSING = _missing()
 TorchDispatchMode: Any = find("torch.utils._python_dispatch.TorchDispatchMode", object)
+dict_version = find("torch._C._dynamo.guards.dict_version")
 tree_leaves, tree_map_only = find("torch.utils._pytree.tree_leaves"), find("torch.utils._pytree.tree_map_only")
 
 
