@@ -139,5 +139,6 @@ def import_object(target: str, key: str) -> Any:
     module_name, _, name = target.partition(":")
     module = import_user_module(module_name, key)
     if not hasattr(module, name):
-        raise BadInput(f"{key}: module '{module_name}' has no '{name}'.{suggest(name, dir(module))}")
+        # Its file shows when an installed module has hidden the user's.
+        raise BadInput(f"{key}: {module!r} has no '{name}'.{suggest(name, dir(module))}")
     return getattr(module, name)

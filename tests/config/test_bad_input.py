@@ -35,6 +35,7 @@ CASES = [
     ("algo.hidden=64", r"such as \[256,256\]"),
     ("algo.optimizer=sgd", "one of adam, adamw, rmsprop"),
     ("algo.class=td33", "Unknown algo.class 'td33'"),
+    ("algo.class=json:Mine", "module 'json' from '.*__init__.py'> has no 'Mine'"),
     ("algo.class=toys:Walk", "must be a subclass of rl_runner.Algorithm"),
     ("name=../x", "name must be a folder name"),
     ("buffer.capacity=1e12 total_steps=1e13", "would need 112.0 TB"),
