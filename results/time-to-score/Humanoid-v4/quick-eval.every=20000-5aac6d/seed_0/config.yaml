@@ -1,6 +1,6 @@
 # Saved by rlrun, down to the line '# end'.
 seed: 0
-total_steps: 300000
+total_steps: 780000
 out: outputs
 name: null
 resume: true
