@@ -120,7 +120,7 @@ TABLES = {
     ],
     "time-to-score": [
         "algo=quick env=Humanoid-v4 total_steps=780_000 eval.every=20_000",
-        "-m algo=quick env=Humanoid-v4 total_steps=780_000 eval.every=20_000 seed=1,2",
+        "-m algo=quick env=Humanoid-v4 total_steps=900_000 eval.every=20_000 seed=1,2",
         f"-m algo=quick env=HalfCheetah-v4 stop.at_return=9583 {_FIVE_TO_A_SCORE}",
         f"-m algo=quick env=Hopper-v4 stop.at_return=3000 {_FIVE_TO_A_SCORE}",
         f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",
