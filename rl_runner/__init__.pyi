@@ -15,6 +15,7 @@ from .algorithms.offline import BC as BC
 from .algorithms.offline import TD3BC as TD3BC
 from .algorithms.ppo import PPO as PPO
 from .algorithms.pqn import PQN as PQN
+from .algorithms.quick import Quick as Quick
 from .algorithms.redq import REDQ as REDQ
 from .algorithms.sac import SAC as SAC
 from .algorithms.simba_v2 import SimbaV2 as SimbaV2

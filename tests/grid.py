@@ -9,7 +9,7 @@ from parts import WALK, compose, composer, walk_demonstrations
 
 from rl_runner.config.registry import PARTS
 
-RESIZED = {"tqc_large", "td7_small", "quick", "der", "sac_cleanrl", "sac_paper"}  # at the grid's sizes, their parents
+RESIZED = {"tqc_large", "td7_small", "der", "sac_cleanrl", "sac_paper"}  # at the grid's sizes, their parents
 APART = {"drq_v2", "rollout"}  # one needs images, and the other is for ON_POLICY alone
 OPTIONS = [
     sorted({*composer().library.options(part), *PARTS[part]} - RESIZED - APART) for part in ("algo", "buffer", "reward")
@@ -81,10 +81,12 @@ def small(algo):
     # A mock of a GPU's graphs follows no change of rate.
     sizes |= {"pqn": {"rectify": "false", "lr_horizon": "null"}, "xqc": {"lr_end_share": 1}}.get(algo, {})
     sizes |= {"actor_every": 2} if algo == "xqc" else {}  # which leaves three ways through an update
+    sizes |= {"updates_per_step": 1, "lr_end_share": 1, "assessment": "{episodes:1}"} if algo == "quick" else {}
     if algo in OWN_NETWORKS:
         sizes["actor_hidden"] = "[8]"
     overrides = [f"algo={algo}", *(f"algo.{key}={value}" for key, value in sizes.items() if key in declared)]
-    return declared["actions"] == "discrete", overrides + [*PPO, "env.count=1"] * (algo in ON_POLICY)
+    overrides += PPO * (algo in ON_POLICY) + ["env.count=1"] * (algo in (*ON_POLICY, "quick"))
+    return declared["actions"] == "discrete", overrides
 
 
 def overrides_for(folder, algo, buffer, reward):
@@ -94,7 +96,7 @@ def overrides_for(folder, algo, buffer, reward):
         overrides.append("reward.absorbing=false")
     if reward != "env":
         overrides.append("reward.hidden=[8]")
-    if reward == "adversarial" and algo == "td7":
+    if reward == "adversarial" and algo in ("td7", "quick"):
         overrides.append("algo.assessment.enabled=false")
     if reward == "adversarial" or algo in WITH_DATA:
         overrides.append(f"demos.path={walk_demonstrations(folder, discrete)}")

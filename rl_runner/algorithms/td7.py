@@ -129,7 +129,7 @@ class TD7(NoisyActing):
         self.value_range = torch.zeros(2, device=self.device)
         self.has_terminated = torch.tensor(False, device=self.device)
 
-        self.policy = self._current = EmbeddedPolicy(self.actor, self.frozen.module.state_net)
+        self.policy = self._current = self.make_acting_policy()
         if options.assessment.enabled:
             self._checkpoint = self.target(self._current)
             self.policy, self.schedule = (
@@ -137,6 +137,10 @@ class TD7(NoisyActing):
                 AssessmentSchedule(options, self._promote, self.env_count),
             )
             self.policy_normalizer = make_normalizer(setup.config["env"], setup.adapter)
+
+    def make_acting_policy(self) -> nn.Module:
+        """The one that explores, and is assessed."""
+        return EmbeddedPolicy(self.actor, self.frozen.module.state_net)
 
     def _promote(self) -> None:
         """The current policy becomes the checkpoint."""
@@ -155,10 +159,13 @@ class TD7(NoisyActing):
         if self.actor_is_due():
             metrics |= self.update_actor(batch, zs)
         if self.due(self.options.target_every):
-            for copy in (self.actor_target, self.critics_target, self.frozen_target, self.frozen):
-                copy.follow(self.options.tau)
-            self.value_range.copy_(self.seen_range)
+            self.move_targets()
         return metrics
+
+    def move_targets(self) -> None:
+        for copy in (self.actor_target, self.critics_target, self.frozen_target, self.frozen):
+            copy.follow(self.options.tau)
+        self.value_range.copy_(self.seen_range)
 
     def update_encoders(self, batch: Batch) -> Metrics:
         assert batch.one_step is not None
@@ -190,11 +197,16 @@ class TD7(NoisyActing):
         action = smooth_action(action, noise, self.options.target_noise, self.options.target_noise_clip)
         action = batch.unless_absorbed(action)
         zsa = self.frozen_target.module.pair(zs, action)
-        return self.critics_target(batch.next_obs, action, zsa, zs).amin(1, keepdim=True)
+        return self.combine_critics(self.critics_target(batch.next_obs, action, zsa, zs))
+
+    def combine_critics(self, values: Tensor) -> Tensor:
+        """From a column for each target critic, the one to bootstrap from."""
+        return values.amin(1, keepdim=True)
 
     def update_actor(self, batch: Batch, zs: Tensor) -> Metrics:
-        action = self.actor(batch.obs, zs)
-        q = self.critics(batch.obs, action, self.frozen.module.pair(zs, action), zs)
-        loss = -batch.actor_mean(q.mean(1, keepdim=True))
+        loss = -batch.actor_mean(self.actor_value(batch.obs, self.actor(batch.obs, zs), zs))
         self.actor_optimizer.minimize(loss)
         return {"actor_loss": loss}
+
+    def actor_value(self, obs: Tensor, action: Tensor, zs: Tensor) -> Tensor:
+        return self.critics(obs, action, self.frozen.module.pair(zs, action), zs).mean(1, keepdim=True)

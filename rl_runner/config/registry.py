@@ -63,6 +63,7 @@ KINDS = {
             "sac": "sac:SAC",
             "ddpg": "ddpg:DDPG",
             "td7": "td7:TD7",
+            "quick": "quick:Quick",
             "tqc": "tqc:TQC",
             "redq": "redq:REDQ",
             "crossq": "crossq:CrossQ",
@@ -83,7 +84,7 @@ KINDS = {
             "iql": "iql:IQL",
         },
         presets=(
-            *("dac", "droq", "td7_small", "quick", "tqc_large", "rainbow", "der", "rlpd"),
+            *("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd"),
             *("sac_cleanrl", "sac_paper", "ppo_adaptive"),
         ),
     ),

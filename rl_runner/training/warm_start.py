@@ -89,6 +89,9 @@ class Source:
                 there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
                 raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
             unpack(saved, current)
+        units = [config["algo"].get("value_unit") for config in (self._theirs, self._config)]
+        if "critics" in shared and units[0] != units[1]:
+            raise self._refusal("its critics' values are in another unit. Use its algorithm and algo.value_unit")
         for name, value in kept.items():  # a policy may hold it too
             getattr(algorithm, name).detach().copy_(value)
         if "policy" in shared:

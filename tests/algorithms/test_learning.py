@@ -20,7 +20,7 @@ def last_return(*overrides):
         "algo=ddpg buffer=prioritized",
         "algo=sac algo.temperature=0.05",
         "algo=td7 algo.embedding=16 algo.target_every=50",
-        "algo=quick algo.embedding=16 algo.target_every=50 total_steps=1800",  # as many updates as the others
+        "algo=quick algo.embedding=16 total_steps=1800",  # as many updates as the others
     ],
 )
 @pytest.mark.sampled

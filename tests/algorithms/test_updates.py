@@ -218,6 +218,67 @@ def test_quick_learns_from_one_step_until_it_meets_a_termination(waits, at_first
     assert [targets(True), targets(False), targets(True)] == [at_first, [3, 2.5, -0.75], [3.5, 2.5, -0.75]]
 
 
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_quick(fast):
+    settings = "embedding=6 target_every=2 policy_tau=0.3 pessimism=0.25 value_unit=2 lr_schedule=constant"
+    overrides = [f"algo.{one}" for one in settings.split()]
+    ours = build("algo", "algo=quick", f"device.fast={fast}", *OPTIONS, *overrides, action_dim=2)
+    ours.actor.net.body.layers[-1].bias.data += torch.tensor([3.0, 0.0])  # so that one action is saturated
+    encoders, actor, critics, normal = plain(ours.encoders), plain(ours.actor.net), plain(ours.critics), noise_of(ours)
+    frozen, frozen_target, critics_target, average = map(plain, (encoders, encoders, critics, ours.average.module))
+    actor_target = plain(ours.actor_target.module.net)
+    encoder_adam, actor_adam, critic_adam = adam(encoders), adam(actor), adam(critics)
+    squares, seen, low, high = [], [], 0, 0
+    for index in range(1, 9):
+        b = random_batch(ours, seed=index)
+        b.reward, b.one_step = b.reward * index, b
+        metrics = update(ours, b)
+        squares.append(b.reward.square().mean().item())
+        unit = 2 * np.average(squares, weights=0.999 ** np.arange(index)[::-1]) ** 0.5
+        descend(encoder_adam, mse_loss(encoders.pair(encoders(b.obs), b.action), encoders(b.next_obs).detach()))
+
+        zs, next_zs = frozen(b.obs), frozen_target(b.next_obs)
+        action = (actor_target(b.next_obs, next_zs).tanh() + (0.2 * normal(b.action)).clamp(-0.5, 0.5)).clamp(-1, 1)
+        first, second = critics_target(b.next_obs, action, frozen_target.pair(next_zs, action), next_zs).split(1, 1)
+        future = unit * ((first + second) / 2 - (first - second).abs() / 8)
+        target = (b.reward + b.discount * future.clamp(low, high)).detach()
+        seen += target.flatten().tolist()
+        q = critics(b.obs, b.action, frozen.pair(zs, b.action), zs)
+        descend(critic_adam, sum(huber_loss(one, target / unit) for one in q.split(1, 1)))
+        expected = q * unit, target, (q - target / unit).abs()
+        assert_close((metrics["q"], metrics["target"], metrics["priority"]), expected, atol=1e-3, rtol=1e-4)
+        if index % 2 == 0:
+            zs = frozen(b.obs)
+            output = actor(b.obs, zs)
+            value = critics(b.obs, output.tanh(), frozen.pair(zs, output.tanh()), zs).mean()
+            descend(actor_adam, 0.1 * (output.abs() - 2.5).relu().square().sum(1).mean() - value)
+            for pair in (actor_target, actor), (critics_target, critics), (frozen_target, frozen), (frozen, encoders):
+                polyak(*pair, 0.1)
+            polyak(average.actor, actor, 0.3)
+            polyak(average.state_net, frozen.state_net, 0.3)
+            low, high = min(seen), max(seen)
+    assert_same((ours.encoders, encoders), (ours.actor, actor), (ours.critics, critics))
+    ours.noise.perturb = lambda action, *_: action
+    ours.schedule._promote()
+    for action in torch.from_numpy(ours.act(b.obs.numpy(), 0)), ours.policy(b.obs):
+        assert_close(action, average(b.obs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("factor", [0, 2.0**-10, 2.0**10])
+def test_quick_learns_the_same_at_any_scale_of_rewards_and_stays_finite_without_any(factor):
+    def weights(factor):
+        torch.manual_seed(0)
+        ours = build("algo", "algo=quick", "algo.embedding=6", "algo.target_every=2")
+        for seed in range(8):
+            batch = random_batch(ours, seed=seed)
+            batch.reward, batch.one_step = batch.reward * factor, batch
+            update(ours, batch)
+        return torch.cat([one.flatten() for net in (ours.actor, ours.critics) for one in net.parameters()])
+
+    scaled = weights(factor)
+    assert scaled.isfinite().all() and torch.allclose(scaled, weights(1), atol=1e-5) == bool(factor)
+
+
 def test_the_actor_has_its_own_start_width_and_decay():
     overrides = ["algo.actor_starts=4", "algo.actor_hidden=[3]", "algo.actor_lr_decay=0.5", "algo.lr_decay_every=10"]
     ours = build("algo", *overrides)

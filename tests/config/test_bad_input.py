@@ -54,6 +54,7 @@ CASES = [
     ("algo=dac", "rlrun record"),
     ("algo=dqfd env=CartPole-v1", "rlrun record"),
     ("algo=dac demos.path=missing.npz", "missing.npz"),
+    ("algo=quick algo.reward_scale=0.1", "would change nothing.*algo.value_unit"),
     ("algo=td7 reward=adversarial demos.path=x", "algo.assessment.enabled=false"),
     ("seed=0,1", "Add -m"),
     ("seed", "Expected key=value"),

@@ -50,6 +50,7 @@ def assert_agrees(path, policy):
         ("sac", "nested", "matrix", "env.normalize_obs=bounds algo.layer_norm=true"),
         ("ddpg", "discrete", "whole", "algo.actor_output=clip algo.activation=tanh"),
         ("td7", "box", "box", "env.normalize_obs=true algo.embedding=8"),
+        ("quick", "box", "box", "algo.embedding=8 algo.assessment.enabled=false"),
         ("dac", "box", "box", "env.normalize_obs=true reward.hidden=[8]"),
         ("dqn", "nested", "discrete", "env.normalize_obs=true algo.dueling=true algo.noisy=true"),
         ("dqfd", "box", "discrete", "env.normalize_obs=true algo.pretrain_updates=2"),

@@ -29,7 +29,8 @@ def test_every_part_gives_the_eager_numbers(tmp_path, capfd, index, cell, shift)
 
 
 def test_so_does_quick_with_its_lanes_and_choice_of_target(tmp_path, capfd):
-    recorded = assert_same_as_eager(overrides_for(tmp_path, "quick", "prioritized", "env"), capfd, steps=160)
+    overrides = [*overrides_for(tmp_path, "quick", "prioritized", "env"), "env.count=4", "algo.lr_end_share=0.1"]
+    recorded = assert_same_as_eager(overrides, capfd, steps=160)
     assert recorded.learner.whole.refusal is None
 
 

@@ -80,7 +80,8 @@ def test_processes_and_a_stop_in_mid_episode_change_no_number(here, stop_at, mor
 
 
 def test_quick_resumes_exactly_once_it_has_met_a_termination(here, stop_at):
-    overrides = [*overrides_for(here, "quick", "prioritized", "env"), "total_steps=240"]
+    overrides = [*overrides_for(here, "quick", "prioritized", "env"), "total_steps=240", "env.count=4"]
+    overrides += ["algo.updates_per_step=0.25", "algo.lr_end_share=0.1"]
     unbroken = rl_runner.train([*overrides, "out=unbroken"])
     stop_at(overrides, lambda loop: bool(loop.agent.algorithm.has_terminated))
     resumed = rl_runner.train(overrides)

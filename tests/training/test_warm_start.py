@@ -27,6 +27,17 @@ def test_the_first_evaluation_is_the_sources_last(here, algo):
     assert ("critics" in loaded, "optimisers" in left) == ((source / "checkpoint").exists(), True)
 
 
+def test_quicks_critics_come_with_their_unit_and_are_refused_in_another(here):
+    sizes = [*WALK, "algo.embedding=4", "env.count=1", "env.normalize_obs=true"]
+    source = rl_runner.train([*sizes, "algo=quick", "out=source"])
+    warm_start(agent := drive([*sizes, "algo=quick"], 0), compose(*sizes, "algo=quick", f"init.from={source}"))
+    theirs = drive([*sizes, "algo=quick"], 100).algorithm
+    assert (agent.algorithm.unit, agent.algorithm.reward_weight) == (theirs.unit, theirs.reward_weight) != (1, 0)
+    for other in (["algo=td7"], ["algo=quick", "algo.value_unit=2"]):
+        with pytest.raises(rl_runner.BadInput, match="in another unit"):
+            rl_runner.train([*sizes, *other, f"init.from={source}"])
+
+
 def test_critics_come_along_optimisers_do_not_and_replay_only_if_asked(here):
     overrides = [*SAC, "buffer=her", "buffer.capacity=41", "env.count=2"]
     source = rl_runner.train(overrides)
