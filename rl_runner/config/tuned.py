@@ -60,7 +60,9 @@ def _matches(match: object, algo: str, config: Config, source: str) -> bool:
         raise BadInput(f"{source} must say where it applies, as in `match: {{algo: [td3], env: [Hopper-v4]}}`.")
     for key, wanted in match.items():
         patterns = wanted if isinstance(wanted, list) else [wanted]
-        if not any(fnmatchcase(str(facts[key]).lower(), str(pattern).lower()) for pattern in patterns):
+        fact = str(facts[key]).lower()
+        names = {fact, fact.removeprefix("envpool/")} if key == "env" else {fact}  # EnvPool's are the same tasks
+        if not any(fnmatchcase(name, str(pattern).lower()) for name in names for pattern in patterns):
             return False
     return True
 

@@ -137,3 +137,10 @@ def test_without_the_package_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     with pytest.raises(BadInput, match=r'"\.\[envpool\]"'):
         compose(*CARTPOLE)
+
+
+@pytest.mark.parametrize(("algo", "task"), [("dqn", "CartPole-v1"), ("td3", "Hopper-v4")])
+def test_a_task_gets_the_tuned_settings_of_gymnasiums(algo, task):
+    choices = [f"env=envpool/{task}"], [f"env={task}"], [f"env={task}", "tuned=none"]
+    pooled, plain, untuned = (compose(f"algo={algo}", *env)["algo"] for env in choices)
+    assert pooled == plain != untuned
