@@ -28,7 +28,6 @@ algo:
   actor_max_grad_norm: ${.max_grad_norm}  # max_grad_norm for the actor alone
   target_noise: 0.2         # standard deviation of the noise on target actions
   target_noise_clip: 0.5    # bound on that noise
-  n_step_needs_termination: false  # true learns from one step, whatever buffer.n_step, until it meets a termination
   embedding: 256            # width of the state and state-action embeddings
   encoder_hidden: ${.hidden}  # widths of the encoders' hidden layers
   encoder_lr: ${.lr}        # the encoders' learning rate

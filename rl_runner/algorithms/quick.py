@@ -22,6 +22,7 @@ class Quick(TD7):
         "pessimism": rules.SHARE,
         "policy_tau": rules.FACTOR,
         "saturation_cost": rules.NOT_NEGATIVE,
+        "n_step_needs_termination": rules.SWITCH,
     }
 
     @classmethod
@@ -34,6 +35,7 @@ class Quick(TD7):
         self.reward_squares = torch.zeros((), device=self.device)
         self.reward_weight = torch.zeros((), device=self.device)
         self.unit = torch.ones((), device=self.device)  # the return for which a critic gives 1
+        self.has_terminated = torch.tensor(False, device=self.device)
 
     def make_acting_policy(self) -> nn.Module:
         self.average = self.target(super().make_acting_policy())
@@ -49,6 +51,13 @@ class Quick(TD7):
     def move_targets(self) -> None:
         super().move_targets()
         self.average.follow(self.options.policy_tau)
+
+    def update_critics(self, batch: Batch, zs: Tensor) -> Metrics:
+        assert batch.one_step is not None
+        if self.options.n_step_needs_termination:
+            self.has_terminated.logical_or_((batch.one_step.discount == 0).any())
+            batch = batch.where(self.has_terminated, batch.one_step)
+        return super().update_critics(batch, zs)
 
     def combine_critics(self, values: Tensor) -> Tensor:
         return values.mean(1, keepdim=True).lerp(super().combine_critics(values), self.options.pessimism) * self.unit

@@ -81,15 +81,14 @@ class EmbeddedPolicy(nn.Module):
 class TD7(NoisyActing):
     takes_memory = False
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
-    added_state = ("policy_normalizer", "has_terminated")
-    added_options = {"n_step_needs_termination": False}
+    added_state = ("policy_normalizer",)
     option_rules = {
         **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),
         **rules.each(rules.COUNT, "embedding assessment.episodes assessment.late_episodes"),
         "critic_activation": rules.ACTIVATION,
         "encoder_hidden": rules.WIDTHS,
         "encoder_lr": rules.POSITIVE,
-        **rules.each(rules.SWITCH, "n_step_needs_termination assessment.enabled"),
+        "assessment.enabled": rules.SWITCH,
         "assessment.late_after": rules.WHOLE,
         "assessment.late_discount": rules.FACTOR,
     }
@@ -127,7 +126,6 @@ class TD7(NoisyActing):
         self.critic_optimizer = self.optimizer(self.critics, "critic")
         self.seen_range = torch.tensor([float("inf"), -float("inf")], device=self.device)
         self.value_range = torch.zeros(2, device=self.device)
-        self.has_terminated = torch.tensor(False, device=self.device)
 
         self.policy = self._current = self.make_acting_policy()
         if options.assessment.enabled:
@@ -177,18 +175,11 @@ class TD7(NoisyActing):
 
     def update_critics(self, batch: Batch, zs: Tensor) -> Metrics:
         with torch.no_grad():
-            ahead = self._window_or_first_step(batch) if self.options.n_step_needs_termination else batch
-            target = ahead.target(self.next_value(ahead).clamp(self.value_range[0], self.value_range[1]))
+            target = batch.target(self.next_value(batch).clamp(self.value_range[0], self.value_range[1]))
             self.seen_range[0].clamp_(max=target.min())
             self.seen_range[1].clamp_(min=target.max())
             zsa = self.frozen.module.pair(zs, batch.action)
         return self.fit_critics(self.critics(batch.obs, batch.action, zsa, zs), target, batch)
-
-    def _window_or_first_step(self, batch: Batch) -> Batch:
-        """A window brings the cost of a fall nearer. Where nothing falls, its older actions only bias the return."""
-        assert batch.one_step is not None
-        self.has_terminated.logical_or_((batch.one_step.discount == 0).any())
-        return batch.where(self.has_terminated, batch.one_step)
 
     def next_value(self, batch: Batch) -> Tensor:
         zs = self.frozen_target(batch.next_obs)
