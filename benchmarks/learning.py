@@ -119,10 +119,7 @@ TABLES = {
         "-m algo=sac env=dm_control/cartpole-swingup-v0 total_steps=100_000 seed=0,1",
     ],
     "time-to-score": [
-        *(
-            f"algo=quick env=Humanoid-v4 total_steps={steps} eval.every=20_000 seed={seed}"
-            for seed, steps in enumerate((860_000, 700_000, 500_000))
-        ),
+        f"-m algo=quick env=Humanoid-v4 total_steps=860_000 eval.every=20_000 {_SEEDS}",
         f"-m algo=quick env=HalfCheetah-v4 stop.at_return=9583 {_FIVE_TO_A_SCORE}",
         f"-m algo=quick env=Hopper-v4 stop.at_return=3000 {_FIVE_TO_A_SCORE}",
         f"-m algo=td7_small env=HalfCheetah-v4 total_steps=100_000 {_SEEDS}",

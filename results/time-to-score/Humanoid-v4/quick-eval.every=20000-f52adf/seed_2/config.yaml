@@ -1,6 +1,6 @@
 # Saved by rlrun, down to the line '# end'.
 seed: 2
-total_steps: 500000
+total_steps: 860000
 out: outputs
 name: null
 resume: true
