@@ -7,36 +7,35 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (REGISTERS / 8)
 #define TILE_DEPTH 256
+#define NEAR_AT_HAND 16384 /* floats of b, up to which fetching ahead costs more than it saves */
 
 typedef Vector TileRow[TILE_VECTORS];
 
-/* Adds the block of terms that begins at `start` to `partial`, which the first block fills. */
-INLINE void sum_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, const int rows,
-                     const int vectors, const bool paired) {
-    TileRow sums[TILE_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int v = 0; v < vectors; v++) sums[i][v] = start ? partial[i][v] : filled(0);
+/* Adds the block of terms that begins at `start` to `partial`. The first block fills it; the last goes on into c. */
+INLINE void sum_tile(const Product *p, const Vector *b, long row, long column, long start, TileRow *partial,
+                     const int rows, const int vectors) {
+    Vector sums[TILE_ROWS * TILE_VECTORS];
+#define EACH_SUM UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int v = 0; v < vectors; v++)
+#define SUM sums[i * vectors + v]
+    EACH_SUM SUM = start ? partial[i][v] : filled(0);
     const float *a = from(p->a, row, start).at;
     const long a_row = p->a.row, a_column = p->a.column;
-    for (long k = smaller(TILE_DEPTH, p->depth - start); k; k--, a += a_column, b += vectors)
-        UNROLLED for (int i = 0; i < rows; i++)
-            UNROLLED for (int v = 0; v < vectors; v++)
-                if (paired) sums[i][v] = add_pairs(sums[i][v], repeated(a + i * a_row), b[v]);
-                else sums[i][v] += a[i * a_row] * b[v];
-    UNROLLED for (int i = 0; i < rows; i++)
-        UNROLLED for (int v = 0; v < vectors; v++) partial[i][v] = sums[i][v];
+    long k = smaller(TILE_DEPTH, p->depth - start);
+    if (BFLOAT16 && p->paired)
+        for (; k; k--, a += a_column, b += vectors) EACH_SUM SUM = add_pairs(SUM, repeated(a + i * a_row), b[v]);
+    else
+        for (; k; k--, a += a_column, b += vectors) EACH_SUM SUM += a[i * a_row] * b[v];
+    if (start + TILE_DEPTH >= p->depth) end_rows(p, row, column, rows, vectors, sums);
+    else EACH_SUM partial[i][v] = SUM;
 }
 
 /* The sums stay in registers only where the tile's shape is a constant, so each shape gets its own copy. */
-OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long start, TileRow *partial, int rows,
-                              int vectors) {
+OUT_OF_LINE void sum_any_tile(const Product *p, const Vector *b, long row, long column, long start, TileRow *partial,
+                              int rows, int vectors) {
 #define SHAPE(R, V) \
-    if (V <= TILE_VECTORS && rows == R && vectors == V) { \
-        if (BFLOAT16 && p->paired) sum_tile(p, b, row, start, partial, R, V, true); \
-        else sum_tile(p, b, row, start, partial, R, V, false); \
-    }
-#define SHAPES(R) SHAPE(R, 1) SHAPE(R, 2) SHAPE(R, 3) SHAPE(R, 4)
-    SHAPES(1) SHAPES(2) SHAPES(3) SHAPES(4) SHAPES(5) SHAPES(6)
+    if (V <= TILE_VECTORS && rows == R && vectors == V) return sum_tile(p, b, row, column, start, partial, R, V);
+#define SHAPES(R) SHAPE(R, 4) SHAPE(R, 3) SHAPE(R, 2) SHAPE(R, 1)
+    SHAPES(6) SHAPES(5) SHAPES(4) SHAPES(3) SHAPES(2) SHAPES(1)
 }
 
 /* While a tile is summed: its rows of c, and a share of the block of b that is packed next. */
@@ -54,11 +53,6 @@ INLINE void fetch_ahead(const Product *p, long row, long column, long columns, l
         }
 }
 
-INLINE void end_tile(const Product *product, long row, long column, long rows, const int vectors, TileRow *sums) {
-    const Product p = *product; /* a copy, which stores to c cannot change */
-    for (long i = 0; i < rows; i++) end_row(&p, row + i, column, vectors, sums[i]);
-}
-
 OUT_OF_LINE void multiply_tiles(const Product *p) {
     Vector packed[TILE_DEPTH * TILE_VECTORS];
     TileRow partial[ROW_BLOCK];
@@ -67,15 +61,8 @@ OUT_OF_LINE void multiply_tiles(const Product *p) {
         for (long start = 0; start < p->depth; start += TILE_DEPTH) {
             pack(from(p->b, start, column), smaller(TILE_DEPTH, p->depth - start), columns, packed);
             for (long row = 0; row < p->rows; row += TILE_ROWS) {
-                long rows = smaller(TILE_ROWS, p->rows - row);
-                TileRow *sums = partial + (p->depth > TILE_DEPTH ? row : 0);
-                fetch_ahead(p, row, column, columns, start);
-                sum_any_tile(p, packed, row, start, sums, rows, vectors);
-                if (start + TILE_DEPTH < p->depth) continue;
-                if (vectors == TILE_VECTORS) end_tile(p, row, column, rows, TILE_VECTORS, sums);
-                else if (vectors == 1) end_tile(p, row, column, rows, 1, sums);
-                else if (vectors == 2) end_tile(p, row, column, rows, 2, sums);
-                else for (long i = 0; i < rows; i++) end_any_row(p, row + i, column, vectors, sums[i]);
+                if (p->depth * p->columns > NEAR_AT_HAND) fetch_ahead(p, row, column, columns, start);
+                sum_any_tile(p, packed, row, column, start, partial + row, smaller(TILE_ROWS, p->rows - row), vectors);
             }
         }
     }

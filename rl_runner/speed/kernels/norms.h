@@ -81,9 +81,13 @@ INLINE void norm_rows_backward(const Stage s, const Work w, const bool whole) {
     }
 }
 
-/* The usual layer norm gets a copy of the loops in which nothing is left to ask. */
+/* The usual layer norm and TD7's norm each get a copy of the loops in which nothing is left to ask. */
 INLINE bool is_usual(const Stage *s) {
     return s->kind == LAYER_NORM && s->inputs % LANES == 0 && s->learned[WEIGHT] && s->learned[BIAS];
+}
+
+INLINE bool is_bare_l1(const Stage *s) {
+    return s->kind == L1_NORM && s->inputs % LANES == 0 && !s->learned[WEIGHT] && !s->learned[BIAS];
 }
 
 static void row_norm_forward(const Stage *stage, const Work *work) {
@@ -91,6 +95,7 @@ static void row_norm_forward(const Stage *stage, const Work *work) {
     Work w = *work;
     w.below.column = w.above.column = 1;
     if (is_usual(&s) && s.activation == RELU) norm_rows(s, w, true);
+    else if (is_bare_l1(&s) && s.activation == IDENTITY) norm_rows(s, w, true);
     else norm_rows(s, w, false);
 }
 
@@ -99,6 +104,7 @@ static void row_norm_backward(const Stage *stage, const Work *work) {
     Work w = *work;
     w.below.column = w.above.column = w.into.column = 1;
     if (is_usual(&s) && w.below_activation == IDENTITY) norm_rows_backward(s, w, true);
+    else if (is_bare_l1(&s) && w.below_activation == IDENTITY) norm_rows_backward(s, w, true);
     else norm_rows_backward(s, w, false);
 }
 

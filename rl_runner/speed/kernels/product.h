@@ -70,19 +70,23 @@ OUT_OF_LINE void end_any_row(const Product *p, long row, long column, int vector
         end_vector(p->ending, p->activation, sums[v], p->bias, column, from(p->c, row, 0).at, p->columns - column);
 }
 
-/* The same for a constant number of vectors. The common endings take them straight from the registers. */
-INLINE void end_row(const Product *p, long row, long column, const int vectors, const Vector *sums) {
-    float *c = from(p->c, row, 0).at;
+/* The same for a constant number of rows and of vectors. The common endings take them straight from the registers. */
+INLINE void end_rows(const Product *p, long row, long column, const int rows, const int vectors, const Vector *sums) {
+    const Matrix c = from(p->c, row, 0);
     const float *bias = p->bias;
     bool whole = column + vectors * LANES <= p->columns;
 #define END(E, A) \
     if (whole && p->ending == E && p->activation == A) { \
-        UNROLLED for (int v = 0; v < vectors; v++) end_vector(E, A, sums[v], bias, column + v * LANES, c, LANES); \
+        UNROLLED for (int i = 0; i < rows; i++) \
+            UNROLLED for (int v = 0; v < vectors; v++) \
+                end_vector(E, A, sums[i * vectors + v], bias, column + v * LANES, from(c, i, 0).at, LANES); \
         return; \
     }
 #define ENDS(A) END(ACTIVATE, A) END(PASS_DOWN, A)
     END(ACCUMULATE, IDENTITY) ENDS(RELU) ENDS(IDENTITY) END(PASS_DOWN, ELU) END(PASS_DOWN, TANH)
-    Vector spilled[vectors];
-    UNROLLED for (int v = 0; v < vectors; v++) spilled[v] = sums[v];
-    end_any_row(p, row, column, vectors, spilled);
+    UNROLLED for (int i = 0; i < rows; i++) {
+        Vector spilled[vectors];
+        UNROLLED for (int v = 0; v < vectors; v++) spilled[v] = sums[i * vectors + v];
+        end_any_row(p, row + i, column, vectors, spilled);
+    }
 }

@@ -83,7 +83,7 @@ INLINE void sum_strips(const Product *p, const Vector *b, long column, long star
             __asm__("" : "+r"(terms)); /* one address for the whole row, where the compiler would make several */
             UNROLLED for (int v = 0; v < vectors; v++) sums[v] += a[k * a_column] * terms[v];
         }
-        if (last) end_row(p, row, column, vectors, sums);
+        if (last) end_rows(p, row, column, 1, vectors, sums);
         else UNROLLED for (int v = 0; v < vectors; v++) partial[v] = sums[v];
     }
 }
