@@ -41,7 +41,7 @@ def make_env(options: Config, *, training: bool, render_mode: str | None = None,
     env = _make_base(options, "rgb_array" if options["pixels"] else render_mode, lanes)
     if options["atari"] and lanes > 1:
         return env  # which keeps to the protocol by itself
-    _listen_to_mujoco(options["id"])  # its constructor may have imported it
+    _set_up_mujoco(options["id"])  # its constructor may have imported it
     try:
         if options["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
             raise BadInput(f"env.pixels=true, but {options['id']} cannot be drawn: {problem}")
@@ -189,7 +189,7 @@ def _make_base(options: Config, render_mode: str | None, lanes: int) -> gymnasiu
     )
     limit = None if options["atari"] else options["max_episode_steps"]
     limit = limit and limit * options["action_repeat"]
-    _listen_to_mujoco(env_id)
+    _set_up_mujoco(env_id)
     os.chdir(working_folder(env_id))
     try:
         with warnings.catch_warnings():
@@ -232,12 +232,13 @@ def _protocol_kwargs(options: Config, env_id: str) -> Config:
     return size if options["pixels"] and _entry_point(env_id).startswith("gymnasium.envs.mujoco") else {}
 
 
-def _listen_to_mujoco(env_id: str) -> None:
-    """MuJoCo's own warning handler drops MUJOCO_LOG.TXT into the current folder."""
+def _set_up_mujoco(env_id: str) -> None:
     if "mujoco" in sys.modules or "mujoco" in _entry_point(env_id):
         import mujoco
 
-        mujoco.set_mju_user_warning(_note_instability)
+        mujoco.set_mju_user_warning(_note_instability)  # its own handler drops MUJOCO_LOG.TXT into the current folder
+        # A user's clock stays. MuJoCo's own, which shows as None, takes up to 8% of a step to fill `data.timer`.
+        mujoco.set_mjcb_time(mujoco.get_mjcb_time())
 
 
 def _note_instability(message: str) -> None:

@@ -1,9 +1,12 @@
 """Settings that would give wrong numbers are made right, or refused before anything is written."""
 
+import itertools
 import json
 import math
+from functools import partial
 from importlib.util import find_spec
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -13,6 +16,7 @@ from parts import TINY, WALK, compose, drive, fingerprint, logged, returns
 import rl_runner
 from rl_runner import BadInput, RunFailed
 from rl_runner.config.tree import flatten
+from rl_runner.envs.make import opened_env
 
 PONG = "algo=dqn env=PongNoFrameskip-v4"
 
@@ -50,6 +54,21 @@ def test_refusals(here, command, message):
     with pytest.raises(BadInput, match=message):
         rl_runner.train([*small, *command.split()])
     assert not list(here.iterdir())
+
+
+def test_mujocos_own_clock_is_stopped_and_a_users_goes_on():
+    def seconds_of_a_step():
+        with opened_env(compose("algo=td3", "env=Hopper-v5")["env"], training=True) as env:
+            env.reset(seed=0)
+            env.step(np.zeros(3))
+            return env.unwrapped.data.timer[0].duration
+
+    assert seconds_of_a_step() == 0
+    mujoco.set_mjcb_time(partial(next, itertools.count()))
+    try:
+        assert seconds_of_a_step() > 0
+    finally:
+        mujoco.set_mjcb_time(None)
 
 
 def test_a_simulation_that_goes_unstable_later_fails_the_run(here):
