@@ -15,7 +15,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _KERNELS = Path("rl_runner/speed/kernels")
-_COMMON = ["-O2", "-ffp-contract=fast", "-shared", "-fPIC"]
+_COMMON = ["-O2", "-ffp-contract=fast", "-fopenmp-simd", "-shared", "-fPIC"]
 _X86 = ["-mfma", "-mbmi"]
 _BUILDS: dict[tuple[str, str], dict[str, list[str]]] = {
     ("linux", "x86_64"): {"avx2": [*_X86, "-mavx2"], "avx512": [*_X86, "-mavx512f", "-mavx512dq", "-mavx512vl"]},

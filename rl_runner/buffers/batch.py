@@ -94,7 +94,7 @@ def first_steps(steps: Transitions, gamma: float) -> Batch:
         obs, action, reward, next_obs, terminated = (
             column[: steps.windows] for column in (obs, action, reward, next_obs, terminated)
         )
-    discount = torch.empty_like(terminated).fill_(gamma).sub_(terminated, alpha=gamma)
+    discount = gamma * (1 - terminated)
     return Batch(
         obs, action, reward, next_obs, discount, steps.weights, steps.is_demo, notes=steps.notes, past=steps.past
     )

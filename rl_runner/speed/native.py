@@ -29,6 +29,7 @@ _SIGNATURES = {
     "sample_backward": (c_long, c_long, c_double, c_double, *[c_void_p] * 3, *_MATRIX, c_void_p, c_long, c_void_p),
     "tree_set": (c_long, c_long, c_void_p, c_long, c_long, c_void_p, c_void_p, c_long),
     "tree_descend": (c_long, c_long, c_void_p, c_long, c_void_p, c_void_p),
+    "apply_all": (c_void_p, c_long),
     "adam_step": (c_void_p, *[c_double] * 7),
     "rmsprop_step": (c_void_p, *[c_double] * 5),
 }

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.speed.elementwise import MEAN, UNREDUCED, Program, program_for
 from rl_runner.speed.private import TorchDispatchMode, tree_leaves, tree_map_only
 from rl_runner.speed.watch import current_place, tensors_in
 
@@ -21,8 +22,7 @@ _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
 _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
-_ARITHMETIC = (_ATEN.add, _ATEN.sub, _ATEN.mul, _ATEN.div)
-_MEAN_LOSSES, _UNREDUCED, _MEAN = (_ATEN.mse_loss.default, _ATEN.huber_loss.default), 0, 1
+_MEAN_LOSSES = (_ATEN.mse_loss.default, _ATEN.huber_loss.default)
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
@@ -60,7 +60,10 @@ class Tape(TorchDispatchMode):
                 call()
 
     def add(self, call: Callable[[], object]) -> None:
-        self._calls.append(call)
+        if isinstance(call, Program) and self._calls and isinstance(latest := self._calls[-1], Program):
+            latest.extend(call)
+        else:
+            self._calls.append(call)
 
     @property
     def generators(self) -> list[torch.Generator]:
@@ -117,9 +120,11 @@ class Tape(TorchDispatchMode):
         if not self.taking_calls or func.overloadpacket in (_ATEN.empty, _ATEN.empty_like):
             return result
         if fresh:
-            self._calls += _in_steps(outputs, func, args, kwargs)
+            for call in _in_steps(outputs, func, args, kwargs):
+                self.add(call)
         elif func._schema.is_mutable:
-            self.add(_quickest(partial(func._op, *args, **kwargs), func, (Tensor, torch), args, kwargs))
+            boxed = partial(func._op, *args, **kwargs)
+            self.add(program_for(func, args, kwargs, outputs) or _quickest(boxed, func, (Tensor, torch), args, kwargs))
         return result
 
     def _note_effects(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -159,36 +164,27 @@ class Tape(TorchDispatchMode):
 
 def _in_steps(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> list[Callable[[], object]]:
     """A mean is a sum and a division in torch too, but with new tensors between them."""
-    is_mean = func is _ATEN.mean.default or (func in _MEAN_LOSSES and args[2:3] in ((), (_MEAN,)))
+    is_mean = func is _ATEN.mean.default or (func in _MEAN_LOSSES and args[2:3] in ((), (MEAN,)))
     if not (is_mean and not kwargs and outputs[0].is_cpu and outputs[0].dtype is torch.float32):
         return [_writing_to(outputs, func, args, kwargs)]
     terms, steps = args[0], []
     if func in _MEAN_LOSSES:
-        terms = func(*(unreduced := (*args[:2], _UNREDUCED, *args[3:])))
+        terms = func(*(unreduced := (*args[:2], UNREDUCED, *args[3:])))
         steps.append(_writing_to([terms], func, unreduced, {}))
     steps.append(_writing_to(outputs, _ATEN.sum.default, (terms,), {}))
     return [*steps, _writing_to(outputs, _ATEN.div.Scalar, (outputs[0], terms.numel()), {})]
 
 
-def _cheaper(func: Any, args: Any) -> tuple[Any, Any]:
-    """The call that torch would turn this one into, each time at the cost of making a tensor or a list."""
-    if func is _ATEN.sum.default and args[0].dim():
-        return _ATEN.sum.dim_IntList, (args[0], list(range(args[0].dim())))
-    family = func.overloadpacket
-    if family in _ARITHMETIC and func in (family.Scalar, family.Tensor) and len(args) == 2:
-        first, second = args
-        if isinstance(first, Tensor) and first.is_cpu and first.dtype is torch.float32 and type(second) in (int, float):
-            return family.Tensor, (first, torch.tensor(second, dtype=torch.float32, device="cpu"))
-    return func, args
-
-
 def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
     """A call that puts the operation's results into `outputs`: its `out=` form, if it has a sound one."""
+    if program := program_for(func, args, kwargs, outputs):
+        return program
     if func.overloadpacket in _ZEROS:
         return outputs[0].zero_
     if func.overloadpacket in (_ATEN._to_copy, _ATEN.clone):
         return partial(outputs[0].copy_, args[0])
-    func, args = _cheaper(func, args)
+    if func is _ATEN.sum.default and args[0].dim():  # which torch would turn into this, each time with a new list
+        func, args = _ATEN.sum.dim_IntList, (args[0], list(range(args[0].dim())))
     has_all = all(output is not None for output in outputs)  # a backward pass leaves out unwanted gradients
     sound = has_all and (outputs[0].dim() or func.overloadpacket not in _RESIZE_THEIR_OUTPUT)
     if sound and (found := _out_form(func, len(outputs))):
