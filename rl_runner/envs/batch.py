@@ -19,7 +19,7 @@ class Round:
 
     obs: np.ndarray
     action: np.ndarray
-    reward: Any  # like the two flags, an array; but a tuple of one, which is quicker, for a lone environment
+    reward: Any  # like the two flags, an array; but a sequence of one, which is quicker, for a lone environment
     next_obs: np.ndarray  # at an episode's end, its last
     terminated: Any  # which stops bootstrapping
     ended: Any  # for any cause

@@ -1,13 +1,15 @@
 """Copies of an ordinary environment, here or spread over processes. Both give the same numbers."""
 
 import copy
+import operator
 import os
 import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import gymnasium
 import numpy as np
@@ -19,13 +21,14 @@ from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import stepper_for
+from rl_runner.envs.stepper import step_together, stepper_for
 from rl_runner.envs.suites import LOST_LIFE
 from rl_runner.errors import RunFailed, StateIntact
 from rl_runner.ground.machine import usable_cores
 from rl_runner.ground.seeds import derive_seed
 
 Touch = tuple[int, str, str, Any]  # after how many of the episode's steps; "set" or "call"; a name; what it was given
+_AS_BYTES = struct.Struct("d").pack
 
 
 class _Group:
@@ -38,24 +41,19 @@ class _Group:
     def reset(self, lane: int, seed: int) -> tuple[np.ndarray, int, Any]:
         carried = self._carried[lane].snapshot()
         _, obs = self._steppers[lane].reset(seed)
-        self._checksums[lane] = zlib.crc32(obs.data)
+        self._checksums[lane] = crc32(obs.data)
         return obs, self._checksums[lane], carried
 
-    def step(self, lane: int, action: Any) -> tuple[Any, ...]:
-        stepper = self._steppers[lane]
-        _, obs, reward, terminated, truncated, info = stepper.step(action)
-        self._checksums[lane] = checksum = zlib.crc32(
-            struct.pack("d", reward), zlib.crc32(obs.data, self._checksums[lane])
-        )
-        return (
-            obs,
-            checksum,
-            reward,
-            terminated or info.get(LOST_LIFE, False),
-            terminated or truncated,
-            info,
-            stepper.success,
-        )
+    def step(self, lanes: list[int], actions: Any) -> tuple[Any, ...]:
+        """Columns, with an entry for each of these lanes."""
+        steppers, checksums = [self._steppers[lane] for lane in lanes], self._checksums
+        _, rows, rewards, terminated, truncated, infos = step_together(steppers, actions)
+        paid = zip(lanes, rows, map(_AS_BYTES, rewards), strict=True)
+        sums = [crc32(reward, crc32(row, checksums[lane])) for lane, row, reward in paid]
+        checksums.update(zip(lanes, sums, strict=True))
+        stopped = [over or info.get(LOST_LIFE, False) for over, info in zip(terminated, infos, strict=True)]
+        ended = list(map(operator.or_, terminated, truncated))
+        return rows, sums, rewards, stopped, ended, infos, [stepper.success for stepper in steppers]
 
     def level(self, lane: int, _: None) -> dict[int, Any]:
         return level_of(self._steppers[lane].env)
@@ -86,14 +84,14 @@ class _Group:
                 if ended:
                     return obs, None, True
                 touch_after(steps)
-                obs, checksum, _, _, ended, *_ = self.step(lane, action)
+                (obs,), (checksum,), _, _, (ended,), *_ = self.step([lane], [action])
         except RunFailed:
             return None, None, True
         finally:
             touch_after(len(actions))
         return obs, checksum, ended
 
-    def each(self, method: str, lanes: Any, arguments: Any) -> list[Any]:
+    def each(self, lanes: Any, arguments: Any, method: str) -> list[Any]:
         return list(map(getattr(self, method), lanes, arguments))
 
 
@@ -135,21 +133,24 @@ class Copies(Envs):
             worker = in_child(_new_group, recipe, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
             self._workers[range(share[0], share[-1] + 1)] = self._stack.enter_context(worker)
 
-    def _each(self, method: str, lanes: list[int], arguments: Any) -> list[Any]:
-        """`lanes` rise. Processes work at the same time."""
+    def _ask(self, method: str, lanes: list[int], arguments: Any, *more: Any) -> list[Any]:
+        """Each group's answer for its share of `lanes`, which rise. Processes work at the same time."""
         if not self._workers:
-            return self._here.each(method, lanes, arguments)
+            return [getattr(self._here, method)(lanes, arguments, *more)]
         for share, worker in self._workers.items():
             own = slice(*np.searchsorted(lanes, [share.start, share.stop]))
-            worker.tell("each", method, lanes[own], arguments[own])
-        results = []
+            worker.tell(method, lanes[own], arguments[own], *more)
+        answers = []
         for share, worker in self._workers.items():
             try:
-                results += worker.answer(self._seconds)
+                answers.append(worker.answer(self._seconds))
             except RunFailed as error:
                 place = f"copy {share[0]}" if len(share) == 1 else f"copies {share[0]} to {share[-1]}"
                 raise StateIntact(f"in {place}, {error}") from error
-        return results
+        return answers
+
+    def _each(self, method: str, lanes: list[int], arguments: Any) -> list[Any]:
+        return list(chain(*self._ask("each", lanes, arguments, method)))
 
     def _seed_of(self, number: int) -> int:
         return derive_seed(self._seed, "training", number)
@@ -168,13 +169,13 @@ class Copies(Envs):
         return lanes
 
     def step(self, actions: np.ndarray) -> Round:
-        outcomes = self._each("step", self._lanes, self._adapter.env_actions(actions))
-        columns: Any = zip(*outcomes, strict=True)
+        groups = self._ask("step", self._lanes, self._adapter.env_actions(actions))
+        columns = [list(chain(*parts)) for parts in zip(*groups, strict=True)] if self._workers else groups[0]
         rows, checksums, reward, terminated, ended, infos, successes = columns
         data, size = actions.tobytes(), 4 * actions.shape[1]
         for start, log in zip(range(0, len(data), size), self.logs, strict=True):
             log += data[start : start + size]
-        obs, self.checksums = self.obs, list(checksums)
+        obs, self.checksums = self.obs, checksums
         self.over = [lane for lane, over in enumerate(ended) if over] if True in ended else []
         if self.count == 1:
             self.obs = rows[0][None]

@@ -119,7 +119,7 @@ class Adapter(ActionAdapter):
         self.mask = next((leaf for leaf in leaves if leaf.role == "mask"), None)
         self.vector_dim = sum(leaf.size for leaf in leaves if not leaf.role)  # the columns before those of both
         already_flat = len(leaves) == 1 and not (leaves[0].path or leaves[0].one_hot or leaves[0].role or absorbing)
-        self._flat_shape = (self.obs_dim,) if already_flat else None
+        self.flat_shape = (self.obs_dim,) if already_flat else None
 
     @classmethod
     def from_spaces(cls, observations: Space[Any], actions: Space[Any], absorbing: bool = False) -> Adapter:
@@ -170,7 +170,7 @@ class Adapter(ActionAdapter):
 
     def observation(self, raw: Any) -> np.ndarray:
         """A new flat vector: environments may reuse their own array."""
-        if type(raw) is np.ndarray and raw.shape == self._flat_shape:
+        if type(raw) is np.ndarray and raw.shape == self.flat_shape:
             return raw.astype(np.float32)
         flat = np.zeros(self.obs_dim, np.float32)
         for leaf in self.leaves:

@@ -2,13 +2,15 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from rl_runner.envs import wrappers
 from rl_runner.envs.carried import Carried
@@ -41,6 +43,13 @@ class Stepper:
         self._spaces, self._bits = _sampling_spaces(env), np.random.PCG64(0)
         self._origin, self._generator = self._bits.state, np.random.Generator(self._bits)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is one of Gymnasium's own tasks, whose observations are flat arrays that no other copy shares."""
+        *around, task = map(type, layers(self.env))
+        is_bare = task.__module__.startswith("gymnasium.envs.") and set(around) <= {TimeLimit, OrderEnforcing}
+        return is_bare and self._adapter.flat_shape is not None and not self._any_step
+
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
         """The observation, raw and flat."""
         seed_globals(seed)
@@ -62,7 +71,9 @@ class Stepper:
 
     def step(self, action: Any) -> tuple[Any, np.ndarray, float, bool, bool, dict[str, Any]]:
         """Gymnasium's five values, with the flat observation after the raw one."""
-        result: Any = self.env.step(action)
+        return self.read(self.env.step(action))
+
+    def read(self, result: Any) -> tuple[Any, np.ndarray, float, bool, bool, dict[str, Any]]:
         if INSTABILITIES:  # MuJoCo has put the robot back at its start, in mid-step
             raise EnvFault(
                 f"{self._name}'s simulation went unstable, so its steps are not physical. MuJoCo: "
@@ -155,6 +166,20 @@ def stepper_for(env: gymnasium.Env, adapter: Adapter, recipe: Recipe, among: int
     kind = Stepper if not shares else _Apart if training else _AsIfAlone
     name = "the environment" if training else "the evaluation environment"
     return kind(env, adapter, recipe.evaluation["success"], name, bool(recipe.env["clears_on_seed"]))
+
+
+def step_together(steppers: Sequence[Stepper], actions: Any) -> Iterable[Any]:
+    """What each one's `step` gives, as columns. Those of plain tasks are checked all at once."""
+    pairs = zip(steppers, actions, strict=True)
+    if len(steppers) == 1 or not steppers[0].is_plain:
+        return zip(*[stepper.step(action) for stepper, action in pairs], strict=True)
+    results = [stepper.env.step(action) for stepper, action in pairs]
+    raws, rewards, terminated, truncated, infos = zip(*results, strict=True)
+    rows, rewards = np.array(raws, np.float32), tuple(map(float, rewards))
+    is_sound = not INSTABILITIES and math.isfinite(sum(rewards, rows.sum(dtype=float).item()))
+    for lane in np.flatnonzero(np.logical_or(terminated, truncated) | (not is_sound)).tolist():
+        steppers[lane].read(results[lane])  # which judges its success, or says what is wrong
+    return raws, rows, rewards, terminated, truncated, infos
 
 
 def _sampling_spaces(env: gymnasium.Env) -> list[Any]:
