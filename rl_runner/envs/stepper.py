@@ -48,7 +48,7 @@ class Stepper:
         """Whether it is one of Gymnasium's own tasks, whose observations are flat arrays that no other copy shares."""
         *around, task = map(type, layers(self.env))
         is_bare = task.__module__.startswith("gymnasium.envs.") and set(around) <= {TimeLimit, OrderEnforcing}
-        return is_bare and self._adapter.flat_shape is not None and not self._any_step
+        return is_bare and type(self) is Stepper and self._adapter.flat_shape is not None and not self._any_step
 
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
         """The observation, raw and flat."""
@@ -176,6 +176,7 @@ def step_together(steppers: Sequence[Stepper], actions: Any) -> Iterable[Any]:
     results = [stepper.env.step(action) for stepper, action in pairs]
     raws, rewards, terminated, truncated, infos = zip(*results, strict=True)
     rows, rewards = np.array(raws, np.float32), tuple(map(float, rewards))
+    terminated, truncated = tuple(map(bool, terminated)), tuple(map(bool, truncated))
     is_sound = not INSTABILITIES and math.isfinite(sum(rewards, rows.sum(dtype=float).item()))
     for lane in np.flatnonzero(np.logical_or(terminated, truncated) | (not is_sound)).tolist():
         steppers[lane].read(results[lane])  # which judges its success, or says what is wrong

@@ -43,7 +43,7 @@ def program_for(func: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]
     words, tensors = list[int](), list[Tensor]()
     for name, output, inputs in _steps(func.overloadpacket.__name__.removesuffix("_"), args, kwargs, result):
         operands = [output, *(_as_tensor(value, inputs[0], output) for value in inputs)]
-        if not all(map(_is_plain, operands)):
+        if not all(_is_plain(operand) and not _overlaps(operand, output) for operand in operands):
             return None
         symbol = f"each_{name}_{''.join(_LETTERS[operand.dtype] for operand in operands)}"
         if not (hasattr(native.library(), symbol) and (layout := _layout(operands))):
@@ -80,12 +80,20 @@ def _steps(name: str, args: Any, kwargs: dict[str, Any], result: Tensor) -> list
 
 
 def _is_plain(value: Any) -> bool:
-    is_strided = type(value) is Tensor and value.is_cpu and value.layout is torch.strided
+    is_strided = type(value) is Tensor and value.is_cpu and value.layout is torch.strided and not value.is_neg()
     return is_strided and value.dtype in _LETTERS and bool(value.numel() and value.data_ptr())
 
 
+def _overlaps(operand: Tensor, result: Tensor) -> bool:
+    """Whether it may hold other elements of the result, so that their order counts."""
+    first, second = ((x.data_ptr(), x.shape, x.stride(), x.dtype) for x in (operand, result))
+    return first != second and operand.untyped_storage().data_ptr() == result.untyped_storage().data_ptr()
+
+
 def _as_tensor(value: Any, first: Any, result: Tensor) -> Any:
-    """A number takes the type of the first input, as in torch."""
+    """A number takes the type of the first input, as in torch. A huge whole one would be rounded twice."""
+    if type(value) is int and abs(value) > 2**53:
+        return value
     dtype = first.dtype if isinstance(first, Tensor) else result.dtype
     return torch.tensor(value, dtype=dtype, device="cpu") if type(value) in _NUMBERS_THAT_FIT.get(dtype, ()) else value
 

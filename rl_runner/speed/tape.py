@@ -24,6 +24,7 @@ _RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, 
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _MEAN_LOSSES = (_ATEN.mse_loss.default, _ATEN.huber_loss.default)
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
+_MOVES = "moves a tensor to other memory"
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
 
@@ -104,9 +105,11 @@ class Tape(TorchDispatchMode):
         kwargs, reshapes = kwargs or {}, torch.Tag.inplace_view in func.tags
         if not (func.is_view or reshapes):
             self._note_effects(func, args, kwargs)
-        result = func(*args, **kwargs)
         given = tensors_in((args, kwargs))
-        if problem := self._problem(func, given, result):
+        places = [(tensor, memory_of(tensor)) for tensor in given] if func._schema.is_mutable else []
+        result = func(*args, **kwargs)
+        moved = any(place not in (0, memory_of(tensor)) for tensor, place in places)  # compiled code keeps addresses
+        if problem := _MOVES if moved else self._problem(func, given, result):
             self.refusal = self.refusal or f"{current_place()} {problem}"
         if func is _ATEN.lift_fresh.default:
             self._constants[memory_of(result)] = result.detach()
@@ -155,7 +158,7 @@ class Tape(TorchDispatchMode):
         if name.startswith(_DECOMPOSITIONS) or (name in ("prod", "cumprod") and given[0].requires_grad):
             return f"uses {name.strip('_')}, which torch computes in another way when it is recorded"
         if func.overloadpacket in (_ATEN.set_, _ATEN.resize_):
-            return "moves a tensor to other memory"
+            return _MOVES
         elsewhere = any(tensor.device.type != self._device.type for tensor in (*given, *tensors_in(result)))
         if elsewhere or (func is _ATEN.lift_fresh.default and self._device.type != "cpu"):
             return "works on the host"

@@ -76,3 +76,22 @@ def test_a_users_function_inside_gymnasiums_wrapper_is_read_lane_by_lane():
     steppers = three_steppers("env=envs.test_together:sharing_its_array")
     _, rows, *_ = step_together(steppers, random_actions(steppers))
     assert len({row.tobytes() for row in rows}) == 3
+
+
+def windy(env):
+    step = env.step
+    env.step = lambda action: step(action + np.random.normal(size=action.shape))
+    return env
+
+
+def test_a_wrapper_that_patches_the_task_draws_from_its_own_lane():
+    together, alone = (three_steppers("env=Pendulum-v1", "env.wrappers=[envs.test_together:windy]") for _ in range(2))
+    _, rows, *_ = step_together(together, np.zeros((3, 1)))
+    assert np.array_equal(rows, [stepper.step(np.zeros(1))[1] for stepper in alone])
+
+
+def test_flags_are_bools_whatever_the_task_gives():
+    steppers = three_steppers("env=Hopper-v5", "env.kwargs.terminate_when_unhealthy=0")
+    steppers[0].env.unwrapped.data.qpos[2] = 1  # leaning too far
+    *_, terminated, truncated, _ = step_together(steppers, random_actions(steppers))
+    assert {type(flag) for flag in terminated + truncated} == {bool}

@@ -51,6 +51,8 @@ LEFT_TO_TORCH = [
     *(("f", one) for one in ("x.add(y, alpha=3)", "x.div(y, rounding_mode='floor')", "x**3", "2**x", "x.double() + y")),
     *(("f", one) for one in ("aten.huber_loss(x, y, 0, 0.3)", "aten.huber_loss_backward(z, x, y, 1, 0.3)")),
     *(("f", one) for one in ("x[:0] + 1", "torch.cat([x, x.new_empty(0)])", "x[None, :4, :5] + y[:3, :1, None]")),
+    *(("f", one) for one in ("x * 0 + (2**60 + 2**36 + 1)", "torch._neg_view(x) * 2")),
+    *(("f", f"(own := x.clone())[:, {part}].sub_(own[:, {other}])") for part, other in ((":", ":1"), ("1:", ":-1"))),
     *(("l", one) for one in ("x / y", "x * 0.5", "x > 0.5", "x.clamp(max=0.5)", "x**2", "x.clone().eq_(y)")),
     *(("b", one) for one in ("x + y", "x * 2", "x.sum()")),
 ]
@@ -110,3 +112,12 @@ def test_another_librarys_operation_of_the_same_name_is_its_own(library):
         theirs.define("neg(Tensor x) -> Tensor")
         theirs.impl("neg", lambda x: x + 1, "CPU")
         replayed("f", "torch.ops.elsewhere.neg(x)", "dense")
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+@pytest.mark.parametrize("grow", ["own.resize_as_(torch.empty(9999))", "torch.cat([x, x], out=own)"])
+def test_memory_that_moves_is_never_replayed_into(grow):
+    x = torch.ones(1000)
+    with Tape(torch.device("cpu")) as tape:
+        eval(grow, {"torch": torch, "x": x, "own": x * 2})
+    assert "moves a tensor to other memory" in tape.refusal

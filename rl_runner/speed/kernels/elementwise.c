@@ -53,7 +53,7 @@ FOR_ANY(f) FOR_ANY(l) FOR_ANY(b)
     OF_TWO(gt, b, T, T, x > y) OF_TWO(ge, b, T, T, x >= y) \
     OF_TWO(minimum, T, T, T, AT_MOST(y, x)) OF_TWO(maximum, T, T, T, NO_LESS(y, x)) \
     OF_THREE(clamp, T, T, T, T, AT_MOST(z, NO_LESS(y, x))) \
-    OF_ONE(copy, T, b, x)
+    OF_ONE(copy, T, b, x != 0)
 FOR_NUMBERS(f) FOR_NUMBERS(l)
 
 OF_TWO(bitwise_and, b, b, b, x & y)
