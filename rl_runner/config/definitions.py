@@ -35,7 +35,7 @@ class _Known:
     looked_up: dict[str, Any] = field(default_factory=dict)  # ids that rlrun registered, as it would in any process
     prints: dict[str, Fingerprint] = field(default_factory=dict)  # by name, taken before a run could change anything
     # A counter or log that a run changed makes no new definition: the digest afterwards stands for the one before.
-    before_running: dict[str, Fingerprint] = field(default_factory=dict)
+    before_running: dict[Fingerprint, Fingerprint] = field(default_factory=dict)
     packed: dict[tuple[str, ...], bytes] = field(default_factory=dict)
     latest: bytes | None = None
     must_travel: bool = False
@@ -57,7 +57,7 @@ def from_python() -> Iterator[None]:
     finally:
         _known.looked_up |= {name: registry[name] for name in registry.keys() - before}
         for name, earlier in _known.prints.items():
-            _known.before_running[fingerprint(_find(name)).digest] = earlier
+            _known.before_running[fingerprint(_find(name))] = earlier
         _known.prints, _known.packed, _known.latest, _known.must_travel = {}, {}, None, False
 
 
@@ -106,7 +106,7 @@ def plain_name(value: Any) -> str:
 
 def _print_of(value: Any) -> Fingerprint:
     taken = fingerprint(value)
-    return _known.before_running.get(taken.digest, taken)
+    return _known.before_running.get(taken, taken)
 
 
 def _module(name: str) -> ModuleType:

@@ -2,6 +2,7 @@
 
 import dis
 import hashlib
+import inspect
 import re
 import sys
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ class Fingerprint(NamedTuple):
     digest: str
     modules: tuple[str, ...]  # those that it uses, whose source is not in the digest
     files: tuple[str, ...] = ()  # the same for the files that it names
+    parameters: str = ""  # a digest of its functions' lists of them, apart because stored runs are named without it
 
 
 def importable_name(value: Any) -> str | None:
@@ -45,7 +47,7 @@ def importable_name(value: Any) -> str | None:
 def fingerprint(value: Any) -> Fingerprint:
     digest, modules, waiting = hashlib.sha256(), set[str](), [value]
     seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that its id is not used again
-    files = set[str]()
+    files, parameters = set[str](), list[Any]()
     while waiting:
         value = waiting.pop()
         if isinstance(value, str | PurePath) and re.fullmatch(DATA_FILE, str(value)):
@@ -63,8 +65,17 @@ def fingerprint(value: Any) -> Fingerprint:
         else:
             seen[id(value)] = len(seen), value
             parts = list(_parts(value))
+            parameters += _parameters(value.__code__) if isinstance(value, FunctionType) else ()
             waiting += [*parts, len(parts), type(value).__name__]
-    return Fingerprint(digest.hexdigest()[:16], tuple(sorted(modules)), tuple(sorted(files)))
+    of_parameters = hashlib.sha256(repr(parameters).encode()).hexdigest()[:16]
+    return Fingerprint(digest.hexdigest()[:16], tuple(sorted(modules)), tuple(sorted(files)), of_parameters)
+
+
+def _parameters(code: CodeType) -> Iterator[Any]:
+    """Its own, and those of the functions that it defines."""
+    yield inspect.getargs(code)[:], code.co_kwonlyargcount
+    for inner in code.co_consts:
+        yield from _parameters(inner) if isinstance(inner, CodeType) else ()
 
 
 def _parts(value: Any) -> Iterator[Any]:
@@ -80,6 +91,7 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, FunctionType):
         yield from (value.__defaults__, value.__kwdefaults__, value.__closure__)
         yield from _instructions(value.__code__, value.__globals__)
+        yield from (pair for pair in sorted(vars(value).items()) if not pair[0].startswith("__"))
     elif isinstance(value, property):
         yield from (value.fget, value.fset)
     elif isinstance(value, classmethod | staticmethod | cached_property) or hasattr(type(value), "cache_clear"):

@@ -78,6 +78,7 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
 
     defined = fingerprints(section)
     code.sources |= {name: found.digest for name, found in defined.items()}
+    code.sources |= {f"a parameter list of {name}": one.parameters for name, one in defined.items() if one.parameters}
     seen = {found.digest: "" for found in defined.values()}
     starts += [module for found in defined.values() for module in found.modules]
     starts += [named.module for named in names if _NAMES_OBJECT.search(named.text)]
