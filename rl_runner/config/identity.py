@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rl_runner.config.tree import Config, flatten
+from rl_runner.config.tree import Config, distinct_leaves
 from rl_runner.config.upgrade import later_keys
 
 # Keys and whole sections that cannot change what a learning curve means.
@@ -24,7 +24,7 @@ _INCIDENTAL_KEYS = (
 
 def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
-    return {key: value for key, value in flatten(config).items() if not _is_incidental(key)}
+    return {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
 
 
 def _is_incidental(key: str) -> bool:

@@ -1,8 +1,10 @@
 """Configs are plain nested dicts; these helpers address them by dotted key."""
 
+import re
 from typing import Any
 
 Config = dict[str, Any]
+_MISREAD_KEY = re.compile(r"\.|^-?\d+$|^(True|False)$")
 
 
 def flatten(tree: Config, prefix: str = "") -> Config:
@@ -13,6 +15,23 @@ def flatten(tree: Config, prefix: str = "") -> Config:
             flat.update(flatten(value, f"{prefix}{key}."))
         else:
             flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def distinct_leaves(tree: Config, prefix: str = "") -> Config:
+    """As `flatten`, but an environment's arguments that differ never look alike.
+
+    An empty dict is a leaf, and one with text keys that read as a number or a path also lists those.
+    """
+    flat: Config = {}
+    for key, value in tree.items():
+        if not isinstance(value, dict):
+            flat[f"{prefix}{key}"] = value
+            continue
+        doubtful = sorted(name for name in value if isinstance(name, str) and _MISREAD_KEY.search(name))
+        if ".kwargs." in prefix and (doubtful or not value):
+            flat[f"{prefix}{key}"] = doubtful or {}
+        flat |= distinct_leaves(value, f"{prefix}{key}.")
     return flat
 
 
@@ -42,9 +61,11 @@ def nested(key: str, value: Any) -> Config:
 
 
 def merge(base: Config, top: Config) -> Config:
-    """A new tree with `top` laid over `base`."""
+    """A new tree with `top` laid over `base`. A dotted key's parts are text, so its "0" reaches a key 0."""
     merged = {key: merge(value, {}) if isinstance(value, dict) else value for key, value in base.items()}
+    by_text = {show(key): key for key in base if not isinstance(key, str)}
     for key, value in top.items():
+        key = key if key in base else by_text.get(key, key)
         below = merged.get(key)
         merged[key] = merge(below if isinstance(below, dict) else {}, value) if isinstance(value, dict) else value
     return merged

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from rl_runner.config.definitions import name_for, plain_name
 from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
-from rl_runner.config.overrides import MOST_JOBS
+from rl_runner.config.overrides import MOST_JOBS, parse
 from rl_runner.config.registry import KINDS, PARTS
 from rl_runner.config.tree import show
 from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
@@ -44,7 +45,7 @@ class Translator:
 
     def sweep(self, values: Mapping[str, Any]) -> Iterator[str]:
         for key, choices in _flat(values):
-            several = isinstance(choices, Iterable) and not isinstance(choices, str)
+            several = isinstance(choices, Iterable) and not isinstance(choices, str | Mapping)
             few = list(itertools.islice(choices, MOST_JOBS + 1)) if several else []  # the one too many is refused later
             _refuse_outsized(key, few if several else choices)
             if not (texts := [self._text(key, choice) for choice in few]):
@@ -68,7 +69,9 @@ class Translator:
         if isinstance(value, list | tuple | range):
             return f"[{','.join(self._text(key, item) for item in value)}]"
         if isinstance(value, Mapping):
-            return "{" + ",".join(f"{name}:{self._text(f'{key}.{name}', item)}" for name, item in value.items()) + "}"
+            _refuse_misread_keys(key, value)
+            pairs = (f"{show(name)}:{self._text(f'{key}.{name}', item)}" for name, item in value.items())
+            return "{" + ",".join(pairs) + "}"
         if isinstance(value, int | float | None):
             return show(value)
         wanted = "a name, or a class" if key in KINDS else "a number, text, a list or a dict"
@@ -107,14 +110,26 @@ def _refuse_outsized(key: str, value: Any) -> None:
             _refuse_outsized(key, item)
 
 
+def _refuse_misread_keys(key: str, value: Mapping[Any, Any]) -> None:
+    """An override cannot quote a dict's keys."""
+    with suppress(BadInput):
+        read = parse(f"x={show(dict.fromkeys(map(show, value), 0))}").value
+        if None not in read and list(map(repr, read)) == list(map(repr, value)):
+            return
+    raise BadInput(f"{key} has keys that cannot be passed as they are. Set it in a YAML file, or in env's function.")
+
+
 def _class_giving(instance: Any) -> type:
     """A config names classes. Calling this one gives the very object, so that its owner can read it afterwards."""
     return type(type(instance).__name__, (type(instance),), {"__new__": lambda _: instance, "__module__": "__main__"})
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A dict stays whole where dotted keys would not bring it back as it is."""
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        is_argument = ".kwargs." in f"{prefix}{key}"
+        has_names = isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
+        if has_names and not (is_argument and (not value or any("." in name for name in value))):
             yield from _flat(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
@@ -123,7 +138,7 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 def _plain(value: Any) -> Any:
     """Without NumPy's types and tuples, which YAML does not have."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key if isinstance(key, tuple) else _plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.tolist() if hasattr(type(value), "tolist") else value

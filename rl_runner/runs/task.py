@@ -1,6 +1,6 @@
 """What makes two runs' scores comparable: the settings that say what the task is, and how it is scored."""
 
-from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.tree import Config, distinct_leaves, lookup
 
 # Each with the value that leaves the task as its id defines it.
 _TASK_KEYS: Config = {
@@ -30,7 +30,7 @@ def task_settings(config: Config) -> Config:
     """Flat, and only those that depart from the bare task."""
     values = {key: lookup(config, key) for key in _TASK_KEYS}
     departures = {key: value for key, value in values.items() if value not in (None, _TASK_KEYS[key])}
-    kwargs = flatten(lookup(config, "env.kwargs") or {}, "env.kwargs.")
+    kwargs = distinct_leaves(lookup(config, "env.kwargs") or {}, "env.kwargs.")
     return {key: value for key, value in kwargs.items() if key != _THREADS} | departures
 
 

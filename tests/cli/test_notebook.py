@@ -79,14 +79,35 @@ def test_values_arrive_as_given(capsys, value):
     assert (config["env"]["kwargs"]["x"], config["algo"]["class"]) == (value, "sac")
 
 
+@pytest.mark.parametrize("value", [{}, {0: 7.0, -1: {}}, {0.5: 2, True: 1}, {"0": 1}, {"arm.xml": 2}, [{3: "a"}]])
+def test_so_do_a_dicts_keys(capsys, value):
+    rl_runner.train({"env": {"id": "Pendulum-v1", "kwargs": {"x": value}}, "--cfg": True})
+    assert repr(yaml.safe_load(capsys.readouterr().out)["env"]["kwargs"]["x"]) == repr(value)
+
+
+def test_a_dotted_key_reaches_a_number(capsys):
+    rl_runner.train(["env=Pendulum-v1", "env.kwargs.x={0:1,1:1}", "env.kwargs.x.0=7", "--cfg"])
+    assert yaml.safe_load(capsys.readouterr().out)["env"]["kwargs"]["x"] == {0: 7, 1: 1}
+
+
+def test_dicts_that_look_alike_are_different_tasks(cell):
+    make = cell(f"{CELL}\nmake = lambda bonus={{0: 100}}: Pays(bonus.get(0, len(bonus)))").make
+    for kwargs in ({}, {"bonus": {}}, {"bonus": {0: 7}}, {"bonus": {"0": 7}}):
+        rl_runner.train(SMALL | {"env.kwargs": kwargs}, env=make)
+    frame = rl_runner.load_results()
+    assert sorted(frame.groupby("env").return_mean.agg(set), key=min) == [{0}, {10}, {70}, {1000}]
+
+
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [
         ({"seed": [0, 1]}, {}, "pass sweep="),
         ({}, {"sweep": {"seed": 3}}, "needs a list"),
+        ({}, {"sweep": {"env.kwargs.x": {0: [1, 2]}}}, "needs a list"),
         ({"env": "CartPole-v1"}, {"env": "Pendulum-v1"}, "env is given twice"),
         ({}, {"env": gymnasium.Env()}, "a class or a function"),
         ({"env.kwargs.shape": len}, {}, "env.kwargs.shape must be"),
+        *(({"env.kwargs.x": [{key: 1}]}, {}, "keys that cannot be passed") for key in ("0", "a:1,b", (0, 1), None)),
         ({}, {"algo": dict}, "subclass of rl_runner.Algorithm"),
         ({"seed": 10**5000}, {}, "digits, which is the limit"),
         ({}, {"sweep": {"seed": range(10**12)}}, "limit"),
@@ -114,6 +135,12 @@ def test_a_class_defined_again_is_another_task_only_if_it_changed(cell):
     rl_runner.train(SMALL | {"seed": 3}, env=cell("REWARD = -5").Pays)
     frame = rl_runner.load_results()
     assert sorted(frame.groupby("env").return_mean.agg(set), key=min) == [{-50}, {10}]
+
+
+def test_parameters_in_another_order_are_an_edit(cell):
+    rl_runner.train(SMALL, env=cell(f"{CELL}\ndef make(paid=1, owed=2): return Pays(paid - owed)").make)
+    with pytest.raises(BadInput, match=r"a parameter list of inline:make_\w+ has changed"):
+        rl_runner.train(SMALL, env=cell(f"{CELL}\ndef make(owed=1, paid=2): return Pays(paid - owed)").make)
 
 
 @pytest.mark.parametrize("env", ["__main__:Pays", "Pays-v0"])
@@ -181,6 +208,9 @@ def test_what_cannot_be_copied_runs_alone_but_not_in_a_sweep(cell, capsys):
         ("def f(): return 1", "def f(): return 1.0"),
         ("def f(x): return x + 1", "def f(x): return x - 1"),
         ("def f(x=1): pass", "def f(x=2): pass"),
+        ("def f(x, y): return x - y", "def f(y, x): return x - y"),
+        ("f = lambda: lambda x: x", "f = lambda: lambda *x: x"),
+        ("def f(): return f.k\nf.k = 1", "f.k = 2"),
         ("g = lambda: 1\nf = lambda: [g() for _ in 'a']", "g = lambda: 2\nf = lambda: [g() for _ in 'a']"),
         ("f = (lambda r: lambda: r)(1)", "f = (lambda r: lambda: r)(2)"),
         ("from functools import partial\nf = partial(dict, r=1)", "f = partial(dict, r=2)"),
