@@ -45,6 +45,12 @@ class RolloutBuffer(ReplayBuffer):
     def void(self, serials: np.ndarray) -> None:
         self._table[self.slot(serials), self._layout.ended] = NO_STEP
 
+    def _uniform_slots(self, count: int) -> Tensor:
+        if self._lanes == 1:  # all its rows are steps
+            return super()._uniform_slots(count)
+        is_step = self._rows[:, self._layout.ended] != NO_STEP
+        return torch.multinomial(is_step.float(), count, replacement=True, generator=self.generator)
+
     def in_order(self, rows: int) -> Iterator[Transitions]:
         """A row that is no step has the weight 0."""
         self.catch_up()

@@ -46,7 +46,6 @@ class Envs(Stateful):
     """Each way of resetting ends here. Call `begin`, act on `obs`, and `step`."""
 
     obs: np.ndarray
-    warn: Callable[[str], None]
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -63,6 +62,10 @@ class Envs(Stateful):
 
     def step(self, actions: np.ndarray) -> Round:
         raise NotImplementedError
+
+    def can_be_lent(self) -> bool:
+        """Whether evaluation may now play on the very same environment."""
+        return bool(self.over)
 
     def keep_observations(self, keep: Callable[[Any], Any]) -> None:
         """Offers another way to copy a simulator's arrays than to the host."""

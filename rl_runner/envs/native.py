@@ -20,10 +20,6 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.ground.seeds import derive_seed, preserved_globals
 
-_LOST_LAST = (
-    "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
-    "before it. To make it exact, give it as info['final_obs']."
-)
 _STEPS_TO_COMPARE, _SECONDS_TO_COMPARE = 200, 2.0
 
 
@@ -35,6 +31,7 @@ class Native(Envs):
         self._simulator, self._adapter, self._seed = simulator, adapter, (recipe.seed, purpose)
         self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
         self._rewinds: bool | None = None
+        self._never_ended: set[int] = set()  # the lanes that have not since all were started
         self._any_step, self._raw = recipe.evaluation["success"] == "any", None
         self.obs = np.zeros((0, adapter.obs_dim), np.float32)  # no rows until it is reset
         self.restarts, self.successes = 0, np.zeros(self.count, bool)
@@ -49,7 +46,7 @@ class Native(Envs):
     def begin(self) -> list[int]:
         simulator, lanes = self._simulator, self.over
         if not len(self.obs):
-            self.restarts += 1
+            self.restarts, self._never_ended = self.restarts + 1, set(range(self.count))
             seed = derive_seed(*self._seed, self.restarts) >> 1
             self._raw, _ = (
                 self._carried.reset_keeping(simulator.reset, seed) if self._keeps_level else simulator.reset(seed=seed)
@@ -81,23 +78,27 @@ class Native(Envs):
                 "the step after an episode's end was paid, or ended another, so it was no reset. If the simulator "
                 "resets at once, declare metadata['autoreset_mode'] = AutoresetMode.SAME_STEP"
             )
-        if simulator.lost_last_observations:
-            self.warn(_LOST_LAST)
         obs, self.obs, self._raw, self.over = self.obs, self._rows(raw), raw, ended.nonzero()[0].tolist()
         next_obs, reward = (
             self.obs if reached is raw else self._rows(reached),
             require_finite(reward, "the environment's reward"),
         )
-        return Round(obs, actions, reward, next_obs, terminated, ended, valid, infos, self._judge(infos))
+        self._never_ended.difference_update(self.over)
+        return Round(obs, actions, reward, next_obs, terminated, ended, valid, infos, self._judge(infos, valid))
 
-    def _judge(self, infos: Any) -> dict[int, float | None]:
+    def _judge(self, infos: Any, valid: np.ndarray | None) -> dict[int, float | None]:
         reports = infos.batch.keys() & {"success", "is_success", "final_info"}
         found = {lane: success_of(infos[lane]) if reports else None for lane in self.over}
         if self._any_step and reports:
             found = {lane: 1.0 if self.successes[lane] else success for lane, success in found.items()}
             self.successes |= infos.column("is_success" if "is_success" in reports else "success") > 0
             self.successes[self.over] = False
+            self.successes &= valid is None or valid
         return found
+
+    def can_be_lent(self) -> bool:
+        """One that cannot be put back would otherwise never show training its episodes' later steps."""
+        return self._rewinds is not False or not (len(self.obs) and self._never_ended)
 
     def keep_observations(self, keep: Callable[[Any], Any]) -> None:
         self._simulator.keep = keep
@@ -138,8 +139,10 @@ class Native(Envs):
             self.obs = np.array(self.obs, np.float32, like=self._rows(first_obs))
             if self._rewinds is None:
                 first = self._future(snapshot, _STEPS_TO_COMPARE, time.monotonic() + _SECONDS_TO_COMPARE)
-                self._simulator.reset(seed=1)  # so that whatever a reset leaves outside the snapshot differs
-                self._rewinds = bool(first) and first == self._future(snapshot, len(first), np.inf)
+                # What lies outside the snapshot is changed first by those steps, and then by another seed.
+                after_steps = self._future(snapshot, len(first), np.inf)
+                self._simulator.reset(seed=1)
+                self._rewinds = bool(first) and first == after_steps == self._future(snapshot, len(first), np.inf)
         self._carried.restore(snapshot)
         if self._rewinds:
             return []
@@ -147,7 +150,7 @@ class Native(Envs):
         return self.over
 
     def _future(self, snapshot: Any, steps: int, deadline: float) -> list[bytes]:
-        """Random steps from a snapshot. If they come twice alike, nothing that matters lies outside it."""
+        """Random steps from a snapshot. If they always come alike, nothing that matters lies outside it."""
         kept, rng, seen = (
             (self.obs, self.over, self._raw, self.successes.copy()),
             np.random.default_rng(0),

@@ -11,11 +11,10 @@ import numpy as np
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.levels import first_lanes
-from rl_runner.envs.make import close_env, make_env
+from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.simulator import Simulator
 from rl_runner.errors import StateIntact
 from rl_runner.ground.seeds import derive_seed, preserved_globals
 from rl_runner.policies.policy import Policy
@@ -24,7 +23,7 @@ from rl_runner.policies.policy import Policy
 def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mode: str | None = None) -> Iterator[Step]:
     """`eval.episodes` episodes. The environment is new and the seeds fixed, so nothing carries over between calls."""
     warnings = set[str]()
-    if config["eval"]["at_once"] == "batch" and purpose == "evaluation" and not render_mode:
+    if is_scored_in_batch(policy, config) and purpose == "evaluation" and not render_mode:
         with preserved_globals():
             yield from on_new_batch(policy, config, warnings.add)
     else:
@@ -32,6 +31,12 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
             yield from episodes([player], policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")
+
+
+def is_scored_in_batch(policy: Policy, config: Config) -> bool:
+    """As its own task was, unless `config` asks for another, or for what only one environment can do."""
+    is_own_task = config["env"]["id"] == policy.config["env"]["id"]
+    return config["eval"]["at_once"] == "batch" and is_own_task and has_batched_form(config["env"])
 
 
 def _level(policy: Policy, config: Config) -> dict[int, Any]:
@@ -52,20 +57,23 @@ def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) ->
     Recipe.of(config).seed_startup("evaluation")
     with chdir(Path.cwd()):
         lanes = count if level else min(count, config["eval"]["episodes"])
-        view: Any = make_env(config["env"], training=False, lanes=lanes)
+        view = make_env(config["env"], training=False, lanes=lanes)
         try:
-            yield from on_batch(view.unwrapped.simulator, policy, config, warn)
+            yield from on_batch(view, policy, config, warn)
         finally:
             close_env(view)
 
 
-def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
+def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
     """Each lane counts only with its first episode, or short ones would count more often."""
-    options, count, adapter = config["eval"], simulator.env.num_envs, policy.adapter
+    options, simulator, adapter = config["eval"], view.unwrapped.simulator, policy.adapter
+    count, limit = simulator.env.num_envs, None if time_limit(view) else options["max_steps"]
     for first in range(0, options["episodes"], count):
         envs = Native(Recipe.of(config), adapter, simulator, first)
         rng = np.random.default_rng([config["seed"], first])
-        envs.warn, playing, length = lambda _: None, list(range(min(count, options["episodes"] - first))), 0
+        # Lanes may differ, as in their terrain, so one is drawn from each of as many stretches as there are episodes.
+        stretches = np.array_split(np.arange(count), min(count, options["episodes"] - first))
+        playing, length = [int(rng.choice(stretch)) for stretch in stretches], 0
         envs.start_from(_level(policy, config))
         memory = policy.new_memory(count)
         yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)
@@ -82,7 +90,7 @@ def on_batch(simulator: Simulator, policy: Policy, config: Config, warn: Callabl
             memory.note_rewards(step.reward, slice(None))
             for lane in list(playing):
                 ended = bool(step.ended[lane])
-                cut = length == options["max_steps"] and not ended
+                cut = length == limit and not ended
                 outcome = step.reward[lane], False, ended or cut, step.successes.get(lane), cut, first + lane
                 yield _heeding_cuts(Step(None, None, obs[lane], actions[lane], *outcome), config, warn)
                 if ended or cut:

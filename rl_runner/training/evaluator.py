@@ -4,24 +4,27 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried
-from rl_runner.envs.make import has_batched_form
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, players_for_evaluation
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.simulator import OneLane
 from rl_runner.errors import RunFailed
 from rl_runner.ground.seeds import preserved_globals
-from rl_runner.policies.evaluate import episodes, on_batch, on_new_batch, score
+from rl_runner.policies.evaluate import episodes, is_scored_in_batch, on_batch, on_new_batch, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
 from rl_runner.training.collector import Collector
 from rl_runner.training.task import Task
+
+_RESTARTS = (
+    "The simulator cannot be put back after an evaluation, so training's episodes restart then, and evaluations wait "
+    "until every lane has ended one. eval.episodes=0 leaves training alone."
+)
 
 
 class Evaluator:
@@ -30,8 +33,10 @@ class Evaluator:
     def __init__(self, config: Config, task: Task, collector: Collector) -> None:
         self._config, self._task, self._collector = config, task, collector
         self.interrupts = config["eval"]["on"] == "training_env" and config["eval"]["episodes"] > 0
-        self.waits = self.interrupts and config["env"]["count"] == 1  # a batch's episodes never end together
         self.waiting: list[Policy] = []
+
+    def is_free(self) -> bool:
+        return not self.interrupts or self._collector.envs.can_be_lent()
 
     def score(self, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
         """None if stopped. The columns of `eval.envs` have their names in front."""
@@ -62,10 +67,11 @@ class Evaluator:
         if isinstance(envs, Native):
             state = envs.state_dict()
             try:
-                yield from on_batch(cast(OneLane, task.env.unwrapped).simulator, policy, config, task.warn)
+                yield from on_batch(task.env, policy, config, task.warn)
             finally:
                 envs.load_state_dict(state)
-                self._collector.reenter_episodes()
+                if not self._collector.reenter_episodes():
+                    task.warn(_RESTARTS)
             return
         carried = Carried(task.scored_env)
         before = carried.snapshot()
@@ -76,9 +82,9 @@ class Evaluator:
 
     def _on_copies(self, config: Config, policy: Policy) -> Iterator[Step]:
         tried = config["env"] is self._config["env"]  # the probe has not played those of eval.envs
-        at_once = config["eval"]["at_once"] if tried or config["env"]["id"] == self._config["env"]["id"] else 1
+        at_once = config["eval"]["at_once"]
         with chdir(self._task.made_in):
-            if at_once == "batch" and has_batched_form(config["env"]):
+            if is_scored_in_batch(policy, config):
                 yield from on_new_batch(policy, config, self._task.warn)
                 return
             count = min(config["eval"]["episodes"], at_once) if tried and isinstance(at_once, int) else 1

@@ -98,8 +98,7 @@ class Loop:
         config, agent, collector, learner = self.config, self.agent, self.agent.collector, self.agent.learner
         log_every, eval_every = config["log"]["every"], config["eval"]["every"]
         save_every = config["checkpoint"]["every_seconds"]
-        waiting, waits_for_episode = agent.evaluator.waiting, agent.evaluator.waits
-        watches_steps = self.callbacks.watch_steps
+        waiting, watches_steps = agent.evaluator.waiting, self.callbacks.watch_steps
         run, next_report, next_save = self.callbacks.run, 0.0, time.monotonic() + save_every
         while not self.stop.signal:
             step = collector.step
@@ -110,7 +109,7 @@ class Loop:
                 self._log("on_log", learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
             elif step // eval_every > self._taken_at // eval_every:
                 self._take_policy()
-            elif waiting and (agent.envs.over or not waits_for_episode):
+            elif waiting and agent.evaluator.is_free():
                 self.evaluate()
             elif step >= config["total_steps"] or run.stopped:
                 return True

@@ -25,6 +25,11 @@ from rl_runner.errors import BadInput
 if TYPE_CHECKING:
     from rl_runner.demos.demonstrations import Demonstrations
 
+_LOST_LAST = (
+    "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
+    "before it. To make it exact, give it as info['final_obs']."
+)
+
 
 def native_lanes(config: Config) -> int:
     """How many lanes training asks of the task's own batched form; 1 for copies."""
@@ -50,21 +55,24 @@ class Task:
             self.close()
             raise
         self.stepper = Stepper(self.env, self.adapter, config["eval"]["success"])
-        self.warnings: list[str] = []  # what has been seen so far that bears on the run's numbers
+        self._warnings: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        """What has been seen so far that bears on the run's numbers."""
+        if isinstance(view := self.env.unwrapped, OneLane) and view.simulator.lost_last_observations:
+            self.warn(_LOST_LAST)
+        return self._warnings
 
     def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+        if text not in self._warnings:
+            self._warnings.append(text)
 
     def open_envs(self) -> Envs:
         with chdir(self.made_in):
-            envs: Envs
             if self._lanes > 1:
-                envs = Native(self.recipe, self.adapter, cast(OneLane, self.env.unwrapped).simulator)
-            else:
-                envs = Copies(self.recipe, self.adapter, self.env)
-        envs.warn = self.warn
-        return envs
+                return Native(self.recipe, self.adapter, cast(OneLane, self.env.unwrapped).simulator)
+            return Copies(self.recipe, self.adapter, self.env)
 
     def close(self) -> None:
         close_env(self.env)

@@ -95,6 +95,41 @@ class Reshaped(Windows):
         return super().step(actions)
 
 
+class Walks(VectorEnv):
+    """Episodes of 20 steps, which pay each lane's number. With `hidden`, no checkpoint holds their ages.
+
+    Only the first episode succeeds, and the step that resets it still says so.
+    """
+
+    single_observation_space, single_action_space = spaces.Box(0, 20, (1,)), spaces.Box(-1, 1, (1,))
+
+    def __init__(self, num_envs, hidden=False):
+        self.num_envs, self.ages = num_envs, np.zeros(num_envs, "f")
+        if hidden:
+            self.ages = [SimpleNamespace(own=self.ages)]
+
+    def clock(self):
+        return self.ages[0].own if isinstance(self.ages, list) else self.ages
+
+    def reset(self, *, seed=None, options=None):
+        self.clock()[:], self.steps = 0, 0
+        return self.clock()[:, None].copy(), {}
+
+    def step(self, actions):
+        ages, self.steps = self.clock(), self.steps + 1
+        ages[:] = (ages + 1) % 21
+        info = {"success": np.full(self.num_envs, self.steps in (20, 21))}
+        return ages[:, None].copy(), np.arange(1, self.num_envs + 1) * (ages > 0), ages < 0, ages == 20, info
+
+
+class WalksWithALevel(Walks):
+    def state_dict(self):
+        return {"level": 1}
+
+    def load_state_dict(self, state):
+        pass
+
+
 class Errand(gymnasium.Env):
     """Each long episode has a goal in an object that no checkpoint can hold."""
 

@@ -144,3 +144,8 @@ def test_a_task_gets_the_tuned_settings_of_gymnasiums(algo, task):
     choices = [f"env=envpool/{task}"], [f"env={task}"], [f"env={task}", "tuned=none"]
     pooled, plain, untuned = (compose(f"algo={algo}", *env)["algo"] for env in choices)
     assert pooled == plain != untuned
+
+
+def test_a_batch_with_a_time_limit_is_never_cut_short(here):
+    task = [*TINY, "env=envpool/Pendulum-v1", "env.count=4", "eval.max_steps=50", "total_steps=0"]
+    assert rl_runner.load_results(rl_runner.train(task)).length_mean.tolist() == [200]

@@ -10,9 +10,12 @@ from parts import TINY, drive, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import BadInput
+from rl_runner.buffers.rollout import NO_STEP
+from rl_runner.cli import eval as evaluate
 from rl_runner.envs.native import Native
 
 CLOCKS = ["env=envs.simulators:Clocks", *TINY, "env.count=4"]
+WALKS = [*CLOCKS, "env=envs.simulators:Walks"]
 VECTOR = ["env=envs.simulators:gymnasiums", *TINY, "algo=dqn", "env.count=3"]
 CONVENTIONS = ["mode=NextStep", "mode=Disabled", "mode=SameStep", "mode=SameStep last=final_observation"]
 CONVENTIONS += ["mode=SameStep declared=false"]
@@ -110,6 +113,52 @@ def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
 def test_what_a_reset_drew_outside_the_checkpoint_makes_a_resume_inexact(here, stop_at):
     stop_at(task := [*CLOCKS, "env=envs.simulators:errands", "eval.episodes=0"], 50)
     assert not json.loads((rl_runner.train(task) / "run.json").read_text())["exact"]
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_so_does_hidden_state_that_always_starts_alike(here, stop_at, hidden):
+    stop_at(task := [*WALKS, f"env.kwargs.hidden={hidden}"], 50)
+    assert json.loads((rl_runner.train(task) / "run.json").read_text())["exact"] != hidden
+
+
+def test_evaluations_wait_for_whole_episodes_where_they_restart_them(here):
+    run = rl_runner.train(
+        [*WALKS, "env.kwargs.hidden=true", "eval.on=training_env", "eval.every=16", "total_steps=240"]
+    )
+    assert [length for _, length in logged(run, "episode_length")] == [20] * 8
+    assert list(returns(run)) == list(range(0, 241, 16))
+    assert "episodes restart then" in json.loads((run / "run.json").read_text())["warnings"][0]
+
+
+def test_scored_lanes_are_spread_over_a_batch_that_keeps_its_size(here):
+    task = [*WALKS, "env=envs.simulators:WalksWithALevel", "env.count=64", "eval.episodes=8", "total_steps=0"]
+    assert 20 * 29 <= returns(rl_runner.train(task))[0] <= 20 * 36  # one lane of each eight
+
+
+@pytest.mark.parametrize(
+    ("override", "score"), [("env.max_episode_steps=5", 5), ("env.wrappers=[{class:ClipReward,max_reward:0.5}]", 10)]
+)
+def test_a_later_evaluation_applies_what_the_batch_cannot(here, override, score):
+    run = rl_runner.train([*WALKS, "eval.episodes=2", "total_steps=0"])
+    assert evaluate.run([str(run), override, "--out", "score.json"]) == 0
+    assert json.loads((here / "score.json").read_text())[0]["return_mean"] == score
+
+
+def test_a_success_on_the_step_that_resets_counts_for_no_episode(here):
+    run = rl_runner.train([*WALKS, "eval.episodes=0", "eval.success=any", "total_steps=160"])
+    assert [success for _, success in logged(run, "episode_success")] == [1] * 4 + [0] * 4
+
+
+def test_a_reward_source_learns_only_from_a_rollouts_true_steps():
+    buffer = drive([*CLOCKS, "algo=ppo", *PPO], 60).buffer
+    assert (buffer._table[:, buffer._layout.ended] == NO_STEP).any()
+    steps = buffer.sample_uniformly(500)
+    assert torch.equal(steps.obs[:, 1] + 1, steps.next_obs[:, 1])
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_lost_last_observations_are_recorded(count):
+    assert "final_obs" in drive([*clocks("mode=SameStep last=null"), f"env.count={count}"], 60).warnings[0]
 
 
 @pytest.mark.parametrize(
