@@ -24,7 +24,7 @@ def read_ends(
     inferred: list[str] = []
     if recording.terminals is not None:
         terminated = recording.terminals[last]
-        mistaken = terminated & (lengths == time_limit) & (not recording.exact_flags)
+        mistaken = terminated & (timed_out if shuffled else lengths == time_limit) & (not recording.exact_flags)
         if recording.gymnasium_flags:
             mistaken &= ~timed_out
         terminated &= ~mistaken

@@ -31,7 +31,7 @@ def find_episodes(recording: Recording, time_limit: int | None, choices: Choices
     marked, repairs = np.append(recording.flagged[:-1], True), recording.repairs
     counted_out = _counted_out(recording, marked, time_limit)
     jumps = _jumps(recording, marked | counted_out)
-    if shuffled := (jumps & ~marked).sum() > (~marked).sum() / 2:
+    if shuffled := _are_shuffled(jumps, marked):
         repairs.append("the rows are not consecutive steps: n-step returns and goals stop at each gap")
     by_jumps = jumps.any() and not shuffled
     last = np.flatnonzero(marked | (jumps if by_jumps else counted_out))
@@ -63,6 +63,10 @@ def find_episodes(recording: Recording, time_limit: int | None, choices: Choices
     return Episodes(lengths[:taken], terminated, fragment[:taken], available, gaps)
 
 
+def _are_shuffled(jumps: np.ndarray, ends: np.ndarray) -> bool:
+    return bool((jumps & ~ends).sum() > (~ends).sum() / 2)
+
+
 def _counted_out(recording: Recording, marked: np.ndarray, time_limit: int | None) -> np.ndarray:
     """The ends that the time limit implies. Older D4RL files flag terminations alone."""
     ends = np.zeros_like(marked)
@@ -78,8 +82,11 @@ def _jumps(recording: Recording, ends: np.ndarray) -> np.ndarray:
     if reached is None or recording.exact_flags or recording.whole_episodes:
         return np.zeros_like(ends)
     jumps = differing_rows(take_rows(reached, slice(-1)), take_rows(observations, slice(1, None)))
-    seams = np.flatnonzero(ends[:-1])
-    if not jumps.any() and differing_rows(take_rows(reached, seams), take_rows(observations, seams)).any():
+    # A few jumps may be where recordings were joined. Then only flagged time-outs tell: terminations are mended later.
+    cut = recording.flagged if recording.timeouts is None and recording.dones else recording.timeouts
+    seams = np.flatnonzero(ends[:-1] if not jumps.any() else () if cut is None else cut[:-1])
+    runs_on = 2 * jumps[seams].sum() < len(seams) and not _are_shuffled(jumps, ends[:-1])
+    if runs_on and differing_rows(take_rows(reached, seams), take_rows(observations, seams))[~jumps[seams]].any():
         recording.next_observations = None
         recording.repairs.append("ignored the next observations, which run on into the following episode")
     return np.append(jumps, False)

@@ -9,7 +9,7 @@ from rl_runner.demos.archive import Entry, open_archive, require_room
 from rl_runner.demos.by_episode import count_steps, end_to_end, read_episodes
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import PER_STEP, Fields, unpickled
-from rl_runner.demos.padding import without_padding
+from rl_runner.demos.padding import without_padding, without_resets
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, Parts, Recording, join_path, last_rows
 from rl_runner.errors import BadInput
 
@@ -25,7 +25,7 @@ def read_layout(path: Path, choices: Choices, mask_names: tuple[str, ...]) -> Re
     with open_archive(path, choices.allow_pickle) as (kind, entries):
         recording = _read_by_episode(entries, mask_names) or _read_arrays(entries, mask_names)
     if recording.layout not in _BY_EPISODE:
-        recording = without_padding(recording, choices)
+        recording = without_resets(without_padding(recording, choices), choices)
     # As from a vector environment, whose axes are (steps, environments) and would be misread.
     if recording.whole_episodes and (recording.flagged != recording.ends).any():
         raise BadInput(

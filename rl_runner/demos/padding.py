@@ -1,4 +1,4 @@
-"""Rows of zeros that are no steps: an episode's padding, or the rest of a buffer that was saved before it was full."""
+"""Rows that are no steps: an episode's padding, a reset, or the rest of a buffer that was saved before it was full."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -62,6 +62,40 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
         raise BadInput("It holds only padding. Record at least one episode.")
     # A slice copies nothing.
     return _rows(recording, slice(end) if kept[:end].all() else kept)
+
+
+def without_resets(recording: Recording, choices: Choices) -> Recording:
+    """By default, Gymnasium's vector environments spend the step after an episode's end on a reset, and pay 0."""
+    flagged, rewards = recording.flagged, recording.rewards
+    after = np.flatnonzero(flagged[:-1]) + 1
+    if recording.exact_flags or recording.ends is not None or rewards is None or not len(after):
+        return recording
+    if flagged[after].any() or rewards[after].any():
+        return recording
+    unpaid_only_there = rewards[0] != 0 and np.delete(rewards, after).astype(bool).mean() > 0.9
+    if not (unpaid_only_there or _leap_late(recording.observations, after[after + 1 < len(flagged)][:200])):
+        return recording
+    choices.ask(
+        "zero_rows",
+        f"The row after each of its {counted(len(after), 'end flag')} pays 0, as when a vector environment only "
+        "resets. Set demos.zero_rows=padding to drop those rows, or demos.zero_rows=steps to keep them (--zero-rows).",
+    )
+    if choices.zero_rows != "padding":
+        return recording
+    recording.repairs.append(f"dropped {counted(len(after), 'row')} that only reset")
+    return _rows(recording, np.delete(np.arange(len(flagged)), after))
+
+
+def _leap_late(observations: Parts, rows: np.ndarray) -> bool:
+    """Whether nearly all of these rows lie further from the following one than from the one before."""
+    numbers = [array for array in observations.values() if not is_text(array)]
+    if len(rows) < 5 or not numbers:
+        return False
+    before, own, following = (
+        np.hstack([array[rows + shift].reshape(len(rows), -1) for array in numbers], dtype=np.float32)
+        for shift in (-1, 0, 1)
+    )
+    return bool((abs(following - own).sum(1) > abs(own - before).sum(1)).mean() >= 0.9)
 
 
 def _with_next_observations(recording: Recording, finals: Parts) -> Recording:

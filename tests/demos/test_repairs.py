@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from rl_runner import BadInput
+
 FLAGS = ["terminals", "timeouts"]
 
 
@@ -163,3 +165,33 @@ def test_rescaled_actions_keep_their_share_of_the_bounds(toy):
 def test_unflagged_episodes_of_one_length_were_cut(toy, limit):
     toy.check(toy.load(with_starts(toy, 4, 4, 4, 2), limit=limit), [4, 4, 4, 2], [False] * 4, final=False)
     toy.check(toy.load(with_starts(toy, 4, 4), limit=limit, episodes=1), [4], [False], final=False)
+
+
+def test_two_recordings_that_each_run_on_lose_their_false_next_observations(toy):
+    arrays = toy.flat(*[5] * 6)
+    for last in (4, 9, 19, 24):  # the first recording ends with row 14
+        arrays["next_observations"][last] = arrays["observations"][last + 1]
+    toy.check(toy.fresh(arrays), [5] * 6, [False] * 6, final=False)
+
+
+def test_shuffled_rows_at_the_time_limit_are_truncated_too(toy):
+    arrays = toy.flat(5, 3, 5, 5)
+    arrays["terminals"] |= arrays["timeouts"]
+    order = np.random.default_rng(0).permutation(18)
+    demos = toy.fresh({key: array[order] for key, array in arrays.items()})
+    assert demos.obs[demos.terminated].tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_vector_environments_resets_are_no_steps(toy, sparse):
+    lengths = [5, 3, 5, 4, 5, 5, 3]
+    true = toy.flat(*lengths)
+    true["rewards"] = true["terminals"] * 1.0 if sparse else true["rewards"] + 1
+    after = np.cumsum(lengths)[:-1]
+    reset = {"observations": true["next_observations"][after - 1], "next_observations": true["observations"][after]}
+    arrays = {key: np.insert(array, after, reset.get(key, 0), axis=0) for key, array in true.items()}
+    with pytest.raises(BadInput, match=r"each of its 6 end flags pays 0.*demos.zero_rows=padding"):
+        toy.fresh(arrays)
+    demos, expected = toy.fresh(arrays, zero_rows="padding"), toy.fresh(true)
+    for column in ("obs", "action", "reward", "next_obs", "terminated", "ended"):
+        assert np.array_equal(getattr(demos, column), getattr(expected, column))
