@@ -62,7 +62,9 @@ def run(args: list[str]) -> int:
                 print(f"  error:  {type(error).__name__}: {error} {' '.join(trial.overrides)}")
             scored.append((trial, trial.row(policy, scores)))
     if len(trials) > 1:
-        print_table(("task", "experiment", "with", "runs", "return over runs"), list(survey.over_seeds(scored)))
+        print_table(
+            ("task", "experiment", "policy", "with", "runs", "return over runs"), list(survey.over_seeds(scored))
+        )
     if options.out:
         survey.write_table(options.out, [row for _, row in scored])
     for written in filter(None, (options.video, options.out)):

@@ -1,5 +1,6 @@
 """Evaluation's environments, whose episodes always end."""
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -56,7 +57,7 @@ class Player:
 
     def act(self, action: Any) -> Step:
         self._length += 1
-        raw, obs, reward, terminated, truncated, info = self._stepper.step(action)
+        raw, obs, reward, terminated, truncated, info = self._stepper.step(copy.deepcopy(action))  # which it may change
         now, cut = success_of(info), self._length == self._limit and not (terminated or truncated)
         success = now if self._stepper.success is None else self._stepper.success
         raw = None if self._env is None else raw

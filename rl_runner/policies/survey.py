@@ -96,16 +96,28 @@ def _refuse_namesakes(runs: list[RunFolder]) -> None:
 
 
 def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
-    """A row of text for each experiment and setting."""
+    """A row of text for each experiment, policy and setting."""
     groups: dict[tuple[Any, ...], list[float | None]] = {}
     for trial, row in scored:
-        key = row["env"], trial.experiment, " ".join(trial.overrides)
+        key = row["env"], trial.experiment, _stage(trial, row), " ".join(trial.overrides)
         groups.setdefault(key, []).append(row["return_mean"])
-    for (env, experiment, settings), returns in groups.items():
+    for (env, experiment, stage, settings), returns in groups.items():
         known = [value for value in returns if value is not None]
         spread = f" +/- {statistics.stdev(known):.3f}" if len(known) > 1 else ""
         count = f"{len(known)}{f' of {len(returns)}' * (len(known) < len(returns))}"
-        yield env, experiment.name, settings or "-", count, f"{statistics.mean(known):.3f}{spread}" if known else "-"
+        mean = f"{statistics.mean(known):.3f}{spread}" if known else "-"
+        yield env, experiment.name, stage, settings or "-", count, mean
+
+
+def _stage(trial: Trial, row: dict[str, Any]) -> str:
+    """Last policies compare at one step only. As in a report, that of a run that stopped early stands for its end."""
+    if (name := Path(row["policy"]).stem.removeprefix("policy_")) == "best":
+        return name
+    end, run = (
+        trial.config["total_steps"],
+        RunFolder(trial.run.parent) if trial.run.is_file() else single_run(trial.run),
+    )
+    return f"{name}, at {end if run.read_record().get('stopped') else min(row['step'], end):,}"
 
 
 def require_table(path: Path) -> None:

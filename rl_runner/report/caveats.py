@@ -81,7 +81,7 @@ def _raggedness(result: Result, scoring: Scoring) -> Iterator[str]:
     longest = max(grids, key=len, default=np.empty(0))
     if not all(np.array_equal(grid, longest[: len(grid)]) for grid in grids):
         yield "seeds were evaluated at different steps, so the curve interpolates between evaluations"
-    counts = {run: int((run.steps <= result.target).sum()) for run in result.scores}
+    counts = {run: len(scoring.values(run, result.target)) for run in result.scores}
     yield from _grouped(
         (run, f"averaged over only {counted(count, 'evaluation')}")
         for run, count in counts.items()

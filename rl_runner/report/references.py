@@ -36,7 +36,7 @@ def normalise(all_series: list[Series], source: str, column: str) -> str:
         first = series.runs[0]
         if not (name := next((name for name in _names(series) if name in references), None)):
             raise BadInput(f"--normalize {source} has no reference for {series.env}. {_ADVICE}")
-        rules = own_rules(first.config)
+        rules = own_rules(first.config, column)
         expected = {} if source.lower() in _SHIPPED else served.setdefault(name, rules) if first.config else rules
         if keys := differing_keys(rules, expected):
             raise BadInput(

@@ -42,9 +42,18 @@ class Scoring:
             return f"mean {self.noun} over its last {self.last} evaluations up to the step shown"
         return f"{self.noun} at the step shown"
 
+    def values(self, run: Run, step: int) -> Array:
+        """Up to the step. Where a run stopped early, its last stands for the evaluations that it did not make."""
+        values = run.columns[self.column][run.steps <= step]
+        if not (run.stopped and len(values)):
+            return values
+        every = run.config["eval"]["every"]
+        missed = min(step, run.horizon) // every - run.last_step // every
+        return np.append(values, values[-1:].repeat(min(max(missed, 0), self.last)))
+
     def score(self, run: Run, step: int) -> float:
         """NaN for a run that ends before the step, begins after it or has no number there."""
-        values = run.columns[self.column][run.steps <= step]
+        values = self.values(run, step)
         if not is_near(run.horizon, step) or not np.isfinite(values).any():
             return math.nan
         return float(np.nanmax(values) if self.best else values[-self.last :].mean())

@@ -23,7 +23,7 @@ def label_tasks(runs: list[Run], column: str) -> dict[Run, str]:
         for variant in variants:
             first = variant[0]
             # Such a curve is on the task as its id defines it, so a label must not leave out rules of our own.
-            rules = own_rules(first.config) if _without_version(first.env) in published else {}
+            rules = own_rules(first.config, column) if _without_version(first.env) in published else {}
             shown = {key: value for key, value in settings[first].items() if key in keys or key in rules}
             words = (f"{key.removeprefix('env.kwargs.')}={rounded(value)}" for key, value in shown.items())
             labels.append(" ".join([first.env, *words]))
@@ -33,10 +33,7 @@ def label_tasks(runs: list[Run], column: str) -> dict[Run, str]:
 
 
 def _settings(same_id: list[Run], column: str) -> dict[Run, Config]:
-    settings = {run: task_settings(run.config) for run in same_id}
-    for run in same_id if column.startswith("episode_") else ():
-        if wrappers := lookup(run.config, "env.train_wrappers"):  # they decide what a training episode scores
-            settings[run]["env.train_wrappers"] = wrappers
+    settings = {run: task_settings(run.config, column) for run in same_id}
     if all(lookup(run.config, "eval.cut") == "refused" for run in same_id):  # every episode was whole
         for own in settings.values():
             own.pop("eval.max_steps", None)

@@ -22,7 +22,7 @@ from rl_runner.runs.spreadsheet import Sheet, read_csv, read_text
 
 _KEYS = ("experiment", "env", "seed")
 _TASK = r"[A-Za-z][\w-]*?-v\d+"
-_RUN_NUMBER = re.compile(r"(^|[_ -])((seed|run)[_= -]?)?\d+$", re.IGNORECASE)
+_RUN_NUMBER = re.compile(r"(^|[_ ]|(?<!\de)-)((?P<word>seed|run)[_= -]?)?\d+$", re.IGNORECASE)
 # A monitor's first line is JSON, until a spreadsheet splits it into cells and quotes those.
 _MONITOR_START = re.compile(r'["#\s]*#.*?t_start"+:\s*(\d+\.?\d*)')
 _MONITOR_ENV = re.compile(r'.*?env_id"+:\s*"*([^"}\n,;]+)')
@@ -82,7 +82,11 @@ def _sb3_files(root: Path, column: str) -> Iterator[list[Path]]:
 def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame) -> Run:
     """As in logs/sac/Hopper-v4_2, where the RL Zoo keeps its second run of SAC on that task."""
     folder = Path(os.path.abspath(file.parent))  # noqa: PTH100
-    names = [_RUN_NUMBER.sub("", name) for name in folder.relative_to(root).parts]
+    names = list(folder.relative_to(root).parts)
+    numbers = [(index, found) for index, name in enumerate(names) if (found := _RUN_NUMBER.search(name))]
+    for index, found in numbers:
+        if found["word"] or index == numbers[-1][0]:  # an earlier number is a setting's, as in batch_64/PPO_1
+            names[index] = names[index][: found.start()]
     tasks = [name for name in names if re.fullmatch(_TASK, name)]
     name = "/".join(name for name in names if name and name not in tasks) or folder.parent.name
     return Run(env or next(iter(tasks), ""), name, -1, file, as_columns(rows))

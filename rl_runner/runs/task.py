@@ -26,19 +26,20 @@ def is_task_key(key: str) -> bool:
     return key in _TASK_KEYS or (key.startswith("env.kwargs") and key != _THREADS)
 
 
-def task_settings(config: Config) -> Config:
-    """Flat, and only those that depart from the bare task."""
-    values = {key: lookup(config, key) for key in _TASK_KEYS}
-    departures = {key: value for key, value in values.items() if value not in (None, _TASK_KEYS[key])}
+def task_settings(config: Config, column: str = "") -> Config:
+    """Flat, and only those that depart from the bare task. A `column` about training's episodes has more."""
+    bare: Config = _TASK_KEYS | ({"env.train_wrappers": []} if column.startswith("episode_") else {})
+    values = {key: lookup(config, key) for key in bare}
+    departures = {key: value for key, value in values.items() if value not in (None, "auto", bare[key])}
     kwargs = distinct_leaves(lookup(config, "env.kwargs") or {}, "env.kwargs.")
     return {key: value for key, value in kwargs.items() if key != _THREADS} | departures
 
 
-def own_rules(config: Config) -> Config:
+def own_rules(config: Config, column: str) -> Config:
     """Those of the task's settings under which scores that were published for its id need not hold."""
     return {
         key: value
-        for key, value in task_settings(config).items()
-        if key.startswith(("env.kwargs.", "env.wrappers", "env.max_episode_steps"))
+        for key, value in task_settings(config, column).items()
+        if key.startswith(("env.kwargs.", "env.wrappers", "env.train_wrappers", "env.max_episode_steps"))
         and key.removeprefix("env.kwargs.") not in _HARMLESS_KWARGS
     }

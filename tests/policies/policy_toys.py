@@ -73,3 +73,9 @@ class Branching(torch.nn.Module):
 class MixingRows(torch.nn.Module):
     def forward(self, obs):
         return (obs[:, :2] - obs[:, :2].mean(0)).tanh()
+
+
+class ZeroesItsAction(gymnasium.ActionWrapper):
+    def action(self, action):
+        action *= 0
+        return action

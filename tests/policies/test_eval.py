@@ -150,3 +150,10 @@ def test_help_imports_nothing_slow(command):
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert f"usage: rlrun {command}" in done.stdout
     assert not re.search(r"\| +(torch|numpy|gymnasium|hydra)$", done.stderr, re.MULTILINE)
+
+
+def test_only_like_policies_are_averaged(train, evaluate, here):
+    runs = [train(f"total_steps={steps}", f"seed={seed}", out=here) for seed, steps in enumerate((40, 20, 40))]
+    output = evaluate(*runs, runs[0] / "policy_best.pt")
+    rows = re.findall(r"(last, at \d+|best) +- +(\d)", output)
+    assert rows == [("last, at 40", "2"), ("last, at 20", "1"), ("best", "1")]

@@ -35,6 +35,12 @@ def test_the_file_holds_exactly_what_the_environment_gave(toy_run, tmp_path):
     assert evaluated.isdisjoint(data["observations"][:, 0])
 
 
+def test_an_action_that_the_environment_changes_is_stored_as_it_was_taken(toy_run, tmp_path):
+    plain = recorded(toy_run, tmp_path / "plain.npz")
+    changed = recorded(toy_run, tmp_path / "changed.npz", "env.wrappers=[policies.policy_toys:ZeroesItsAction]")
+    np.testing.assert_array_equal(changed["actions"], plain["actions"])
+
+
 def test_seed_and_overrides_take_effect_and_a_recording_is_replaced_aloud(toy_run, tmp_path, capsys):
     first = recorded(toy_run, tmp_path / "demos.npz")
     second = recorded(toy_run, tmp_path / "demos.npz", "--seed", "9", "env.max_episode_steps=2")

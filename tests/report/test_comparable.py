@@ -69,6 +69,15 @@ def test_training_wrappers_make_another_task_only_for_training_returns(results, 
     assert command("--metric", "episode_return").summary.env.nunique() == 2
 
 
+def test_so_published_curves_and_references_do_not_hold_for_them(results, command, here):
+    run = results.run("sac", [1, 2], settings={"env.train_wrappers": ["SparseReward"]})
+    run.train_file.write_text("step,name,value\n100,episode_return,1\n")
+    (here / "monitor.csv").write_text('#{"t_start": 1, "env_id": "Hopper-v4"}\nr,l,t\n10,100,1\n')
+    assert command("--metric", "episode_return", "--baseline", "monitor.csv").summary.env.nunique() == 2
+    with pytest.raises(BadInput, match=r"no reference.*env\.train_wrappers"):
+        command("--metric", "episode_return", "--normalize", "d4rl")
+
+
 def test_a_reference_holds_for_one_set_of_rules(results, command, here):
     results.run("td3", [50])
     results.run("sac", [5], settings={"env.max_episode_steps": 50})

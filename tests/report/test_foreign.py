@@ -148,3 +148,15 @@ def test_bad_baselines(command, args, message):
     write("nothing/notes.md", "")
     with pytest.raises(BadInput, match=message):
         command(*shlex.split(args))
+
+
+@pytest.mark.parametrize(
+    ("layout", "seeds"),
+    [("batch_{0}/A-v0_{1}", [2, 2]), ("lr_1e-{0}/seed_{1}/A-v0_1", [2, 2]), ("try{1}/lr_1e-{0}", [1, 1, 1, 1])],
+)
+def test_a_settings_number_makes_no_seed(command, layout, seeds):
+    for setting in (3, 5):
+        for seed in (1, 2):
+            evaluations("sb3/" + layout.format(setting, seed), 10 * setting)
+    report = command("--baseline", "sb3", "--baseline-env", "A-v0")
+    assert report.seeds.groupby("experiment").size().tolist() == seeds

@@ -72,6 +72,12 @@ def test_a_stop_just_after_an_evaluation_keeps_its_own_step(results):
     assert results.series()[0].runs[0].steps.tolist() == [0, 100, 106]
 
 
+@pytest.mark.parametrize(("step", "score"), [(200, 3), (300, 5), (1000, 6)])
+def test_a_stopped_seeds_last_evaluation_also_stands_in_a_mean(results, step, score):
+    results.run("td3", [0, 3, 6], stopped="a callback")
+    assert results.report(step=step, last=3).results[0].values.tolist() == [score]
+
+
 def test_unfinished_seeds_do_not_shorten_the_rest(results):
     results.run("td3", [0, 1, 10], seed=0)
     results.run("td3", [0, 1], seed=1, status="failed", error="Traceback\nloss is NaN")
