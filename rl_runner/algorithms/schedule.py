@@ -7,6 +7,8 @@ from typing import Any
 from rl_runner.config.tree import Config
 from rl_runner.ground.state import Stateful
 
+_LONGEST_FIRST_EPISODE, _LONGEST_EPISODE = 1000, 10_000  # steps of each lane that updates wait for an episode's end
+
 
 class UpdateSchedule(Stateful):
     """Every `train_every` steps, `train_every x updates_per_step` updates; fractions carry over."""
@@ -62,7 +64,13 @@ class AssessmentSchedule(UpdateSchedule):
 
     def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
         self.held_back += super().after_steps(before, step, returns)
-        return self._after_episodes(step, returns) if returns else 0
+        if returns:
+            return self._after_episodes(step, returns)
+        patience = (_LONGEST_EPISODE if self.episodes else _LONGEST_FIRST_EPISODE) * len(self.episode_began)
+        if step - self.released_at <= patience or step - max(self.episode_began) <= patience or not self.held_back:
+            return 0
+        self._promote()  # a task that goes on and on gives no returns to assess it by
+        return self._release(step)
 
     def _after_episodes(self, step: int, returns: dict[int, float]) -> int:
         began = {lane: self.episode_began[lane] for lane in returns}

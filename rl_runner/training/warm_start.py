@@ -80,8 +80,10 @@ class Source:
         self._require_same_inputs(adapter)
         kept = {name: getattr(algorithm, name).detach().clone() for name in self._not_taken if hasattr(algorithm, name)}
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
-        if not (self._parts or any(weights.requires_grad for weights in algorithm.policy.parameters())):
-            raise self._refusal("it kept no checkpoint, and this algorithm's policy is only a copy of what it trains")
+        if not self._parts and _holds_a_copy(algorithm):
+            raise self._refusal(
+                "it kept no checkpoint, and this algorithm's policy holds only a copy of what it trains"
+            )
         for name in (shared := sorted(own & self._learned.keys() - self._not_taken)):
             current, saved = getattr(algorithm, name), self._learned[name]
             ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
@@ -92,6 +94,9 @@ class Source:
         units = [config["algo"].get("value_unit") for config in (self._theirs, self._config)]
         if "critics" in shared and units[0] != units[1]:
             raise self._refusal("its critics' values are in another unit. Use its algorithm and algo.value_unit")
+        sees = [config["env"]["critic_sees"] for config in (self._theirs, self._config)]
+        if {"critic", "critics"}.intersection(shared) and sees[0] != sees[1]:
+            raise self._refusal(f"its critics are for env.critic_sees={show(sees[0])}. Set the same")
         for name, value in kept.items():  # a policy may hold it too
             getattr(algorithm, name).detach().copy_(value)
         if "policy" in shared:
@@ -195,6 +200,13 @@ def warm_start(agent: Agent, config: Config) -> str:
     if config["init"]["buffer"]:
         source.fill(agent.buffer)
     return summary
+
+
+def _holds_a_copy(algorithm: Algorithm) -> bool:
+    """Whether weights that are loaded into its policy would be overwritten from elsewhere."""
+    own, targets = set(algorithm.policy.parameters()), (x for x in vars(algorithm).values() if isinstance(x, Target))
+    is_shared = any(own.intersection(target.module.parameters()) for target in targets)
+    return is_shared or not any(weights.requires_grad for weights in own)
 
 
 def _pictures(adapter: Adapter) -> object:

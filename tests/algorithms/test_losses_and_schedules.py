@@ -105,6 +105,15 @@ def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
     assert schedule.score_to_beat == 9.2
 
 
+@pytest.mark.parametrize(("first_ends", "bursts"), [(False, [1001, 2002]), (True, [1, 10_002])])
+def test_updates_do_not_wait_for_ever_for_an_episodes_end(first_ends, bursts):
+    schedule, promoted = build("algo", "algo=td7", "algo.warmup_steps=0").schedule, []
+    schedule._promote = lambda: promoted.append(True)
+    due = [schedule.after_steps(at, at + 1, {0: 0.0} if first_ends and not at else {}) for at in range(bursts[-1])]
+    assert [at + 1 for at, updates in enumerate(due) if updates] == bursts
+    assert (sum(due), len(promoted)) == (bursts[-1], 2)
+
+
 def test_an_assessment_takes_the_worst_of_the_episodes_that_end_together():
     schedule = build("algo", "algo=td7", "env.count=2", "algo.warmup_steps=0").schedule
     promoted, due = [], []

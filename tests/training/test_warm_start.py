@@ -27,6 +27,20 @@ def test_the_first_evaluation_is_the_sources_last(here, algo):
     assert ("critics" in loaded, "optimisers" in left) == ((source / "checkpoint").exists(), True)
 
 
+@pytest.mark.parametrize("assessed", [False, True])
+def test_a_policy_file_is_refused_where_it_would_be_overwritten(here, assessed):
+    task = [*WALK, "algo=td7", "algo.embedding=4", f"algo.assessment.enabled={assessed}", "total_steps=0"]
+    source = rl_runner.train([*task, "out=source"])
+    with pytest.raises(rl_runner.BadInput, match="only a copy of what it trains"):
+        rl_runner.train([*task, f"init.from={source / 'policy_last.pt'}"])
+
+
+def test_critics_are_not_taken_over_for_other_keys_of_the_same_size(here):
+    source = rl_runner.train([*WALK, "total_steps=0", "env.critic_sees=[observation]", "out=source"])
+    with pytest.raises(rl_runner.BadInput, match=r"critics are for env.critic_sees=\[observation\]"):
+        rl_runner.train([*WALK, "env.critic_sees=[desired_goal]", f"init.from={source}"])
+
+
 def test_quicks_critics_come_with_their_unit_and_are_refused_in_another(here):
     sizes = [*WALK, "algo.embedding=4", "env.count=1", "env.normalize_obs=true"]
     source = rl_runner.train([*sizes, "algo=quick", "out=source"])
