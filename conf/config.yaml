@@ -21,7 +21,7 @@ eval:
   every: 5000             # steps between evaluations; step 0 and the last step are always evaluated
   episodes: 10            # episodes in each evaluation; 0 for no evaluation
   first_episodes: null    # at most this many at step 0
-  at_once: null           # episodes played side by side; null is 16 where that is the same, or a simulator's batch
+  at_once: null           # episodes played side by side; null is 16 for a suite's task, or a simulator's batch
   actions: auto           # greedy or sampled: how the policy is scored, saved and exported. auto samples where it learns chances of choices
   max_steps: 10_000       # the longest evaluation episode of a task that has no time limit ...
   cut: refused            # ... which ends the run if it goes on; scored counts its return so far
@@ -61,7 +61,7 @@ demos:
   subsample: 1            # keep every k-th transition
   # Where the file leaves one of the next three in doubt, null refuses it.
   rescale_actions: null   # true stretches actions stored in [-1, 1], as in SB3's buffers, to the task's bounds
-  zero_rows: null         # rows of zeros among the steps are padding or steps
+  zero_rows: null         # rows of zeros, or unpaid ones after every end, are padding or steps
   ends: null              # episodes that may have been cut are terminated or truncated
   allow_pickle: false     # true reads pickled arrays, which can run code: only for files you trust
   sha256: null            # filled in from the file's content; when set, the file must match

@@ -24,7 +24,9 @@ _INCIDENTAL_KEYS = (
 
 def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
-    return {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
+    settings = {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
+    # It stays auto on a task that showed no success before the run, where earlier releases took last.
+    return settings | ({"eval.success": "last"} if settings.get("eval.success") == "auto" else {})
 
 
 def _is_incidental(key: str) -> bool:

@@ -4,6 +4,7 @@ import copy
 import pickle
 import random
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from enum import Enum
@@ -14,6 +15,7 @@ from gymnasium.vector import SyncVectorEnv
 
 from rl_runner.envs.levels import layers_of, level_of, set_level
 from rl_runner.envs.views import view_of, views_among
+from rl_runner.ground.seeds import seed_globals
 
 # Their tasks begin each episode from its seed alone, and their objects are no part of a task's own state.
 _LIBRARIES = {"gymnasium", "rl_runner", "ale_py", "minatar", "minigrid", "shimmy", "dm_control", "highway_env"}
@@ -29,6 +31,11 @@ def _is_tasks_own(value: Any) -> bool:
     kind = type(value)
     foreign = kind.__module__.partition(".")[0] in _LIBRARIES and kind.__name__ not in _WITH_STATISTICS
     return hasattr(value, "__dict__") and not foreign
+
+
+def is_from_a_suite(env: Any) -> bool:
+    """With no class of a user's among its layers."""
+    return not any(map(_is_tasks_own, layers_of(env)))
 
 
 def _is_plain(value: Any, most: float) -> bool:
@@ -154,13 +161,14 @@ class Carried:
         _put_back(place for place in before if not _generator_state(vars(place.owner).get(place.name)))
         return reset()
 
-    def clears_on_seed(self, out_of_time: Callable[[], bool]) -> bool:
-        """Whether a plain reset counts on from some number, which any seed sets to one and the same value."""
+    def clears_on_seed(self, deadline: float) -> bool:
+        """Whether a plain reset goes on from some number, which any seed sets to one and the same value."""
         before = self._places(self._owners).values()
 
         def after_reset(place: _Place, added: int, seed: int | None) -> Any:
             try:
                 vars(place.owner)[place.name] = place.value + added
+                seed_globals(seed or 0)
                 self._env.reset(seed=seed)
                 return float(vars(place.owner)[place.name])
             except Exception:  # it may take no such value
@@ -170,9 +178,9 @@ class Carried:
 
         return any(
             after_reset(place, 1, 1) == after_reset(place, 2, 2)
-            and np.isclose(after_reset(place, 1, None) - after_reset(place, 0, None), 1)
+            and abs(after_reset(place, 1, None) - after_reset(place, 0, None)) > 0
             for place in before
-            if (type(place.value) in (int, float) or isinstance(place.value, np.number)) and not out_of_time()
+            if (type(place.value) in (int, float) or isinstance(place.value, np.number)) and time.monotonic() < deadline
         )
 
 

@@ -28,7 +28,7 @@ class Hide(gymnasium.wrappers.TransformObservation):
 
 
 class ActionRepeat(gymnasium.Wrapper):
-    """`env.action_repeat`: holds each action for as long as any mask allows it, and sums the rewards."""
+    """`env.action_repeat`: holds each action while any mask allows it, sums the rewards and keeps a success."""
 
     def __init__(self, env: gymnasium.Env, steps: int, mask: tuple[str, str] | None = None) -> None:
         super().__init__(env)
@@ -36,13 +36,14 @@ class ActionRepeat(gymnasium.Wrapper):
         self._actions = Actions.of(env.action_space) if mask else None
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        total = 0.0
+        total, succeeded = 0.0, dict[str, Any]()
         for _ in range(self.steps):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += float(np.asarray(reward).item())
+            succeeded = {"success": info["success"]} if np.any(info.get("success")) else succeeded
             if terminated or truncated or self._is_forbidden(action, observation, info):
                 break
-        return observation, total, terminated, truncated, info
+        return observation, total, terminated, truncated, info | succeeded
 
     def _is_forbidden(self, action: Any, observation: Any, info: Any) -> bool:
         if self.held_to is None or (actions := self._actions) is None:

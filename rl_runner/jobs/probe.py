@@ -18,7 +18,7 @@ import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.carried import Carried
+from rl_runner.envs.carried import Carried, is_from_a_suite
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.player import players_for_evaluation
@@ -166,9 +166,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         found["eval.at_once"] = "batch" if in_batch else _MOST_AT_ONCE if side_by_side else 1
         deadline = time.monotonic() + _SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
-        found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(
-            lambda: time.monotonic() > deadline
-        )
+        found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
         return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
 
 
@@ -192,7 +190,9 @@ def _as_row(step: _Played, adapter: Adapter) -> np.ndarray:
 
 
 def _has_no_past(task: Task, rows: list[np.ndarray]) -> bool:
-    """Whether the same steps come again in the same instance, so that episodes may as well be played in several."""
+    """Whether episodes may as well be played in several instances. No trial could show it of a user's own class."""
+    if not is_from_a_suite(task.env):
+        return False
     again = (_as_row(step, task.adapter) for step in _steps(task.stepper, task.adapter))
     return all(map(np.array_equal, rows, again))
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
+from rl_runner.envs.carried import is_from_a_suite
+from rl_runner.envs.checks import counts_at_any_step
 from rl_runner.envs.make import layers
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
@@ -62,6 +64,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
     fields = [] if published or env["normalize_obs"] is False else fields
     keys = {leaf.path[0] for leaf in adapter.leaves if leaf.path}
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
+    unseen_success = "last" if is_from_a_suite(task.env) else "auto"  # a user's may give the key only then
     return {
         "env.action_mask": "auto" if adapter.mask else "none",
         "env.channels": "auto" if by_shape else None,
@@ -71,7 +74,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": draws_at_startup,
-        "eval.success": "any" if any("success" in info and "is_success" not in info for info in infos) else "last",
+        "eval.success": "any" if any(counts_at_any_step("auto", info) for info in infos) else unseen_success,
     }
 
 

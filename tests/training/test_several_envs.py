@@ -238,7 +238,7 @@ def test_lanes_that_cannot_fit_are_refused(here):
 def test_episodes_played_side_by_side_score_as_one_at_a_time(here, task):
     task = [*task, "env.count=1", "eval.episodes=7", "total_steps=40"]
     runs = [rl_runner.train([*task, f"eval.at_once={n}", f"out=at-{n}"]) for n in ("null", 3, 1)]
-    assert rl_runner.load_policy(runs[0]).config["eval"]["at_once"] == 16
+    assert rl_runner.load_policy(runs[0]).config["eval"]["at_once"] == (1 if task[0] == TAGGED[0] else 16)
     assert fingerprint(runs[0]) == fingerprint(runs[1]) == fingerprint(runs[2])
 
 
