@@ -49,7 +49,7 @@ class Stepper:
         *around, task = map(type, layers(self.env))
         is_bare = task.__module__.startswith("gymnasium.envs.") and set(around) <= {TimeLimit, OrderEnforcing}
         return (
-            is_bare and type(self) is Stepper and self._adapter.flat_shape is not None and self._success_rule == "last"
+            is_bare and type(self) is Stepper and self._adapter.flat_shape is not None and self._success_rule != "any"
         )
 
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
