@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rl_runner.config.tree import Config, distinct_leaves
+from rl_runner.config.tree import Config, distinct_leaves, flatten
 from rl_runner.config.upgrade import later_keys
 
 # Keys and whole sections that cannot change what a learning curve means.
@@ -24,9 +24,7 @@ _INCIDENTAL_KEYS = (
 
 def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
-    settings = {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
-    # It stays auto on a task that showed no success before the run, where earlier releases took last.
-    return settings | ({"eval.success": "last"} if settings.get("eval.success") == "auto" else {})
+    return {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
 
 
 def _is_incidental(key: str) -> bool:
@@ -36,7 +34,7 @@ def _is_incidental(key: str) -> bool:
 def lasting_settings(config: Config) -> Config:
     """The same without later keys that keep the earlier behaviour, so that a digest outlives releases."""
     later = later_keys(config)
-    settings = experiment_settings(config).items()
+    settings = ((key, value) for key, value in flatten(config).items() if not _is_incidental(key))
     return {key: value for key, value in settings if key not in later or not same_value(value, later[key])}
 
 

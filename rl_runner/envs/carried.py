@@ -24,6 +24,7 @@ _LIBRARIES |= sys.stdlib_module_names - {"types"}
 _WITH_STATISTICS = ("NormalizeReward", "NormalizeObservation", "RunningMeanStd")
 _MOST_ITEMS = 100_000  # in an attribute that is copied at each episode's start; a larger one is taken for data
 _GENERATOR, _MEMBER = "<generator>", "<member of an enum>"
+_TRIES = 10  # so that no value that a reset draws passes for one that it counts on from
 _DEPTH = 2  # of objects within the environment
 
 
@@ -33,9 +34,8 @@ def _is_tasks_own(value: Any) -> bool:
     return hasattr(value, "__dict__") and not foreign
 
 
-def is_from_a_suite(env: Any) -> bool:
-    """With no class of a user's among its layers."""
-    return not any(map(_is_tasks_own, layers_of(env)))
+def users_layers(env: Any) -> list[Any]:
+    return list(filter(_is_tasks_own, layers_of(env)))
 
 
 def _is_plain(value: Any, most: float) -> bool:
@@ -176,9 +176,12 @@ class Carried:
             finally:
                 _put_back(before)
 
+        def goes_on(place: _Place) -> bool:
+            first, again, shifted = (after_reset(place, added, None) for added in (0, 0, 1))
+            return first == again and abs(shifted - first) > 0
+
         return any(
-            after_reset(place, 1, 1) == after_reset(place, 2, 2)
-            and abs(after_reset(place, 1, None) - after_reset(place, 0, None)) > 0
+            after_reset(place, 1, 1) == after_reset(place, 2, 2) and all(goes_on(place) for _ in range(_TRIES))
             for place in before
             if (type(place.value) in (int, float) or isinstance(place.value, np.number)) and time.monotonic() < deadline
         )

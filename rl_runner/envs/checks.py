@@ -34,11 +34,6 @@ def require_finite(value: Value, what: str, adapter: Adapter | None = None) -> V
     raise RunFailed(f"{what} {'is NaN' if np.isnan(array).any() else 'is infinite'}{place}")
 
 
-def counts_at_any_step(rule: str, info: Any) -> bool:
-    """`rule` is `eval.success`, which stays auto where only the run can show which key the task uses."""
-    return rule == "any" or (rule == "auto" and "success" in info and "is_success" not in info)
-
-
 def success_of(info: dict[str, Any]) -> float | None:
     key = "is_success" if "is_success" in info else "success"
     if (success := info.get(key)) is None:

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 
 from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
-from rl_runner.envs.checks import counts_at_any_step, require_finite, success_of
+from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import Simulator
@@ -32,7 +32,7 @@ class Native(Envs):
         self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
         self._rewinds: bool | None = None
         self._never_ended: set[int] = set()  # the lanes that have not since all were started
-        self._success_rule, self._raw = recipe.evaluation["success"], None
+        self._any_step, self._raw = recipe.evaluation["success"] == "any", None
         self.obs = np.zeros((0, adapter.obs_dim), np.float32)  # no rows until it is reset
         self.restarts, self.successes = 0, np.zeros(self.count, bool)
         self.state: Any = None
@@ -91,7 +91,7 @@ class Native(Envs):
         found = {lane: success_of(infos[lane]) if reports else None for lane in self.over}
         if self.successes.any():
             found = {lane: 1.0 if self.successes[lane] else success for lane, success in found.items()}
-        if reports and counts_at_any_step(self._success_rule, reports):
+        if reports and self._any_step:
             self.successes |= infos.column("is_success" if "is_success" in reports else "success") > 0
             self.successes &= valid is None or valid
         self.successes[self.over] = False

@@ -14,7 +14,7 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from rl_runner.envs import wrappers
 from rl_runner.envs.carried import Carried
-from rl_runner.envs.checks import counts_at_any_step, fault_in, require_finite, success_of
+from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
@@ -36,8 +36,11 @@ class Stepper:
         clears_on_seed: bool = False,
     ) -> None:
         self._keeper = Carried(env) if clears_on_seed else None
-        self.env, self._adapter, self._name, self._success_rule = env, adapter, name, success
+        self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
         self.success: float | None = None  # of the episode, once it has ended
+        for layer in layers(env):
+            if isinstance(layer, wrappers.ActionRepeat):
+                layer.keeps_success = self._any_step
         self._floats = slice(max((leaf.columns.stop for leaf in adapter.leaves if not leaf.in_bytes), default=0))
         # Space.seed makes a generator for each array, which would slow short episodes. These share one.
         self._spaces, self._bits = _sampling_spaces(env), np.random.PCG64(0)
@@ -48,9 +51,7 @@ class Stepper:
         """Whether it is one of Gymnasium's own tasks, whose observations are flat arrays that no other copy shares."""
         *around, task = map(type, layers(self.env))
         is_bare = task.__module__.startswith("gymnasium.envs.") and set(around) <= {TimeLimit, OrderEnforcing}
-        return (
-            is_bare and type(self) is Stepper and self._adapter.flat_shape is not None and self._success_rule != "any"
-        )
+        return is_bare and type(self) is Stepper and self._adapter.flat_shape is not None and not self._any_step
 
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
         """The observation, raw and flat."""
@@ -92,7 +93,7 @@ class Stepper:
         except Exception:
             self._refuse(result, "step")
             raise
-        if terminated or truncated or counts_at_any_step(self._success_rule, info):
+        if terminated or truncated or self._any_step:
             self._judge(info)
         return raw, obs, reward, terminated, truncated, info
 

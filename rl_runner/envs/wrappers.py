@@ -28,7 +28,9 @@ class Hide(gymnasium.wrappers.TransformObservation):
 
 
 class ActionRepeat(gymnasium.Wrapper):
-    """`env.action_repeat`: holds each action while any mask allows it, sums the rewards and keeps a success."""
+    """`env.action_repeat`: holds each action for as long as any mask allows it, and sums the rewards."""
+
+    keeps_success = False  # of any of those steps
 
     def __init__(self, env: gymnasium.Env, steps: int, mask: tuple[str, str] | None = None) -> None:
         super().__init__(env)
@@ -40,7 +42,8 @@ class ActionRepeat(gymnasium.Wrapper):
         for _ in range(self.steps):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += float(np.asarray(reward).item())
-            succeeded = {"success": info["success"]} if np.any(info.get("success")) else succeeded
+            if self.keeps_success:
+                succeeded |= {key: info[key] for key in ("success", "is_success") if np.any(info.get(key))}
             if terminated or truncated or self._is_forbidden(action, observation, info):
                 break
         return observation, total, terminated, truncated, info | succeeded

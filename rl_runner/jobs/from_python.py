@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -136,7 +137,9 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def _plain(value: Any) -> Any:
-    """Without NumPy's types and tuples, which YAML does not have."""
+    """Without NumPy's types, enums and tuples, which YAML does not have."""
+    if isinstance(value, IntEnum | StrEnum):
+        return value.value
     if isinstance(value, Mapping):
         return {key if isinstance(key, tuple) else _plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

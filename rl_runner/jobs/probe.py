@@ -18,7 +18,7 @@ import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.carried import Carried, is_from_a_suite
+from rl_runner.envs.carried import Carried, users_layers
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.player import players_for_evaluation
@@ -191,7 +191,7 @@ def _as_row(step: _Played, adapter: Adapter) -> np.ndarray:
 
 def _has_no_past(task: Task, rows: list[np.ndarray]) -> bool:
     """Whether episodes may as well be played in several instances. No trial could show it of a user's own class."""
-    if not is_from_a_suite(task.env):
+    if users_layers(task.env):
         return False
     again = (_as_row(step, task.adapter) for step in _steps(task.stepper, task.adapter))
     return all(map(np.array_equal, rows, again))

@@ -11,8 +11,7 @@ import numpy as np
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
-from rl_runner.envs.carried import is_from_a_suite
-from rl_runner.envs.checks import counts_at_any_step
+from rl_runner.envs.carried import users_layers
 from rl_runner.envs.make import layers
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
@@ -64,7 +63,6 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
     fields = [] if published or env["normalize_obs"] is False else fields
     keys = {leaf.path[0] for leaf in adapter.leaves if leaf.path}
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
-    unseen_success = "last" if is_from_a_suite(task.env) else "auto"  # a user's may give the key only then
     return {
         "env.action_mask": "auto" if adapter.mask else "none",
         "env.channels": "auto" if by_shape else None,
@@ -74,8 +72,22 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": draws_at_startup,
-        "eval.success": "any" if any(counts_at_any_step("auto", info) for info in infos) else unseen_success,
+        "eval.success": "any" if _reports_success(task, infos) else "last",
     }
+
+
+def _reports_success(task: Task, infos: list[Any]) -> bool:
+    """By that key and not `is_success`. It may come only with a success, so a user's code is searched for it too."""
+    methods = [one for layer in users_layers(task.env) for kind in type(layer).__mro__ for one in vars(kind).values()]
+    written = {text for method in methods for text in _texts_in(getattr(method, "__code__", None))}
+    return any("success" in keys and "is_success" not in keys for keys in (*infos, written.union(*infos)))
+
+
+def _texts_in(constant: Any) -> Iterator[str]:
+    if isinstance(constant, str):
+        yield constant
+    for inner in constant if isinstance(constant, tuple) else getattr(constant, "co_consts", ()):
+        yield from _texts_in(inner)
 
 
 def settle(config: Config, adapter: Adapter, found: Config) -> None:

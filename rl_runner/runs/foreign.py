@@ -85,8 +85,10 @@ def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame
     names = list(folder.relative_to(root).parts)
     numbers = [(index, found) for index, name in enumerate(names) if (found := _RUN_NUMBER.search(name))]
     for index, found in numbers:
-        if found["word"] or index == numbers[-1][0]:  # an earlier number is a setting's, as in batch_64/PPO_1
-            names[index] = names[index][: found.start()]
+        rest = names[index][: found.start()]
+        # An earlier number is a setting's, as in batch_64/PPO_1, unless it is a task's, a seed's or stands alone.
+        if index == numbers[-1][0] or found["word"] or re.fullmatch(f"({_TASK})?", rest):
+            names[index] = rest
     tasks = [name for name in names if re.fullmatch(_TASK, name)]
     name = "/".join(name for name in names if name and name not in tasks) or folder.parent.name
     return Run(env or next(iter(tasks), ""), name, -1, file, as_columns(rows))

@@ -30,7 +30,7 @@ def task_settings(config: Config, column: str = "") -> Config:
     """Flat, and only those that depart from the bare task. A `column` about training's episodes has more."""
     bare: Config = _TASK_KEYS | ({"env.train_wrappers": []} if column.startswith("episode_") else {})
     values = {key: lookup(config, key) for key in bare}
-    departures = {key: value for key, value in values.items() if value not in (None, "auto", bare[key])}
+    departures = {key: value for key, value in values.items() if value not in (None, bare[key])}
     kwargs = distinct_leaves(lookup(config, "env.kwargs") or {}, "env.kwargs.")
     return {key: value for key, value in kwargs.items() if key != _THREADS} | departures
 

@@ -95,7 +95,7 @@ class Source:
         if "critics" in shared and units[0] != units[1]:
             raise self._refusal("its critics' values are in another unit. Use its algorithm and algo.value_unit")
         sees = [config["env"]["critic_sees"] for config in (self._theirs, self._config)]
-        if {"critic", "critics"}.intersection(shared) and sees[0] != sees[1]:
+        if {"critic", "critics"}.intersection(shared) and adapter.seen_by(sees[0])[1] != adapter.seen_by(sees[1])[1]:
             raise self._refusal(f"its critics are for env.critic_sees={show(sees[0])}. Set the same")
         for name, value in kept.items():  # a policy may hold it too
             getattr(algorithm, name).detach().copy_(value)

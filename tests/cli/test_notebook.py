@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from http import HTTPMethod, HTTPStatus
 from pathlib import Path
 
 import gymnasium
@@ -83,6 +84,11 @@ def test_values_arrive_as_given(capsys, value):
 def test_so_do_a_dicts_keys(capsys, value):
     rl_runner.train({"env": {"id": "Pendulum-v1", "kwargs": {"x": value}}, "--cfg": True})
     assert repr(yaml.safe_load(capsys.readouterr().out)["env"]["kwargs"]["x"]) == repr(value)
+
+
+def test_an_enums_members_are_keys_by_their_values(capsys):
+    rl_runner.train({"env.kwargs.x": [{HTTPStatus.OK: 1, HTTPMethod.GET: 2}], "--cfg": True}, env="Pendulum-v1")
+    assert yaml.safe_load(capsys.readouterr().out)["env"]["kwargs"]["x"] == [{200: 1, "GET": 2}]
 
 
 def test_a_dotted_key_reaches_a_number(capsys):

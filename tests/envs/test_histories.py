@@ -7,6 +7,7 @@ from gymnasium import spaces
 from parts import TINY, logged, returns
 
 import rl_runner
+from rl_runner.envs.carried import Carried
 
 
 class Days(gymnasium.Env):
@@ -44,7 +45,22 @@ def test_so_does_training_where_a_seed_rewinds(here, count):
     assert {score for _, score in logged(run, "episode_return")} == set(range(count))
 
 
+class Coin(gymnasium.Env):
+    """Carries nothing from one episode to the next."""
+
+    def __init__(self, seed):
+        self.side, self.chance = 0, np.random.default_rng(seed).integers
+
+    def reset(self, *, seed=None, options=None):
+        self.side = int(self.chance(2))
+
+
+def test_a_value_that_each_reset_draws_is_no_count():
+    assert not any(Carried(Coin(seed)).clears_on_seed(np.inf) for seed in range(100))
+
+
 @pytest.mark.parametrize("repeat", [1, 2])
 def test_a_success_counts_however_late_and_briefly_it_shows(here, repeat):
-    task = [*days(days=1, length=500, succeeds_at=451), f"env.action_repeat={repeat}", "total_steps=0"]
+    task = [*days(days=1, length=500, succeeds_at=499), f"env.action_repeat={repeat}", "total_steps=0"]
     assert rl_runner.load_results(rl_runner.train(task)).success_rate.tolist() == [1]
+    assert rl_runner.load_results(rl_runner.train([*task, "eval.success=last"])).success_rate.isna().all()

@@ -152,7 +152,12 @@ def test_bad_baselines(command, args, message):
 
 @pytest.mark.parametrize(
     ("layout", "seeds"),
-    [("batch_{0}/A-v0_{1}", [2, 2]), ("lr_1e-{0}/seed_{1}/A-v0_1", [2, 2]), ("try{1}/lr_1e-{0}", [1, 1, 1, 1])],
+    [
+        ("batch_{0}/A-v0_{1}", [2, 2]),
+        ("{1}/batch_{0}/A-v0_1/seed_1", [2, 2]),
+        ("lr_1e-{0}/seed_{1}/A-v0_1", [2, 2]),
+        ("try{1}/lr_1e-{0}", [1, 1, 1, 1]),
+    ],
 )
 def test_a_settings_number_makes_no_seed(command, layout, seeds):
     for setting in (3, 5):
