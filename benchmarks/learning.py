@@ -115,7 +115,7 @@ TABLES = {
         "-m algo=dqn env=MinAtar/Breakout-v0,MinAtar/SpaceInvaders-v0 total_steps=500_000 seed=0,1",
         "algo=rainbow env=MinAtar/SpaceInvaders-v0 total_steps=1_000_000",
         "-m algo=der env=ALE/RoadRunner-v5 buffer.n_step=20,10",
-        "-m algo=der env=ALE/KungFuMaster-v5 buffer.n_step=20 seed=0,1",
+        "-m algo=der env=ALE/KungFuMaster-v5 buffer.n_step=20,10 seed=0,1",
         "-m algo=sac env=dm_control/cartpole-swingup-v0 total_steps=100_000 seed=0,1",
     ],
     "time-to-score": [
