@@ -42,7 +42,10 @@ class SAC(ActorCritic):
         self.actor_optimizer = self.optimizer(self.policy, "actor")
         self.critic_optimizer = self.optimizer(self.critics, "critic")
         self.temperature_optimizer = self.optimizer(nn.ParameterList([self.log_temperature]), "temperature")
-        self._target_entropy = self.usual_entropy() if options.target_entropy is None else options.target_entropy
+
+    @property
+    def _target_entropy(self) -> float:
+        return self.usual_entropy() if self.options.target_entropy is None else self.options.target_entropy
 
     def make_actor(self) -> GaussianActor:
         return GaussianActor(self.network(self.obs_dim, 2 * self.action_dim, self.options.actor_hidden))

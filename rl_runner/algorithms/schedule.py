@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from rl_runner.config.tree import Config
@@ -15,8 +16,6 @@ class UpdateSchedule(Stateful):
 
     def __init__(self, options: Any) -> None:
         self._options = options
-        size = Fraction(options.updates_per_step).limit_denominator(1_000_000) * options.train_every
-        self._numerator, self._denominator = size.as_integer_ratio()
         self.episodes = 0
         self.bursts = 0
 
@@ -40,7 +39,13 @@ class UpdateSchedule(Stateful):
         return bool(step > self._options.learning_starts and self.episodes >= self._options.min_episodes)
 
     def _total(self, bursts: int) -> int:
-        return bursts * self._numerator // self._denominator
+        numerator, denominator = _as_ratio(self._options.updates_per_step)
+        return int(bursts * self._options.train_every * numerator // denominator)
+
+
+@lru_cache(16)
+def _as_ratio(number: float) -> tuple[int, int]:
+    return Fraction(number).limit_denominator(1_000_000).as_integer_ratio()
 
 
 class AssessmentSchedule(UpdateSchedule):

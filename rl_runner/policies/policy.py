@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +20,7 @@ from rl_runner.envs.actions import read_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.ground.seeds import derive_seed
-from rl_runner.ground.state import pack, unpack
+from rl_runner.ground.state import pack, put_back, unpack
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.parts.base import Setup
@@ -40,6 +40,8 @@ class Policy:
     config: Config
     step: int
     level: dict[int, Any] = field(default_factory=dict)  # the environment's `state_dict()`, from which it is scored
+    # The plain attributes that training has changed: the path of a module from "policy" on, a name and its value.
+    changes: list[tuple[str, str, Any]] = field(default_factory=list)
     _memories: dict[int, Memory] = field(default_factory=dict, init=False, repr=False)  # by the size of the batch
 
     def __call__(self, observation: Any, action_mask: Any = None, reward: Any = None) -> Any:
@@ -126,7 +128,7 @@ class Policy:
     def snapshot(self, step: int) -> Policy:
         """A copy on the CPU, in evaluation mode, that further training leaves alone."""
         module = copy.deepcopy(self.module).cpu().eval().requires_grad_(False)
-        return Policy(module, self.adapter, copy.deepcopy(self.normalizer), self.config, step, self.level)
+        return replace(self, module=module, normalizer=copy.deepcopy(self.normalizer), step=step)
 
     def for_actor(self) -> Policy:
         """Built anew for only the keys of the observation that the actor sees."""
@@ -149,6 +151,7 @@ class Policy:
             "normalizer": None if self.normalizer is None else self.normalizer.state_dict(),
             "weights": self.module.state_dict(),
             **({"level": pack(self.level)} if self.level else {}),
+            **({"changes": self.changes} if self.changes else {}),
         }
 
     def to_bytes(self) -> bytes:
@@ -168,7 +171,10 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
     if normalizer is not None:
         normalizer.load_state_dict(content["normalizer"])
     level = unpack(content["level"], None) if "level" in content else {}
-    return Policy(algorithm.policy.eval().requires_grad_(False), adapter, normalizer, config, content["step"], level)
+    module, changes = algorithm.policy.eval().requires_grad_(False), content.get("changes", [])
+    for place, name, value in changes:
+        put_back(module.get_submodule(place.partition(".")[2]), name, value)
+    return Policy(module, adapter, normalizer, config, content["step"], level, changes)
 
 
 def require_separable(config: Config, adapter: Adapter) -> None:

@@ -68,6 +68,7 @@ class Agent(Stateful):
         self._config = config
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
         self._settings, self.untrained = Settings(named), Untrained(named)
+        self._policy_settings = Settings({"policy": self.algorithm.policy})
 
     def _with_memory(self, setup: Setup) -> Setup:
         """A rollout is reviewed from stored states alone, so all its networks are run while acting."""
@@ -115,7 +116,8 @@ class Agent(Stateful):
     def policy(self) -> Policy:
         kept = self.algorithm.policy_normalizer
         normalizer = kept if kept and kept.count else self.normalizer
-        live = Policy(self.algorithm.policy, self._task.adapter, normalizer, self._config, 0, self.envs.level())
+        changes = [one for one in self._policy_settings.changes() if one[1] not in ("training", "requires_grad")]
+        live = Policy(self.algorithm.policy, self.adapter, normalizer, self._config, 0, self.envs.level(), changes)
         policy = live.snapshot(self.collector.step)
         return policy.for_actor() if self._config["env"]["actor_sees"] else policy
 

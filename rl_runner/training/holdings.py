@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from rl_runner.errors import RunFailed
+from rl_runner.ground.state import put_back
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 
@@ -70,11 +71,13 @@ class Settings:
                 items = value if type(value) in (list, tuple) else [value]
                 if name[0] != "_" and all(type(item) in _PLAIN for item in items):
                     found[path, name] = copy.copy(value)
+                elif name[0] != "_" and isinstance(value, torch.Tensor) and isinstance(owner, nn.Module):
+                    found[path, name] = value.detach().to("cpu", copy=True)
         return found
 
     def changes(self) -> list[tuple[str, str, Any]]:
         now = self._read()
-        changed = {key for key, value in now.items() if key not in self._built or self._built[key] != value}
+        changed = {key for key, value in now.items() if key not in self._built or _differ(self._built[key], value)}
         changed |= {(path, "first_lr") for path, name in changed if name == "lr"}  # which setting a rate moves
         return [(*key, value) for key, value in now.items() if key in changed]
 
@@ -82,7 +85,12 @@ class Settings:
         owners = dict(held(self._parts))
         for path, name, value in changes:
             if path in owners:
-                setattr(owners[path], name, value)
+                put_back(owners[path], name, value)
+
+
+def _differ(first: Any, second: Any) -> bool:
+    tensors = sum(isinstance(value, torch.Tensor) for value in (first, second))
+    return not (first == second if not tensors else tensors == 2 and torch.equal(first, second))
 
 
 class Untrained:

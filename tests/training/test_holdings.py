@@ -16,6 +16,8 @@ CHANGES = {
     "rate": lambda algo: setattr(algo.critic_optimizer, "lr", np.float64(0.05)),
     "clip": lambda algo: setattr(algo.actor_optimizer, "max_grad_norm", 1e-9),
     "option": lambda algo: setattr(algo.options, "tau", 0.9),
+    "entropy": lambda algo: setattr(algo.options, "target_entropy", 3.0),
+    "updates": lambda algo: setattr(algo.options, "updates_per_step", 2),
     "reward": lambda algo: setattr(algo.options, "reward_clip", 0.1),
     "mode": lambda algo: algo.critics.eval(),
     "dropout": lambda algo: setattr(algo.critics.nets[0], "dropout", 0.5),
@@ -49,6 +51,37 @@ def test_a_change_in_mid_run_counts_and_survives_a_resume(here, what):
     resumed, unbroken = fingerprint(train(what)), fingerprint(train(what, "out=unbroken"))
     assert resumed == unbroken
     assert unbroken["algorithm"] != fingerprint(train("nothing"))["algorithm"]
+
+
+class Drifting(nn.Module):
+    """Its output depends on a number and a tensor that are plain attributes."""
+
+    def __init__(self, net):
+        super().__init__()
+        self.net, self.gain, self.shift = net, 1.0, torch.zeros(())
+
+    def forward(self, obs):
+        return self.gain * self.net(obs) + self.shift
+
+
+class WithDrift(SAC):
+    def make_actor(self):
+        actor = super().make_actor()
+        actor.net = Drifting(actor.net)
+        return actor
+
+    def end_episode(self):
+        self.policy.net.gain *= 0.9
+        self.policy.net.shift += 0.1
+
+
+def test_a_modules_plain_attributes_reach_the_checkpoint_and_the_saved_policy(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:WithDrift", "device.graphs=false"]
+    rl_runner.train([*task, "total_steps=60"])
+    resumed = rl_runner.train(task)
+    assert fingerprint(resumed) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+    net, episodes = rl_runner.load_policy(resumed).module.net, len(logged(resumed, "episode_return"))
+    assert episodes > 2 and (net.gain, net.shift.item()) == pytest.approx((0.9**episodes, 0.1 * episodes))
 
 
 class Halving(rl_runner.PPO):
