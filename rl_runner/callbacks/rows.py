@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterator
 
 from rl_runner.runs.cells import original_text
@@ -18,11 +19,18 @@ def _tag(name: str) -> str:
 
 
 class NewRows:
-    """`seen` is a count of train.csv's rows and a step of eval.csv, to leave out after a resume."""
+    """`seen` is what to leave out after a resume: a count of train.csv's rows, a step of eval.csv, and the last step
+    of those rows. The count alone would not do, since extending a run drops its final ones.
+    """
 
-    def __init__(self, run: RunFolder, seen: tuple[int, int] = (0, -1)) -> None:
-        self._run, self.seen = run, seen
+    def __init__(self, run: RunFolder, seen: tuple[float, ...] = (0, -1, -1)) -> None:
+        self._run = run
+        self._rows_seen, self._evaluated, self._logged = (*seen, math.inf)[:3]  # earlier releases noted two
         self._offset, self._lines = 0, -1  # the first is the header
+
+    @property
+    def seen(self) -> tuple[float, ...]:
+        return self._rows_seen, self._evaluated, *[self._logged] * math.isfinite(self._logged)
 
     def take(self) -> list[Point]:
         return [*self._training(), *self._evaluations()]
@@ -34,13 +42,13 @@ class NewRows:
         self._offset += len(whole[0] + whole[1])
         for step, name, value in csv.reader(io.StringIO(whole[0].decode(), newline="")):
             self._lines += 1
-            if self._lines > self.seen[0]:
+            if self._lines > 0 and (self._lines > self._rows_seen or int(step) > self._logged):
+                self._rows_seen, self._logged = self._lines, int(step)
                 yield _tag(original_text(name)), float(value), int(step)
-        self.seen = max(self._lines, self.seen[0]), self.seen[1]
 
     def _evaluations(self) -> Iterator[Point]:
         steps = (columns := read_evaluations(self._run.eval_file, finished=False)).pop("step")
-        for row in (row for row, step in enumerate(steps) if step > self.seen[1]):
+        for row in (row for row, step in enumerate(steps) if step > self._evaluated):
             known = ((name, column[row]) for name, column in columns.items() if column[row] == column[row])
             yield from ((f"eval/{name}", value, int(steps[row])) for name, value in known)
-        self.seen = self.seen[0], int(max([self.seen[1], *steps]))
+        self._evaluated = int(max([self._evaluated, *steps]))

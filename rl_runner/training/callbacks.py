@@ -18,6 +18,7 @@ from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Round
 from rl_runner.envs.make import wrapper_call
 from rl_runner.errors import BadInput, RunFailed, StateIntact
+from rl_runner.ground.seeds import preserved_globals
 
 
 def users_callbacks(config: Config) -> list[Callback]:
@@ -45,6 +46,7 @@ class Callbacks:
             *[InfoMeans()] * bool(log["info"]),
         ]
         self._has_users = bool(users)
+        self._users_start = any(type(one).on_start is not Callback.on_start for one in users)
         self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.
         self._all = [*self._with_state, *[TensorBoard()] * log["tensorboard"]]
@@ -61,7 +63,13 @@ class Callbacks:
 
     def start(self) -> None:
         """Saved state is loaded again afterwards: `on_start` may build what it goes into, and must not undo it."""
+        envs = self.run.envs
+        state = copy.deepcopy(envs.state_dict()) if self.run.resumed and self._users_start else None
         self.call("on_start")
+        if state is not None:
+            with preserved_globals():
+                envs.load_state_dict(state)
+                envs.reenter()
         self._load()
         self._saved = None
 

@@ -84,7 +84,7 @@ class Loop:
         # After the last save, so that extending the run drops a log and an evaluation that are off the schedule, and
         # re-enters an episode that one on the training environment cuts short.
         if in_time and (means := self.agent.learner.meter.take_means()):
-            self._log("on_log", means)
+            self._log(means)
         if in_time and self.agent.algorithm.updates:
             self.agent.untrained.check()
         if in_time and self._taken_at != self.step:
@@ -106,7 +106,7 @@ class Loop:
                 learner.work(step)
             elif step // log_every > self.logged_step // log_every:
                 self.logged_step = step
-                self._log("on_log", learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
+                self._log(learner.meter.take_means() | agent.algorithm.exploration_metrics(step))
             elif step // eval_every > self._taken_at // eval_every:
                 self._take_policy()
             elif waiting and agent.evaluator.is_free():
@@ -114,10 +114,7 @@ class Loop:
             elif step >= config["total_steps"] or run.stopped:
                 return True
             else:
-                for episode in agent.step().values():
-                    self._log("on_episode", episode)
-                if watches_steps and collector.latest:
-                    self.callbacks.call_on_step(collector.latest)
+                self._step(watches_steps)
 
             now = time.monotonic()
             if now >= next_report:
@@ -132,9 +129,19 @@ class Loop:
                 break
         return False
 
-    def _log(self, hook: str, values: dict[str, float]) -> None:
+    def _step(self, watched: bool) -> None:
+        """Callbacks see an episode's last step before its end."""
+        episodes = self.agent.step().values()
+        for episode in episodes:
+            self.results.log(self.step, episode)
+        if watched and self.agent.collector.latest:
+            self.callbacks.call_on_step(self.agent.collector.latest)
+        for episode in episodes:
+            self.callbacks.call("on_episode", episode)
+
+    def _log(self, values: dict[str, float]) -> None:
         self.results.log(self.step, values)
-        self.callbacks.call(hook, values)
+        self.callbacks.call("on_log", values)
 
     def _take_policy(self) -> None:
         self.agent.learner.meter.settle()

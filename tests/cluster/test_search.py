@@ -121,3 +121,13 @@ def test_pruning_stops_a_running_job_and_a_repeat_leaves_it_stopped(project):
     assert " pruned " in rlrun("status", cwd=project)
     assert "Nothing to resume" in rlrun("resume", "outputs", cwd=project)
     assert "Resuming" not in rlrun(*args, cwd=project)
+
+
+def test_a_trial_that_was_extended_keeps_its_score(here):
+    search = [*OPTUNA, "algo.lr=interval(0.001,0.01)", "hydra.sweeper.n_trials=1", "-j", "1", "env=Pendulum-v1"]
+    search += ["env.max_episode_steps=5", "eval.every=40"]
+    rl_runner.train([*search, "total_steps=70"])
+    (file,), first = here.glob("outputs/search-*.yaml"), saved_search(here)
+    for steps in (120, 70):
+        rl_runner.train([*search, f"total_steps={steps}"])
+    assert yaml.safe_load(file.read_text()) == first

@@ -192,3 +192,42 @@ def test_a_tracker_gets_the_evaluation_that_replaces_a_dropped_one(here):
     rows.take()
     later = NewRows(RunFolder(rl_runner.train([*WALK, "total_steps=80"])), rows.seen).take()
     assert [step for tag, _, step in later if tag == "eval/return_mean"] == [40, 80]
+
+
+def test_and_the_rows_that_replace_dropped_ones(here):
+    rows = NewRows(RunFolder(rl_runner.train([*WALK, "total_steps=50"])))
+    sent = rows.take()
+    run = RunFolder(rl_runner.train([*WALK, "total_steps=80"]))
+    sent += NewRows(run, rows.seen).take()
+    assert len(set(sent)) == len(sent) and set(NewRows(run).take()) <= set(sent)
+
+
+class Counting(rl_runner.Callback):
+    steps = 0
+
+    def on_step(self, run, step):
+        self.steps += 1
+
+    def on_episode(self, run, values):
+        run.log(counted=self.steps)
+        self.steps = 0
+
+
+def test_an_episodes_last_step_comes_before_its_end(here):
+    run = rl_runner.train([*WALK, f"callbacks=[{__name__}:Counting]"])
+    assert logged(run, "counted") == logged(run, "episode_length") != []
+
+
+class Heavier(rl_runner.Callback):
+    def on_start(self, run):
+        self.gravity = 2.0
+        run.envs.set_attr("g", self.gravity)
+
+    def on_log(self, run, values):
+        self.gravity += 1
+        run.envs.set_attr("g", self.gravity)
+
+
+def test_a_resume_keeps_what_was_set_after_on_start(here, stop_at):
+    stop_at(task := [*TINY, "env=Pendulum-v1", "env.max_episode_steps=30", f"callbacks=[{__name__}:Heavier]"], 50)
+    assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))

@@ -164,7 +164,8 @@ class Search:
             twin = next((other for other in self._trials[:start] if other.overrides == trial.overrides), None)
             earlier = twin.entry() if twin else earlier
             trial.pruned_at = earlier.get("pruned_at") if self._options["prune"] else None
-            trial.is_settled = earlier.get("score") is not None or trial.pruned_at is not None
+            trial.recorded_score = earlier.get("score")
+            trial.is_settled = trial.recorded_score is not None or trial.pruned_at is not None
             trial.withdraw_if_pruned()
             self._trials.append(trial)
         return self._trials[start:]

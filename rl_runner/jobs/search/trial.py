@@ -16,6 +16,7 @@ class Trial:
     overrides: list[str]
     jobs: list[Job] = field(default_factory=list)  # one for each seed; none if the trial is invalid
     score: float | None = None
+    recorded_score: float | None = None  # by an earlier command
     error: str | None = None
     pruned_at: int | None = None
     judged_to: int = -1  # the last step of its curve that the study has been given
@@ -37,6 +38,8 @@ class Trial:
             self.error = f"It was pruned at step {self.pruned_at:,}."
         elif stopped := [job for job in self.jobs if job.outcome.status not in ("finished", "skipped")]:
             self.error = stopped[-1].outcome.error or "It was stopped."
+        elif self.recorded_score is not None and any(map(_lost_its_end, self.jobs)):
+            self.score = self.recorded_score
         elif self.jobs:
             try:
                 self.score = fmean(map(final_score, self.jobs))
@@ -56,7 +59,15 @@ def curve_of(job: Job) -> dict[int, float]:
     return {int(step): score for step, score in points if step <= job.config["total_steps"]}
 
 
+def _lost_its_end(job: Job) -> bool:
+    """Extending a run drops a final evaluation that was off the schedule."""
+    total, steps = job.config["total_steps"], due_steps(job.run.evaluations()["step"], job.config)
+    return total not in steps and max(steps, default=0) >= total + job.config["env"]["count"]
+
+
 def final_score(job: Job) -> float:
+    if _lost_its_end(job):
+        raise BadInput("Its run has been extended since, and has no evaluation at total_steps.")
     if not math.isfinite(score := [math.nan, *curve_of(job).values()][-1]):
         raise BadInput("Its final evaluation is missing or not a finite number.")
     return score
