@@ -72,7 +72,7 @@ class AssessmentSchedule(UpdateSchedule):
         if returns:
             return self._after_episodes(step, returns)
         patience = (_LONGEST_EPISODE if self.episodes else _LONGEST_FIRST_EPISODE) * len(self.episode_began)
-        if step - self.released_at <= patience or step - max(self.episode_began) <= patience or not self.held_back:
+        if self.held_back <= patience * self._options.updates_per_step or step - max(self.episode_began) <= patience:
             return 0
         self._promote()  # a task that goes on and on gives no returns to assess it by
         return self._release(step)

@@ -113,10 +113,8 @@ def _stage(trial: Trial, row: dict[str, Any]) -> str:
     """Last policies compare at one step only. As in a report, that of a run that stopped early stands for its end."""
     if (name := Path(row["policy"]).stem.removeprefix("policy_")) == "best":
         return name
-    end, run = (
-        trial.config["total_steps"],
-        RunFolder(trial.run.parent) if trial.run.is_file() else single_run(trial.run),
-    )
+    end = trial.config["total_steps"]
+    run = RunFolder(trial.run.parent) if trial.run.is_file() else single_run(trial.run)
     return f"{name}, at {end if run.read_record().get('stopped') else min(row['step'], end):,}"
 
 
