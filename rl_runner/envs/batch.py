@@ -46,6 +46,7 @@ class Envs(Stateful):
     """Each way of resetting ends here. Call `begin`, act on `obs`, and `step`."""
 
     obs: np.ndarray
+    has_been_touched = False  # by `call`, `get_attr` or `set_attr`
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -83,13 +84,20 @@ class Envs(Stateful):
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """The results of each environment's method. A simulator that is batched by nature gives its one result."""
-        raise NotImplementedError
+        return self._reach("call", name, (args, kwargs))
 
     def get_attr(self, name: str) -> Any:
-        raise NotImplementedError
+        return self._reach("get", name, None)
 
     def set_attr(self, name: str, values: Any) -> None:
         """Of copies, a list or tuple has a value for each."""
+        self._reach("set", name, values)
+
+    def _reach(self, verb: str, name: str, given: Any) -> Any:
+        self.has_been_touched = True
+        return self._touch(verb, name, given)
+
+    def _touch(self, verb: str, name: str, given: Any) -> Any:
         raise NotImplementedError
 
     def close(self) -> None:

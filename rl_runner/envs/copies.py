@@ -4,7 +4,7 @@ import copy
 import operator
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -205,22 +205,14 @@ class Copies(Envs):
     def start_from(self, level: dict[int, Any]) -> None:
         self._each("start_from", self._lanes, [level] * self.count)
 
-    def _touch(self, verb: str, name: str, values: Sequence[Any]) -> tuple[Any, ...]:
+    def _touch(self, verb: str, name: str, given: Any) -> tuple[Any, ...]:
+        values = given if verb == "set" and isinstance(given, list | tuple) else [given] * self.count
         steps = [len(log) // (4 * self._adapter.action_width) for log in self.logs]
         touches = [(step, verb, name, copy.deepcopy(value)) for step, value in zip(steps, values, strict=True)]
         results = self._each("touch", self._lanes, copy.deepcopy(touches))
         for earlier, touch in zip(self.touches, touches if verb != "get" else (), strict=False):
             earlier.append(touch)
         return tuple(results)
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        return self._touch("call", name, [(args, kwargs)] * self.count)
-
-    def get_attr(self, name: str) -> Any:
-        return self._touch("get", name, [None] * self.count)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        self._touch("set", name, values if isinstance(values, list | tuple) else [values] * self.count)
 
     def close(self) -> None:
         self._stack.close()

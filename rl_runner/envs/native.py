@@ -111,19 +111,14 @@ class Native(Envs):
         set_level(self._simulator.env, level)
         self._keeps_level = bool(level)
 
-    def _owner(self) -> Any:
-        return getattr(self._simulator.env, "unwrapped", self._simulator.env)
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        owner = self._owner()  # Gymnasium's vectors of ordinary environments pass these on themselves
-        return owner.call(name, *args, **kwargs) if hasattr(owner, "call") else getattr(owner, name)(*args, **kwargs)
-
-    def get_attr(self, name: str) -> Any:
-        return getattr(owner := self._owner(), "get_attr", partial(getattr, owner))(name)
-
-    def set_attr(self, name: str, values: Any) -> None:
-        self.get_attr(name)  # so that a mistyped name is an error
-        getattr(owner := self._owner(), "set_attr", partial(setattr, owner))(name, values)
+    def _touch(self, verb: str, name: str, given: Any) -> Any:
+        """Gymnasium's vectors of ordinary environments pass these on themselves."""
+        owner: Any = getattr(self._simulator.env, "unwrapped", self._simulator.env)
+        if verb == "call":
+            method = partial(owner.call, name) if hasattr(owner, "call") else getattr(owner, name)
+            return method(*given[0], **given[1])
+        found = getattr(owner, "get_attr", partial(getattr, owner))(name)  # so that a mistyped name is an error
+        return found if verb == "get" else getattr(owner, "set_attr", partial(setattr, owner))(name, given)
 
     def state_dict(self) -> dict[str, Any]:
         self.state = self._carried.snapshot(), self._raw, self._simulator.mode.value

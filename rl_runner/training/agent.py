@@ -38,6 +38,7 @@ from rl_runner.training.task import Task, native_lanes
 class Agent(Stateful):
     _saved = ("normalizer", "network", "algorithm", "reward", "buffer", "collector", "learner")
     added_state = ("network",)
+    lost_an_episode = False  # at a resume
 
     def __init__(self, config: Config, unread: Unread | None = None) -> None:
         Recipe.of(config).seed_startup()
@@ -124,17 +125,19 @@ class Agent(Stateful):
     def state_dict(self) -> dict[str, Any]:
         return {"parts": super().state_dict(), "globals": global_states(), "settings": self._settings.changes()}
 
-    def restore(self, state: dict[str, Any]) -> bool:
-        """Continue from `state`, given that the buffer's rows are back. False if the episode had to be abandoned."""
+    def restore(self, state: dict[str, Any]) -> None:
+        """Continue from `state`, given that the buffer's rows are back."""
         is_format_1 = "envs" not in state["parts"]["collector"][1]
         self.load_state_dict(from_format_1(state["parts"], self) if is_format_1 else state["parts"])
         self._settings.restore(state.get("settings", []))
         self.buffer.restored()
         if is_format_1 and self.buffer.finish_round():
             self.learner.after_steps(self.collector.step, self.collector.step, {})
-        exact = self.collector.reenter_episodes()
+        self.reenter()
         restore_globals(state["globals"])
-        return exact
+
+    def reenter(self) -> None:
+        self.lost_an_episode |= not self.collector.reenter_episodes()
 
     def close(self) -> None:
         self.envs.close()

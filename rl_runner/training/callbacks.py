@@ -2,6 +2,7 @@
 
 import copy
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -46,7 +47,6 @@ class Callbacks:
             *[InfoMeans()] * bool(log["info"]),
         ]
         self._has_users = bool(users)
-        self._users_start = any(type(one).on_start is not Callback.on_start for one in users)
         self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.
         self._all = [*self._with_state, *[TensorBoard()] * log["tensorboard"]]
@@ -61,15 +61,15 @@ class Callbacks:
         columns = {name: np.asarray(getattr(step, name)) for name in names}
         self.call("on_step", replace(step, **columns))  # type: ignore[arg-type]
 
-    def start(self) -> None:
+    def start(self, reenter: Callable[[], object]) -> None:
         """Saved state is loaded again afterwards: `on_start` may build what it goes into, and must not undo it."""
         envs = self.run.envs
-        state = copy.deepcopy(envs.state_dict()) if self.run.resumed and self._users_start else None
+        state = copy.deepcopy(envs.state_dict()) if self.run.resumed and self._has_users else None
         self.call("on_start")
-        if state is not None:
+        if state is not None and envs.has_been_touched:
             with preserved_globals():
                 envs.load_state_dict(state)
-                envs.reenter()
+                reenter()
         self._load()
         self._saved = None
 

@@ -73,7 +73,8 @@ class Loop:
 
     def _run(self) -> bool:
         try:
-            self.callbacks.start()
+            self.callbacks.start(self.agent.reenter)
+            self.report(self.step)
             in_time = self._train()
         except StateIntact:
             self.save()
@@ -176,9 +177,8 @@ class Loop:
         }
         self.checkpoints.save(self.step, state, self.agent.buffer)
 
-    def restore(self, state: dict[str, Any]) -> bool:
-        """False if the episode under way could not be re-entered."""
-        exact = self.agent.restore(state["agent"])
+    def restore(self, state: dict[str, Any]) -> None:
+        self.agent.restore(state["agent"])
         self.results.load_state_dict(state["results"])
         self.agent.evaluator.restore(state.get("waiting", []))
         if "callbacks" in state:
@@ -186,4 +186,3 @@ class Loop:
         self.callbacks.run.resumed = True
         self.logged_step = state["logged_step"]
         self.clock_zero = time.monotonic() - state["wall_time"]
-        return exact

@@ -1,4 +1,4 @@
-"""What only training shows, said once each: updates that are not recorded, and options that nothing reads."""
+"""What only training shows, said once each: an inexact resume, unrecorded updates and options that nothing reads."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +13,15 @@ Say = Callable[[str], None]
 
 class Remarks:
     def __init__(self, agent: Agent, unread: Unread) -> None:
-        self._learner, self._algorithm, self._unread = agent.learner, agent.algorithm, unread
+        self._agent, self._learner, self._algorithm, self._unread = agent, agent.learner, agent.algorithm, unread
         self._first_update = agent.algorithm.updates
         self._made: set[str] = set()
-        self._replay_moved = agent.buffer.moved
 
     def make(self, ended: bool, say: Say, log: Say, doubt: Say) -> None:
         whole, update, reward = self._learner.whole, self._learner.update, self._learner.reward_update
-        if self._replay_moved:
+        if self._agent.lost_an_episode:
+            self._once(doubt, "the environment has state that could not be brought back, so a new episode starts")
+        if self._agent.buffer.moved:
             self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")
         if update.refusal:
             self._once(say, f"note: Updates are not recorded, which is slower but changes no number: {update.refusal}.")

@@ -171,8 +171,7 @@ class _Session:
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
         self.begin_record(platform, source, resumed=state is not None)
         if state is not None:
-            if not loop.restore(state):
-                self.note_inexact("the environment has state that could not be brought back, so a new episode starts")
+            loop.restore(state)
             self.say(f"Resuming from step {loop.step}.")
         elif self.config["init"]["from"] is not None:
             self.say(warm_start(agent, self.config))
@@ -233,6 +232,8 @@ class _Session:
     def note_inexact(self, cause: str) -> None:
         self.record |= {"exact": False, "notes": [*self.record["notes"], cause]}
         self.say(f"warning: The numbers may differ from an unbroken run's: {cause}.")
+        if self.started and not self.lock.lost:  # at once, so that a kill does not lose it
+            self.write_record(self.lock.step)
 
     def report(self, step: int, ended: bool = False) -> None:
         if self.lock.lost:

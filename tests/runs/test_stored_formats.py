@@ -57,7 +57,8 @@ def reopened(run):
     agent = Agent(config)
     stored = Checkpoints(run / "checkpoint").load(agent.buffer, pytest.fail)["agent"]
     before = copy.deepcopy(stored["parts"])
-    assert agent.restore(stored), "its episodes were not re-entered"
+    agent.restore(stored)
+    assert not agent.lost_an_episode
     return agent, before
 
 

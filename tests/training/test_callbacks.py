@@ -14,6 +14,7 @@ from support import rlrun
 import rl_runner
 from rl_runner.callbacks.rows import NewRows
 from rl_runner.callbacks.trackers import require_trackers
+from rl_runner.envs.copies import Copies
 from rl_runner.runs.folder import RunFolder
 
 TALLIED = [*WALK, "callbacks=[watchers:Fragile,watchers:Tally,watchers:Late]"]
@@ -231,3 +232,24 @@ class Heavier(rl_runner.Callback):
 def test_a_resume_keeps_what_was_set_after_on_start(here, stop_at):
     stop_at(task := [*TINY, "env=Pendulum-v1", "env.max_episode_steps=30", f"callbacks=[{__name__}:Heavier]"], 50)
     assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
+
+
+class Greets(rl_runner.Callback):
+    def on_start(self, run):
+        run.log(started=1)
+
+
+class Spoils(rl_runner.Callback):
+    """Changes what no resume brings back."""
+
+    def on_start(self, run):
+        if run.resumed:
+            run.envs.get_attr("unwrapped")[0].g = 1.0
+
+
+@pytest.mark.parametrize(("callback", "replays", "exact"), [("Greets", 1, True), ("Spoils", 2, False)])
+def test_an_episode_is_replayed_again_only_if_on_start_reached_it(here, stop_at, monkeypatch, callback, replays, exact):
+    stop_at(task := [*TINY, "env=Pendulum-v1", "env.max_episode_steps=30", f"callbacks=[{__name__}:{callback}]"], 50)
+    calls, reenter = [], Copies.reenter
+    monkeypatch.setattr(Copies, "reenter", lambda envs: calls.append(envs) or reenter(envs))
+    assert (record(rl_runner.train(task))["exact"], len(calls)) == (exact, replays)
