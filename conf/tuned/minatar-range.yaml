@@ -1,3 +1,3 @@
 # Its rewards are not clipped, and its episodes long.
-match: {algo: [c51, rainbow, der], env: [MinAtar/*]}
+match: {algo: [c51, rainbow, der], env: [MinAtar/*], algo.reward_scale: 1.0, algo.reward_shift: 0.0}
 algo: {value_range: [-100.0, 100.0]}

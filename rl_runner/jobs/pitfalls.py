@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
+from zlib import crc32
 
 import gymnasium
 import numpy as np
@@ -9,11 +11,12 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import MASK_NAMES
+from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
 from rl_runner.training.task import Task
 
-_SECONDS_FOR_AN_EPISODE = 3.0
+_SECONDS_FOR_AN_EPISODE, _STEPS_TO_COMPARE = 3.0, 200
 # Gymnasium's and Stable-Baselines3's wrappers for what `env.atari` does.
 _ATARI_PREPROCESSING = {
     *("AtariPreprocessing", "MaxAndSkipObservation", "StickyAction", "FrameStackObservation", "GrayscaleObservation"),
@@ -45,6 +48,12 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
             "NormalizeObservation's statistics would reach neither evaluation nor the saved policy, which would be "
             "scored on inputs that it never saw. Use env.normalize_obs=true in its place."
         )
+    if config["eval"]["episodes"] > 1 and _level_picks_the_episode(task):
+        yield (
+            "Each episode of evaluation starts from the environment's state_dict(), which holds what picks the "
+            "episode, so they would all be alike. Keep a generator, or a place in your data, out of it: a resume "
+            "brings those back in any case. Or set eval.episodes=1."
+        )
     env, adapter, rng = config["env"], task.adapter, np.random.default_rng(0)
     obs, ale = task.stepper.reset(0)[1], getattr(task.env.unwrapped, "ale", None) if env["atari"] else None
     frame, deadline = ale and ale.getFrameNumber(), time.monotonic() + _SECONDS_FOR_AN_EPISODE
@@ -58,6 +67,30 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
         if terminated or truncated or ale or not may_be_cut or time.monotonic() > deadline:
             return
     yield cut_episode(config["eval"]["max_steps"]) + "."
+
+
+def _level_picks_the_episode(task: Task) -> bool:
+    """Whether seeds give one and the same episode from a `state_dict()`, but a single step later another one."""
+    level, adapter = level_of(task.env), task.adapter
+
+    def episode(seed: int, steps: int, level: Level) -> list[Any]:
+        set_level(task.env, level)
+        obs, rng = task.stepper.reset(seed)[1], np.random.default_rng(0)
+        seen: list[Any] = [crc32(obs.data)]
+        for _ in range(steps):
+            _, obs, reward, *ends, _ = task.stepper.step(adapter.env_action(adapter.random_action(rng, obs)))
+            seen += crc32(obs.data), reward
+            if any(ends):
+                break
+        return seen
+
+    if not level or episode(1, 0, level) != episode(2, 0, level):
+        return False
+    first = episode(1, _STEPS_TO_COMPARE, level)
+    if first != episode(2, _STEPS_TO_COMPARE, level):
+        return False
+    episode(1, 1, level)
+    return first != episode(2, _STEPS_TO_COMPARE, {})
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -4,7 +4,10 @@ Each choice is written into the config, so a run keeps it. Where the task makes 
 earlier releases had, so that their runs stay the same experiment.
 """
 
-from collections.abc import Iterator
+import inspect
+import sys
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -78,16 +81,37 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
 
 def _reports_success(task: Task, infos: list[Any]) -> bool:
     """By that key and not `is_success`. It may come only with a success, so a user's code is searched for it too."""
-    methods = [one for layer in users_layers(task.env) for kind in type(layer).__mro__ for one in vars(kind).values()]
-    written = {text for method in methods for text in _texts_in(getattr(method, "__code__", None))}
+    written = _texts_in([kind for layer in users_layers(task.env) for kind in type(layer).__mro__])
     return any("success" in keys and "is_success" not in keys for keys in (*infos, written.union(*infos)))
 
 
-def _texts_in(constant: Any) -> Iterator[str]:
-    if isinstance(constant, str):
-        yield constant
-    for inner in constant if isinstance(constant, tuple) else getattr(constant, "co_consts", ()):
-        yield from _texts_in(inner)
+def _texts_in(classes: list[type]) -> set[str]:
+    """The constants of these classes, and of the helpers that their code names, but for other installed packages'."""
+    texts, seen = set[str](), set[int]()
+    homes = {kind.__module__.partition(".")[0] for kind in classes}
+
+    def is_helper(thing: Any) -> bool:
+        home = str(thing.__module__).partition(".")[0]
+        is_installed = "-packages" in str(getattr(sys.modules.get(home), "__file__", ""))
+        return home not in sys.stdlib_module_names and (home in homes or not is_installed)
+
+    def visit(thing: Any, scope: dict[str, Any]) -> None:
+        inner: Iterable[Any] = ()
+        if isinstance(thing, str):
+            texts.add(thing)
+        elif isinstance(thing, tuple):
+            inner = thing
+        elif isinstance(thing, CodeType):
+            inner = *thing.co_consts, *map(scope.get, thing.co_names)
+        elif isinstance(thing, type | FunctionType | staticmethod) and id(thing) not in seen and is_helper(thing):
+            seen.add(id(thing))
+            thing = inspect.unwrap(thing)
+            inner = vars(thing).values() if isinstance(thing, type) else [getattr(thing, "__code__", None)]
+        for item in inner:
+            visit(item, getattr(thing, "__globals__", scope))
+
+    visit(tuple(classes), {})
+    return texts
 
 
 def settle(config: Config, adapter: Adapter, found: Config) -> None:

@@ -43,8 +43,9 @@ class RewardSource(Part):
                 f"algo={algo} keeps the demonstrations in replay, where reward={reward} expects only the agent's "
                 f"own rows. Use reward=env, or an algorithm such as dqn."
             )
-        if config["algo"]["terminal_reward"] is not None:
-            yield f"algo.terminal_reward edits the environment's reward, which reward={reward} never reads."
+        for key, idle in {"terminal_reward": None, "reward_shift": 0}.items():
+            if config["algo"][key] != idle and key not in getattr(parts["algo"], "own_options", ()):
+                yield f"algo.{key} edits the environment's reward, which reward={reward} never reads."
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

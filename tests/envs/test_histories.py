@@ -45,6 +45,22 @@ def test_so_does_training_where_a_seed_rewinds(here, count):
     assert {score for _, score in logged(run, "episode_return")} == set(range(count))
 
 
+class SavedDays(Days):
+    def state_dict(self):
+        return {"day": self.day}
+
+    def load_state_dict(self, state):
+        self.day = state["day"]
+
+
+def test_a_state_that_would_make_every_scored_episode_the_same_day_is_refused(here):
+    task = [*days(days=4, length=5), "env=envs.test_histories:SavedDays", "total_steps=0"]
+    task.remove("env=envs.test_histories:Days")
+    with pytest.raises(rl_runner.BadInput, match="would all be alike"):
+        rl_runner.train([*task, "eval.episodes=4"])
+    assert returns(rl_runner.train([*task, "eval.episodes=1"])) == {0: 0}
+
+
 class Coin(gymnasium.Env):
     """Carries nothing from one episode to the next."""
 
@@ -64,3 +80,32 @@ def test_a_success_counts_however_late_and_briefly_it_shows(here, repeat):
     task = [*days(days=1, length=500, succeeds_at=499), f"env.action_repeat={repeat}", "total_steps=0"]
     assert rl_runner.load_results(rl_runner.train(task)).success_rate.tolist() == [1]
     assert rl_runner.load_results(rl_runner.train([*task, "eval.success=last"])).success_rate.isna().all()
+
+
+class Judge:
+    KEY = "success"
+
+    @staticmethod
+    def verdict(age):
+        return {Judge.KEY: True} if age == 499 else {}
+
+
+def info_at(age):
+    return Judge.verdict(age)
+
+
+class Judged(gymnasium.Env):
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.zeros(1, np.float32), 0.0, False, self.age == 500, info_at(self.age)
+
+
+def test_and_where_a_helper_reports_it(here):
+    run = rl_runner.train([*TINY, "env=envs.test_histories:Judged", "total_steps=0", "eval.episodes=1"])
+    assert rl_runner.load_results(run).success_rate.tolist() == [1]
