@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from ctypes import POINTER, c_double, c_long, c_void_p
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +74,9 @@ class Kernel:
     def forward(self, x: Tensor, normal: Tensor | None, for_backward: bool = True) -> tuple[Tensor, Notes]:
         """`normal` has the noisy stages' draws."""
         samples, count = x.shape[0], len(self.stages)
-        size = self._library.tape_before(self, samples, count)
-        tape = torch.empty(size, dtype=_FLOAT, device=_CPU) if for_backward or size > _MOST_BORROWED else None
+        floats = partial(self._library.tape_before, self)
+        borrows = not for_backward and floats(self._library.rows_together(self, samples), count) <= _MOST_BORROWED
+        tape = None if borrows else torch.empty(floats(samples, count), dtype=_FLOAT, device=_CPU)
         seeds = torch.randint(2**31, (2 * count,), dtype=torch.int32, device=_CPU) if self._drops else None
         output = torch.empty(samples, self.outputs, dtype=_FLOAT, device=_CPU)
         arguments = x.data_ptr(), *x.stride(), address(tape), address(seeds), address(normal), output.data_ptr()

@@ -20,6 +20,7 @@ _RUNNABLE = {"AVX512": ("avx512", "avx2"), "AVX2": ("avx2",)}
 _MATRIX = (c_void_p, c_long, c_long)  # an address and two strides
 _SIGNATURES = {
     "tape_before": (c_void_p, c_long, c_long),
+    "rows_together": (c_void_p, c_long),
     "has_quick_bfloat16": (),
     "drop_as": (c_void_p, c_long, c_void_p, c_void_p, c_long),
     "forward": (c_void_p, c_long, *_MATRIX, *[c_void_p] * 4, c_long),

@@ -73,6 +73,16 @@ def test_wide_relu_layers_that_skip_zeros_match_double_precision(library):
         assert_close(passes(net, x, slope), expected, check_dtype=False, atol=0, rtol=1e-6)
 
 
+@pytest.mark.parametrize("rows", [4097, 6144])
+def test_a_batch_that_goes_in_blocks_matches_double_precision(library, rows):
+    net = MLP(3, [20, 9], 2)
+    for layer in net.layers:
+        layer.weight.data, layer.bias.data = (torch.randint(-1, 2, t.shape).float() for t in layer.parameters())
+    x, slope = (torch.randint(-1, 2, (rows, width)).float() for width in (3, 2))
+    expected = passes(copy.deepcopy(net).double(), x.double(), slope.double())
+    assert_close(passes(net, x, slope), expected, check_dtype=False, atol=0, rtol=0)
+
+
 def test_skipping_zeros_does_not_skip_nan(library):
     net, x = MLP(3, [256, 256], 1), torch.randn(256, 3)
     x[7, 1] = torch.nan
@@ -89,8 +99,9 @@ def test_inputs_may_be_strided_repeated_or_empty(library):
         assert_close([parameter.grad for parameter in net.parameters()], list(expected))
 
 
-def test_sums_do_not_depend_on_the_number_of_threads(library):
-    net, x, slope = MLP(70, [200, 130], 3), torch.randn(300, 70), torch.randn(300, 3)
+@pytest.mark.parametrize("rows", [300, 4100])
+def test_sums_do_not_depend_on_the_number_of_threads(library, rows):
+    net, x, slope = MLP(70, [200, 130], 3), torch.randn(rows, 70), torch.randn(rows, 3)
     alone = passes(copy.deepcopy(net), x, slope)
     torch.set_num_threads(3)
     try:

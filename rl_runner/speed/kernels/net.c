@@ -8,6 +8,9 @@ its gradient where it lies. The last stage has neither an activation nor dropout
 #include "linear.h"
 #include "norms.h"
 
+#define MOST_TOGETHER 4096 /* rows; see rows_together */
+#define BLOCK_TOGETHER 1024
+
 typedef struct {
     long count;
     const Stage *stages;
@@ -69,10 +72,26 @@ void drop_as(const Net *net, long level, const uint32_t *seeds, float *x, long s
     drop(net->stages + level, seeds + 2 * level, (Matrix){x, net->stages[level].outputs, 1}, samples, IDENTITY);
 }
 
+/* How many rows go through all the stages together. A large batch's outputs would leave the cache between two stages,
+   so it goes in blocks where the stages are plain linear ones, whose tape is in proportion to the rows. */
+long rows_together(const Net *net, long samples) {
+    for (const Stage *s = net->stages; s < net->stages + net->count; s++)
+        if (s->kind != LINEAR || s->dropout) return samples;
+    return samples > MOST_TOGETHER ? BLOCK_TOGETHER : samples;
+}
+
 /* `seeds` has two for each stage if any has dropout, and `normal` a draw for each noisy stage's inputs and outputs.
    Without a `tape` the pass borrows memory, which the last such pass has left in the cache. */
 void forward(const Net *net, long samples, float *x, long x_row, long x_column, float *tape, const uint32_t *seeds,
              const float *normal, float *output, long threads) {
+    const long block = rows_together(net, samples), outputs = net->stages[net->count - 1].outputs;
+    if (block < samples) {
+        for (long first = 0; first < samples; first += block)
+            forward(net, smaller(block, samples - first), x + first * x_row, x_row, x_column,
+                    tape ? tape + tape_before(net, first, net->count) : NULL, NULL, NULL, output + first * outputs,
+                    threads);
+        return;
+    }
     const Matrix input = {x, x_row, x_column};
     float *borrowed = tape ? NULL : (tape = new_room(tape_before(net, samples, net->count)));
     Work w = {samples, threads, input};
@@ -97,6 +116,14 @@ void forward(const Net *net, long samples, float *x, long x_row, long x_column, 
 void backward(const Net *net, long samples, float *x, long x_row, long x_column, float *tape, const uint32_t *seeds,
               float *gradient, long gradient_row, long gradient_column, float *const *gradients, float *x_gradient,
               long threads) {
+    const long block = rows_together(net, samples);
+    if (block < samples) {
+        for (long first = 0; first < samples; first += block)
+            backward(net, smaller(block, samples - first), x + first * x_row, x_row, x_column,
+                     tape + tape_before(net, first, net->count), NULL, gradient + first * gradient_row, gradient_row,
+                     gradient_column, gradients, x_gradient ? x_gradient + first * net->stages->inputs : NULL, threads);
+        return;
+    }
     const Matrix last = {gradient, gradient_row, gradient_column};
     Work w = {samples, threads, .above = last};
     for (long level = net->count - 1; level >= 0; level--, w.above = w.into) {
