@@ -56,6 +56,9 @@ def named_in(value: Any, key: str = "") -> Iterator[Named]:
     """The items of a list share its key."""
     if isinstance(value, dict):
         for inner, item in value.items():
+            # No such key is ever saved here, but it could be read as a list's item, or hide the role of those below it.
+            if _role_of(key) not in ("argument", "label") and not re.fullmatch(r"[\w-]+", str(inner)):
+                yield Named(key, str(inner))
             yield from named_in(item, f"{key}.{inner}" if key else str(inner))
     elif isinstance(value, list | tuple | set):
         for item in value:
