@@ -25,6 +25,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print_line("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
+def score_text(score: float) -> str:
+    """With three digits at least, since some tasks' returns are all small."""
+    return f"{score:#.3g}" if 0 < abs(score) < 10 else f"{score:.1f}"
+
+
 @contextmanager
 def progress_bars(wanted: bool = True) -> Iterator[Any]:
     """None without a terminal. Rich puts whatever is printed meanwhile above them."""
@@ -62,7 +67,7 @@ class JobMonitor:
         self._pace.add(now, step, evaluated=evaluation is not None)
         if evaluation is not None:
             success = evaluation["success_rate"]
-            self._score = f"  return {evaluation['return_mean']:.1f}"
+            self._score = f"  return {score_text(evaluation['return_mean'])}"
             self._score += "" if success is None else f"  success {success:.2f}"
             self._score += "" if evaluation.get("step", step) == step else f" (at step {evaluation['step']:,})"
         text = f"step {step:,}/{self._total:,}{self._score}{self._pace.text()}"

@@ -7,7 +7,7 @@ from rl_runner.config.launching import Plugin
 from rl_runner.config.tree import lookup
 from rl_runner.errors import BadInput, format_bytes
 from rl_runner.ground.stop import StopRequest
-from rl_runner.jobs.display import print_line, print_table
+from rl_runner.jobs.display import print_line, print_table, score_text
 from rl_runner.jobs.launchers import open_launcher
 from rl_runner.jobs.launchers.base import Launcher, Watch
 from rl_runner.jobs.request import Ending
@@ -69,14 +69,15 @@ def summarise(jobs: list[Job], stop: StopRequest) -> Ending:
         rows = []
         for job in jobs:
             last = job.run.last_evaluation()
-            scores = (f"{last['step']:,.0f}", f"{last['return_mean']:.1f}") if last else ("-", "-")
+            scores = (f"{last['step']:,.0f}", score_text(last["return_mean"])) if last else ("-", "-")
             rows.append((job.title, job.outcome.status, *scores))
         print_table(("job", "status", "step", "return"), rows)
     failed = [job for job in jobs if job.outcome.status == "failed"]
     for job in failed:
         print_line(f"error: {job.title} failed. {job.outcome.error}")
     if unfinished := [job for job in jobs if job.outcome.is_unfinished]:
-        print_line("Stopped and saved. Repeat the command to continue.")
+        without = "" if all(job.config["resume"] for job in unfinished) else " without resume=false"
+        print_line(f"Stopped and saved. Repeat the command{without} to continue.")
     print_line(f"Results are in {results_folder(jobs)}")
     if unfinished and stop.signal:
         return Ending(128 + stop.signal)

@@ -9,7 +9,9 @@ import yaml
 import rl_runner
 from rl_runner.jobs.launchers.local import Processes
 from rl_runner.runs.evaluations import EVAL_COLUMNS
+from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.job import Outcome
+from rl_runner.runs.manifest import write_manifest
 from rl_runner.runs.pruning import was_pruned
 
 pytestmark = pytest.mark.second_tier
@@ -170,3 +172,22 @@ def test_a_run_that_was_extended_since_is_scored_at_the_searchs_own_length(launc
     with Path(trial["runs"][0], "eval.csv").open("a") as file:
         file.write("500,99,0,1,,0\n")
     assert results(search(*SEARCH, n_trials=1)) == [(trial["overrides"], 5)]
+
+
+def test_a_run_that_was_stopped_while_being_extended_is_not_scored_at_an_earlier_step(launches):
+    launches.curves = [[1, 2, 3, 4, 5]]
+    (trial,) = search(*SEARCH, n_trials=1)
+    run = RunFolder(Path(trial["runs"][0]))
+    run.eval_file.write_text("".join(run.eval_file.read_text().splitlines(keepends=True)[:-1]))  # off the schedule
+    run.checkpoint_folder.mkdir()
+    write_manifest(run.checkpoint_folder / "00000002.json", {"step": 450})
+    run.write_config(run.read_config() | {"total_steps": 1000})
+    run.write_record(run.read_record() | {"status": "interrupted", "step": 450})
+    assert results(search(*SEARCH, n_trials=1)) == [(trial["overrides"], 5)]
+
+
+def test_small_scores_can_be_told_apart(launches, capsys):
+    launches.curves = [[0.012] * 5, [0.034] * 5]
+    search(*SEARCH, n_trials=2)
+    printed = capsys.readouterr().out
+    assert printed.count("0.0120") == 3 and "Best trial: 1, with score 0.0340" in printed

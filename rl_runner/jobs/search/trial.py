@@ -6,6 +6,7 @@ from statistics import fmean
 
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
+from rl_runner.jobs.display import score_text
 from rl_runner.runs.evaluations import due_steps
 from rl_runner.runs.job import Job, Outcome
 
@@ -24,7 +25,7 @@ class Trial:
 
     @property
     def result(self) -> str:
-        return "-" if self.score is None else f"{self.score:.1f}"
+        return "-" if self.score is None else score_text(self.score)
 
     def withdraw_if_pruned(self) -> None:
         for job in self.jobs:
@@ -61,8 +62,9 @@ def curve_of(job: Job) -> dict[int, float]:
 
 def _lost_its_end(job: Job) -> bool:
     """Extending a run drops a final evaluation that was off the schedule."""
-    total, steps = job.config["total_steps"], due_steps(job.run.evaluations()["step"], job.config)
-    return total not in steps and max(steps, default=0) >= total + job.config["env"]["count"]
+    total, record = job.config["total_steps"], job.run.read_record()
+    stopped_early = record.get("stopped") and record["step"] < total
+    return total not in curve_of(job) and not stopped_early
 
 
 def final_score(job: Job) -> float:
