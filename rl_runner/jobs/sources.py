@@ -35,11 +35,10 @@ def check_source(config: Config, adapter: Adapter) -> None:
 
 def _digests_of_begun_runs(config: Config) -> list[str]:
     """Of this seed and this source, the newest last."""
-    found = []
-    for run in find_runs(Path(config["out"]).expanduser()):
-        begun = manifest_paths(run.checkpoint_folder) or run.policy_file("last").exists()
-        if run.seed == config["seed"] and begun:
-            with suppress(BadInput):
-                if (theirs := run.read_config()["init"])["from"] == config["init"]["from"]:
-                    found.append((run.config_file.stat().st_mtime, theirs["sha256"]))
+    found, source = [], config["init"]["from"]
+    for run in [run for run in find_runs(Path(config["out"]).expanduser()) if run.seed == config["seed"]]:
+        with suppress(BadInput):
+            begun = run.policy_file("last").exists() or manifest_paths(run.checkpoint_folder)
+            if begun and (theirs := run.read_config()["init"])["from"] == source:
+                found.append((run.config_file.stat().st_mtime, theirs["sha256"]))
     return [digest for _, digest in sorted(found)]

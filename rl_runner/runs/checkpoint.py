@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 import io
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,12 +16,10 @@ import torch
 
 from rl_runner.errors import RunFailed
 from rl_runner.ground.files import replacing
-from rl_runner.runs.manifest import Damaged, Manifest, manifest_paths, read_manifest, write_manifest
+from rl_runner.runs.manifest import Damaged, Manifest, manifest_paths, own_files, read_manifest, write_manifest
 
 if TYPE_CHECKING:
     from rl_runner.buffers.replay import ReplayBuffer
-
-_OWN_FILE = re.compile(r"\.?\d{8}(\.json|-state\.pt|-replay-\d+\.bin)(\.tmp)?")
 
 
 class Checkpoints:
@@ -62,9 +59,8 @@ class Checkpoints:
 
     def _keep_only(self, manifests: list[Manifest]) -> None:
         needed = {entry["file"] for m in manifests for entry in (m, m["state"], *m["segments"])}
-        # Manifests first, so that none is ever left without its files.
-        for path in sorted(self.folder.iterdir(), key=lambda path: path.suffix != ".json"):
-            if path.name not in needed and _OWN_FILE.fullmatch(path.name):
+        for path in own_files(self.folder):
+            if path.name not in needed:
                 with suppress(OSError):
                     path.unlink()
 

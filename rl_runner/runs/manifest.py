@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from rl_runner.runs.folder import refuse_newer
 
 CHECKPOINT_FORMAT = 2
 Manifest = dict[str, Any]
+_DATA_OR_DRAFT = re.compile(r"\.?\d{8}(-state\.pt|-replay-\d+\.bin)(\.tmp)?|\.\d{8}\.json\.tmp")
 
 
 class Damaged(Exception):
@@ -19,7 +21,19 @@ class Damaged(Exception):
 
 def manifest_paths(folder: Path) -> list[Path]:
     """Newest first. Other files, such as a sync tool's copies, are not ours."""
-    return sorted(folder.glob(f"{'[0-9]' * 8}.json"), reverse=True)
+    return sorted(filter(_is_ours, folder.glob(f"{'[0-9]' * 8}.json")), reverse=True)
+
+
+def _is_ours(path: Path) -> bool:
+    """A name such as 20240131.json may be anyone's. A damaged manifest is known by its state file."""
+    with suppress(Damaged):
+        return path.with_name(f"{path.stem}-state.pt").exists() or bool(read_manifest(path))
+    return False
+
+
+def own_files(folder: Path) -> list[Path]:
+    """In the order in which to delete them: manifests first, so that none is ever left without its files."""
+    return manifest_paths(folder) + [path for path in sorted(folder.glob("*")) if _DATA_OR_DRAFT.fullmatch(path.name)]
 
 
 def _checksum(manifest: Manifest) -> str:
