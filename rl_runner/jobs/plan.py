@@ -13,7 +13,7 @@ from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
 from rl_runner.jobs.memory import replay_bytes
 from rl_runner.jobs.preflight import Preflight
-from rl_runner.runs.claim import Placer, readable_label
+from rl_runner.runs.claim import Placer, out_of, readable_label, refuse_other_run
 from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.job import Job
@@ -51,7 +51,7 @@ class Planner:
         """A job from a run's own files, wherever its folder is now."""
         modules = admit_run(run, self._trust, training=True)
         config, record = upgraded(run.read_config(), of_users=True), run.read_record()
-        config["resume"], config["out"] = True, str(run.path.absolute().parents[2])
+        config["resume"], config["out"] = True, str(out_of(run, config))
         job = self._checked(config, record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)])), {})
         job.path, job.label, job.module_folder = str(run.path), run.path.parent.name, modules or job.module_folder
         job.tuned, job.watched = record.get("tuned", {}), record.get("unread_options", {})
@@ -87,7 +87,7 @@ class Planner:
 
 
 def refuse_clashes(jobs: list[Job]) -> None:
-    """Each needs a folder that neither another job nor another seed has."""
+    """Each needs a folder that neither another job nor another run has."""
     seen: dict[Path, Job] = {}
     for job in jobs:
         other = seen.setdefault(job.run.path.resolve(), job)
@@ -97,4 +97,4 @@ def refuse_clashes(jobs: list[Job]) -> None:
                 "Keys such as total_steps and device do not make another experiment. Drop one job, "
                 "or tell them apart with name='run-${total_steps}'."
             )
-        job.run.refuse_other_seed(job.config)
+        refuse_other_run(job.run, job.config)

@@ -54,18 +54,17 @@ class Placer:
         """Where the run is, or would be. Writes nothing."""
         env_folder = Path(config["out"]).expanduser() / _safe(config["env"]["id"])
         settings, later = experiment_settings(config), later_keys(config)
+
+        def fits(folder: Path) -> bool:
+            return self._is_free(folder) or not differing_keys(settings, later | self._holder(folder))
+
         self._scan(env_folder)
         if config["name"] is not None:
             folder = env_folder / config["name"]
             self._check_named(folder, config)
         else:
-            known = (
-                path
-                for path, other in self._settings.items()
-                if path.parent == env_folder and not differing_keys(settings, later | other)
-            )
-            free = (path for path in _candidates(env_folder, label, config) if self._is_open_to(path, settings))
-            folder = next(itertools.chain(known, free))
+            known = (path for path in self._settings if path.parent == env_folder)
+            folder = next(filter(fits, itertools.chain(known, _candidates(env_folder, label, config))))
             if folder not in self._settings and config["resume"]:
                 _refuse_unreadable(env_folder / label)
         self._settings[folder] = settings
@@ -84,21 +83,16 @@ class Placer:
                         self._made_by.setdefault((env_folder.parent, words), {})[folder] = when
 
     def _is_free(self, folder: Path) -> bool:
-        empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-        return empty and folder not in self._settings
+        return folder not in self._settings and (not folder.exists() or (folder.is_dir() and not any(folder.iterdir())))
 
-    def _is_open_to(self, folder: Path, settings: Config) -> bool:
-        """Free, or claimed for these same settings since the scan."""
-        if self._is_free(folder):
-            return True
-        stored = _stored_settings(folder)
-        return stored is not None and not differing_keys(settings, stored)
+    def _holder(self, folder: Path) -> Config:
+        """The settings for which it is promised or claimed, even since the scan. Empty if it holds no run."""
+        return self._settings.get(folder) or _stored_settings(folder) or {}
 
     def _check_named(self, folder: Path, config: Config) -> None:
         if self._is_free(folder):
             return
-        other = self._settings.get(folder) or _stored_settings(folder)
-        if other is None:
+        if not (other := self._holder(folder)):
             raise BadInput(f"{folder} already holds files that are not rlrun's runs. Choose another name.")
         if lines := _differences(config, other):
             opening = f"The name '{folder.name}' belongs to an experiment with other settings ({folder}):"
@@ -170,8 +164,27 @@ def _candidates(env_folder: Path, label: str, config: Config) -> Iterator[Path]:
         yield env_folder / f"{stem}-{number}"
 
 
+def out_of(run: RunFolder, config: Config) -> Path:
+    """The `out` under which it lies now. One that was taken out of that layout has only the folder around it."""
+    experiment = run.path.absolute().parent
+    return experiment.parents[1] if experiment.parent.name == _safe(config["env"]["id"]) else experiment
+
+
+def refuse_other_run(run: RunFolder, wanted: Config) -> None:
+    """A run that was copied here from another seed or experiment must not pass for the one that is `wanted`."""
+    if wanted["resume"] and run.config_file.exists():
+        stored, advice = run.read_config(), "Rename or remove it, or add resume=false to set it aside."
+        if problem := run.misnamed(stored):
+            raise BadInput(f"{problem} {advice}")
+        if lines := _differences(wanted, experiment_settings(stored)):
+            raise BadInput("\n".join([f"{run.path} holds a run with other settings:", *lines, advice]))
+
+
 def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFolder:
     """Create the run's folder unless it exists. If another command took the name meanwhile, place it afresh."""
+    with suppress(BadInput):
+        if not _differences(config, experiment_settings(run.read_config())):
+            return run  # whatever lies beside it
     try:
         for _ in range(10):
             experiment = run.path.parent
@@ -203,15 +216,3 @@ def _rename_into_place(folder: Path, inner: Path, config: Config, record: Config
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     sync_folder(folder.parent)
-
-
-def set_aside(run: RunFolder) -> Path:
-    """Move a run, with its curve, to `seed_N.replaced-K`."""
-    names = (run.path.with_name(f"{run.path.name}.replaced-{number}") for number in itertools.count(1))
-    aside = next(path for path in names if not path.exists())
-    if run.curve_file.exists():
-        shutil.copy2(run.curve_file, run.path)
-    patiently(run.path.rename, aside)
-    for file in (RunFolder(aside).heartbeat_file, run.curve_file):
-        patiently(file.unlink, missing_ok=True)
-    return aside

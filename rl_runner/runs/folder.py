@@ -70,11 +70,6 @@ class RunFolder:
             return None
         return f"{self.path} holds a run of seed {config['seed']}, so it is not seed {self.seed}."
 
-    def refuse_other_seed(self, wanted: Config) -> None:
-        """A copy of another seed's run must not pass for the one that is `wanted`."""
-        if wanted["resume"] and self.config_file.exists() and (problem := self.misnamed(self.read_config())):
-            raise BadInput(f"{problem} Rename or remove it, or add resume=false to set it aside.")
-
     def read_record(self) -> dict[str, Any]:
         """The content of run.json; empty for a run that has not started."""
         try:

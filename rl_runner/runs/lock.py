@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import shutil
 import threading
 import time
 from contextlib import suppress
@@ -13,7 +15,6 @@ import filelock
 from rl_runner.errors import BadInput
 from rl_runner.ground.files import patiently
 from rl_runner.runs import heartbeat
-from rl_runner.runs.claim import set_aside
 from rl_runner.runs.folder import RunFolder
 
 _PATIENCE_SECONDS = 3.0  # for a holder that is just saving and leaving
@@ -55,12 +56,19 @@ class RunLock:
         self._lock.release()
 
     def set_aside(self) -> Path:
-        """Move the run away. Windows moves no folder with an open file in it, so the last beat alone guards it."""
+        """Move the run, with its curve, to `seed_N.replaced-K`."""
+        run = self._folder
+        names = (run.path.with_name(f"{run.path.name}.replaced-{number}") for number in itertools.count(1))
+        aside = next(path for path in names if not path.exists())
+        if run.curve_file.exists():
+            shutil.copy2(run.curve_file, run.path)
         self._released.set()
         self._thread.join()
-        self._lock.release()
-        aside = set_aside(self._folder)
+        self._lock.release()  # Windows moves no folder with an open file in it, so the last beat alone guards it
+        patiently(run.path.rename, aside)
         self.lost = True  # whatever is at this path from now on is another's
+        for file in (RunFolder(aside).heartbeat_file, run.curve_file):
+            patiently(file.unlink, missing_ok=True)
         return aside
 
     def _refusal(self) -> BadInput:

@@ -10,7 +10,9 @@ from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput, RunFailed
+from rl_runner.cli import resume
 from rl_runner.ground.state import Stateful
+from rl_runner.jobs.launchers.local import Here, Processes
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, read_manifest
 
@@ -264,3 +266,39 @@ def test_replay_that_has_moved_off_the_gpu_is_not_called_exact(here, stop_at, mo
     resumed = record(rl_runner.train(WALK))
     assert not resumed["exact"]
     assert "another device" in resumed["notes"][0]
+
+
+def test_a_file_that_is_named_like_a_manifest_is_not_taken_for_one(here, stop_at, capsys):
+    stop_at([*WALK, "name=x"], 10)
+    (stray := here / "outputs/toys_Walk-v0/x/seed_0/checkpoint/20240131.json").write_text("{}")
+    rl_runner.train([*WALK, "name=x", "total_steps=15", "checkpoint.keep_buffer=false"])
+    assert "damaged" not in capsys.readouterr().out
+    assert list(stray.parent.iterdir()) == [stray]
+
+
+@pytest.fixture
+def gathered(here, stop_at, monkeypatch):
+    """Seed 0 of one experiment, and beside it the stopped seed 1 of another."""
+    monkeypatch.setattr(Processes, "run", Here.run)
+    first = rl_runner.train([*WALK, "total_steps=0"])
+    stop_at([*WALK, "total_steps=15", "seed=1", "algo.gamma=0.5", "out=theirs"], 10)
+    return next(here.glob("theirs/*/*/seed_1")).rename(first.with_name("seed_1"))
+
+
+@pytest.mark.second_tier
+def test_resume_continues_a_run_where_it_lies_whatever_lies_beside_it(here, gathered):
+    downloads = gathered.parent.rename(here / "downloads")
+    assert resume.run(["downloads"]) == 0
+    assert record(downloads / "seed_1")["status"] == "finished"
+    assert RunFolder(downloads / "seed_1").read_config()["out"] == str(downloads)
+
+
+@pytest.mark.second_tier
+def test_another_experiments_seed_is_not_continued_under_these_settings(gathered):
+    with pytest.raises(BadInput, match=r"(?s)seed_1 holds.*algo\.gamma: 0\.5 there, 0\.99 here.*resume=false"):
+        rl_runner.train([*WALK, "seed=1"])
+
+
+def test_a_stopped_run_that_was_started_over_is_not_told_to_start_over_again(here, stop_at, capsys):
+    stop_at([*WALK, "resume=false"], 1)
+    assert "Repeat the command without resume=false to continue" in capsys.readouterr().out
