@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from socket import gethostname
@@ -18,6 +19,7 @@ from typing import Any
 from rl_runner.errors import BadInput
 from rl_runner.ground.stop import StopRequest, stop_on_signals
 from rl_runner.jobs.display import JobMonitor, print_line
+from rl_runner.runs.claim import refuse_other_run
 from rl_runner.runs.edits import Edited
 from rl_runner.runs.heartbeat import is_alive
 from rl_runner.runs.job import Job, Monitor, Outcome
@@ -68,7 +70,8 @@ def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
     from rl_runner.training.session import execute  # imports torch, during which signals must be heeded
 
     try:
-        return execute(task.job, monitor, stop)
+        refuse_other_run(task.job.run, task.job.config)  # its folder may have been deleted and reused while it waited
+        return execute(deepcopy(task.job), monitor, stop)  # a node may run it again, after callbacks changed its config
     except BadInput as error:
         return Outcome("refused" if isinstance(error, Edited) else "failed", str(error))
 

@@ -3,6 +3,7 @@
 import importlib
 import os
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -121,6 +122,17 @@ def test_a_job_that_starts_after_an_edit_is_refused(in_process):
     with pytest.raises(BadInput, match="Since this command began, the module edits_helper has changed"):
         rl_runner.train([*RUN, "-m", "seed=0,1"])
     assert [run.status() for run in find_runs(Path("outputs"))] == ["finished", "pending"]
+
+
+def test_a_waiting_job_does_not_take_over_a_folder_that_was_deleted_and_used_for_other_settings(in_process):
+    def begin_anew():
+        shutil.rmtree("outputs/edits_task_Task/x")
+        rl_runner.train([*RUN, "name=x", "seed=1", "algo.gamma=0.5", "total_steps=1"])
+
+    in_process[1] = begin_anew
+    with pytest.raises(rl_runner.RunFailed, match=r"(?s)seed_1 holds.*algo\.gamma: 0\.5 there"):
+        rl_runner.train([*RUN, "-m", "name=x", "seed=0,1"])
+    assert RunFolder(Path("outputs/edits_task_Task/x/seed_1")).read_config()["algo"]["gamma"] == 0.5
 
 
 def test_a_search_does_not_compare_trials_across_an_edit(in_process):
