@@ -5,7 +5,7 @@ from collections import deque
 from datetime import timedelta
 from statistics import median_low
 
-_RATE_SECONDS = 30.0
+_RATE_REPORTS = 120  # of those that bring new steps: half a minute's, or more where steps come in bursts
 _INSTANT_SECONDS = 0.04  # reports that are closer came together
 # A working job reports several times a second, however long its bursts of updates are. A pause is a far longer silence.
 _PAUSE_SECONDS, _PAUSE_GAPS = 2.0, 5
@@ -19,10 +19,10 @@ class Pace:
         self._last: tuple[float, int] | None = None  # the time and step of the latest report
         self._gaps: deque[float] = deque(maxlen=15)
         self._pause, self._pause_end = 0.0, -math.inf  # of the latest, until the job takes another step
-        self._work: deque[tuple[float, int]] = deque([(0.0, 0)])  # seconds and steps so far, outside pauses
-        self._seconds = 0.0
+        self._work: deque[tuple[float, int]] = deque(maxlen=_RATE_REPORTS)  # seconds and steps, outside pauses
+        self._seconds = 0.0  # since the last step
+        self._is_lasting = False  # whether that work came after the warm-up
         self._evaluations: deque[tuple[int, float]] = deque(maxlen=3)  # the step and the pause of each
-        self._rate, self._is_lasting = 0.0, False
 
     def add(self, now: float, step: int, evaluated: bool) -> None:
         (then, before), self._last = self._last or (now, step), (now, step)
@@ -37,27 +37,18 @@ class Pace:
             self._seconds += gap
             # Only a step's first report counts, so that the rate spans whole bursts of updates.
             if step > before:
-                self._count(step - before)
-                self._pause, self._is_lasting = 0.0, before > self._warmup or not self._warmup
-        # A job that starts again goes back to its checkpoint.
-        if step < before or (self._warmup and before <= self._warmup < step):
-            self._work = deque([(self._seconds, 0)])
-
-    def _count(self, steps: int) -> None:
-        work = self._work
-        work.append((self._seconds, work[-1][1] + steps))
-        while len(work) > 2 and self._seconds - work[1][0] >= _RATE_SECONDS:
-            work.popleft()
-        if seconds := self._seconds - work[0][0]:
-            self._rate = (work[-1][1] - work[0][1]) / seconds
+                if self._is_lasting != (is_lasting := before > self._warmup or not self._warmup):
+                    self._work.clear()
+                self._work.append((self._seconds, step - before))
+                self._seconds, self._pause, self._is_lasting = 0.0, 0.0, is_lasting
 
     def text(self) -> str:
         """The warm-up's rate says nothing of the time that the rest will take."""
-        if not (self._last and self._rate):
+        if not (self._last and (seconds := sum(seconds for seconds, _ in self._work))):
             return ""
-        left = max(0, self._total - self._last[1])
-        time_left = timedelta(seconds=round(left / self._rate + self._evaluating(left)))
-        return f"  {self._rate:,.0f} steps/s" + f"  {time_left} left" * (self._is_lasting or not left)
+        rate, left = sum(steps for _, steps in self._work) / seconds, max(0, self._total - self._last[1])
+        time_left = timedelta(seconds=round(left / rate + self._evaluating(left)))
+        return f"  {rate:,.0f} steps/s" + f"  {time_left} left" * (self._is_lasting or not left)
 
     def _evaluating(self, steps: int) -> float:
         """The seconds that evaluations will take in so many steps."""
