@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from rl_runner.config.compose import Composer, Composition
+from rl_runner.config.compose import Composer
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
 from rl_runner.config.launching import Settings
 from rl_runner.config.library import TEXT_KEYS
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
     from rl_runner.jobs.search.study import Study
 
 _WATCH_SECONDS = 2.0
-_ONE_TASK = (
-    "A search cannot compare tasks ({}): its best trial would only be the task with the larger returns. "
-    "Run one search for each env."
-)
 
 
 class Search:
@@ -59,14 +55,16 @@ class Search:
         refuse_too_many(self._options["n_trials"] * len(self._per_seed), "hydra.sweeper.n_trials, with its seeds,")
         for argument in self._space:
             if key_of(argument) in ("env", "env.id"):
-                raise BadInput(_ONE_TASK.format(argument))
+                raise BadInput(
+                    f"A search cannot compare tasks ({argument}): its best trial would only be the task with the "
+                    "larger returns. Run one search for each env."
+                )
             if is_task_key(key_of(argument)):
                 print(
                     f"warning: {key_of(argument)} changes the task or its scoring, so the best trial may only be "
                     "the one with the easiest task.",
                     file=sys.stderr,
                 )
-        self._tasks: dict[str, None] = {}
         self._variants: list[Config] = []  # of the one task
         self._trials: list[Trial] = []
         self._named: dict[tuple[str, str], Config] = {}
@@ -165,7 +163,6 @@ class Search:
             earlier = twin.entry() if twin else earlier
             trial.pruned_at = earlier.get("pruned_at") if self._options["prune"] else None
             trial.recorded_score = earlier.get("score")
-            trial.is_settled = trial.recorded_score is not None or trial.pruned_at is not None
             trial.withdraw_if_pruned()
             self._trials.append(trial)
         return self._trials[start:]
@@ -179,8 +176,7 @@ class Search:
             compositions = [self._composer.compose(arguments) for arguments in grid]
         except BadInput as error:
             return replace(trial, error=str(error))
-        self._refuse_unfair(compositions[0].config)
-        self._refuse_shared_folder(compositions[0])
+        self._refuse_unsearchable(compositions[0].config)
         try:
             trial.jobs = list(map(self._planner.plan, compositions, grid))
         except BadInput as error:
@@ -188,22 +184,12 @@ class Search:
         refuse_clashes(trial.jobs)
         return trial
 
-    def _refuse_unfair(self, config: Config) -> None:
-        if config["eval"]["episodes"] == 0:
-            raise BadInput(
-                "A search scores each trial by its final evaluation, and eval.episodes=0 makes none. Raise it."
-            )
-        self._tasks[config["env"]["id"]] = None  # a searched file may choose the task
-        if len(self._tasks) > 1:
-            raise BadInput(_ONE_TASK.format(", ".join(self._tasks)))
-
     def _refuse_other_task(self, trial: Trial, is_recorded: bool) -> None:
-        """A searched algorithm or file may bring a protocol of its own, which nobody asked to search."""
+        """A searched algorithm or file may bring a task or protocol of its own, which nobody asked to search."""
         searched = tuple(f"{key_of(argument)}." for argument in self._space)
         for job in trial.jobs[:1]:
-            task = {
-                key: value for key, value in task_settings(job.config).items() if not f"{key}.".startswith(searched)
-            }
+            settings = {"env": job.config["env"]["id"], **task_settings(job.config)}
+            task = {key: value for key, value in settings.items() if not f"{key}.".startswith(searched)}
             if self._variants and task not in self._variants and not is_recorded:
                 raise BadInput(
                     f"A search cannot compare tasks: {' '.join(trial.overrides)} differs from the first trial in "
@@ -211,8 +197,11 @@ class Search:
                 )
             self._variants.append(task)
 
-    def _refuse_shared_folder(self, composition: Composition) -> None:
-        config = composition.config
+    def _refuse_unsearchable(self, config: Config) -> None:
+        if config["eval"]["episodes"] == 0:
+            raise BadInput(
+                "A search scores each trial by its final evaluation, and eval.episodes=0 makes none. Raise it."
+            )
         settings = experiment_settings(config)
         for key in map(key_of, self._space):
             if key == "device" or (key in flatten(config) and key not in settings):
@@ -252,7 +241,7 @@ class Search:
                 if trial.judged_to < step <= (total if trial.pruned_at is None else trial.pruned_at):
                     lags = self._study.lags(trial.number, step, fmean(curve[step] for curve in curves))
                     trial.judged_to = step
-                    if lags and after <= step < total and not trial.is_settled:
+                    if lags and after <= step < total and trial.is_open:
                         trial.pruned_at = step
 
     def _score(self, batch: list[Trial]) -> None:

@@ -21,7 +21,11 @@ class Trial:
     error: str | None = None
     pruned_at: int | None = None
     judged_to: int = -1  # the last step of its curve that the study has been given
-    is_settled: bool = False  # an earlier command, or an equal trial, has decided whether it is pruned
+
+    @property
+    def is_open(self) -> bool:
+        """False once this command, an earlier one or an equal trial has decided whether it is pruned."""
+        return self.recorded_score is None and self.pruned_at is None
 
     @property
     def result(self) -> str:
