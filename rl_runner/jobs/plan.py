@@ -22,6 +22,10 @@ from rl_runner.runs.relocate import folder_to_record
 from rl_runner.runs.trust import admit_run, admit_source
 
 _DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
+_SEEDING_WARNING = (
+    "The environment does not repeat itself from a seed, so neither will this run. "
+    "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
+)
 
 
 class Planner:
@@ -63,7 +67,7 @@ class Planner:
             admit_source(Path(config["init"]["from"]).expanduser())
         defined, task = definitions.pack(config), repr([config["env"], config["eval"]["envs"], config["callbacks"]])
         before = None if task in self._tried else read_code(config).sources
-        found, code = self._preflight.check(config, typed), read_code(config)
+        (trial, notes), code = self._preflight.check(config, typed), read_code(config)
         if before is not None:  # what trying the environment has changed is its log, say, and no input
             self._written |= {name for name in code.files if code.sources[name] != before.get(name)}
             self._tried.add(task)
@@ -74,11 +78,11 @@ class Planner:
             label="",
             command=command,
             code=code.parts,
-            replay_bytes=replay_bytes(config, found.adapter),
-            notes=found.notes,
+            replay_bytes=replay_bytes(config, trial.adapter),
+            notes=notes if trial.repeats else [*notes, f"warning: {_SEEDING_WARNING}"],
             module_folder=folder_to_record(config) if defined or named_modules(config) else None,
-            warnings=found.warnings,
-            inexact=[] if found.repeats else [_DOES_NOT_REPEAT],
+            warnings=[] if trial.repeats else [_SEEDING_WARNING],
+            inexact=[] if trial.repeats else [_DOES_NOT_REPEAT],
             definitions=defined,
             sources=code.sources,
             outdated={name: digest for name, digest in first.items() if digest != code.sources[name]},

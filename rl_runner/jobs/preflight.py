@@ -3,8 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rl_runner.callbacks.trackers import require_trackers
 from rl_runner.config.compatibility import check_task
@@ -16,28 +16,19 @@ from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.jobs.memory import require_memory
-from rl_runner.jobs.probe import probe
+from rl_runner.jobs.probe import Trial, probe
 from rl_runner.jobs.settle import readings, settle
 from rl_runner.jobs.sources import check_source
 from rl_runner.runs.relocate import relocated
 from rl_runner.training.callbacks import users_callbacks
 
-_DOES_NOT_REPEAT = (
-    "The environment does not repeat itself from a seed, so neither will this run. "
-    "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
-)
 
+class _Demos(NamedTuple):
+    """What is kept of the demonstrations, whose rows may be too many to hold beside the run's own."""
 
-@dataclass(frozen=True)
-class Findings:
-    adapter: Adapter
-    repeats: bool
-    choices: Config
-    copy_bytes: int
-    demos: Config  # the file's absolute path and its hash
-    notes: list[str]  # all that there is to say
-    warnings: list[str]  # what bears on the numbers
-    returns: object = None  # of the demonstrations' episodes
+    settings: Config  # the file's absolute path and its hash
+    summary: list[str]
+    returns: object  # of their episodes
 
 
 class Preflight:
@@ -45,10 +36,10 @@ class Preflight:
 
     def __init__(self, local: bool = True) -> None:
         self._local = local
-        self._by_task: dict[str, Findings] = {}
+        self._by_task: dict[str, tuple[Trial, _Demos]] = {}
 
-    def check(self, config: Config, typed: Sequence[str] = ()) -> Findings:
-        """Settles what `config` leaves open. `typed` are the keys of `env` that the command sets."""
+    def check(self, config: Config, typed: Sequence[str] = ()) -> tuple[Trial, list[str]]:
+        """Settles what `config` leaves open, and gives notes. `typed` are the keys of `env` that the command sets."""
         require_trackers(config, self._local)
         users_callbacks(config)
         out, demos = Path(config["out"]).expanduser(), config["demos"]
@@ -68,36 +59,29 @@ class Preflight:
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config, typed)
-        findings = self._by_task[key]
-        demos.update(findings.demos)
-        settle(config, findings.adapter, findings.choices)
-        _check_fields(config, findings.adapter)
-        check_task(config, findings.adapter, findings.returns)
+        trial, found = self._by_task[key]
+        demos.update(found.settings)
+        settle(config, trial.adapter, trial.choices)
+        _check_fields(config, trial.adapter)
+        check_task(config, trial.adapter, found.returns)
         if config["init"]["from"] is not None:
-            check_source(config, findings.adapter)
+            check_source(config, trial.adapter)
 
         if self._local:
-            require_memory(config, findings.adapter, findings.copy_bytes)
+            require_memory(config, trial.adapter, trial.copy_bytes)
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
             from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
-        return replace(findings, notes=[*readings(config, findings.adapter), *findings.notes])
+        return trial, [*readings(config, trial.adapter), *found.summary]
 
 
-def _examine_task(config: Config, typed: Sequence[str]) -> Findings:
+def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
     trial = probe(config)
     for name, other in evaluated_configs(config).items():
         _check_evaluated(name, other, trial.adapter)
-    warnings = [] if trial.repeats else [_DOES_NOT_REPEAT]
-    notes = [f"warning: {warning}" for warning in warnings]
     demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
-    found = Findings(trial.adapter, trial.repeats, trial.choices, trial.copy_bytes, {}, notes, warnings)
-    return (
-        found
-        if demos is None
-        else replace(found, demos=demos.settings, notes=notes + demos.summary(), returns=demos.returns)
-    )
+    return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
 
 def _check_fields(config: Config, adapter: Adapter) -> None:
