@@ -128,8 +128,24 @@ class Pixels(gymnasium.ObservationWrapper):
     def observation(self, observation: Any) -> np.ndarray:
         from PIL import Image as Picture  # most runs need not wait for it
 
+        self._own_viewer()
         picture = Picture.fromarray(rendered(self.env))
         return np.asarray(picture.resize((self._size, self._size), Picture.Resampling.BOX))
+
+    def close(self) -> None:
+        if viewer := self._own_viewer():
+            viewer.con.free()  # left to the garbage collector, it would free the buffers of the copy that then draws
+        super().close()
+
+    def _own_viewer(self) -> Any:
+        """Made current, since Gymnasium's MuJoCo tasks draw in the OpenGL context of whichever was made last."""
+        for task in (self.unwrapped, *vars(self.unwrapped).values()):  # a maze holds its robot's
+            if isinstance(task, gymnasium.Env) and (
+                viewer := getattr(vars(task).get("mujoco_renderer"), "viewer", None)
+            ):
+                viewer.make_context_current()
+                return viewer
+        return None
 
 
 def drawing_problem(env: gymnasium.Env, mujoco_problem: str | None) -> str | None:

@@ -17,6 +17,7 @@ from rl_runner.envs.make import make_env
 from rl_runner.envs.simulator import first_lane_seed
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import LOST_LIFE
+from rl_runner.ground import opengl
 from rl_runner.training.task import native_lanes
 
 pytestmark = pytest.mark.second_tier
@@ -39,7 +40,14 @@ def test_atari_gives_gymnasiums_own_frames():
         assert ((mine == other).all(), reward, info[LOST_LIFE]) == (True, their_reward, False)
 
 
-@pytest.mark.parametrize(("game", "more"), [("Breakout", []), ("SpaceInvaders", ["env.max_episode_steps=150"])])
+@pytest.mark.parametrize(
+    ("game", "more"),
+    [
+        ("Breakout", []),
+        ("SpaceInvaders", ["env.max_episode_steps=150"]),
+        ("NameThisGame", ["env.max_episode_steps=300"]),  # which begins at its 134th frame
+    ],
+)
 def test_ales_batch_plays_the_same_games_as_a_copy(game, more):
     pytest.importorskip("ale_py")
     config = compose("algo=dqn", f"env=ALE/{game}-v5", "env.kwargs.num_threads=2", *more)["env"]
@@ -168,6 +176,17 @@ def test_the_command_as_typed(here, package, command):
         pytest.skip(f"{package} is not installed")
     rlrun(*SMALL, *command.split(), cwd=here)
     assert rl_runner.load_policy(here / "outputs").step == int(command.rpartition("total_steps=")[2])
+
+
+@pytest.mark.parametrize("more", [[], ["env.count=2"]])
+def test_copies_of_a_mujoco_task_leave_each_others_pictures_alone(here, more):
+    if not (find_spec("mujoco") and (opengl._draws("egl") or opengl._draws("osmesa"))):
+        pytest.skip("MuJoCo cannot draw here")
+    task = ["algo=sac", "env=InvertedPendulum-v5", "env.pixels=true", "env.pixel_size=16", "eval.every=20", *more]
+    rlrun(*SMALL, *task, "eval.episodes=2", cwd=here)
+    rlrun(*SMALL, *task, "out=unscored", cwd=here)
+    scored, unscored = (rl_runner.load_policy(here / out).module.parameters() for out in ("outputs", "unscored"))
+    assert all(map(torch.equal, scored, unscored))
 
 
 def test_a_missing_package_names_its_extra(monkeypatch):
