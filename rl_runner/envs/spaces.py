@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from rl_runner.errors import BadInput
 _ROLES = ("", "mask", "image")  # in the order of their columns
 
 
-@dataclass(frozen=True)
+@dataclass
 class Leaf:
     """One array of a possibly nested observation, and its place in the flat vector."""
 
@@ -39,54 +38,42 @@ class Leaf:
     frames: int = 1
     channels_first: bool = False
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self.name, self.dims = "/".join(map(str, self.path)) or "observation", tuple(self.shape)
+        ranges = zip(self.low, self.high, strict=True) if self.one_hot else ()
+        self.counts = [int(high - low) + 1 for low, high in ranges]  # of each entry's values, if `one_hot`
+        self.size = sum(self.counts) or math.prod(self.shape)
+        self.columns = slice(self.offset, self.offset + self.size)
+        self.in_bytes = self.role == "image" and self.dtype in ("uint8", "bool")
+        self.pixel_scale = np.float32(1 / 255 if self.in_bytes and self.high[0] == 255 else 1)
+
+    @property
     def planes(self) -> tuple[int, int, int]:
         """An image's shape in the flat vector: the channels of all its frames, height and width."""
         frame = self.shape[self.frames > 1 :]
         height, width = frame[-2:] if self.channels_first else frame[:2]
         return self.size // (height * width), height, width
 
-    @cached_property
-    def pixel_scale(self) -> np.float32:
-        return np.float32(1 / 255 if self.dtype == "uint8" and self.high[0] == 255 else 1)
-
-    @cached_property
-    def in_bytes(self) -> bool:
-        return self.role == "image" and self.dtype in ("uint8", "bool")
-
-    @cached_property
-    def size(self) -> int:
-        if self.one_hot:
-            return sum(int(high - low) + 1 for low, high in zip(self.low, self.high, strict=True))
-        return math.prod(self.shape)
-
-    @cached_property
-    def columns(self) -> slice:
-        return slice(self.offset, self.offset + self.size)
-
-    @cached_property
-    def dims(self) -> tuple[int, ...]:
-        return tuple(self.shape)
-
-    @property
-    def name(self) -> str:
-        return "/".join(map(str, self.path)) or "observation"
-
     def pick(self, observation: Any) -> Any:
         for key in self.path:
             observation = observation[key]
         return observation
 
-    def encode(self, values: Any) -> np.ndarray:
+    def checked(self, stack: Any) -> Any:
+        """A stack of values as an array, if each has this leaf's layout."""
+        stack = stack if hasattr(stack, "__array_function__") else np.asarray(stack)
+        if stack.shape[1:] != self.dims and not same_layout(stack.shape[1:], self.dims):
+            raise ValueError(f"an observation has shape {stack.shape[1:]}, not {self.dims}")
+        return stack
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
         """A stack of this leaf's values as rows of `size` columns."""
-        values = values if hasattr(values, "__array_function__") else np.asarray(values)
         rows = values.reshape(-1, math.prod(self.shape))
         if self.role == "image":
             return self._encode_images(rows)
         if not self.one_hot:
             return rows
-        choices = [np.arange(low, high + 1) for low, high in zip(self.low, self.high, strict=True)]
-        hot = np.hstack([rows[:, [i]] == choice for i, choice in enumerate(choices)])
+        hot = np.hstack([rows[:, [i]] == self.low[i] + np.arange(count) for i, count in enumerate(self.counts)])
         if hot.sum() != rows.size:
             raise ValueError(f"a discrete observation lies outside {self.low} to {self.high}")
         return hot
@@ -95,15 +82,14 @@ class Leaf:
         if self.in_bytes and rows.dtype.char not in "B?" and not np.array_equal(rows, rows.clip(0, 255).round()):
             raise ValueError(f"an image of {self.dtype} holds other values than whole numbers from 0 to 255")
         if not self.channels_first:
-            pixels = self.planes[1] * self.planes[2]
+            pixels = math.prod(self.planes[1:])
             rows = rows.reshape(len(rows) * self.frames, pixels, -1).swapaxes(1, 2).reshape(len(rows), -1)
         return np.multiply(rows, self.pixel_scale, dtype=np.float32)
 
     def decode(self, rows: np.ndarray) -> np.ndarray:
         """The inverse of `encode`."""
         if self.one_hot:
-            ends = np.cumsum(np.subtract(self.high, self.low) + 1).astype(int)
-            rows = np.stack([part.argmax(1) for part in np.split(rows, ends[:-1], axis=1)], axis=1) + self.low
+            rows = np.stack([part.argmax(1) for part in np.split(rows, np.cumsum(self.counts)[:-1], 1)], 1) + self.low
         return rows.reshape(-1, *self.shape).astype(self.dtype)
 
 
@@ -148,10 +134,9 @@ class Adapter(ActionAdapter):
         """In words, all that a network's shape depends on."""
         parts = []
         for leaf in self.leaves:
-            choices = np.subtract(leaf.high, leaf.low).astype(int) + 1 if leaf.one_hot else None
-            kind = f"of shape {leaf.dims}" if choices is None else f"of {' x '.join(map(str, choices))} values"
+            kind = f"of {' x '.join(map(str, leaf.counts))} values" if leaf.one_hot else f"of shape {leaf.dims}"
             kind += f" ({leaf.role})" * bool(leaf.role)
-            parts.append(f"'{'/'.join(map(str, leaf.path))}' {kind}" if leaf.path else kind)
+            parts.append(f"'{leaf.name}' {kind}" if leaf.path else kind)
         return f"observations {', '.join(parts)} and {self.action_layout}"
 
     def entry_name(self, column: int) -> str:
@@ -175,17 +160,13 @@ class Adapter(ActionAdapter):
         flat = np.zeros(self.obs_dim, np.float32)
         for leaf in self.leaves:
             value = leaf.pick(raw)
-            if leaf.one_hot or getattr(value, "shape", None) != (leaf.size,):
-                value = np.asarray(value)
-                if value.shape != leaf.dims and not same_layout(value.shape, leaf.dims):
-                    raise ValueError(f"an observation has shape {value.shape}, not {leaf.dims}")
-                value = leaf.encode(value).reshape(leaf.size)
-            flat[leaf.columns] = value
+            is_ready = not (leaf.one_hot or leaf.role == "image") and getattr(value, "shape", None) == (leaf.size,)
+            flat[leaf.columns] = value if is_ready else leaf.encode(leaf.checked(np.asarray(value)[None]))
         return flat
 
     def observations(self, raw: Any) -> np.ndarray:
         """Rows from a stack of observations, nested like one of them with the stack inside each leaf."""
-        parts = [leaf.encode(leaf.pick(raw)) for leaf in self.leaves]
+        parts = [leaf.encode(leaf.checked(leaf.pick(raw))) for leaf in self.leaves]
         if self.absorbing:
             parts.append(np.zeros((len(parts[0]), 1), np.float32))
         return np.concatenate(parts, axis=1, dtype=np.float32, casting="unsafe")

@@ -45,6 +45,14 @@ def test_an_image_becomes_planes_from_0_to_1():
         adapter.observation({"a": picture / 255, "b": np.float32([7])})
 
 
+def test_an_image_may_come_flat_but_not_with_its_axes_swapped():
+    picture = np.arange(24, dtype=np.uint8).reshape(2, 4, 3) * 10
+    adapter = adapter_of(spaces.Box(0, 255, (2, 4, 3), np.uint8))
+    np.testing.assert_array_equal(adapter.observation(picture.ravel()), adapter.observation(picture))
+    with pytest.raises(ValueError, match=r"shape \(3, 2, 4\), not \(2, 4, 3\)"):
+        adapter.observations([picture.transpose(2, 0, 1)])
+
+
 def test_the_channel_axis_is_last_unless_told():
     env = gymnasium.Wrapper(Spot())
     env.observation_space = spaces.Box(0, 1, (10, 10, 10), bool)
