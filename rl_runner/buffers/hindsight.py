@@ -62,7 +62,7 @@ class HindsightBuffer(ReplayBuffer):
             slots = self.slot(np.arange(max(self._audited, self.oldest, self.written - 2 * _AUDIT_EVERY), self.written))
             rows, layout, self._audited = self._table[slots], self._layout, self.written
             real = rows[:, layout.obs], rows[:, layout.reward], rows[:, layout.next_obs]
-            self.goals.audit.check(*real, self._infos.by_slot[slots])
+            self.goals.audit.check(*real, self._infos.by_slot[slots], rows[:, layout.terminated])
 
     def add(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminated: Any, ended: Any, info: Any) -> None:
         first = self.written

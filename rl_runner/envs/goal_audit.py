@@ -1,12 +1,16 @@
-"""Whether `compute_reward` gives relabelled steps the rewards that real ones would be paid."""
+"""Whether a goal task's functions give relabelled steps the rewards and ends that real ones would have."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rl_runner.envs.spaces import Leaf
 from rl_runner.errors import EnvFault
+
+Function = Callable[..., np.ndarray]
 
 _FAR = 1e3  # stands in for an unbounded space's bound
 _ROUNDING = 1e-4
@@ -14,21 +18,27 @@ _WAY_OUT = ". If it is meant so, add env.check_goals=false"
 
 
 class GoalAudit:
-    def __init__(self, reward: Callable[..., np.ndarray], achieved: Leaf, desired: Leaf) -> None:
-        self._reward, self._achieved, self._desired = reward, achieved, desired
+    def __init__(self, reward: Function, ends: Function | None, achieved: Leaf, desired: Leaf) -> None:
+        self._reward, self._ends, self._achieved, self._desired = reward, ends, achieved, desired
         self._heeds_goal = False
 
-    def check(self, obs: np.ndarray, paid: np.ndarray, next_obs: np.ndarray, infos: np.ndarray) -> None:
-        """Raises if these real steps show that relabelled ones would be wrong."""
+    def check(
+        self, obs: np.ndarray, paid: np.ndarray, next_obs: np.ndarray, infos: np.ndarray, terminated: Any = True
+    ) -> None:
+        """Raises if these real steps show that relabelled ones would be wrong. Unless told, any may have terminated."""
         if not len(paid):
             return
         reached, goals = next_obs[:, self._achieved.columns], next_obs[:, self._desired.columns]
+        # A step may end by setting the next goal, and rounding to float32 can carry it across a threshold.
+        others = [obs[:, self._desired.columns]]
+        if np.dtype(self._desired.dtype).kind == "f":
+            others += [goals + (goals - reached) * nudge for nudge in (-_ROUNDING, _ROUNDING)]
 
-        def reward_for(goals: np.ndarray) -> np.ndarray:
-            return self._reward(self._achieved.decode(reached), self._desired.decode(goals), infos)
+        def ask(function: Function, goals: np.ndarray) -> np.ndarray:
+            return function(self._achieved.decode(reached), self._desired.decode(goals), infos)
 
-        computed = reward_for(goals)
-        if not np.isfinite(computed).all():
+        reward_for = partial(ask, self._reward)
+        if not np.isfinite(computed := reward_for(goals)).all():
             return  # relabelling stops the run
         self._heeds_goal = self._heeds_goal or self._differs_for_some_goal(reward_for, reached, computed)
         if not self._heeds_goal:
@@ -36,22 +46,21 @@ class GoalAudit:
                 "compute_reward gives the same reward whatever goal it is given, so HER's relabelled rewards are "
                 "wrong. Compute it from its achieved_goal and desired_goal arguments" + _WAY_OUT
             )
-        if not _between(paid, [computed]).all():
-            # Rounding to float32 can carry a step across a threshold, and a step may end by setting the next goal.
-            others = [obs[:, self._desired.columns]]
-            if np.dtype(self._desired.dtype).kind == "f":
-                others += [goals + (goals - reached) * nudge for nudge in (-_ROUNDING, _ROUNDING)]
-            wrong = np.flatnonzero(~_between(paid, [computed, *map(reward_for, others)]))
-            if len(wrong):
-                raise EnvFault(
-                    f"a step paid {paid[wrong[0]]:g} where compute_reward gives {computed[wrong[0]]:g}, so HER mixes "
-                    "two kinds of reward. Make them agree: a wrapper that changes rewards needs its own compute_reward"
-                    + _WAY_OUT
-                )
+        if _outside(paid, [computed]) and (wrong := _outside(paid, [computed, *map(reward_for, others)])):
+            raise EnvFault(
+                f"a step paid {paid[wrong[0]]:g} where compute_reward gives {computed[wrong[0]]:g}, so HER mixes "
+                "two kinds of reward. Make them agree: a wrapper that changes rewards needs its own compute_reward"
+                + _WAY_OUT
+            )
+        # The converse is no fault: a step may terminate for another cause, such as a fall.
+        early = self._ends is not None and (ask(self._ends, goals) > 0) > terminated
+        if self._ends and np.any(early) and np.all([early, *(ask(self._ends, one) > 0 for one in others)], 0).any():
+            raise EnvFault(
+                "compute_terminated is true of a step that did not terminate, so HER would end relabelled episodes "
+                "where real ones go on. Make it agree with step(), from its arguments alone" + _WAY_OUT
+            )
 
-    def _differs_for_some_goal(
-        self, reward_for: Callable[[np.ndarray], np.ndarray], reached: np.ndarray, computed: np.ndarray
-    ) -> bool:
+    def _differs_for_some_goal(self, reward_for: Function, reached: np.ndarray, computed: np.ndarray) -> bool:
         leaf = self._desired
         goals = [reached, np.roll(reached, 1, axis=1)]
         if not leaf.one_hot:
@@ -63,6 +72,6 @@ class GoalAudit:
         return False
 
 
-def _between(values: np.ndarray, bounds: list[np.ndarray]) -> np.ndarray:
+def _outside(values: np.ndarray, bounds: list[np.ndarray]) -> list[int]:
     slack = _ROUNDING * (1 + np.abs(values))
-    return (np.min(bounds, axis=0) - slack <= values) & (values <= np.max(bounds, axis=0) + slack)
+    return list(np.flatnonzero(~((np.min(bounds, 0) - slack <= values) & (values <= np.max(bounds, 0) + slack))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import gymnasium
@@ -9,10 +10,11 @@ import numpy as np
 
 from rl_runner.envs.goal_audit import GoalAudit
 from rl_runner.envs.spaces import Adapter, Leaf
-from rl_runner.errors import BadInput, RunFailed
+from rl_runner.errors import BadInput, EnvFault, RunFailed
 from rl_runner.ground.state import Stateful
 
 _FIRST_CHECKS, _CHECK_EVERY = 20, 100
+_SEVERAL = "compute_reward or compute_terminated gave {} numbers for one step. If env.frame_stack stacks goals, drop it"
 
 
 def goal_leaves(adapter: Adapter) -> tuple[Leaf, Leaf] | None:
@@ -44,7 +46,9 @@ class GoalFunction(Stateful):
 
     def _row_by_row(self, *columns: np.ndarray) -> np.ndarray:
         def answers(*rows: np.ndarray) -> np.ndarray:
-            return np.array([*map(self._function, *rows)], np.float32).reshape(len(columns[0]))
+            if (found := np.array([*map(self._function, *rows)], np.float32)).size != len(columns[0]):
+                raise EnvFault(_SEVERAL.format(found[0].size))
+            return found.ravel()
 
         try:
             return answers(*columns)
@@ -76,9 +80,9 @@ class Goals(Stateful):
         self._achieved, self._desired = leaves
         self.achieved, self.desired = self._achieved.columns, self._desired.columns
         self.reward = GoalFunction(reward)
-        self.audit = GoalAudit(GoalFunction(reward), *leaves)
         terminated = _method(env, "compute_terminated")
         self.terminated = GoalFunction(terminated) if terminated else None
+        self.audit = GoalAudit(copy(self.reward), copy(self.terminated), *leaves)  # whose calls a checkpoint leaves out
 
     def relabel(
         self, next_obs: np.ndarray, goals: np.ndarray, terminated: np.ndarray, infos: np.ndarray

@@ -181,3 +181,19 @@ def test_rewards_that_first_disagree_in_mid_run_end_it_unless_that_is_meant(here
     with pytest.raises(rl_runner.RunFailed, match="HER mixes"):
         rl_runner.train(overrides)
     assert 350 in returns(rl_runner.train([*overrides, "env.check_goals=false"]))
+
+
+class GoesOn(gymnasium.Wrapper):
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, False, truncated, info
+
+
+def test_real_steps_are_held_against_compute_terminated():
+    with pytest.raises(rl_runner.RunFailed, match="true of a step that did not terminate"):
+        drive([*WALK, "buffer=her", f"env.wrappers=[{__name__}:GoesOn]"], 100)
+
+
+def test_stacked_goals_are_refused(here):
+    with pytest.raises(rl_runner.BadInput, match=r"2 numbers for one step\. If env\.frame_stack"):
+        rl_runner.train(["algo=dqn", "env=BitFlip-v0", "buffer=her", "env.frame_stack=2"])
