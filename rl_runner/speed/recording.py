@@ -191,6 +191,7 @@ class Recorded:
             self._refuse(tape.refusal)
             return self._run(Pass(self._questions, scalars=scalars), args)
         way.recording = _Recording(tape, replay, result, kept, scalars, _doubts)
+        tape.forget_results()
         agrees, result = self._compare(way.recording, args)
         if not agrees:
             self._refuse("a replay gave other numbers than the update itself")

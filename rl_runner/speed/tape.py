@@ -20,7 +20,7 @@ from rl_runner.speed.watch import current_place, tensors_in
 _ATEN = torch.ops.aten
 _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
 _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
-_RESIZE_THEIR_OUTPUT = (_ATEN.mse_loss, _ATEN.huber_loss, _ATEN.smooth_l1_loss, _ATEN.binary_cross_entropy)
+_RESIZE_THEIR_OUTPUT = ("mse_loss", "huber_loss", "smooth_l1_loss", "soft_margin_loss", "binary_cross_entropy")
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _MEAN_LOSSES = (_ATEN.mse_loss.default, _ATEN.huber_loss.default)
 _ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
@@ -46,6 +46,7 @@ class Tape(TorchDispatchMode):
         self._device = device
         self._calls: list[Callable[[], object]] = []
         self._own: dict[int, Tensor] = {}  # by address; kept alive, since C functions hold nothing else
+        self._results: list[Tensor] = []  # that the calls must fill
         self._constants: dict[int, Tensor] = {}
         self._written: dict[Any, tuple[Tensor, str]] = {}
         self._before: list[Tensor] = []
@@ -59,6 +60,12 @@ class Tape(TorchDispatchMode):
         with torch._C._AutoDispatchBelowADInplaceOrView():  # autograd has nothing to do here
             for call in self._calls:
                 call()
+
+    def forget_results(self) -> None:
+        """Or a call that leaves its output as it was would pass for right, in a replay of the run that was taped."""
+        with torch._C._AutoDispatchBelowADInplaceOrView():
+            for result in self._results:
+                result.fill_(torch.nan if result.is_floating_point() else 0)
 
     def add(self, call: Callable[[], object]) -> None:
         if isinstance(call, Program) and self._calls and isinstance(latest := self._calls[-1], Program):
@@ -123,6 +130,7 @@ class Tape(TorchDispatchMode):
         if not self.taking_calls or func.overloadpacket in (_ATEN.empty, _ATEN.empty_like):
             return result
         if fresh:
+            self._results += fresh.values()
             for call in _in_steps(outputs, func, args, kwargs):
                 self.add(call)
         elif func._schema.is_mutable:
@@ -188,9 +196,7 @@ def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]
         return partial(outputs[0].copy_, args[0])
     if func is _ATEN.sum.default and args[0].dim():  # which torch would turn into this, each time with a new list
         func, args = _ATEN.sum.dim_IntList, (args[0], list(range(args[0].dim())))
-    has_all = all(output is not None for output in outputs)  # a backward pass leaves out unwanted gradients
-    sound = has_all and (outputs[0].dim() or func.overloadpacket not in _RESIZE_THEIR_OUTPUT)
-    if sound and (found := _out_form(func, len(outputs))):
+    if _out_form_is_sound(func.overloadpacket.__name__, args, outputs) and (found := _out_form(func, len(outputs))):
         form, names, out_names = found
         options = {name: value for name, value in kwargs.items() if name in names}
         boxed = partial(form._op, *args, **options, **dict(zip(out_names, outputs, strict=True)))
@@ -206,6 +212,14 @@ def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]
                 output.copy_(result)
 
     return copy_results
+
+
+def _out_form_is_sound(name: str, args: Any, outputs: list[Any]) -> bool:
+    if any(output is None for output in outputs):  # a backward pass leaves out unwanted gradients
+        return False
+    if name == "native_batch_norm":  # of other inputs it does not compute the mean
+        return bool(args[0].is_contiguous())
+    return bool(outputs[0].dim()) or name not in _RESIZE_THEIR_OUTPUT
 
 
 class _Arrived(BaseException):

@@ -26,6 +26,7 @@ import rl_runner
 from rl_runner import MLP, TD3
 from rl_runner.algorithms import td3
 from rl_runner.nn.optimizer import Optimizer
+from rl_runner.speed import tape
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.passes import branch, live, scalar
 from rl_runner.speed.recording import Recorded, doubt_recordings
@@ -606,6 +607,22 @@ def test_a_hook_that_python_cannot_see_is_noticed():
     seen, work = totals(accumulated, hook_in_autograd, Recorder(CPU))
     assert seen == totals(accumulated, hook_in_autograd, None)[0] != totals(accumulated, None, None)[0]
     assert work.replays == 20 and "called from compiled code" in work.refusal
+
+
+def batch_normed(it, x):
+    columns = (it.matrix * x).repeat(2, 2)[:, :2]  # as a batch's are, among the others of its rows
+    return nn.functional.batch_norm(columns, None, None, training=True).exp()
+
+
+def test_a_batch_norm_of_strided_rows_takes_each_batchs_own_mean():
+    seen, work = totals(batch_normed, None, Recorder(CPU))
+    assert seen == totals(batch_normed, None, None)[0] and work.replays == 36
+
+
+def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
+    monkeypatch.setattr(tape, "_quickest", lambda *call: lambda: None)
+    seen, work = totals(lambda it, x: x.erf(), None, Recorder(CPU))
+    assert seen == totals(lambda it, x: x.erf(), None, None)[0] and "other numbers" in work.refusal
 
 
 def test_a_scalar_that_comes_to_read_a_tensor_is_called_in_its_place():
