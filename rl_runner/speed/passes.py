@@ -5,18 +5,16 @@ from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from types import CellType, CodeType
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
-from rl_runner.speed.guards import evaluate
+from rl_runner.speed.guards import Guards, Read
+from rl_runner.speed.reach import Reach
 from rl_runner.speed.tape import Tape
 from rl_runner.speed.watch import Watch
-
-_CONTENT = "{0}.cell_contents"
 
 Question = tuple[Callable[..., bool], tuple[Any, ...]]
 Scalar = tuple[Callable[[], float], Tensor]
@@ -29,15 +27,22 @@ class Pass:
     tape: Tape | None = None
     scalars: list[Scalar] = field(default_factory=list)  # given, where this update has already read them
     scalars_used: int = 0
-    # What each scalar's function had in its variables when it was called.
-    variables: list[tuple[CellType, Any, CodeType]] = field(default_factory=list)
+    read_by_scalars: list[Read] = field(default_factory=list)
 
     def stale_scalar(self) -> str | None:
-        """A replay calls each function with its variables as the whole update left them."""
-        for cell, value, code in self.variables:
-            if evaluate(_CONTENT, cell) is not value:
-                return f"{code.co_filename}, line {code.co_firstlineno} uses a variable that changes afterwards"
-        return None
+        """A replay calls each function with Python's state as the whole update left it."""
+        changed = Guards(self.read_by_scalars).changed()
+        return changed and f"{changed.place} uses {changed.name}, which changes afterwards"
+
+    def call_scalar(self, read: Callable[[], float]) -> float:
+        if self.watch is None or self.watch.refusal:
+            return read()
+        number = (own := Watch()).run(read)
+        try:
+            self.read_by_scalars += self.aside(partial(Reach, read, own.visits.values())).reads.values()
+        except Exception as error:  # any object may turn up
+            self.watch.refusal = f"inspecting what a scalar uses raised {error!r}"
+        return number
 
     def run(self, work: Callable[[], Any]) -> Any:
         global _hooks_in_passes
@@ -102,13 +107,11 @@ def scalar(read: Callable[[], float], device: torch.device) -> Tensor:
     """A number that is read once for each update, recorded or not."""
 
     def as_tensor() -> Tensor:
-        return torch.full((), float(read()), dtype=torch.float32, device=device)
+        return torch.full((), float(now.call_scalar(read) if now else read()), dtype=torch.float32, device=device)
 
     if (now := current.get()) is None:
         return as_tensor()
     if now.scalars_used == len(now.scalars):
         now.scalars.append((read, now.aside(as_tensor, may_read_tensors=False)))
-        cells = getattr(read, "__closure__", None) or ()
-        now.variables += ((cell, evaluate(_CONTENT, cell), read.__code__) for cell in cells)
     now.scalars_used += 1
     return now.scalars[now.scalars_used - 1][1].clone()

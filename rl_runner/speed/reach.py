@@ -24,6 +24,7 @@ from rl_runner.speed.lookups import ANY, ANY_AT_HAND, Lookup, lookups_of
 from rl_runner.speed.watch import Objects, Visit
 
 _MOST_ITEMS = 10_000  # more would take longer to check than an update takes
+_MOST_READS = 200_000  # names that are computed can lead through whole libraries, for minutes
 _GETATTR = "getattr({0}, {1}, {2})"
 _TENSORS = (Tensor, nn.Parameter)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
@@ -154,6 +155,8 @@ class Reach:
         defaults = [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
         place = self._ran[id(code)].place(None)
         inner = [self._read("{0}.cell_contents", cell, name=name, place=place) for name, cell in cells]
+        for name, value in zip(code.co_freevars, inner, strict=True):
+            self._names.setdefault(id(value), (name, place))
         return inner + [self._read("{0}." + name, function) for name in defaults]
 
     def _open_tensor(self, tensor: Tensor) -> list[Any]:
@@ -232,6 +235,8 @@ class Reach:
 
     def _read(self, expression: str, *objects: Any, is_copy: bool = False, name: str = "", place: str = "") -> Any:
         if (key := (expression, id(objects[0]), objects[1:])) not in self.reads:
+            if len(self.reads) == _MOST_READS:
+                raise OverflowError(f"{self._place} leads to too many objects")
             value = evaluate(expression, *objects)
             self.reads[key] = Read(expression, objects, value, is_copy, name or self._name, place or self._place)
         return self.reads[key].value

@@ -26,7 +26,7 @@ import rl_runner
 from rl_runner import MLP, TD3
 from rl_runner.algorithms import td3
 from rl_runner.nn.optimizer import Optimizer
-from rl_runner.speed import tape
+from rl_runner.speed import reach, tape
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.passes import branch, live, scalar
 from rl_runner.speed.recording import Recorded, doubt_recordings
@@ -449,6 +449,13 @@ def later(it, x):
     return scalar(lambda: switch(it), CPU) * it.number
 
 
+def in_phases(it, x):
+    it.number = 3.0
+    early = scalar(lambda: it.number, CPU)
+    it.number = 0.0
+    return early
+
+
 def is_rare(it):
     return it.count % 4 == 3
 
@@ -543,6 +550,7 @@ FOLLOWED = {
 # These run as written.
 UNCHECKABLE = {
     "an array of objects": (lambda it, x: it.objects[0]["scale"], lambda it, patch: it.objects[0].update(scale=2.0)),
+    "a scalar of a passing value": (in_phases, None),
     "a late threshold": (lambda it, x: 1.0 + (it.count > 25), None),
     "a formatted name": (lambda it, x: getattr(it, f"{it.name[:3]}ber"), sets("number", 2.0)),
     "mapped getattr": (lambda it, x: sum(map(getattr, [it], ["limit"])), sets("limit", 2.0)),
@@ -623,6 +631,12 @@ def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
     monkeypatch.setattr(tape, "_quickest", lambda *call: lambda: None)
     seen, work = totals(lambda it, x: x.erf(), None, Recorder(CPU))
     assert seen == totals(lambda it, x: x.erf(), None, None)[0] and "other numbers" in work.refusal
+
+
+def test_an_update_that_leads_to_too_many_objects_runs_as_written(monkeypatch):
+    monkeypatch.setattr(reach, "_MOST_READS", 50)
+    seen, work = totals(accumulated, None, Recorder(CPU))
+    assert seen == totals(accumulated, None, None)[0] and "too many objects" in work.refusal
 
 
 def test_a_scalar_that_comes_to_read_a_tensor_is_called_in_its_place():
