@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from rl_runner.errors import BadInput
 from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.nn.mlp import MLP, as_rows, infer, outputs, shortcut_for, stages_of, through_layers
 from rl_runner.speed.fused import child, has_hooks, kernel_for_rows, weights_of
@@ -56,6 +57,8 @@ class Actor(Head):
 
     def __init__(self, net: nn.Module, output: str = "tanh") -> None:
         super().__init__(net)
+        if output not in ("tanh", "clip"):
+            raise BadInput(f"An Actor's output must be tanh, or clip for a clipped linear one, not '{output}'.")
         self.clipped = output == "clip"
 
     def finish(self, output: Any) -> Any:

@@ -21,6 +21,7 @@ NAMES = (
     "torch._fused_adamw_",
     "torch.Tensor._backward_hooks",
     "torch.Tensor._post_accumulate_grad_hooks",
+    "torch.Tensor._version",
     "torch.default_generator._cdata",
     "torch.ops.aten.relu.default._op",
     "torch.ops.aten.relu.default._schema",
@@ -44,6 +45,11 @@ MISSING = _missing()
 TorchDispatchMode: Any = find("torch.utils._python_dispatch.TorchDispatchMode", object)
 dict_version = find("torch._C._dynamo.guards.dict_version")
 tree_leaves, tree_map_only = find("torch.utils._pytree.tree_leaves"), find("torch.utils._pytree.tree_map_only")
+
+
+def times_written(tensor: torch.Tensor) -> int:
+    """In place, as autograd counts them."""
+    return getattr(tensor, "_version", 1)
 
 
 def complaint() -> str:

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from rl_runner import MLP
 from rl_runner.envs.spaces import Adapter
+from rl_runner.errors import BadInput
 from rl_runner.nn.heads import Actor, GaussianActor, QNetwork
 from rl_runner.nn.noisy import NoisyMLP
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
@@ -32,6 +33,11 @@ def test_log_probability_stays_finite_where_tanh_saturates(mean):
 def test_clipped_and_dueling_outputs():
     assert Actor(nn.Identity(), "clip")(torch.tensor([[-3, 0.5, 2]])).tolist() == [[-1, 0.5, 1]]
     assert QNetwork(nn.Identity(), dueling=True)(torch.tensor([[10.0, 1, 2, 6]])).tolist() == [[8, 9, 13]]
+
+
+def test_an_actor_refuses_an_output_that_it_lacks():
+    with pytest.raises(BadInput, match="tanh, or clip"):
+        Actor(nn.Identity(), "linear")
 
 
 def test_a_noisy_layer_is_the_factorised_one_of_the_paper():

@@ -13,6 +13,7 @@ from user_parts import SignStep
 
 import rl_runner
 from rl_runner import MLP, Actor, GaussianActor
+from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import infer
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.policies.evaluate import play, score
@@ -51,6 +52,25 @@ def test_acting_moves_no_statistics_and_drops_nothing_whereas_updates_do():
     assert all(module.training for module in algorithm.policy.modules())
     assert algorithm.policy.net[1].num_batches_tracked == algorithm.updates // 2 == 5
     assert_close(algorithm.actor_target.module.net[1].running_mean, algorithm.policy.net[1].running_mean)
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda layer: nn.init.normal_(layer.weight),
+        lambda layer: layer.load_state_dict(nn.Linear(3, 3).state_dict()),
+        lambda layer: (layer.weight.data.normal_(), layer.bias.data.zero_()),
+    ],
+    ids=["nn.init", "pretrained", "through data"],
+)
+def test_an_algorithms_first_weights_leave_a_users_own_alone(fill):
+    net = MLP(3, [3], 3)
+    fill(net.layers[0])
+    own, last = plain(net.layers[0].state_dict()), net.layers[1].weight
+    for gain in (0.5, 2.0):
+        orthogonal(net, last=gain)
+        assert plain(net.layers[0].state_dict()) == own
+        assert_close(last @ last.T, gain**2 * torch.eye(3))
 
 
 def test_a_residual_network_worked_by_hand():
