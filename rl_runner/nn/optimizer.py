@@ -70,8 +70,9 @@ class Optimizer:
         **settings: Any,
     ) -> None:
         given = tuple(parameters)
-        self.parameters = tuple(parameter for parameter in given if parameter.requires_grad)
-        self._waiting = tuple(parameter for parameter in given if not parameter.requires_grad)
+        trained = tuple(parameter for parameter in given if parameter.requires_grad)
+        frozen = tuple(parameter for parameter in given if not parameter.requires_grad)
+        self.parameters, self._waiting = (trained, frozen) if trained else (frozen, ())
         self.kind, self.max_grad_norm = kind, max_grad_norm
         self.first_lr, self.decay, self.decay_every = lr, decay, decay_every
         self.scheduled = 1.0  # the share of `first_lr` in use
@@ -124,21 +125,17 @@ class Optimizer:
         limit = self.max_grad_norm
         if limit is not None and (self._apart or self._plain):  # clipping hides it from `vitals`
             self._flat.note_norm()
-            for side in (True, False) if self._apart else ():
+            for side in (True, False):
                 clip_grad_norm_([one for i, one in enumerate(self.parameters) if (i in self._apart) is side], limit)
+            limit = None
         before = [] if self.stretch is None else [parameter.detach().clone() for parameter in self.parameters]
-        self._step(None if self._apart else limit)
-        if self.stretch is not None:
-            move_toward(self.parameters, before, 1 - self.stretch)
-
-    def _step(self, limit: float | None) -> None:
         if self._plain is None:
             self._flat.step(self._constants, limit)
-            return
-        self._flat.steps.add_(1)
-        if limit is not None:
-            clip_grad_norm_(self.parameters, limit)
-        self._plain.step()
+        else:
+            self._flat.steps.add_(1)
+            self._plain.step()
+        if self.stretch is not None:
+            move_toward(self.parameters, before, 1 - self.stretch)
 
     def _grad_norm(self) -> Tensor:
         return self._flat.grad.norm() if self.max_grad_norm is None else self._flat.unclipped_norm

@@ -163,11 +163,12 @@ def test_nor_is_one_that_changes_a_distribution():
 
 
 @pytest.mark.parametrize(("kind", "fast"), [("adamw", True), ("adamw", False), ("torch.optim:Adamax", True)])
-def test_a_layer_frozen_from_the_start_learns_once_thawed_and_resumes(kind, fast):
+@pytest.mark.parametrize("frozen", ["layers.0", "layers"])
+def test_a_layer_frozen_from_the_start_learns_once_thawed_and_resumes(kind, fast, frozen):
     def built():
         torch.manual_seed(0)
         net = MLP(3, [8], 2, fast=fast)
-        net.layers[0].requires_grad_(False)
+        net.get_submodule(frozen).requires_grad_(False)
         return net, Optimizer(net.parameters(), 0.01, kind=kind, weight_decay=0.1, fast=fast)
 
     (net, optimizer), theirs, x = built(), built()[0], torch.randn(16, 3)
@@ -178,9 +179,9 @@ def test_a_layer_frozen_from_the_start_learns_once_thawed_and_resumes(kind, fast
             net.load_state_dict(saved[0])
             optimizer.load_state_dict(saved[1])
         for module in (net, theirs):
-            module.layers[0].requires_grad_(step >= 4)
+            module.get_submodule(frozen).requires_grad_(step >= 4)
         optimizer.minimize(net(x).square().mean())
         reference.zero_grad()
-        theirs.plain(x).square().mean().backward()
+        theirs.plain(x.clone().requires_grad_()).square().mean().backward()
         reference.step()
     torch.testing.assert_close(net.state_dict(), theirs.state_dict(), atol=2e-5, rtol=0)
