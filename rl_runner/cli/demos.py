@@ -3,6 +3,7 @@
 from argparse import BooleanOptionalAction
 from contextlib import suppress
 
+from rl_runner.cli.env_arguments import add_env_overrides, checked_env_keys
 from rl_runner.config.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 
@@ -10,9 +11,7 @@ from rl_runner.errors import BadInput
 def run(args: list[str]) -> int:
     parser = Parser("demos", __doc__)
     parser.add_argument("file", metavar="FILE", help="an npz or HDF5 file, or a Minari dataset's id or folder")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"
-    )
+    add_env_overrides(parser)
     parser.add_argument("--env", metavar="ID", help="the environment to read it for (default: a Minari dataset's own)")
     parser.add_argument("--episodes", type=positive_number, metavar="N", help="take the first N episodes")
     parser.add_argument("--allow-pickle", action="store_true", help="read pickled arrays, which can run any code")
@@ -24,10 +23,8 @@ def run(args: list[str]) -> int:
     parser.add_argument("--zero-rows", choices=("padding", "steps"), help="what rows of zeros among the steps are")
     parser.add_argument("--ends", choices=("terminated", "truncated"), help="of episodes that may have been cut")
     options = parser.parse_intermixed_args(args)
-    for override in options.overrides:
-        if "=" not in override or not override.lstrip("+").startswith(("env.", "env=")):
-            parser.error(f"'{override}' is not a setting of the form env.key=value")
     overrides = [*([f"env={options.env}"] if options.env else []), *options.overrides]
+    names_env = "env.id" in checked_env_keys(parser, overrides)
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.demos.choices import Choices
@@ -35,10 +32,11 @@ def run(args: list[str]) -> int:
     from rl_runner.demos.load import describe_demonstrations, load_demonstrations
 
     choices = Choices(options.episodes, options.allow_pickle, options.rescale_actions, options.zero_rows, options.ends)
-    if not _names_env(overrides):
+    if not names_env:
         with suppress(BadInput):  # the description then shows what the dataset names
-            overrides = [*dataset_overrides(options.file), *overrides]
-    if not _names_env(overrides):
+            theirs = dataset_overrides(options.file)
+            overrides, names_env = [*theirs, *overrides], bool(theirs)
+    if not names_env:
         if overrides or options.rescale_actions is not None or options.ends:
             parser.error("these settings need an environment: add --env ID")
         print(*describe_demonstrations(options.file, choices), sep="\n")
@@ -57,7 +55,3 @@ def run(args: list[str]) -> int:
         adapter, limit = Adapter.of(env, choices.env["id"]), time_limit(env)
     print(*load_demonstrations(options.file, adapter, limit, choices).summary(), sep="\n")
     return 0
-
-
-def _names_env(overrides: list[str]) -> bool:
-    return any(override.lstrip("+").startswith(("env=", "env.id=")) for override in overrides)

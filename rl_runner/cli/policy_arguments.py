@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from rl_runner.cli.env_arguments import add_env_overrides, checked_env_keys
 from rl_runner.config.arguments import Parser, whole_number
 
 
@@ -18,9 +19,7 @@ class PolicyParser(Parser):
         self.add_argument("--policy", choices=("last", "best"), help="which of the run's policies (default: last)")
         self.add_argument("--trust", action="store_true", help="let someone else's run use code of its own")
         if plays:
-            self.add_argument(
-                "overrides", nargs="*", default=[], metavar="env.key=value", help="such as env.max_episode_steps=500"
-            )
+            add_env_overrides(self)
             self.add_argument("--seed", type=whole_number, metavar="N", help="seeds the episodes (default: the run's)")
 
     def read(self, args: list[str]) -> Namespace:
@@ -33,13 +32,8 @@ class PolicyParser(Parser):
         for file in filter(Path.is_file, options.runs if options.policy else []):
             self.error(f"--policy chooses within a run's folder, but {file} is a file. Drop --policy")
         options.policy = options.policy or "last"
-        for override in getattr(options, "overrides", []):
-            self._check_override(override)
+        for override in (overrides := getattr(options, "overrides", [])):
+            if flag := {"seed": "--seed", "eval.episodes": "--episodes"}.get(override.lstrip("+").partition("=")[0]):
+                self.error(f"write {flag} N in place of '{override}'")
+        checked_env_keys(self, overrides)
         return options
-
-    def _check_override(self, override: str) -> None:
-        key, equals, _ = override.lstrip("+").partition("=")
-        if flag := {"seed": "--seed", "eval.episodes": "--episodes"}.get(key):
-            self.error(f"write {flag} N in place of '{override}'")
-        if not equals or key.partition(".")[0] != "env":
-            self.error(f"'{override}' is not a setting of the form env.key=value")

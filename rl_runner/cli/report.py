@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl_runner.cli.flags import Once
 from rl_runner.config.arguments import Parser, positive_number, whole_number
 
 
@@ -51,9 +50,8 @@ def _add_once(parser: argparse.ArgumentParser, known: dict[str, Any], key: str, 
 
 def _parser() -> Parser:
     parser = Parser("report", __doc__)
-    parser.register("action", None, Once)
     add = parser.add_argument
-    add("folders", action="store", nargs="*", type=_path, metavar="DIR", help="results folders (default: outputs)")
+    add("folders", nargs="*", type=_path, metavar="DIR", help="results folders (default: outputs)")
     add("--out", type=_path, default="report", metavar="FOLDER", help="where to write (default: report)")
     add("--style", type=_path, metavar="FILE", help="a YAML file of labels, order, colours, size and kind of band")
 

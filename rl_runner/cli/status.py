@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rl_runner.cli.flags import Once
 from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import print_table
@@ -24,9 +23,7 @@ class _Row:
 def run(args: list[str]) -> int:
     parser = Parser("status", __doc__)
     parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("outputs"))
-    parser.add_argument(
-        "--sort", action=Once, choices=("path", "score"), help="score puts each task's best first (default: path)"
-    )
+    parser.add_argument("--sort", choices=("path", "score"), help="score puts each task's best first (default: path)")
     options = parser.parse_args(args)
     for note in broken_links(options.folder):
         print(f"warning: {note}")

@@ -2,9 +2,22 @@
 
 import argparse
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rl_runner.errors import BadInput
+from rl_runner.rules import number
+
+
+class _Once(argparse.Action):
+    """Refuses a flag's second value, where argparse would drop the first. Serves one parse."""
+
+    _given: tuple[Any, ...] = ()
+
+    def __call__(self, parser: argparse.ArgumentParser, options: Any, value: Any, flag: str | None = None) -> None:
+        if flag and self._given not in ((), (value,)):
+            parser.error(f"{flag} takes one value, and was given {self._given[0]} and {value}. Keep one")
+        self._given = (value,)
+        setattr(options, self.dest, value)
 
 
 class Parser(argparse.ArgumentParser):
@@ -12,6 +25,7 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str | None) -> None:
         super().__init__(prog=f"rlrun {command}", description=description, allow_abbrev=False)
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"(\d{40})\d+", r"\1...", message)
@@ -20,15 +34,11 @@ class Parser(argparse.ArgumentParser):
 
 def whole_number(text: str, minimum: int = 0) -> int:
     """An argparse type that reads `1e6` and `1_000_000` alike."""
+    rule = number(f"a whole number of at least {minimum}, below 2^63", lambda x: x >= minimum, whole=True)
     try:
-        value = float(text)
+        return int(rule.read(int(text) if text.isdigit() else text))
     except ValueError:
-        value = float("nan")
-    if value >= 2**63:
-        raise argparse.ArgumentTypeError(f"expected a whole number below 2^63, got '{text}'")
-    if not value.is_integer() or value < minimum:
-        raise argparse.ArgumentTypeError(f"expected a whole number of at least {minimum}, got '{text}'")
-    return int(text) if text.isdigit() else int(value)
+        raise argparse.ArgumentTypeError(f"expected {rule.expected}, got '{text}'") from None
 
 
 def positive_number(text: str) -> int:

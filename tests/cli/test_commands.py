@@ -14,6 +14,7 @@ from parts import TINY, WALK, fingerprint, returns
 from support import PROCESS_ENV, RLRUN, rlrun, wait_for
 
 import rl_runner
+from rl_runner.cli.main import main
 
 
 @pytest.mark.parametrize("args", [["--help"], ["algo=td4"], ["algo.lr=-1"], ["list"], ["status"]], ids=" ".join)
@@ -41,6 +42,22 @@ def test_help_and_list_name_what_there_is(tmp_path):
 def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, args, message):
     assert message in rlrun(*args, cwd=tmp_path, status=2)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("eval run --policy best --policy last", "--policy takes one value"),
+        ("record run --out a.npz --out b.npz", "--out takes one value"),
+        ("--config-name a --config-name config", "--config-name takes one value"),
+        ("eval run -m env.kwargs.g=5,6 env.kwargs.g=12", "env.kwargs.g is given twice"),
+        ("demos file --env Pendulum-v1 env=Hopper-v4", "env.id is given twice"),
+    ],
+)
+def test_no_argument_is_dropped_for_a_later_one(here, monkeypatch, capsys, command, message):
+    monkeypatch.setattr(sys, "argv", ["rlrun", *command.split()])
+    assert main() == 2
+    assert message in capsys.readouterr().err
 
 
 def test_a_run_prints_plain_lines_and_leaves_only_its_results(tmp_path):
