@@ -2,27 +2,24 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from rl_runner.config import schema
 from rl_runner.config.compatibility import check_combination
-from rl_runner.config.eval_envs import by_name
+from rl_runner.config.eval_envs import by_name, refuse_training_changes
 from rl_runner.config.identity import differing_keys, experiment_settings, same_value
-from rl_runner.config.interpolation import interpolated
-from rl_runner.config.library import GROUPS, Layer, Library, is_complete
+from rl_runner.config.interpolation import escaped, interpolated
+from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sources
+from rl_runner.config.library import GROUPS, Library
 from rl_runner.config.overrides import Override, is_for_hydra, parse
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin
 from rl_runner.config.selection import Selector
-from rl_runner.config.tree import Config, flatten, lookup, merge, nested, show
-from rl_runner.config.tuned import FOLLOWER, tuned_layers, yielding_to_user
+from rl_runner.config.tree import Config, flatten, lookup, show
+from rl_runner.config.tuned import tuned_layers, yielding_to_user
 from rl_runner.config.upgrade import filled, later_keys
 from rl_runner.config.variants import lineage, options_to_watch
 from rl_runner.errors import BadInput
-
-_COMMAND_LINE = "the command line"
-_LONG_LIST = 500
 
 
 @dataclass
@@ -39,29 +36,28 @@ class Composer:
     def __init__(self, config_dirs: list[Path] | None = None, primary: str = "config") -> None:
         self.library = Library(config_dirs or [])
         self.selector = Selector(self.library, primary)
-        self._packaged: Composer | None = None
 
     def compose(self, arguments: list[str]) -> Composition:
         overrides = [parse(argument) for argument in arguments if not is_for_hydra(argument)]
         names = self.selector.select(overrides)
         files, mine = self._layers(names)
-        values = [override for override in overrides if not self.selector.is_group(override.key)]
-        mine += [_as_layer(override) for override in values if not override.delete]
-        removed = [override.key for override in values if override.delete]
+        mine += [override.layer() for override in overrides if not self.selector.is_group(override.key)]
+        for key in (layer.removes for layer in mine):
+            if key and not key.startswith("env.kwargs."):
+                raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
 
-        chosen = _merged(files + mine)
-        declared = self._declared(files + list(filter(is_complete, mine)), chosen)  # a saved config declares its own
+        declared = self._declared(files, mine)
         for layer in files + mine:
             schema.check_keys(layer, declared)
         files.insert(0, Layer("defaults", declared))
-        untuned = self._resolve(files + mine, removed)
+        untuned = self._resolve(files + mine)
         ancestry, differences = lineage(files, untuned)
         offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry)
         for layer in offered:
             schema.check_keys(layer, declared)
         users = self._users_keys(ancestry["algo"][-1], files, mine + differences) if offered else set()
-        tuned = yielding_to_user(offered, users, flatten(_merged(files)))
-        config = self._resolve(files + tuned + mine, removed) if tuned else untuned
+        tuned = yielding_to_user(offered, users, settings(files))
+        config = self._resolve(files + tuned + mine) if tuned else untuned
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
         config["eval"]["envs"] = by_name(config, self._env_section)
@@ -71,17 +67,17 @@ class Composer:
         result.watched = options_to_watch(files, tuned, mine)
         flat, flat_untuned = flatten(config), flatten(untuned)
         for key in differing_keys(flat, flat_untuned):
-            source = next((layer.source for layer in tuned[::-1] if key in flatten(layer.values)), tuned[-1].source)
+            source = sources(tuned).get(key, tuned[-1].source)
             result.tuned[key] = {"value": flat.get(key), "replaced": flat_untuned.get(key), "file": source}
-        below, settings = flatten(_merged(files + offered)), experiment_settings(config)
-        for key in flatten(_merged(mine)):
-            if key in settings and key not in ("name", "env.id") and not same_value(settings[key], below.get(key)):
-                result.changes[key] = settings[key]
+        below, final = settings(files + offered), experiment_settings(config)
+        for key in settings(mine):
+            if key in final and key not in ("name", "env.id") and not same_value(final[key], below.get(key)):
+                result.changes[key] = final[key]
         return result
 
     def _env_section(self, name: str) -> Config:
         files = [file for file in self.selector.select([Override("env", name)]) if file.startswith("env/")]
-        return dict(_merged([layer for file in files for layer in self.library.layers(file)])["env"])
+        return dict(merged(layer for file in files for layer in self.library.layers(file))["env"])
 
     def _layers(self, names: list[str]) -> tuple[list[Layer], list[Layer]]:
         """The layers below the tuned settings, and the user's, above them."""
@@ -94,7 +90,7 @@ class Composer:
                 layer = replace(layer, values={key: value for key, value in layer.values.items() if key != "hydra"})
                 if name.partition("/")[0] in GROUPS:
                     files.append(layer)
-                elif name == "config" and not is_complete(layer):
+                elif name == "config" and not layer.is_complete:
                     # Its general keys are defaults for group files to replace; what it says of a part is a choice.
                     general = {key: value for key, value in layer.values.items() if key not in GROUPS}
                     after = sum(file.source.endswith("config.yaml") for file in files)
@@ -104,37 +100,36 @@ class Composer:
                     mine.append(layer)
         return files, mine
 
+    @cached_property
+    def _packaged(self) -> "Composer":
+        return Composer()
+
     def _shipped(self, part: str, name: str) -> Config:
         """A part's packaged settings, unresolved."""
-        if self._packaged is None:
-            self._packaged = Composer() if len(self.library.folders) > 1 else self
-        packaged = self._packaged
-        if not packaged.library.has(f"{part}/{name}") or packaged.selector.primary != "config":
+        if not self._packaged.library.has(f"{part}/{name}"):
             return {}
-        files, _ = packaged._layers(packaged.selector.select([Override(part, name)]))
-        return dict(_merged(files)[part])
+        files, _ = self._packaged._layers(self._packaged.selector.select([Override(part, name)]))
+        return dict(merged(files)[part])
 
-    def _declared(self, files: list[Layer], chosen: Config) -> Config:
+    def _declared(self, files: list[Layer], mine: list[Layer]) -> Config:
         """Every key that has an effect, with a default, so that files written for an older release still work."""
-        declared = _merged([layer for layer in files if layer.packaged])
+        chosen = merged(files + mine)
+        files = files + [layer for layer in mine if layer.is_complete]  # a saved config declares its own
+        declared = merged(layer for layer in files if layer.packaged)
         for part in KINDS:
             name = str(lookup(chosen, f"{part}.class"))
             if not is_builtin(part, name):
-                declared[part] = _merged(files)[part]
+                declared[part] = merged(files)[part]
             elif name != declared[part]["class"]:
                 declared[part] = self._shipped(part, name)
         return filled(declared, later_keys(chosen))
 
-    def _resolve(self, layers: list[Layer], removed: list[str]) -> Config:
-        tree = _merged(layers)
-        for key in removed:
-            parent, _, last = key.rpartition(".")
-            if not key.startswith("env.kwargs.") or last not in lookup(tree, parent, {}):
-                raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
-            del lookup(tree, parent)[last]
+    def _resolve(self, layers: list[Layer]) -> Config:
+        tree, origins = merged(layers), sources(layers)
         tree["init"]["paired"] |= "${seed}" in str(tree["init"]["from"])
-        _refuse_long_lists(tree)
-        origins = {key: layer.source for layer in layers for key in flatten(layer.values)}
+        for key, value in flatten(tree).items():
+            if schema.is_long_list(value) and key in schema.RULES:  # before it is copied to the keys that follow it
+                schema.checked(key, value, schema.RULES[key])
         config = schema.check_values(interpolated(tree), origins)
         env_id = _canonical_id(config, self.library.options("env"))
         if env_id != config["env"]["id"]:
@@ -144,10 +139,10 @@ class Composer:
 
     def _users_keys(self, algo: str, files: list[Layer], mine: list[Layer]) -> set[str]:
         """What they set, and rates that their files change. `algo` is the shipped one that theirs extends."""
-        below, edited = flatten(_merged(files)), flatten(_merged([layer for layer in files if not layer.packaged]))
+        below, edited = settings(files), settings(layer for layer in files if not layer.packaged)
         rates = [key for key in edited if re.fullmatch(r"algo\.\w*lr", key)]
         changed = {key for key in rates if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo."))}
-        return changed | set(flatten(_merged(mine)))
+        return changed | set(settings(mine))
 
     def _parts(self, names: list[str], config: Config) -> list[str]:
         def choice(selected: list[str], part: str) -> str:
@@ -166,16 +161,14 @@ def compose_env(arguments: list[str]) -> Config:
     return dict(Composer().compose([*arguments, "tuned=none"]).config["env"])
 
 
-def override_saved(config: Config, arguments: list[str]) -> Config:
-    """A run's saved config with values replaced."""
-    for override in map(parse, arguments):
-        if override.delete:
-            raise BadInput(f"Cannot remove {override.key} from a saved config.")
-        layer = _as_layer(Override("env.id" if override.key == "env" else override.key, override.value))
-        schema.check_keys(layer, config)
-        config = merge(config, layer.values)
-    config = schema.check_values(config, {})
+def override_saved(saved: Config, arguments: list[str]) -> Config:
+    """A run's saved config with values of `env` replaced, to play its policy."""
+    layers = [replace(one, key="env.id" if one.key == "env" else one.key).layer() for one in map(parse, arguments)]
+    for layer in layers:
+        schema.check_keys(layer, saved)
+    config = schema.check_values(interpolated(merged([Layer("the run", escaped(saved)), *layers])), {})
     config["env"]["id"] = _canonical_id(config, [])
+    refuse_training_changes(saved, config)
     return config
 
 
@@ -185,35 +178,16 @@ def _canonical_id(config: Config, file_names: list[str]) -> str:
     return canonical_id(config["env"]["id"], file_names)
 
 
-def _refuse_long_lists(tree: Config) -> None:
-    """Before they are copied to the keys that follow them, as `actor_hidden` follows `hidden`."""
-    for key, value in flatten(tree).items():
-        if isinstance(value, list) and len(value) > _LONG_LIST and (rule := schema.RULES.get(key)):
-            try:
-                rule.read(value)
-            except (TypeError, ValueError):
-                raise BadInput(f"{key} must be {rule.expected}, but has {len(value):,} values.") from None
-
-
-def _as_layer(override: Override) -> Layer:
-    return Layer(_COMMAND_LINE, nested(override.key, override.value), packaged=False)
-
-
-def _merged(layers: list[Layer]) -> Config:
-    return reduce(merge, (layer.values for layer in layers), {})
-
-
 def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> list[str]:
     """A line for each file that replaces another's values, so that no edit is overridden in silence."""
-    notes, seen = [], dict[str, Any]()
-    typed = flatten(_merged([layer for layer in mine if layer.source == _COMMAND_LINE]))
-    for layer in layers + [layer for layer in mine if layer.source != _COMMAND_LINE]:
-        flat = flatten(layer.values)
+    notes, typed = [], settings(layer for layer in mine if layer.source == COMMAND_LINE)
+    seen: Config = {}
+    for layer in layers + [layer for layer in mine if layer.source != COMMAND_LINE]:
         replaced = [
             f"{key}={show(lookup(config, key) if '${' in str(value) else value)} (was {show(seen[key])})"
-            for key, value in flat.items()
+            for key, value in layer.flat.items()
             if seen.get(key, "???") != "???"
-            and not (FOLLOWER.fullmatch(str(seen[key])) and is_complete(layer))
+            and not ("${" in str(seen[key]) and layer.is_complete)
             and key not in typed
             and not same_value(value, seen[key])
             and key.partition(".")[2] not in ("name", "class")
@@ -221,5 +195,5 @@ def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> lis
         ]
         if replaced:
             notes.append(f"{layer.source} sets {', '.join(replaced)}")
-        seen.update(flat)
+        seen |= layer.flat
     return notes

@@ -18,7 +18,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from rl_runner.config.library import Library, is_complete
+from rl_runner.config.library import Library
 
 MOST_FILES = 200
 _library: ContextVar[Library] = ContextVar("library")
@@ -75,7 +75,7 @@ class _Source(ConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         name, defaults = config_path.removesuffix(".yaml"), list[Any]()
         for layer in _library.get().layers(name):
-            if layer.defaults is not None or is_complete(layer):
+            if layer.defaults is not None or layer.is_complete:
                 defaults = _extending(name, layer.defaults or [], defaults)
         # Hydra wants overrides last, which should not trouble the user.
         defaults.sort(key=lambda entry: isinstance(entry, dict) and str(next(iter(entry), "")).startswith("override "))

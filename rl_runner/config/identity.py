@@ -2,39 +2,20 @@
 
 from typing import Any
 
+from rl_runner.config.keys import is_incidental
 from rl_runner.config.tree import Config, distinct_leaves, flatten
 from rl_runner.config.upgrade import later_keys
-
-# Keys and whole sections that cannot change what a learning curve means.
-_INCIDENTAL = ("seed", "total_steps", "out", "resume", "profile", "tuned", "device", "checkpoint", "log")
-_INCIDENTAL_KEYS = (
-    "demos.path",
-    "demos.allow_pickle",
-    "env.parallel",
-    "env.timeout_seconds",
-    "stop.after_minutes",
-    "init.from",
-    "settled",
-    "eval.cut",
-    "eval.at_once",
-    "eval.first_episodes",
-    "env.check_goals",
-)
 
 
 def experiment_settings(config: Config) -> Config:
     """The flat settings that identify a run's experiment."""
-    return {key: value for key, value in distinct_leaves(config).items() if not _is_incidental(key)}
-
-
-def _is_incidental(key: str) -> bool:
-    return key != "device.precision" and (key.partition(".")[0] in _INCIDENTAL or key in _INCIDENTAL_KEYS)
+    return {key: value for key, value in distinct_leaves(config).items() if not is_incidental(key)}
 
 
 def lasting_settings(config: Config) -> Config:
     """The same without later keys that keep the earlier behaviour, so that a digest outlives releases."""
     later = later_keys(config)
-    settings = ((key, value) for key, value in flatten(config).items() if not _is_incidental(key))
+    settings = ((key, value) for key, value in flatten(config).items() if not is_incidental(key))
     return {key: value for key, value in settings if key not in later or not same_value(value, later[key])}
 
 

@@ -25,6 +25,18 @@ _NOT_HERE = {
 Place = tuple[Any, ...]  # the keys and indices that lead to a value
 
 
+def _env_count(root: Any) -> int:
+    count = root.env.count
+    return int(count) if isinstance(count, int | float) and 1 <= count <= 2**31 else 1  # its rule refuses any other
+
+
+# `${for_envs:2048,16}` is 2048, or 16 for each environment if that is more. `${whole_rounds:N}` rounds N up.
+_RESOLVERS: dict[str, Any] = {
+    "for_envs": lambda least, each, *, _root_: max(least, int(each * _env_count(_root_))),
+    "whole_rounds": lambda steps, *, _root_: steps + -steps % _env_count(_root_),
+}
+
+
 def interpolated(tree: Config) -> Config:
     resolution = _Resolution(tree)
     return dict(_mapped(tree, lambda at, value: resolution.value(at) if isinstance(value, str) else deepcopy(value)))
@@ -56,7 +68,8 @@ class _Resolution:
         self._results: dict[Place, Any] = {}
         self._references = self._waiting = self._characters = 0
         self._failure: BadInput | None = None
-        OmegaConf.register_new_resolver("rlrun.once", self._stand_in, replace=True)
+        for name, resolver in (_RESOLVERS | {"rlrun.once": self._stand_in}).items():
+            OmegaConf.register_new_resolver(name, resolver, replace=True)
         try:
             self._config = OmegaConf.create(_mapped(tree, self._put_aside))
         except OmegaConfBaseException as error:

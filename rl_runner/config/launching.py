@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from rl_runner.config.interpolation import interpolated
+from rl_runner.config.layers import merged
 from rl_runner.config.library import Library
 from rl_runner.config.overrides import Override, expand, is_for_hydra, key_of, parse, parse_with_hydra
+from rl_runner.config.schema import checked
 from rl_runner.config.selection import HYDRAS_SETTINGS, Selector
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, show
+from rl_runner.config.tree import Config, assign, flatten, has, lookup, show
 from rl_runner.errors import BadInput, missing_extra, suggest
 from rl_runner.rules import COUNT, SWITCH, WHOLE, each, number, optional, that
 
@@ -43,7 +45,6 @@ _RULES = {
     **each(that("`key: value` lines", lambda x: isinstance(x, dict)), "ray.init ray.remote"),
     "direction": that("maximize, as a trial's score is its return", lambda x: x == "maximize"),
 }
-_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -110,20 +111,12 @@ def _for_each_selection(selector: Selector, overrides: list[str], typed: list[Ov
 
 
 def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Settings:
-    tree: Config = {}
-    for layer in (layer for name in names for layer in selector.library.layers(name) if "hydra" in layer.values):
-        section = layer.values["hydra"]
-        for key in section if isinstance(section, dict) else [""]:
+    files = [layer for name in names for layer in selector.library.layers(name) if "hydra" in layer.values]
+    for layer in files:
+        for key in section if isinstance(section := layer.values["hydra"], dict) else [""]:
             _refuse_unused(f"hydra.{key}".rstrip("."), f" (in {layer.source})")
-        tree = merge(tree, {"hydra": section})
-    for override in (override for override in typed if not selector.is_group(override.key)):
-        parent, _, last = override.key.rpartition(".")
-        if not override.delete:
-            tree = merge(tree, nested(override.key, override.value))
-        elif lookup(tree, override.key, _ABSENT) is _ABSENT:
-            raise BadInput(f"Cannot remove {override.key}: it is not set.")
-        else:
-            del lookup(tree, parent)[last]
+    sections = [replace(layer, values={"hydra": layer.values["hydra"]}) for layer in files]
+    tree = merged(sections + [override.layer() for override in typed if not selector.is_group(override.key)])
     for key in tree.keys() - {"hydra"}:
         raise BadInput(f"{key} is not a group. Options follow dots, as in hydra.launcher.partition=long.")
     tree = interpolated(tree)
@@ -149,11 +142,8 @@ def _plugin(library: Library, kind: str, options: Any) -> Plugin:
                 f"Remove it, or choose the {kind} that has it."
             )
     for key, rule in _RULES.items():
-        try:
-            if (value := lookup(options, key, _ABSENT)) is not _ABSENT:
-                assign(options, key, rule.read(value))
-        except ValueError:
-            raise BadInput(f"hydra.{kind}.{key} must be {rule.expected}, not {show(value)}.") from None
+        if has(options, key):
+            assign(options, key, checked(f"hydra.{kind}.{key}", lookup(options, key), rule))
     if name == "optuna" and lookup(options, "sampler.seed") is None:
         raise BadInput("This sampler has no seed, so the search could not resume. Use tpe or random; -m runs a grid.")
     return Plugin(name, {key: value for key, value in options.items() if value or name != "basic"})

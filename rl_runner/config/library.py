@@ -2,16 +2,15 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rl_runner.config.interpolation import escaped
+from rl_runner.config.layers import Layer
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS
-from rl_runner.config.saved import read_saved
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested
-from rl_runner.config.upgrade import upgraded
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, remove
+from rl_runner.config.upgrade import read_saved, upgraded
 from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
 from rl_runner.ground.files import read_text, walk
@@ -24,16 +23,6 @@ TEXT_KEYS = ("name", "out", "demos.path", "env.id", "init.from")
 _DOTTED_THOUSAND = re.compile(r"[+-]?[1-9]\d{0,2}\.000")
 
 
-@dataclass(frozen=True)
-class Layer:
-    """What one file sets, placed at the config's root."""
-
-    source: str
-    values: Config
-    defaults: list[Any] | None = None
-    packaged: bool = True
-
-
 class Library:
     """Reads each file once, so that edits during a sweep cannot split an experiment."""
 
@@ -41,10 +30,9 @@ class Library:
         for folder in user_folders:
             if not folder.is_dir():
                 raise BadInput(f"--config-dir {folder} is not a folder. `rlrun init DIR` makes one.")
-        self.folders = [PACKAGED_CONF, *(f for f in user_folders if f.resolve() != PACKAGED_CONF)]
         self.files = [  # each a folder, and a path inside it
             (folder, (place / name).relative_to(folder))
-            for folder in self.folders
+            for folder in [PACKAGED_CONF, *(f for f in user_folders if f.resolve() != PACKAGED_CONF)]
             for place, _, names in walk(folder)
             for name in names
             if not name.startswith(".")
@@ -96,9 +84,7 @@ class Library:
             if key in TEXT_KEYS and isinstance(lookup(values, key), int | float):
                 assign(values, key, dict(document.typed)[relative])  # the last, if `<<` brought another
             elif not text and lookup(values, key, text) is None and self._is_section(name, key):
-                # A section whose lines are all commented out sets nothing.
-                parent, _, last = key.rpartition(".")
-                del (lookup(values, parent) if parent else values)[last]
+                remove(values, key)  # a section whose lines are all commented out sets nothing
             elif _DOTTED_THOUSAND.fullmatch(text):
                 key = _untuned(name, key)
                 refuse_dotted_count(key, text, f" in {file}", self._examples.get(key))
@@ -149,7 +135,7 @@ def _placed(name: str, document: Document) -> tuple[Config, str]:
 
 def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = None) -> None:
     """Where a whole number is wanted, 100.000 is likelier to mean a hundred thousand than a hundred."""
-    from rl_runner.config.schema import RULES  # late, because it imports this module
+    from rl_runner.config.schema import RULES  # late, because it reads the source of every part
 
     for number in filter(_DOTTED_THOUSAND.fullmatch, re.findall(r"[\w.+-]+", text)):
         for form in (float(number), [float(number)]):
@@ -158,8 +144,3 @@ def refuse_dotted_count(key: str, text: str, where: str = "", example: Any = Non
         if type(example[0] if isinstance(example, list) and example else example) is int:
             small, large = number.removesuffix(".000"), number.replace(".", "_")
             raise BadInput(f"{key}{where} has {number}, which could be {small} or {large}. Write one of those.")
-
-
-def is_complete(layer: Layer) -> bool:
-    """True for a run's saved config.yaml, which stands without any group file."""
-    return layer.defaults is None and all(lookup(layer.values, f"{part}.class") for part in ("algo", "buffer"))

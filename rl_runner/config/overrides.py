@@ -14,7 +14,9 @@ from hydra.core.override_parser.types import Glob
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
+from rl_runner.config.layers import COMMAND_LINE, Layer
 from rl_runner.config.library import TEXT_KEYS, refuse_dotted_count
+from rl_runner.config.tree import nested
 from rl_runner.config.yaml_files import LONG_NUMBER, MOST_DIGITS, MOST_LEVELS, MOST_VALUES, comma_problem
 from rl_runner.errors import BadInput
 
@@ -30,6 +32,10 @@ class Override:
     key: str
     value: Any
     delete: bool = False
+
+    def layer(self) -> Layer:
+        values = {} if self.delete else nested(self.key, self.value)
+        return Layer(COMMAND_LINE, values, packaged=False, removes=self.key if self.delete else None)
 
 
 def _split(argument: str) -> tuple[str, str, str]:
@@ -88,15 +94,16 @@ def parse(argument: str) -> Override:
     prefix, key, text = _split(argument)
     if prefix == "~":
         return Override(key, None, delete=True)
-    if key in _TEXT_KEYS and _CALL.fullmatch(text):
-        raise BadInput(f"'{argument}' is a sweep. Add -m.")
-    if key in _TEXT_KEYS and not (key == "env" and "," in text):
+    several = BadInput(f"'{argument}' gives several values. Add -m to sweep over them, or write a list as [1,2].")
+    if key in _TEXT_KEYS:
+        if _CALL.fullmatch(text) or (key == "env" and "," in text):
+            raise several
         quoted = len(text) >= 2 and text[0] == text[-1] and text[0] in "'\""
         return Override(key, None if text == "null" else text[1:-1] if quoted else text)
-    if key != "env" and (numbers := _numbers(argument)):
+    if numbers := _numbers(argument):
         return Override(key, numbers)
-    if key == "env" or parse_with_hydra(argument).is_sweep_override():
-        raise BadInput(f"'{argument}' gives several values. Add -m to sweep over them, or write a list as [1,2].")
+    if parse_with_hydra(argument).is_sweep_override():
+        raise several
     return Override(key, parse_with_hydra(argument).value())
 
 

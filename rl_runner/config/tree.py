@@ -44,6 +44,15 @@ def lookup(tree: Config, key: str, default: Any = None) -> Any:
     return node
 
 
+def has(tree: Config, key: str) -> bool:
+    return lookup(tree, key, absent := object()) is not absent
+
+
+def remove(tree: Config, key: str) -> None:
+    parent, _, last = key.rpartition(".")
+    del (lookup(tree, parent) if parent else tree)[last]
+
+
 def assign(tree: Config, key: str, value: Any) -> None:
     *parents, last = key.split(".")
     for part in parents:

@@ -1,25 +1,23 @@
 """Tuned settings: values for one algorithm on one task, between the group files and the user's own."""
 
-import re
 from fnmatch import fnmatchcase
 
-from rl_runner.config.library import Layer, Library
+from rl_runner.config.layers import Layer, with_followers
+from rl_runner.config.library import Library
 from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.tree import Config, assign, flatten, merge
 from rl_runner.errors import BadInput, suggest
 
 Names = dict[str, list[str]]  # by kind of part: its name, then those of the parts that it extends
-FOLLOWER = re.compile(r"\$\{(?:algo)?\.(\w+)\}")  # a value that follows another key, as actor_lr follows lr
 
 
 def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
     """What the matching files of `tuned/` say about the named parts."""
     ranked = []
     for name in library.options("tuned"):
-        match: Config = {}
-        for file in library.layers(f"tuned/{name}"):
-            match = file.values.get("match", match)
-        for file in library.layers(f"tuned/{name}"):
+        files = library.layers(f"tuned/{name}")
+        match: Config = next((file.values["match"] for file in files[::-1] if "match" in file.values), {})
+        for file in files:
             fits = [_matches(match, algo, config, file.source) for algo in names["algo"]]
             # An id with a module in front is the user's own, whatever its name ends in.
             if any(fits) and not (file.packaged and ":" in config["env"]["id"] and match["env"] != ["*"]):
@@ -32,25 +30,16 @@ def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
 
 def yielding_to_user(layers: list[Layer], users_keys: set[str], below: Config) -> list[Layer]:
     """The tuned layers without those keys. Packaged ones also yield to the user's own tuned files."""
-    reserved = _with_followers(users_keys, below)
-    shipped = [pair for layer in layers if layer.packaged for pair in flatten(layer.values).items()]
+    reserved = with_followers(users_keys, below)
+    shipped = [pair for layer in layers if layer.packaged for pair in layer.flat.items()]
     # A copy that `rlrun init` made is not yet the user's own.
-    theirs = {pair[0] for layer in layers for pair in flatten(layer.values).items() if pair not in shipped}
-    theirs = _with_followers(theirs, below)
+    theirs = with_followers({pair[0] for layer in layers for pair in layer.flat.items() if pair not in shipped}, below)
     kept = [Layer(layer.source, {}) for layer in layers]
     for layer, into in zip(layers, kept, strict=True):
-        for key, value in flatten(layer.values).items():
+        for key, value in layer.flat.items():
             if key not in reserved and not (key in theirs and (key, value) in shipped):
                 assign(into.values, key, value)
     return kept
-
-
-def _with_followers(leaders: set[str], flat: Config) -> set[str]:
-    found = set(leaders)
-    for key, value in flat.items():
-        if (leader := FOLLOWER.fullmatch(str(value))) and f"algo.{leader[1]}" in found:
-            found.add(key)
-    return found
 
 
 def _matches(match: object, algo: str, config: Config, source: str) -> bool:

@@ -1,63 +1,51 @@
-"""Reads configs that earlier releases saved."""
+"""Reads the config that a run saved, which may be cut short or from an earlier release."""
 
 from copy import copy
+from pathlib import Path
 
-from rl_runner.config.declarations import added_options
-from rl_runner.config.tree import Config, assign, lookup
+from rl_runner.config.declarations import added_options, option_rules
+from rl_runner.config.keys import EARLIER, is_incidental
+from rl_runner.config.registry import KINDS, is_builtin
+from rl_runner.config.tree import Config, assign, flatten, has, lookup
+from rl_runner.config.yaml_files import read_standard
+from rl_runner.errors import BadInput
 
-# Each general key added since the first release, with the value that gives the behaviour from before it existed.
-# Without an entry, old runs would count as another experiment. Parts declare theirs in `added_options`.
-LATER_KEYS: Config = {
-    "network.class": "auto",
-    "network.name": "auto",
-    "eval.on": "copy",
-    "eval.success": "last",
-    "device.precision": "float32",
-    "demos.rescale_actions": False,
-    **dict.fromkeys(("demos.zero_rows", "demos.ends")),
-    "eval.epsilon": 0.0,
-    "callbacks": [],
-    **dict.fromkeys(("stop.at_return", "stop.at_success", "stop.patience", "init.sha256")),
-    **dict.fromkeys(("init.buffer", "init.paired"), False),
-    **dict.fromkeys(("env.frame_stack", "env.action_repeat", "env.count"), 1),
-    **dict.fromkeys(("env.channels", "env.atari", "env.action_bounds", "env.actor_sees", "env.critic_sees")),
-    "env.pixels": False,
-    "env.pixel_size": 84,
-    "env.action_mask": "none",
-    **dict.fromkeys(("env.mission", "env.own_startup", "env.clears_on_seed"), False),
-    "env.standardize": [],
-    "env.vector": "copies",
-    "eval.actions": "greedy",
-}
+REMEDY = "Copy the file again from where it came, or redo the run with resume=false."
 
-# The same for keys that are no part of an experiment's identity.
-LATER_INCIDENTAL_KEYS: Config = {
-    "env.parallel": False,
-    "env.timeout_seconds": 300.0,
-    "log.wandb": False,
-    "log.mlflow": False,
-    "stop.after_minutes": None,
-    "init.from": None,
-    "eval.envs": {},
-    "eval.first_episodes": None,
-    "log.info": [],
-    "eval.at_once": 1,
-    "eval.cut": "scored",
-    "env.check_goals": False,
-    "settled": True,
-}
 
-_ABSENT = object()
+def read_saved(file: Path) -> Config:
+    try:
+        config, marks_its_end = read_standard(file)
+    except BadInput as error:
+        raise BadInput(f"{error} {REMEDY}") from error
+    if missing := _missing_key(config, marks_its_end):
+        raise BadInput(f"{file} has no {missing}: it is cut short, or not a run's config. {REMEDY}")
+    return config
+
+
+def _missing_key(config: Config, marks_its_end: bool) -> str | None:
+    """Shows a cut in a config from before they marked their end."""
+    for key in ("env.id", "algo.name"):
+        if not isinstance(lookup(config, key), str):
+            return key
+    # A cut file keeps its opening sections; one without them was put together by hand.
+    if "checkpoint" not in config or marks_its_end:
+        return None
+    flat = later_keys(config, of_users=False) | flatten(config)
+    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}
+    return next((key for key in option_rules(ours) if key not in flat), None)
 
 
 def later_keys(config: Config, of_users: bool = True) -> Config:
-    return LATER_KEYS | added_options(config, of_users)
+    """The keys of an experiment that the first release lacked, with the values that give its behaviour."""
+    general = {key: value for key, value in EARLIER.items() if not is_incidental(key)}
+    return {"network.class": "auto", "network.name": "auto"} | general | added_options(config, of_users)
 
 
 def filled(config: Config, values: Config) -> Config:
     """`config`, given those of the flat `values` that it lacks."""
     for key, value in values.items():
-        if lookup(config, key, _ABSENT) is _ABSENT:
+        if not has(config, key):
             assign(config, key, copy(value))
     return config
 
@@ -69,4 +57,4 @@ def upgraded(config: Config, of_users: bool = False) -> Config:
             config["env"]["kwargs"]["obs_type"] = "grayscale"  # which is what the run saw
         if lookup(config, "device.graphs") is True:
             config["device"]["graphs"] = "auto"
-    return filled(config, later_keys(config, of_users) | LATER_INCIDENTAL_KEYS)
+    return filled(config, later_keys(config, of_users) | EARLIER | {"eval.envs": {}})

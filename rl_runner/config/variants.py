@@ -1,14 +1,10 @@
 """What a user's files change about the shipped parts, so that a variant is compared fairly with its parent."""
 
-import re
-
 from rl_runner.config.identity import same_value
-from rl_runner.config.library import Layer, is_complete
+from rl_runner.config.layers import Layer, settings, with_followers
 from rl_runner.config.registry import KINDS
-from rl_runner.config.tree import Config, flatten, lookup
+from rl_runner.config.tree import Config, lookup
 from rl_runner.config.tuned import Names
-
-_REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
 
 
 def lineage(files: list[Layer], config: Config) -> tuple[Names, list[Layer]]:
@@ -35,31 +31,18 @@ def lineage(files: list[Layer], config: Config) -> tuple[Names, list[Layer]]:
 
 def options_to_watch(files: list[Layer], tuned: list[Layer], mine: list[Layer]) -> dict[str, list[str]]:
     """Each option of a part that the user set, with the keys through which it can be read: itself and its followers."""
-
-    def flat(layers: list[Layer]) -> Config:
-        return {key: value for layer in layers for key, value in flatten(layer.values).items()}
-
-    final = flat(files + tuned + mine)
-    shipped = flat([layer for layer in files[1:] + tuned if layer.packaged])
-    users = flat([layer for layer in files + tuned if not layer.packaged] + [m for m in mine if not is_complete(m)])
-    leaders = {key: _leaders(key, value) for key, value in final.items()}
+    final = settings(files + tuned + mine)
+    shipped = settings(layer for layer in files[1:] + tuned if layer.packaged)
+    users = settings([layer for layer in files + tuned if not layer.packaged] + [m for m in mine if not m.is_complete])
     watched = {}
     for key in users:
         part, _, option = key.partition(".")
         changed = key not in shipped or not same_value(final[key], shipped[key])
         if part in KINDS and changed and option not in ("class", "name", "actions", "offline_steps"):
-            followers = [key]
-            for leader in followers:
-                followers += [other for other in final if leader in leaders[other] and other not in followers]
+            followers = with_followers([key], final)
             # What goes into the environment's settings has an effect that no part sees.
             if not any(follower.startswith("env.") for follower in followers):
                 watched[key] = followers
     if final["network.class"] != "auto":
         watched["network.class"] = ["network.class"]
     return watched
-
-
-def _leaders(key: str, value: object) -> list[str]:
-    """The keys that an interpolation refers to; each leading dot goes up one level."""
-    found = _REFERENCE.findall(str(value))
-    return [".".join([*key.split(".")[: -len(dots)], name]) if dots else name for dots, name in found]

@@ -3,7 +3,7 @@
 import shlex
 
 from rl_runner.config.compose import Composer, Composition
-from rl_runner.config.library import Layer
+from rl_runner.config.layers import Layer
 from rl_runner.config.overrides import is_for_hydra, key_of, parse
 from rl_runner.config.tree import Config, flatten
 

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from rl_runner.config.saved import REMEDY, read_saved
 from rl_runner.config.tree import Config, lookup
-from rl_runner.config.upgrade import upgraded
+from rl_runner.config.upgrade import REMEDY, read_saved, upgraded
 from rl_runner.config.yaml_files import dump_saved
 from rl_runner.errors import BadInput
 from rl_runner.ground.files import patiently, walk, write_atomically

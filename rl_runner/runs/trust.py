@@ -12,8 +12,8 @@ from pathlib import Path
 from rl_runner.config import definitions
 from rl_runner.config.library import GROUPS
 from rl_runner.config.registry import KINDS, allow_local_imports, import_user_module
-from rl_runner.config.saved import read_saved
 from rl_runner.config.tree import Config
+from rl_runner.config.upgrade import read_saved
 from rl_runner.config.yaml_files import read_document
 from rl_runner.errors import BadInput
 from rl_runner.ground.files import read_text, walk

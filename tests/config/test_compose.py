@@ -7,7 +7,7 @@ from parts import compose, composer
 
 from rl_runner import BadInput
 from rl_runner.cli import init
-from rl_runner.config.compose import Composer
+from rl_runner.config.compose import Composer, override_saved
 from rl_runner.config.library import PACKAGED_CONF
 from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
@@ -50,6 +50,19 @@ def test_kwargs_need_no_plus_and_can_be_removed():
         "y": {"z": "a"},
     }
     assert compose("env=BitFlip-v0", "~env.kwargs.n_bits")["env"]["kwargs"] == {}
+    assert compose("env.kwargs.t.a=1", "~env.kwargs.t", "env.kwargs.t={b:2}")["env"]["kwargs"] == {"t": {"b": 2}}
+
+
+@pytest.mark.parametrize("override", ["check_goals=false", "count=4", "vector=copies", "parallel=true"])
+def test_a_saved_policy_is_not_played_under_a_key_that_only_training_reads(override):
+    with pytest.raises(BadInput, match=r"env\.\w+ would have no effect"):
+        override_saved(compose(), [f"env.{override}"])
+
+
+def test_a_saved_config_takes_interpolations_and_a_batchs_size():
+    saved = compose("eval.at_once=batch", "env.kwargs.text='\\${seed}'")
+    env = override_saved(saved, ["env.count=4", "env.kwargs.lanes=${env.count}"])["env"]
+    assert (env["count"], env["kwargs"]) == (4, {"text": "${seed}", "lanes": 4})
 
 
 def test_an_algorithm_picks_its_parts_and_the_users_choice_wins():
@@ -106,6 +119,11 @@ def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
     assert mine(files).config["algo"]["actor_lr"] == 0.6
     for override in ("algo.lr=0.01", "experiment=e", "algo=fancy"):
         assert [mine(files, override).config["algo"][key] for key in ("actor_lr", "critic_lr")] == [0.01, 0.01]
+
+
+def test_a_tuned_setting_yields_only_to_the_key_that_it_follows(mine):
+    files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nbuffer: {uniform: {demo_eps: 0.5}}"}
+    assert [mine(files, f"{part}.eps=0.1").config["buffer"]["demo_eps"] for part in ("algo", "buffer")] == [0.5, 0.1]
 
 
 @pytest.mark.parametrize(
