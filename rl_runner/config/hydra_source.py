@@ -19,8 +19,11 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from rl_runner.config.library import Library
+from rl_runner.errors import BadInput
 
 MOST_FILES = 200
+# Hydra lets a primary file's overrides beat those of an experiment that the command adds, so it is given one above.
+_ABOVE = "above "
 _library: ContextVar[Library] = ContextVar("library")
 _visits: ContextVar[Iterator[int]] = ContextVar("visits")
 
@@ -30,10 +33,11 @@ def defaults_list(library: Library, primary: str, arguments: list[str]) -> list[
     token = _library.set(library)
     _visits.set(count(1))
     try:
-        found = _loader().compute_defaults_list(primary, arguments, RunMode.RUN)
+        found = _loader().compute_defaults_list(_ABOVE + primary, arguments, RunMode.RUN)
     finally:
         _library.reset(token)
-    return [str(entry.config_path).removesuffix(".yaml") for entry in found.defaults]
+    names = (str(entry.config_path).removesuffix(".yaml") for entry in found.defaults)
+    return [name for name in names if not name.startswith(_ABOVE)]
 
 
 @cache
@@ -74,6 +78,8 @@ class _Source(ConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         name, defaults = config_path.removesuffix(".yaml"), list[Any]()
+        if name.startswith(_ABOVE):
+            defaults = [f"/{name.removeprefix(_ABOVE)}"]
         for layer in _library.get().layers(name):
             if layer.defaults is not None or layer.is_complete:
                 defaults = _extending(name, layer.defaults or [], defaults)
@@ -86,7 +92,7 @@ class _Source(ConfigSource):
         return config_path in ("", "experiment") or bool(_library.get().options(config_path))
 
     def is_config(self, config_path: str) -> bool:
-        return bool(_library.get().layers(config_path.removesuffix(".yaml")))
+        return bool(_library.get().layers(config_path.removeprefix(_ABOVE).removesuffix(".yaml")))
 
     def available(self) -> bool:
         return True
@@ -101,6 +107,11 @@ def _extending(name: str, defaults: list[Any], below: list[Any]) -> list[Any]:
     entries = []
     for entry in defaults:
         text = ": ".join(map(str, *entry.items())) if isinstance(entry, dict) and len(entry) == 1 else str(entry)
+        source, _, place = text.partition(":")[0].partition("@")
+        if place.removeprefix("_global_").strip(".") not in ("", "_here_", "_group_", group, *re.split("[ /]", source)):
+            raise BadInput(
+                f"`defaults` in {name}.yaml cannot move a file's keys to {place}. Write them there yourself."
+            )
         is_own = re.sub(r"^/|@_here_|\.yaml$", "", text.lower()) in (stem, name.lower(), f"{group}: {stem}")
         entries += [other for other in below if other != "_self_"] if is_own else [entry]
     return entries if "_self_" in entries else [*entries, "_self_"]

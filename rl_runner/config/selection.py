@@ -45,9 +45,14 @@ class Selector:
         arguments = []
         for group, value in chosen.items():
             is_listed = group in GROUPS or group.startswith("hydra/")
-            if value in (None, "") and is_listed:
+            if is_listed and value in (None, "", []):
                 raise BadInput(f"{group} needs a value. `rlrun list` shows the options.")
-            if value is not None:
+            if is_listed and isinstance(value, list) and len(value) > 1:
+                raise BadInput(f"{group} takes one name. For a run of each, write -m {group}=A,B without brackets.")
+            is_listed = is_listed or any(name.startswith(f"{group}/") for name in self._defaults_list([]))
+            if value is None:
+                arguments += [f"~{group}"] * is_listed
+            else:
                 names = [str(name).removesuffix(".yaml") for name in (value if isinstance(value, list) else [value])]
                 text = repr(names if isinstance(value, list) else names[0])
                 arguments.append(f"{'' if is_listed else '+'}{group}={text}")

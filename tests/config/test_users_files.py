@@ -11,10 +11,14 @@ from rl_runner.ground.files import read_text
 TRAIN = ["-m", "env=Pendulum-v1", "--dry-run"]
 
 
-def compose(folder, files, *overrides):
+def write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True, parents=True)
         (folder / name).write_text(content)
+
+
+def compose(folder, files, *overrides):
+    write(folder, files)
     return Composer([folder]).compose(list(overrides)).config
 
 
@@ -140,6 +144,7 @@ def test_hydras_habits_that_work(here, capsys, arguments, algos):
         ("--info", "--cfg prints"),
         ("--resolve", "goes with --cfg"),
         ("algo=glob(z*)", "matches nothing"),
+        ("algo=[sac,td3]", "-m algo=A,B without brackets"),
         ("seed=glob(*)", "only on a group"),
         ("total_steps=100.000", "could be 100 or 100_000"),
         ("algo.hidden=[1,024]", "two numbers"),
@@ -163,3 +168,47 @@ def test_a_config_without_a_network_says_which_line_to_add(tmp_path):
     assert compose(tmp_path, files) == Composer().compose([]).config
     with pytest.raises(BadInput, match=r"config.yaml has no network.*`- network: auto`"):
         compose(tmp_path, files, "network=residual")
+
+
+LISTS = {
+    "experiment/sac.yaml": "defaults: [override /algo: sac]\nseed: 1",
+    "experiment/old/run.yaml": "defaults: [_self_, sac, override /algo: ddpg, optional /extra: absent]\nseed: 2",
+    "extra/td3-Hopper-v4.yaml": "seed: 3",
+    "paper.yaml": "defaults: [config, override algo: tqc]",
+    "usual.yaml": "defaults: [config, experiment: sac]",
+    "paired.yaml": "defaults:\n- optional extra: ${algo}-${env}\n- config",
+}
+
+
+@pytest.mark.parametrize(
+    ("primary", "arguments", "expected"),
+    [
+        ("config", "experiment=old/run", ("ddpg", 1)),
+        ("paper", "", ("tqc", 0)),
+        ("paper", "experiment=sac", ("sac", 1)),
+        ("paper", "experiment=sac algo=td7", ("td7", 1)),
+        ("usual", "", ("sac", 1)),
+        ("usual", "experiment=old/run", ("ddpg", 1)),
+        ("usual", "experiment=null", ("td3", 0)),
+        ("paired", "", ("td3", 3)),
+        ("paired", "algo=sac", ("sac", 0)),
+    ],
+)
+def test_the_strongest_choice_of_a_group_holds(tmp_path, primary, arguments, expected):
+    write(tmp_path, LISTS)
+    config = Composer([tmp_path], primary).compose([*arguments.split(), "tuned=none"]).config
+    assert (config["algo"]["name"], config["seed"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "message"),
+    [
+        ("experiment/e", "/env@eval.envs.ant: Ant-v4", "cannot move a file's keys to eval.envs.ant"),
+        ("experiment/e", "/algo: sac", "override algo: sac"),
+        ("experiment/e", "[sac]", "Unsupported type in defaults"),
+        ("env/Hopper-v4", "override /algo: sac", "Could not override 'algo'"),
+    ],
+)
+def test_an_entry_of_defaults_that_cannot_be_obeyed(tmp_path, name, entry, message):
+    with pytest.raises(BadInput, match=message):
+        compose(tmp_path, {"experiment/e.yaml": "", f"{name}.yaml": f"defaults: [{entry}]"}, "experiment=e")
