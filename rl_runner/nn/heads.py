@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rl_runner.errors import BadInput
-from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, as_rows, infer, outputs, shortcut_for, stages_of, through_layers
-from rl_runner.speed.fused import child, has_hooks, kernel_for_rows, weights_of
+from rl_runner.nn.mlp import MLP, as_rows, infer, outputs, shortcut_for, shortcut_of
 from rl_runner.speed.gaussian import fused_sample
 from rl_runner.speed.graphs import side_by_side
+from rl_runner.speed.stages import child
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 _BETA_CELLS, _BETA_SPAN = 512, 24  # a grid over this many deviations, on which chances are right to 1e-4
@@ -194,22 +192,10 @@ class Greedy(nn.Module):
 
 def infer_each(module: Any, rows: np.ndarray) -> np.ndarray:
     """`infer` of each row to the last bit, which a product of matrices would not give; at once where that can be."""
-    kind = None if has_hooks(module) or len(rows) == 1 else type(module)
+    kind = type(module) if len(rows) != 1 and shortcut_of(module) else None
     if kind is Greedy:
         return infer_each(module.q, rows).argmax(1)
     if kind in (Actor, GaussianActor, GaussianMean, BetaMean, QNetwork):
         with suppress(AttributeError, TypeError):  # see Head._finish_array
             return module.finish(infer_each(module.net, rows))
-    if kind is MLP and module.fast and not (module.dropout or module.norms):
-        weights, activation = weights_of(module), ACTIVATIONS[module.activation].numpy
-        if weights and activation:
-            arrays = [weight.detach().numpy() for weight in weights]
-            layers = [partial(_each_row, *pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
-            return through_layers(rows, layers, activation)
-    elif kind is MLP and (kernel := kernel_for_rows(module._cache, stages_of(module), rows[0])):
-        return np.array([kernel.infer(row) for row in rows])
-    return np.array([infer(module, row) for row in rows])
-
-
-def _each_row(weight: np.ndarray, bias: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return (weight @ rows[:, :, None])[:, :, 0] + bias
+    return module.infer(rows, singly=True) if kind is MLP else np.array([infer(module, row) for row in rows])

@@ -15,10 +15,8 @@ from rl_runner.nn.activations import ACTIVATIONS
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.resident import Resident, as_tensor
-from rl_runner.speed.stages import Stage, in_torch, is_bare, mlp_stages, stage_of
+from rl_runner.speed.stages import Stage, child, in_torch, is_bare, mlp_stages, stage_of
 
-_FORWARD_OF: dict[Any, Callable[..., Any]] = {}
-_TAKE_ROWS: set[Any] = set()
 _MOST_ROWS_IN_NUMPY = 128  # beyond which the kernels repay the calls into torch
 _L1_NORM = Stage("l1_norm", eps=1e-8)
 
@@ -27,16 +25,20 @@ def shortcut_for(forward: Callable[..., Any], takes_rows: bool = False) -> Calla
     """Marks a method, such as `infer`, as standing in for this very `forward`, and for no override or patch of it."""
 
     def mark(shortcut: Any) -> Any:
-        _FORWARD_OF[shortcut] = forward
-        if takes_rows:
-            _TAKE_ROWS.add(shortcut)
+        shortcut.stands_for, shortcut.takes_rows = forward, takes_rows
         return shortcut
 
     return mark
 
 
-def through_layers(x: Any, layers: Sequence[Callable[[Any], Any]], activation: Any, norms: Sequence[Any] = ()) -> Any:
-    """An MLP's forward pass, for tensors or arrays and any kind of layer."""
+def shortcut_of(module: nn.Module, name: str = "infer") -> Any:
+    """Its class's marked method, if that still does what a call of the module would."""
+    shortcut = getattr(kind := type(module), name, None)
+    return shortcut if getattr(shortcut, "stands_for", None) is kind.forward and is_bare(module) else None
+
+
+def through_layers(x: Tensor, layers: Sequence[Callable[[Any], Any]], activation: Any, norms: Sequence[Any]) -> Tensor:
+    """An MLP's forward pass, for any kind of layer."""
     for index, layer in enumerate(layers):
         if index:
             x = activation(norms[index - 1](x) if norms else x)
@@ -92,32 +94,25 @@ class MLP(nn.Module):
         return dropout(layer(x), self.dropout)
 
     @shortcut_for(forward, takes_rows=True)
-    def infer(self, x: np.ndarray) -> np.ndarray:
-        if layers := self.in_numpy():
-            return through_layers(x, *layers)
-        by_kernel = x.ndim > 1 or self.dropout or fused.child(self, "norms")
+    def infer(self, x: np.ndarray, singly: bool = False) -> np.ndarray:
+        """With `singly`, each row has the bits that it would have alone, which a product of matrices would not give."""
+        is_simple = not (self.dropout or child(self, "norms"))
+        weights = fused.weights_of(self) if is_simple and self.fast else None
+        if weights and weights[0].is_cpu and (activation := ACTIVATIONS[self.activation].numpy):
+            for index, (weight, bias) in enumerate(self._cache.arrays(weights)):
+                x = activation(x) if index else x
+                x = ((weight.T @ x[:, :, None])[:, :, 0] if singly else x.dot(weight)) + bias
+            return x
+        by_kernel = not is_simple or (x.ndim > 1 and not singly)
         kernel = fused.kernel_for_rows(self._cache, self.kernel_stages(), x) if by_kernel else None
-        return kernel.infer(x) if kernel else through_torch(self, x)
-
-    def in_numpy(self) -> tuple[list[Any], Any] | None:
-        """Its layers and activation, if they are all that it has."""
-        weights, activation = fused.weights_of(self), ACTIVATIONS[self.activation].numpy
-        if (
-            self.fast
-            and activation
-            and weights
-            and weights[0].is_cpu
-            and not (self.dropout or fused.child(self, "norms"))
-        ):
-            return self._cache.array_layers(weights), activation
-        return None
+        compute = kernel.infer if kernel else partial(through_torch, self)
+        return np.array([compute(row) for row in x]) if singly else compute(x)
 
 
 def stages_of(module: nn.Module) -> list[Stage] | None:
     """What the kernels would do in place of calling it, if they can."""
-    kind: Any = type(module)
-    if _FORWARD_OF.get(getattr(kind, "kernel_stages", None)) is kind.forward:
-        return kind.kernel_stages(module) if is_bare(module) else None
+    if shortcut := shortcut_of(module, "kernel_stages"):
+        return shortcut(module)
     return [stage] if (stage := stage_of(module)) else None
 
 
@@ -147,22 +142,18 @@ def _try_out(formula: Callable[[Tensor], Tensor], rows: Tensor) -> tuple[list[Te
 
 def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     """A module's output for one row, through NumPy where its class offers that: calls into torch cost more."""
-    kind: Any = type(module)
-    shortcut = getattr(kind, "infer", None)
-    # An unmarked `infer` is a user's, and holds for the class that defines it.
-    marked = shortcut in _FORWARD_OF
-    holds = _FORWARD_OF[shortcut] is kind.forward if marked else "infer" in vars(kind) and len(inputs) == 1
-    if shortcut and holds and not fused.has_hooks(module):
+    if shortcut := shortcut_of(module):
         return shortcut(module, *inputs)
+    own = vars(type(module)).get("infer")  # an unmarked one is a user's, and holds for the class that defines it
+    if own and not hasattr(own, "stands_for") and len(inputs) == 1 and is_bare(module):
+        return type(module).infer(module, *inputs)  # type: ignore[attr-defined]
     return through_torch(module, *inputs)
 
 
 def outputs(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     """For one observation, or for rows of them in one pass."""
-    kind, first = type(module), inputs[0]
-    is_few = type(first) is np.ndarray and 0 < len(first) <= _MOST_ROWS_IN_NUMPY
-    shortcut: Any = getattr(kind, "infer", None)
-    if is_few and shortcut in _TAKE_ROWS and _FORWARD_OF[shortcut] is kind.forward and not fused.has_hooks(module):
+    is_few = type(first := inputs[0]) is np.ndarray and 0 < len(first) <= _MOST_ROWS_IN_NUMPY
+    if is_few and (shortcut := shortcut_of(module)) and shortcut.takes_rows:
         return shortcut(module, *inputs)
     return infer(module, *inputs) if first.ndim == 1 else _in_torch(module, *inputs)
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from rl_runner.parts.base import ObservationWidth
 from rl_runner.speed.cells import unroll_gru, unroll_lstm
-from rl_runner.speed.fused import has_hooks
+from rl_runner.speed.stages import is_bare
 
 
 @dataclass
@@ -102,7 +102,7 @@ class Remembering(nn.Module):
         rows = past.flatten(0, 1)
         inputs = self._input(self.encoder(rows[:, : self.widths.obs]), rows).unflatten(0, past.shape[:2])
         goes_on, burn_in, state = 1 - past[:, :, -1:], self.widths.burn_in, self._stored(past[0])
-        is_plain = self.fast and getattr(self.cell, "bias", None) is True and not has_hooks(self.cell)
+        is_plain = self.fast and getattr(self.cell, "bias", None) is True and is_bare(self.cell)
         unroll: Any = _FUSED.get(type(self.cell), _unroll) if is_plain else _unroll
         with torch.no_grad():
             early = unroll(self.cell, inputs[:burn_in], state, goes_on[:burn_in]) if burn_in else (state[None],) * 2

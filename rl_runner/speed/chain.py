@@ -139,13 +139,12 @@ class KernelCache:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return KernelCache, ()  # a copy's weights lie elsewhere
 
-    def array_layers(self, weights: Sequence[Tensor]) -> list[Any]:
-        """Each linear layer as a function of a NumPy vector or rows, on views of the weights."""
+    def arrays(self, weights: Sequence[Tensor]) -> list[Any]:
+        """NumPy's views of each linear layer's weight, transposed, and bias."""
         addresses = [weight.data_ptr() for weight in weights]
         if addresses != self._views[0]:
-            views = [weight.detach().numpy() for weight in weights]
-            pairs = zip(views[::2], views[1::2], strict=True)
-            self._views = addresses, [lambda x, w=weight.T, b=bias: x.dot(w) + b for weight, bias in pairs]
+            views = [weight.detach().numpy().T for weight in weights]
+            self._views = addresses, list(zip(views[::2], views[1::2], strict=True))
         return self._views[1]
 
     def kernel_for(self, stages: Sequence[Stage], inputs: int) -> Kernel | None:

@@ -54,10 +54,6 @@ def weights_of(mlp: nn.Module) -> list[Tensor] | None:
     return weights
 
 
-def has_hooks(module: nn.Module) -> bool:
-    return bool(private.MISSING or module._forward_hooks or module._forward_pre_hooks)
-
-
 def takes(x: Any) -> bool:
     """Whether the kernels can be given these rows."""
     # A tracer cannot see into them.

@@ -13,8 +13,9 @@ from user_parts import SignStep
 
 import rl_runner
 from rl_runner import MLP, Actor, GaussianActor
+from rl_runner.nn.heads import infer_each
 from rl_runner.nn.initial import orthogonal
-from rl_runner.nn.mlp import infer
+from rl_runner.nn.mlp import infer, outputs
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.export import to_onnx
@@ -154,6 +155,16 @@ def test_acting_follows_a_patched_head_and_an_empty_one_acts_like_its_parent(mon
     assert GaussianActor(net).explore(obs, np.ones(1)) == 2
     monkeypatch.setattr(MLP, "forward", lambda self, x: x * 3)
     assert infer(net, obs).tolist() == [3, 3, 3]
+
+
+def test_acting_and_evaluation_follow_a_replaced_forward(monkeypatch):
+    actor, rows = Actor(MLP(3, [8], 3)), np.ones((2, 3), np.float32)
+    for owner, forward in [(actor, torch.neg), (actor.net, torch.neg), (MLP, lambda self, x: -x)]:
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, "forward", forward)
+            expected = actor(torch.tensor(rows)).numpy()
+            for actions in (infer(actor, rows[0]), outputs(actor, rows)[0], infer_each(actor, rows)[0]):
+                assert actions == pytest.approx(expected[0])
 
 
 def test_a_parametrised_layer_and_a_hook_on_a_weight_take_effect():
