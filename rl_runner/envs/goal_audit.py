@@ -53,8 +53,8 @@ class GoalAudit:
                 + _WAY_OUT
             )
         # The converse is no fault: a step may terminate for another cause, such as a fall.
-        early = self._ends is not None and (ask(self._ends, goals) > 0) > terminated
-        if self._ends and np.any(early) and np.all([early, *(ask(self._ends, one) > 0 for one in others)], 0).any():
+        ends = [ask(self._ends, one) > 0 for one in (goals, *others)] if self._ends else [False]
+        if np.any(np.all(ends, axis=0) > terminated):
             raise EnvFault(
                 "compute_terminated is true of a step that did not terminate, so HER would end relabelled episodes "
                 "where real ones go on. Make it agree with step(), from its arguments alone" + _WAY_OUT

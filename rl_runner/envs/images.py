@@ -3,7 +3,6 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -11,6 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rl_runner.envs.actions import each_space
+from rl_runner.envs.simulator import each_array
 from rl_runner.errors import BadInput, missing_extra
 
 MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
@@ -107,15 +107,11 @@ class Frames(gymnasium.ObservationWrapper):
         if self._stack == 1:
             return observation
         self._recent += [copy.deepcopy(observation)] * (1 if self._recent else self._stack)  # arrays may be reused
-        return _stacked(self.observation_space, self._recent)
-
-
-def _stacked(space: Space[Any], recent: Sequence[Any]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _stacked(part, [one[key] for one in recent]) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_stacked(part, [one[index] for one in recent]) for index, part in enumerate(space))
-    return np.stack(recent) if isinstance(space, Image) else recent[-1]
+        return each_array(
+            lambda part, *recent: np.stack(recent) if isinstance(part, Image) else recent[-1],
+            self.observation_space,
+            *self._recent,
+        )
 
 
 class Pixels(gymnasium.ObservationWrapper):

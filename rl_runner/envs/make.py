@@ -87,10 +87,12 @@ def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env
 
 
 @contextmanager
-def opened_env(options: Config, *, training: bool, render_mode: str | None = None) -> Iterator[gymnasium.Env]:
+def opened_env(
+    options: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1
+) -> Iterator[gymnasium.Env]:
     """Afterwards it is closed, and the current folder is as before."""
     with chdir(Path.cwd()):
-        env = make_env(options, training=training, render_mode=render_mode)
+        env = make_env(options, training=training, render_mode=render_mode, lanes=lanes)
         try:
             yield env
         except SystemExit as error:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import chdir, closing
-from pathlib import Path
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.levels import first_lanes
-from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit
+from rl_runner.envs.make import has_batched_form, opened_env, time_limit
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
 from rl_runner.envs.recipe import Recipe
@@ -55,13 +54,9 @@ def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) ->
     """A simulator's `state_dict()` is for as many lanes as it trains."""
     level, count = _level(policy, config), config["env"]["count"]
     Recipe.of(config).seed_startup("evaluation")
-    with chdir(Path.cwd()):
-        lanes = count if level else min(count, config["eval"]["episodes"])
-        view = make_env(config["env"], training=False, lanes=lanes)
-        try:
-            yield from on_batch(view, policy, config, warn)
-        finally:
-            close_env(view)
+    lanes = count if level else min(count, config["eval"]["episodes"])
+    with opened_env(config["env"], training=False, lanes=lanes) as view:
+        yield from on_batch(view, policy, config, warn)
 
 
 def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:

@@ -28,7 +28,7 @@ def to_onnx(policy: Policy) -> bytes:
     for package in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(package, "rlrun export", "onnx")
     rng = np.random.default_rng(0)
-    inputs = {_input_name(leaf): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
+    inputs = {_name("observation", *leaf.path): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
     if (memory := policy.new_memory(_CHECKED_ROWS)).networks:
         inputs["memory"] = np.asarray(rng.uniform(-1, 1, memory.rows.shape), np.float32)
         inputs |= {"reward": rng.normal(size=_CHECKED_ROWS).astype(np.float32)} if memory.takes_reward else {}
@@ -61,32 +61,28 @@ def describe_signature(model: bytes) -> list[str]:
     return lines
 
 
-def _input_name(leaf: Leaf) -> str:
-    return "/".join(["observation", *map(str, leaf.path)])
+def _name(*path: object) -> str:
+    return "/".join(map(str, path))
 
 
 def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
-    size = (_CHECKED_ROWS, len(leaf.low))
-    rows: np.ndarray
+    size = (_CHECKED_ROWS, *leaf.shape)
+    if leaf.one_hot:
+        choices = rng.integers(leaf.counts, size=(_CHECKED_ROWS, len(leaf.counts)))
+        return (choices + np.array(leaf.low, np.int64)).reshape(size)
     if leaf.role:
-        pixels = rng.uniform(max(leaf.low[0], -255), min(leaf.high[0], 255), (_CHECKED_ROWS, leaf.size))
-        whole = leaf.in_bytes or leaf.role == "mask"
-        rows = (
-            pixels.round().astype(leaf.dtype if leaf.in_bytes else np.float32) if whole else pixels.astype(np.float32)
-        )
-    elif leaf.one_hot:
-        rows = rng.integers(np.array(leaf.low, np.int64), np.array(leaf.high, np.int64), size, endpoint=True)
-    else:
-        rows = rng.standard_normal(size)
-        if policy.normalizer is not None:
-            rows = rows / policy.normalizer.scale[leaf.columns] + policy.normalizer.shift[leaf.columns]
-        rows = rows.clip(leaf.low, leaf.high).astype(np.float32)
-    return rows.reshape(-1, *leaf.shape)
+        pixels = rng.uniform(max(leaf.low[0], -255), min(leaf.high[0], 255), size)
+        pixels = pixels.round() if leaf.in_bytes or leaf.role == "mask" else pixels
+        return pixels.astype(leaf.dtype if leaf.in_bytes else np.float32)
+    rows = rng.standard_normal((_CHECKED_ROWS, leaf.size))
+    if policy.normalizer is not None:
+        rows = rows / policy.normalizer.scale[leaf.columns] + policy.normalizer.shift[leaf.columns]
+    return rows.clip(leaf.low, leaf.high).astype(np.float32).reshape(size)
 
 
 def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> bytes:
     batch = torch.export.Dim("batch", max=2**31)  # without a bound, torch 2.6 cannot export a slice
-    outputs = ["/".join(["action", *map(str, place)]) for place in policy.adapter.actions.parts]
+    outputs = [_name("action", *place) for place in policy.adapter.actions.parts]
     program = torch.onnx.export(
         Standalone(policy, sampled).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),

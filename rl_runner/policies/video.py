@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.config.tree import Config
+from rl_runner.envs.images import drawing_problem, rendered
 from rl_runner.envs.make import opened_env
 from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput, import_extra
+from rl_runner.ground.opengl import prepare_drawing
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import require_suffix, require_writable, writing
 from rl_runner.policies.policy import Policy
-from rl_runner.policies.renderer import Renderer
 
 _DEFAULT_FPS = 30
 _FASTEST_GIF_FPS = 50  # viewers slow down any GIF that asks for more
@@ -35,7 +36,7 @@ _FORMATS: dict[str, dict[str, Any]] = {
 
 
 class Camera:
-    """Make it before anything imports mujoco; see `Renderer`."""
+    """Make it before anything imports mujoco, which reads MUJOCO_GL at that moment."""
 
     def __init__(self, path: Path) -> None:
         require_suffix(path, ".mp4", ".gif")
@@ -45,12 +46,13 @@ class Camera:
             self._ffmpeg.get_ffmpeg_exe()
         except RuntimeError as error:
             raise BadInput("--video found no ffmpeg. Install it, or point IMAGEIO_FFMPEG_EXE at it.") from error
-        self._path, self._renderer = path.absolute(), Renderer()  # an environment may change the current folder
+        self._path, self._mujoco_problem = path.absolute(), prepare_drawing()  # an environment may change the folder
 
     def film(self, policy: Policy, config: Config) -> dict[str, Any] | None:
         """Scores the policy as evaluation does, with a frame for every reset and step."""
         with opened_env(config["env"], training=False) as env:
-            self._renderer.check(env, config["env"]["id"])
+            if problem := drawing_problem(env, self._mujoco_problem):
+                raise BadInput(f"{config['env']['id']} cannot be filmed, so drop --video or mend this: {problem}")
         return score(self._filmed(play(policy, config, render_mode="rgb_array")))
 
     def _filmed(self, steps: Iterator[Step]) -> Iterator[Step]:
@@ -58,7 +60,7 @@ class Camera:
             stack.enter_context(closing(steps))  # type: ignore[type-var]
             add, shape = None, None
             for step in steps:
-                frame = self._renderer.frame(step.env)
+                frame = _frame(step.env)
                 if add is None:
                     shape, fps = frame.shape, step.env.metadata.get("render_fps") or _DEFAULT_FPS
                     add = stack.enter_context(self._encoding(shape[1], shape[0], float(fps)))
@@ -93,3 +95,12 @@ class Camera:
                 if self._ffmpeg.count_frames_and_secs(target)[0] == kept:
                     return
             raise failure
+
+
+def _frame(env: Any) -> Any:
+    try:
+        return rendered(env)
+    except BadInput:
+        raise
+    except Exception as error:
+        raise BadInput(f"Cannot film it: the environment's render() raised {error!r}. Drop --video.") from error

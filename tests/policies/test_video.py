@@ -10,7 +10,7 @@ from support import rlrun
 from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
 from rl_runner.ground import opengl
-from rl_runner.policies import renderer, video
+from rl_runner.policies import video
 
 pytestmark = pytest.mark.second_tier
 
@@ -91,12 +91,12 @@ def test_mujoco_is_filmed_without_a_display(mujoco_run, tmp_path):
 
 
 @linux_only
-def test_the_first_working_renderer_is_chosen_unless_the_user_chose(monkeypatch):
+def test_the_first_working_renderer_is_chosen_unless_the_user_chose(monkeypatch, tmp_path):
     monkeypatch.setattr(opengl, "_draws", lambda backend: backend in ("osmesa", "glfw"))
-    renderer.Renderer()
+    video.Camera(tmp_path / "film.mp4")
     assert os.environ["MUJOCO_GL"] == "osmesa"
     os.environ["MUJOCO_GL"] = "glfw"
-    renderer.Renderer()
+    video.Camera(tmp_path / "film.mp4")
     assert os.environ["MUJOCO_GL"] == "glfw"
 
 
