@@ -14,6 +14,7 @@ LEVELS = [
     "__main__",
     "cli",
     "jobs",
+    "preflight",
     "training",
     "policies report callbacks",
     "runs",

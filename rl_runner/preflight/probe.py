@@ -28,8 +28,8 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
 from rl_runner.ground.seeds import seed_globals
-from rl_runner.jobs import pitfalls
-from rl_runner.jobs.settle import Ranges, choices
+from rl_runner.preflight import pitfalls
+from rl_runner.preflight.settle import Ranges, choices
 from rl_runner.training.task import Task, native_lanes
 
 # Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.

@@ -15,10 +15,10 @@ from rl_runner.envs.make import read_spaces
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
-from rl_runner.jobs.memory import require_memory
-from rl_runner.jobs.probe import Trial, probe
-from rl_runner.jobs.settle import readings, settle
-from rl_runner.jobs.sources import check_source
+from rl_runner.preflight.memory import require_memory
+from rl_runner.preflight.probe import Trial, probe
+from rl_runner.preflight.settle import readings, settle
+from rl_runner.preflight.sources import check_source
 from rl_runner.runs.relocate import relocated
 from rl_runner.training.callbacks import users_callbacks
 

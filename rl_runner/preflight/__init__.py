@@ -1,0 +1,1 @@
+"""Tries the task, and checks the machine, before anything is written."""
