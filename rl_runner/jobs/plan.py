@@ -22,10 +22,6 @@ from rl_runner.runs.relocate import folder_to_record
 from rl_runner.runs.trust import admit_run, admit_source
 
 _DOES_NOT_REPEAT = "the environment does not repeat itself from a seed"
-_SEEDING_WARNING = (
-    "The environment does not repeat itself from a seed, so neither will this run. "
-    "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
-)
 
 
 class Planner:
@@ -79,9 +75,9 @@ class Planner:
             command=command,
             code=code.parts,
             replay_bytes=replay_bytes(config, trial.adapter),
-            notes=notes if trial.repeats else [*notes, f"warning: {_SEEDING_WARNING}"],
+            notes=[*notes, *(f"warning: {warning}" for warning in trial.warnings)],
             module_folder=folder_to_record(config) if defined or named_modules(config) else None,
-            warnings=[] if trial.repeats else [_SEEDING_WARNING],
+            warnings=trial.warnings,
             inexact=[] if trial.repeats else [_DOES_NOT_REPEAT],
             definitions=defined,
             sources=code.sources,

@@ -54,7 +54,7 @@ class Preflight:
             needs_rewards(config),
             typed,
             [config["eval"][key] for key in ("on", "envs", "max_steps", "cut")],
-            config["eval"]["episodes"] > 0,
+            min(config["eval"]["episodes"], 2),
         )
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:

@@ -56,7 +56,16 @@ class Trial:
     rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
     error: str | None  # what the environment raised
     copy_bytes: int = 0
+    own_generator: str | None = None  # one that the run's seed does not reach
     repeats: bool = True
+
+    @property
+    def warnings(self) -> list[str]:
+        advice = "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
+        if not self.repeats:
+            return [f"The environment does not repeat itself from a seed, so neither will this run. {advice}"]
+        alike = f"{self.own_generator} ignores reset's seed, so all copies, and evaluation, draw the same numbers."
+        return [f"{alike} {advice}"] if self.own_generator else []
 
 
 def probe(config: Config) -> Trial:
@@ -135,7 +144,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
     began = time.monotonic()
     with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
-        rows, error, played, ranges = [], None, list[_Played](), Ranges()
+        rows, error, played, ranges, generator = [], None, list[_Played](), Ranges(), None
         draws_at_startup, is_first = have_been_drawn_from(), steps is None
         copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
@@ -149,6 +158,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             if is_first and not config["settled"]:
                 for pitfall in pitfalls.in_task(config, task):
                     raise BadInput(pitfall)
+                generator = None if draws_at_startup else pitfalls.generator_beyond_the_seed(task)
             task.stepper.reset(0)  # a lost connection may show only here
             if task.goals and config["env"]["check_goals"]:
                 task.goals.audit.check(*(np.array(column) for column in list(zip(*played, strict=True))[:4]))
@@ -167,7 +177,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         deadline = time.monotonic() + _SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
-        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
+        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes, generator)
 
 
 def _try_batch(config: Config) -> None:

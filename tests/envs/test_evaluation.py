@@ -1,5 +1,7 @@
 import json
 
+import gymnasium
+import numpy as np
 import pytest
 from parts import TINY, WALK, evaluations, fingerprint, logged, returns
 from support import rlrun
@@ -117,6 +119,23 @@ def test_an_environment_that_does_not_repeat_is_not_exact(here):
     run = rl_runner.train([*TINY, "env=envs.awkward:Unseeded", "total_steps=1"])
     assert record(run)["exact"] is False
     assert "does not repeat" in record(run)["warnings"][0]
+
+
+class OwnGenerator(gymnasium.Wrapper):
+    def __init__(self, env, reseeds):
+        super().__init__(env)
+        self.rng, self.reseeds = np.random.default_rng(42), reseeds
+
+    def reset(self, *, seed=None, options=None):
+        self.rng = np.random.default_rng(seed) if self.reseeds else self.rng
+        return self.env.reset(seed=int(self.rng.integers(1000)))
+
+
+@pytest.mark.parametrize("reseeds", [False, True])
+def test_a_generator_that_no_seed_reaches_is_named(here, reseeds):
+    wrapper = f"env.wrappers=[{{class:'{__name__}:OwnGenerator',reseeds:{reseeds}}}]"
+    warnings = record(rl_runner.train([*TINY, "env=Pendulum-v1", wrapper, "total_steps=1"])).get("warnings", [])
+    assert [text.split()[0] for text in warnings] == ([] if reseeds else ["OwnGenerator.rng"])
 
 
 def test_the_columns_describe_the_episodes():
