@@ -11,10 +11,10 @@ from rl_runner import Batch
 from rl_runner.config.compose import Composer
 from rl_runner.config.registry import part_class
 from rl_runner.config.tree import assign
-from rl_runner.demos.write import RawStep, write_demonstrations
 from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.parts.base import Setup
+from rl_runner.policies.record import RawStep, write_demonstrations
 from rl_runner.runs.manifest import manifest_paths, read_manifest
 from rl_runner.training.agent import Agent
 

@@ -15,9 +15,8 @@ def run(args: list[str]) -> int:
     require_writable(options.out)
 
     # Imported late, so that --help and mistakes are answered at once.
-    from rl_runner.demos.write import write_demonstrations
     from rl_runner.policies.load import load_policy
-    from rl_runner.policies.record import record_episodes, refuse_foreign_file
+    from rl_runner.policies.record import record_episodes, refuse_foreign_file, write_demonstrations
     from rl_runner.policies.summary import describe_policy, describe_score
     from rl_runner.policies.trial import trial_config
     from rl_runner.speed.runtime import compute_settings

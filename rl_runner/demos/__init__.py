@@ -1,4 +1,4 @@
-"""Reading and writing demonstration files. Imports no torch."""
+"""Reading demonstration files. Imports no torch."""
 
 import os
 

@@ -16,13 +16,14 @@ _ROUNDING = 1e-6
 def arrange_parts(recording: Recording, adapter: Adapter) -> None:
     """Puts the parts of a Dict's or Tuple's actions in the order of the adapter's flat row."""
     actions, stored = adapter.actions, recording.action_parts
-    paths = {keys: join_path(*map(str, keys)) for keys in actions.parts}
-    wanted = {paths[keys]: tuple(part.shape) for keys, part in actions.parts.items()}
+    wanted = {join_path(*keys): tuple(part.shape) for keys, part in actions.parts.items()}
     if [*stored] == [""]:
         if actions.nesting is None:
             return
         # One array can stand for Tuples, but not for a Dict, whose order a file's writer chooses.
-        if all(isinstance(key, int) for keys in paths for key in keys) and math.prod(stored[""]) == len(actions.low):
+        if all(isinstance(key, int) for keys in actions.parts for key in keys) and math.prod(stored[""]) == len(
+            actions.low
+        ):
             stored = wanted
     if stored.keys() != wanted.keys() or not all(same_layout(stored[path], wanted[path]) for path in wanted):
         ours, theirs = (
@@ -32,7 +33,7 @@ def arrange_parts(recording: Recording, adapter: Adapter) -> None:
         raise BadInput(f"It has {theirs}, but the environment takes {ours}. Store them so. {OTHER_TASK}")
     rows, ends = recording.actions.reshape(len(recording.actions), -1), np.cumsum([*map(math.prod, stored.values())])
     parts = dict(zip(stored, np.split(rows, ends[:-1], axis=1), strict=True))
-    recording.actions, recording.action_bounds = np.hstack([parts[paths[keys]] for keys in actions.columns]), None
+    recording.actions, recording.action_bounds = np.hstack([parts[join_path(*keys)] for keys in actions.columns]), None
 
 
 def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices) -> np.ndarray:
@@ -72,9 +73,8 @@ def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, c
 def require_legal(
     actions: np.ndarray, masks: np.ndarray, adapter: Adapter, lengths: np.ndarray, choices: Choices
 ) -> None:
-    rows = lengths.sum()
-    entries = adapter.actions.entries(actions[:rows].reshape(rows, -1))
-    if len(forbidden := np.flatnonzero(~np.take_along_axis(masks[:rows].reshape(rows, -1), entries, 1).all(axis=1))):
+    entries = adapter.actions.entries(actions[: len(masks)].reshape(len(masks), -1))
+    if len(forbidden := np.flatnonzero(~np.take_along_axis(masks, entries, 1).all(axis=1))):
         choices.doubt(
             f"Its action mask forbids the action taken at {place(forbidden[0], lengths)}. Store with each "
             "observation the mask that came with it, or set env.action_mask=none."
@@ -93,7 +93,7 @@ def _question_scale(
         # A narrower bound tells the two scales apart, unless an action passes it.
         passes = (np.maximum(low - least, most - high) > _ROUNDING * (high - low)).any()
         wider = max(-low.min(), high.max()) > 1 + _ROUNDING
-        scaled, unsure = False, within_unit and not recording.exact_flags and (wider or passes)
+        scaled, unsure = False, within_unit and recording.flags != "exact" and (wider or passes)
     if unsure or any(map(_too_far_out, rows.T, low, high)):
         remedy = "If they are in other units, such as degrees, convert them in the file."
         if within_unit:

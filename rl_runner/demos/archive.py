@@ -24,6 +24,7 @@ _COPIES_BYTES = 12
 class Entry(NamedTuple):
     numbers: int
     stored_bytes: int
+    dtype: np.dtype
     read: Callable[[], np.ndarray]
 
 
@@ -128,7 +129,7 @@ def _npz_entries(file: zipfile.ZipFile, allow_pickle: bool) -> dict[str, Entry]:
                 first_version = npy.read_magic(stream) == (1, 0)
                 read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
                 shape, _, dtype = read_header(stream)
-            entries[name] = Entry(math.prod(shape), member.file_size, partial(read, name, dtype.hasobject))
+            entries[name] = Entry(math.prod(shape), member.file_size, dtype, partial(read, name, dtype.hasobject))
     return entries
 
 
@@ -137,8 +138,7 @@ def _hdf5_entries(file: h5py.File) -> dict[str, Entry]:
 
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
-            numbers = math.prod(node.shape)
-            entries[name] = Entry(numbers, numbers * node.dtype.itemsize, partial(read_hdf5, file, name))
+            entries[name] = Entry(math.prod(node.shape), node.nbytes, node.dtype, partial(read_hdf5, file, name))
 
     file.visititems(visit)
     return entries

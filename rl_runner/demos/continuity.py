@@ -5,6 +5,8 @@ import numpy as np
 from rl_runner.demos.recording import Parts, blocks, counted, is_text, keep_rows
 from rl_runner.errors import BadInput
 
+_PAIRED = "paired the last step of {} with its own observation"
+
 
 def differing_rows(first: Parts, second: Parts) -> np.ndarray:
     """A mask of the rows that differ by more than their precision."""
@@ -39,13 +41,9 @@ def do_without_final_observations(rows: Parts, repairs: list[str]) -> Parts:
         episodes = counted(dropped.sum(), "truncated episode")
         repairs.append(f"no final observation: dropped the last step of {episodes}")
     if terminated.any():
-        repairs.append(f"no final observation: {_paired(terminated)}")
+        repairs.append("no final observation: " + _PAIRED.format(counted(terminated.sum(), "terminated episode")))
     rows = rows | {"next_obs": next_obs, "ended": ended | np.roll(dropped, -1)}
     return {name: keep_rows(column, ~dropped) for name, column in rows.items()}
-
-
-def _paired(terminated: np.ndarray) -> str:
-    return f"paired the last step of {counted(terminated.sum(), 'terminated episode')} with its own observation"
 
 
 def replace_reset_states(obs: np.ndarray, next_obs: np.ndarray, ended: np.ndarray, terminated: np.ndarray) -> list[str]:
@@ -64,7 +62,7 @@ def replace_reset_states(obs: np.ndarray, next_obs: np.ndarray, ended: np.ndarra
     if np.mean((runs_on & (leap > 0)) | (at_start & too_far)) <= 0.5:
         return []
     next_obs[terminated] = obs[terminated]
-    return [f"terminations lead to reset states: {_paired(terminated)}"]
+    return ["terminations lead to reset states: " + _PAIRED.format(counted(terminated.sum(), "terminated episode"))]
 
 
 def _sample(mask: np.ndarray) -> np.ndarray:

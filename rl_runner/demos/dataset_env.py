@@ -1,12 +1,9 @@
 """The environment that a Minari dataset names, as settings. Its entry points are never imported."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -25,24 +22,13 @@ _WITHOUT_ARGUMENTS = ("minigrid.wrappers:FullyObsWrapper", "minigrid.wrappers:Im
 _PLAIN_TEXT = re.compile(r"[\w -]*|[\w./-]+\.xml")
 
 
-@dataclass(frozen=True)
 class DatasetEnv:
-    id: str
-    entry_point: str
-    kwargs: Config
-    limit: int | None
-    wrappers: list[Config]
-
-    @classmethod
-    def of(cls, metadata: Config) -> DatasetEnv | None:
-        """The one for evaluation where there are two: the other may be an endless one, made for collecting."""
-        if not (text := metadata.get("eval_env_spec") or metadata.get("env_spec")):
-            return None
-        spec = json.loads(text)
-        kwargs = {key: value for key, value in (spec.get("kwargs") or {}).items() if key != "render_mode"}
-        wrappers = [one for one in spec.get("additional_wrappers", ()) if not _ONLOOKERS.fullmatch(one["entry_point"])]
-        limit = int(spec.get("max_episode_steps") or 0) or None
-        return cls(str(spec["id"]), str(spec.get("entry_point")), kwargs, limit, list(map(_as_entry, wrappers)))
+    def __init__(self, spec: Config) -> None:
+        self.id, self.entry_point = str(spec["id"]), str(spec.get("entry_point"))
+        self.kwargs = {key: value for key, value in (spec.get("kwargs") or {}).items() if key != "render_mode"}
+        self.limit = int(spec.get("max_episode_steps") or 0) or None
+        wrappers = spec.get("additional_wrappers", ())
+        self.wrappers = [_as_entry(one) for one in wrappers if not _ONLOOKERS.fullmatch(one["entry_point"])]
 
     def __str__(self) -> str:
         return _command({"env": self.id} | self._settings())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, Recording, is_text, keep_rows, last_rows, stack_parts, take_rows
+from rl_runner.demos.recording import Parts, Recording, is_text, keep_rows, last_rows, stack_parts
 from rl_runner.errors import BadInput
 
 # These flag every episode's end, time limits included.
@@ -82,13 +82,10 @@ class Fields:
         self.arrays |= arrays
         return {name[len(self.keys[field]) + 1 :]: array for name, array in arrays.items()}
 
-    def array(self, field: str) -> np.ndarray:
+    def vector(self, field: str) -> np.ndarray:
         if set(parts := self.parts(field)) != {""}:
             raise BadInput(f"'{self.keys[field]}' has the parts {', '.join(parts)}. Store it as one array.")
-        return parts[""]
-
-    def vector(self, field: str) -> np.ndarray:
-        array = self.array(field)
+        array = parts[""]
         if math.prod(array.shape[1:]) != 1:
             raise BadInput(f"'{self.keys[field]}' has shape {array.shape}. Store one number a row there.")
         return array.reshape(-1)
@@ -111,46 +108,45 @@ class Fields:
             raise BadInput(f"'{self.keys[field]}' must hold whole numbers above 0. Write the file again.")
         return whole
 
-    def as_steps(self, layout: str) -> Recording:
-        """From one row a step."""
+    def as_steps(self, layout: str, longer: Collection[str] = ()) -> Recording:
+        """From one row a step, in all fields but the `longer` ones."""
         parts = self.parts("actions")
-        self.require_rows(PER_STEP, steps := len(self.first("actions")))
+        self.require_rows([field for field in PER_STEP if field not in longer], steps := len(self.first("actions")))
         actions = parts[""] if [*parts] == [""] else np.hstack([part.reshape(steps, -1) for part in parts.values()])
         recording = Recording(
             layout,
             self.parts("observations"),
             actions,
             rewards=self.vector("rewards") if "rewards" in self else None,
-            next_observations=self.parts("next_observations") or None,
+            next_observations=self.parts("next_observations"),
             terminals=self.flags("terminals") if "terminals" in self else None,
             timeouts=self.flags("timeouts") if "timeouts" in self else None,
-            masks=self.array("masks") if "masks" in self else None,
+            masks=self.parts("masks").get(""),
             returns=self.vector("episode_returns") if "episode_returns" in self else None,
-            dones=self.keys.get("terminals") in DONE_SPELLINGS,
+            flags="dones" if self.keys.get("terminals") in DONE_SPELLINGS else "plain",
             keys=tuple(self.keys.values()),
             action_parts={path: part.shape[1:] for path, part in parts.items()},
             repairs=self.repairs,
         )
-        if recording.dones and recording.terminals is not None and recording.timeouts is not None:
+        if recording.flags == "dones" and recording.terminals is not None and recording.timeouts is not None:
             recording.terminals &= ~recording.timeouts
         return recording
 
     def as_episodes(self, layout: str, lengths: np.ndarray) -> Recording:
         """From whole episodes end to end. Each may have a final observation and mask, and one flag for all steps."""
         ends, final = last_rows(lengths), last_rows(lengths + 1)
-        finals = {}
-        for field in ("observations", "masks"):
-            if {len(array) for array in self.parts(field).values()} == {len(final)}:
-                finals[field] = take_rows(self.parts(field), final)
-                self.arrays |= {name: keep_rows(self.arrays[name], ~final) for name in self.names(field, self.arrays)}
+        seen = [field for field in ("observations", "masks") if field in self]
+        longer = [field for field in seen if {len(array) for array in self.parts(field).values()} == {len(final)}]
+        if longer != seen:  # one is of no use without the other
+            for name in (name for field in longer for name in self.names(field, list(self.arrays))):
+                self.arrays[name] = keep_rows(self.arrays[name], ~final)
         if "terminals" in self and len(self.first("terminals")) == len(lengths):
             self.arrays[self.keys["terminals"]] = ends & np.repeat(self.flags("terminals"), lengths)
-        recording = self.as_steps(layout)
-        recording.final_observations, recording.final_masks = (
-            finals.get("observations"),
-            finals.get("masks", {}).get(""),
-        )
-        recording.ends, recording.whole_episodes = ends, True
+        recording = self.as_steps(layout, longer)
+        recording.ends, recording.whole_episodes, recording.finals = ends, True, longer == seen
+        if recording.finals and (masks := recording.masks) is not None:
+            # As in the environment, a last state with no legal action has them all.
+            masks[final & ~masks.reshape(len(masks), -1).any(axis=1)] = 1
         return recording
 
 

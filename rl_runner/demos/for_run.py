@@ -1,18 +1,13 @@
 """The demonstrations that a config names."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.demos.choices import Choices
+from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
-
-if TYPE_CHECKING:
-    from rl_runner.demos.demonstrations import Demonstrations
 
 
 def demos_seed_replay(config: Config) -> bool:

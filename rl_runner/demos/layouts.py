@@ -1,16 +1,18 @@
-"""Recognises how an npz or HDF5 file arranges its episodes."""
+"""Recognises how a file arranges its episodes, and lays them end to end."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from rl_runner.demos.archive import Entry, open_archive, require_room
-from rl_runner.demos.by_episode import count_steps, end_to_end, read_episodes
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import PER_STEP, Fields, unpickled
+from rl_runner.demos.lanes import question_order
 from rl_runner.demos.padding import without_padding, without_resets
-from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, Parts, Recording, join_path, last_rows
+from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, Parts, Recording, counted, join_path, last_rows
 from rl_runner.errors import BadInput
 
 _EPISODE_MARKS = ("terminals", "timeouts", "episode_starts", "lengths", "next_observations", "episode_ends")
@@ -23,9 +25,11 @@ _BY_EPISODE = {
 
 def read_layout(path: Path, choices: Choices, mask_names: tuple[str, ...]) -> Recording:
     with open_archive(path, choices.allow_pickle) as (kind, entries):
-        recording = _read_by_episode(entries, mask_names) or _read_arrays(entries, mask_names)
-    if recording.layout not in _BY_EPISODE:
-        recording = without_resets(without_padding(recording, choices), choices)
+        if not (recording := _read_by_episode(entries, mask_names)):
+            recording = _read_arrays(entries, mask_names)
+            if recording.flags != "exact":
+                question_order(recording, entries, choices)
+                recording = without_resets(without_padding(recording, choices), choices)
     # As from a vector environment, whose axes are (steps, environments) and would be misread.
     if recording.whole_episodes and (recording.flagged != recording.ends).any():
         raise BadInput(
@@ -106,7 +110,7 @@ def _read_step_rows(fields: Fields, own_format: Entry | None) -> Recording:
     if own_format is not None:
         if not np.array_equal(own_format.read(), OWN_FORMAT):
             raise BadInput("It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun.")
-        recording.layout, recording.exact_flags = "rlrun", True
+        recording.layout, recording.flags = "rlrun", "exact"
     return recording
 
 
@@ -118,7 +122,7 @@ def _read_imitation(fields: Fields) -> Recording:
         raise BadInput(f"'indices' must rise and stay below the {steps:,} steps. Write the file again.")
     fields.require_rows(["observations"], steps + len(lengths))
     recording = fields.as_episodes("imitation", lengths)
-    recording.dones = True
+    recording.flags = "dones"
     return recording
 
 
@@ -133,11 +137,57 @@ def _read_episode_rows(fields: Fields) -> Recording:
         arrays = unpickled({name: rows[index] for name, rows in stored.items()})
         if stated is None:
             return arrays
-        room = count_steps(arrays, actions)
+        room = _count_steps(arrays, actions)
         if (padding := room - stated[index]) < 0:
             raise BadInput(f"Episode {index + 1} has length {stated[index]} and {room} actions. Write the file again.")
         return {name: rows[: len(rows) - padding] if rows.ndim else rows for name, rows in arrays.items()}
 
-    arrays, lengths = end_to_end(enumerate(map(episode, range(count)), start=1), actions)
+    arrays, lengths = _end_to_end(enumerate(map(episode, range(count)), start=1), actions)
     fields.arrays |= arrays
     return fields.as_episodes("GAIL" if fields.keys.get("lengths") == "len_B" else "Baselines GAIL", lengths)
+
+
+def read_episodes(layout: str, episodes: Iterable[tuple[int, Parts]], mask_names: tuple[str, ...]) -> Recording:
+    arrays, lengths = _end_to_end(episodes)
+    recording = Fields(arrays, lambda _: arrays, mask_names).as_episodes(layout, lengths)
+    # Datasets of continuing tasks flag each success, though the episode goes on.
+    if early := np.count_nonzero(recording.flagged != recording.ends):
+        recording.repairs.append(f"ignored {counted(early, 'end flag')} inside episodes")
+    for flags in (recording.terminals, recording.timeouts):
+        if flags is not None:
+            flags &= recording.ends
+    return recording
+
+
+def _end_to_end(episodes: Iterable[tuple[int, Parts]], actions: str = "actions") -> tuple[Parts, np.ndarray]:
+    """The arrays of numbered episodes, and their lengths. A single value becomes a row."""
+    stacks, dtypes, counts = defaultdict[str, bytearray](bytearray), dict[str, np.dtype](), Counter[str]()
+    first, lengths = None, []
+    for number, episode in episodes:
+        if not (steps := _count_steps(episode, actions)):
+            raise BadInput(f"Episode {number} has no steps in '{actions}'. Give each episode a step or more.")
+        # How many rows each array has beyond the steps, and the shape of one.
+        forms = {name: rows.shape and (len(rows) - steps, rows.shape[1:]) for name, rows in episode.items()}
+        first = first or forms
+        if odd := [name for name in first | forms if forms.get(name) != first.get(name)]:
+            found = f"has shape {episode[odd[0]].shape}" if odd[0] in episode else "is missing"
+            raise BadInput(
+                f"In episode {number}, of {steps:,} steps, '{odd[0]}' {found}, unlike in the first. "
+                "Keep one task to a file, and store each episode alike."
+            )
+        lengths.append(steps)
+        for name, rows in episode.items():
+            if rows.dtype.kind not in "biufUS":
+                raise BadInput(f"It holds {rows.dtype} values. Store numbers there.")
+            if (wider := np.promote_types(dtypes.setdefault(name, rows.dtype), rows.dtype)) != dtypes[name]:
+                stacks[name], dtypes[name] = bytearray(np.frombuffer(stacks[name], dtypes[name]).astype(wider)), wider
+            # Joined as they come, so that they are never held twice.
+            stacks[name] += rows.astype(wider, copy=False).tobytes()
+            counts[name] += len(np.atleast_1d(rows))
+    shapes = {name: (count, *episode[name].shape[1:]) for name, count in counts.items()}
+    return {name: np.ndarray(shapes[name], dtypes[name], stacks[name]) for name in shapes}, np.array(lengths)
+
+
+def _count_steps(episode: Parts, actions: str) -> int:
+    """By the array of this name, or by its first part."""
+    return next((len(rows) for name, rows in episode.items() if name.split("/")[0] == actions and rows.ndim), 0)

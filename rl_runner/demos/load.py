@@ -14,7 +14,7 @@ from rl_runner.demos.dataset_env import DatasetEnv
 from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.observations import Observer, describe_shapes
-from rl_runner.demos.recording import Parts, Recording, counted, last_rows, require_finite
+from rl_runner.demos.recording import Parts, Recording, counted, keep_rows, last_rows, require_finite
 from rl_runner.demos.source import Source
 from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.spaces import Adapter
@@ -72,27 +72,26 @@ def _transitions(
 ) -> Parts:
     """Each stored array is let go once it is converted, so that a file is never held twice."""
     lengths = found.lengths
-    obs, masks = observer.observations(recording, lengths), observer.masks(recording)
+    obs = observer.observations(recording, lengths + recording.finals)
     recording.observations = {}
     action = inner_actions(recording, adapter, lengths, choices)
-    if masks is not None:
-        require_legal(recording.actions, masks, adapter, lengths, choices)
+    steps = ~last_rows(lengths + 1) if recording.finals else np.ones(len(obs), bool)
+    if adapter.mask is not None:
+        require_legal(recording.actions, obs[steps, adapter.mask.columns], adapter, lengths, choices)
     recording.actions, ended = action, last_rows(lengths)
     terminated = ended & np.repeat(found.terminated, lengths)
     if found.gaps is not None:
         ended |= found.gaps
     rows = {"obs": obs, "action": action, "terminated": terminated, "ended": ended}
     if recording.rewards is not None:
-        rows["reward"] = recording.rewards = recording.rewards[: len(obs)].astype(np.float32)
-    if recording.final_observations and (recording.final_masks is not None or not observer.mask_is_apart):
-        next_obs = np.roll(obs, -1, axis=0)
-        next_obs[ended] = observer.following(recording.final_observations, recording.final_masks, lengths, True)
-    elif recording.next_observations and not observer.mask_is_apart:
-        next_obs = observer.following(recording.next_observations, None, lengths, False)
-        if not (recording.exact_flags or recording.whole_episodes):
-            recording.repairs += replace_reset_states(obs, next_obs, ended, terminated)
-    else:
+        rows["reward"] = recording.rewards = recording.rewards[: len(action)].astype(np.float32)
+    if recording.finals:
+        return rows | {"next_obs": keep_rows(obs.copy(), np.roll(steps, 1)), "obs": keep_rows(obs, steps)}
+    if not recording.next_observations or observer.mask_is_apart:
         return do_without_final_observations(rows, recording.repairs)
+    next_obs = observer.following(recording.next_observations, lengths)
+    if not (recording.flags == "exact" or recording.whole_episodes):
+        recording.repairs += replace_reset_states(obs, next_obs, ended, terminated)
     return rows | {"next_obs": next_obs}
 
 
@@ -100,9 +99,9 @@ def _require_usable(
     found: Episodes, observer: Observer, time_limit: int | None, named: DatasetEnv | None, choices: Choices
 ) -> None:
     if found.gaps is not None:
-        if observer.stacks or observer.mask_is_apart:
+        if observer.unstacked or observer.mask_is_apart:
             lacking, key = (
-                ("earlier frames", "frame_stack=1") if observer.stacks else ("next masks", "action_mask=none")
+                ("earlier frames", "frame_stack=1") if observer.unstacked else ("next masks", "action_mask=none")
             )
             raise BadInput(
                 f"Its rows are not consecutive steps, so their {lacking} are unknown. "
@@ -147,8 +146,7 @@ def _contents(source: Source, recording: Recording, found: Episodes, summed: np.
         returns = f"mean return {recording.returns[:taken].mean():.1f} (as stored; no rewards)"
     else:
         returns = "no rewards"
-    total = recording.total_episodes or found.available
-    share = f" (the first of {total:,})" if taken < total else ""
+    share = f" (the first of {recording.total_episodes:,})" if taken < recording.total_episodes else ""
     return (
         f"layout: {recording.layout}",
         *([f"recorded for: {source.env}"] if source.env else []),

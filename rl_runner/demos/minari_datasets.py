@@ -1,21 +1,22 @@
 """Finds and reads Minari datasets on this machine. Nothing is ever downloaded."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, plain_name, read_hdf5, refusing_damage, require_memory
-from rl_runner.demos.by_episode import read_episodes
 from rl_runner.demos.choices import Choices
+from rl_runner.demos.layouts import read_episodes
 from rl_runner.demos.recording import Parts, Recording, split_parts
 from rl_runner.errors import BadInput, import_extra
 
 METADATA, _HDF5 = "metadata.json", "main_data.hdf5"
 _COLUMNS = ("observations", "actions", "rewards", "terminations", "truncations")
+_import = partial(import_extra, purpose="Reading a Minari dataset", extra="minari")
 
 
 def folder_of_id(dataset_id: str) -> Path:
@@ -59,11 +60,9 @@ def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) ->
             steps = sum(int(info["total_steps"]) for info in dataset.storage.get_episode_metadata(indices))
         numbers = steps * (spaces.flatdim(dataset.observation_space) + spaces.flatdim(dataset.action_space))
         require_memory(numbers, numbers * 8)
-        if isinstance(space := dataset.action_space, spaces.Text):
-            raise BadInput(f"Its actions are {space}. Use a task with Box or Discrete actions.")
         recording = read_episodes("Minari", enumerate(_episodes(dataset, folder, indices, mask_names)), mask_names)
-    recording.gymnasium_flags, recording.total_episodes = True, total
-    if isinstance(space, spaces.Box):
+    recording.flags, recording.total_episodes = "gymnasium", total
+    if isinstance(space := dataset.action_space, spaces.Box):
         recording.action_bounds = space.low.ravel(), space.high.ravel()
     return recording
 
@@ -89,7 +88,3 @@ def _episodes(dataset: Any, folder: Path, indices: range, mask_names: tuple[str,
         for index in indices:
             episode = file[f"episode_{index}"]
             yield {path: read_hdf5(episode, name) for path, name in names.items()}
-
-
-def _import(module: str) -> ModuleType:
-    return import_extra(module, "Reading a Minari dataset", "minari")

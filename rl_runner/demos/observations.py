@@ -21,32 +21,24 @@ class Observer:
     def __init__(self, recording: Recording, adapter: Adapter, frames: int) -> None:
         self._adapter, self._frames = adapter, frames
         # By their paths in the file.
-        self._leaves = {_path(leaf): leaf for leaf in adapter.leaves}
-        self.mask_is_apart = adapter.mask is not None and _path(adapter.mask) not in recording.observations
+        self._leaves = {join_path(*leaf.path): leaf for leaf in adapter.leaves}
+        self.mask_is_apart = adapter.mask is not None and join_path(*adapter.mask.path) not in recording.observations
         if self.mask_is_apart:
             self._leaves = {path: leaf for path, leaf in self._leaves.items() if leaf is not adapter.mask}
             heads = [{path.partition("/")[0] for path in paths} for paths in (self._leaves, recording.observations)]
             if heads[0] == {_BESIDE_MASK} and _BESIDE_MASK not in heads[1]:
                 self._leaves = {path.partition("/")[2]: leaf for path, leaf in self._leaves.items()}
-        self._unstacked = self._fit(recording, recording.observations)
-        if recording.next_observations and self._fit(recording, recording.next_observations) != self._unstacked:
+        self.unstacked = self._fit(recording, recording.observations)
+        if recording.next_observations and self._fit(recording, recording.next_observations) != self.unstacked:
             raise BadInput("Its observations and next observations differ in shape. Store them alike.")
         entries = 0 if recording.masks is None else recording.masks[0].size
         if adapter.mask is not None and self.mask_is_apart and entries != adapter.mask.size:
             raise BadInput(
                 f"The task has a mask of its {adapter.mask.size} actions, and the file holds none. Store each "
-                f"observation's as '{_path(adapter.mask)}', or set env.action_mask=none."
+                f"observation's as '{join_path(*adapter.mask.path)}', or set env.action_mask=none."
             )
         self._past: Parts = {}
         self._history = np.zeros((0, frames), int)
-
-    @property
-    def stacks(self) -> bool:
-        return bool(self._unstacked)
-
-    def masks(self, recording: Recording) -> np.ndarray | None:
-        mask = self._adapter.mask
-        return recording.masks if mask is None or self.mask_is_apart else recording.observations[_path(mask)]
 
     def observations(self, recording: Recording, lengths: np.ndarray) -> np.ndarray:
         """Before `following`, which needs their frames."""
@@ -60,19 +52,17 @@ class Observer:
         if any(stored[path].dtype == np.float64 and leaf.dtype == "float32" for path, leaf in self._leaves.items()):
             repairs.append("read float64 observations as the environment's float32")
         parts = self._as_observed(take_rows(recording.observations, slice(rows)))
-        if self.stacks:
+        if self.unstacked:
             repairs.append(f"stacked each observation's last {self._frames} frames")
-            self._past = {path: parts[path] for path in self._unstacked}
+            self._past = {path: parts[path] for path in self.unstacked}
             starts = np.repeat(np.cumsum(lengths) - lengths, lengths)
             self._history = np.maximum(np.arange(rows)[:, None] + np.arange(1 - self._frames, 1), starts[:, None])
         return self._inner(parts, recording.masks, self._history[:, :-1], lengths, "observations")
 
-    def following(self, parts: Parts, masks: np.ndarray | None, lengths: np.ndarray, final: bool) -> np.ndarray:
-        """The observations that every step led to, or only each episode's `final` one."""
-        history = self._history[np.cumsum(lengths) - 1] if final and self.stacks else self._history
-        lengths, name = (np.ones_like(lengths), "final observations") if final else (lengths, "next observations")
+    def following(self, parts: Parts, lengths: np.ndarray) -> np.ndarray:
+        """The observations that the steps led to."""
         parts = self._as_observed(take_rows(parts, slice(lengths.sum())))
-        return self._inner(parts, masks, history[:, 1:], lengths, name)
+        return self._inner(parts, None, self._history[:, 1:], lengths, "next observations")
 
     def _inner(self, parts: Parts, masks: Any, earlier: np.ndarray, lengths: np.ndarray, name: str) -> np.ndarray:
         for values in parts.values():
@@ -81,9 +71,7 @@ class Observer:
             parts[path] = np.concatenate([past[earlier], parts[path].reshape(-1, 1, *past.shape[1:])], axis=1)
         filled = [(leaf, parts[path]) for path, leaf in self._leaves.items()]
         if self._adapter.mask is not None and self.mask_is_apart:
-            legal = masks[: lengths.sum()].reshape(lengths.sum(), -1) != 0
-            # As in the environment, a last state with no legal action has them all.
-            filled.append((self._adapter.mask, legal | ~legal.any(axis=1, keepdims=True)))
+            filled.append((self._adapter.mask, masks[: lengths.sum()] != 0))
         inner = np.zeros((lengths.sum(), self._adapter.obs_dim), np.float32)
         for leaf, values in filled:
             try:
@@ -101,10 +89,8 @@ class Observer:
         stored = {path: array.shape[1:] for path, array in self._as_observed(take_rows(parts, slice(1))).items()}
         wanted = {path: tuple(leaf.shape) for path, leaf in self._leaves.items()}
         unfit = [path for path in wanted if path not in stored or not _fits(stored[path], wanted[path])]
-        stacked = [
-            path for path in unfit if path in stored and self._frames > 1 and wanted[path][:1] == (self._frames,)
-        ]
-        single = [path for path in stacked if _fits(stored[path], wanted[path][1:])]
+        frame = {path: shape[1:] for path, shape in wanted.items() if self._frames > 1 and shape[:1] == (self._frames,)}
+        single = [path for path in unfit if path in stored and path in frame and _fits(stored[path], frame[path])]
         actions = tuple(self._adapter.actions.shape)
         if set(unfit) - set(single) == {"mission"} and "mission" not in stored:
             raise BadInput(
@@ -144,25 +130,16 @@ def _decoded(values: np.ndarray, leaf: Leaf) -> np.ndarray:
     return planes
 
 
-def _path(leaf: Leaf) -> str:
-    return join_path(*map(str, leaf.path))
-
-
 def _arranged(parts: Parts, paths: list[str]) -> Parts:
     """A tuple of numbers and an array of them are the same observation, and recorders mix the two up."""
-    if set(parts) == {""} and paths == _members(paths) and parts[""].shape[1:2] == (len(paths),):
+    members = [str(index) for index in range(max(len(paths), len(parts)))]
+    if set(parts) == {""} and paths == members and parts[""].shape[1:2] == (len(paths),):
         return {path: parts[""][:, int(path)] for path in paths}
     if paths == [""] and len(parts) == 1:  # robomimic keeps even a plain array under a key
         return {"": next(iter(parts.values()))}
-    members = _members(list(parts))
     if paths == [""] and set(parts) == set(members) and all(array.ndim == 1 for array in parts.values()):
         return {"": np.stack([parts[path] for path in members], axis=1)}
     return parts
-
-
-def _members(paths: list[str]) -> list[str]:
-    """The paths that a tuple with this many members has."""
-    return [str(index) for index in range(len(paths))]
 
 
 def _fits(stored: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

@@ -11,11 +11,11 @@ from rl_runner.errors import BadInput
 
 
 def without_padding(recording: Recording, choices: Choices) -> Recording:
-    if recording.exact_flags or choices.zero_rows == "steps":
+    if choices.zero_rows == "steps":
         return recording
     idle = _zeros([recording.rewards, recording.actions], np.ones(len(recording.actions), bool))
-    if idle.any() and recording.final_observations:
-        recording = _with_next_observations(recording, recording.final_observations)
+    if idle.any() and recording.finals:
+        recording = _with_next_observations(recording)
     idle = _zeros((recording.next_observations or recording.observations).values(), idle)
     if not idle.any():
         return recording
@@ -54,7 +54,11 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
             for start, stop in zip(first, last + 1, strict=True):
                 kept[start:stop] = False
             repairs.append(f"dropped {rows} of padding")
-            before = first[first > 0] - 1
+            before, padded_end = first[first > 0] - 1, last[first > 0]
+            # A flag on the padding alone, such as one for the whole episode, tells how the episode ended.
+            unmarked = ~recording.flagged[before]
+            for flags in (flags for flags in (recording.terminals, recording.timeouts) if flags is not None):
+                flags[before] |= unmarked & flags[padded_end]
             if recording.ends is not None or unflagged[before].any():
                 ends[before] = True
                 recording.ends = ends
@@ -67,18 +71,21 @@ def without_padding(recording: Recording, choices: Choices) -> Recording:
 def without_resets(recording: Recording, choices: Choices) -> Recording:
     """By default, Gymnasium's vector environments spend the step after an episode's end on a reset, and pay 0."""
     flagged, rewards = recording.flagged, recording.rewards
-    after = np.flatnonzero(flagged[:-1]) + 1
-    if recording.exact_flags or recording.ends is not None or rewards is None or not len(after):
+    if recording.ends is not None or rewards is None:
         return recording
-    if flagged[after].any() or rewards[after].any():
+    after = np.flatnonzero(flagged[:-1]) + 1
+    # Where lanes were joined, a real first step may follow a flag.
+    ends, after = len(after), after[rewards[after] == 0]
+    if 2 * np.count_nonzero(~flagged[after]) <= ends:
         return recording
     unpaid_only_there = rewards[0] != 0 and np.delete(rewards, after).astype(bool).mean() > 0.9
     if not (unpaid_only_there or _leap_late(recording.observations, after[after + 1 < len(flagged)][:200])):
         return recording
     choices.ask(
         "zero_rows",
-        f"The row after each of its {counted(len(after), 'end flag')} pays 0, as when a vector environment only "
-        "resets. Set demos.zero_rows=padding to drop those rows, or demos.zero_rows=steps to keep them (--zero-rows).",
+        f"The row after {'each' if len(after) == ends else 'most'} of its {counted(ends, 'end flag')} pays 0, as when "
+        "a vector environment only resets. Set demos.zero_rows=padding to drop those rows, or demos.zero_rows=steps "
+        "to keep them (--zero-rows).",
     )
     if choices.zero_rows != "padding":
         return recording
@@ -98,12 +105,13 @@ def _leap_late(observations: Parts, rows: np.ndarray) -> bool:
     return bool((abs(following - own).sum(1) > abs(own - before).sum(1)).mean() >= 0.9)
 
 
-def _with_next_observations(recording: Recording, finals: Parts) -> Recording:
+def _with_next_observations(recording: Recording) -> Recording:
     """Since an episode's final observation may itself be padding."""
-    reached = {path: np.roll(array, -1, axis=0) for path, array in recording.observations.items()}
-    for path, array in reached.items():
-        array[recording.ends] = finals[path]
-    return replace(recording, next_observations=reached, final_observations=None, final_masks=None)
+    ends = np.asarray(recording.ends)
+    own = np.arange(len(ends)) + np.cumsum(ends) - ends
+    seen, reached = (take_rows(recording.observations, rows) for rows in (own, own + 1))
+    masks = None if recording.masks is None else recording.masks[own]
+    return replace(recording, observations=seen, next_observations=reached, masks=masks, finals=False)
 
 
 def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray:
@@ -115,11 +123,6 @@ def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray
 
 def _rows(recording: Recording, rows: np.ndarray | slice) -> Recording:
     names = "actions", "rewards", "terminals", "timeouts", "ends", "masks"
-    arrays = {name: getattr(recording, name) for name in names}
-    reached = recording.next_observations
-    return replace(
-        recording,
-        observations=take_rows(recording.observations, rows),
-        next_observations=None if reached is None else take_rows(reached, rows),
-        **{name: array[rows] for name, array in arrays.items() if array is not None},
-    )
+    arrays = {name: array[rows] for name in names if (array := getattr(recording, name)) is not None}
+    seen, reached = (take_rows(parts, rows) for parts in (recording.observations, recording.next_observations))
+    return replace(recording, observations=seen, next_observations=reached, **arrays)

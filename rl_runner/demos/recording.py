@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,15 +20,15 @@ OTHER_TASK = "It seems to be for another task: check the environment, its env.kw
 
 @dataclass
 class Recording:
-    """Every array has one row a step. None stands for what the file does not say."""
+    """Every array has one row a step. None or nothing stands for what the file does not say."""
 
     layout: str
     observations: Parts
     actions: np.ndarray
     rewards: np.ndarray | None = None
-    next_observations: Parts | None = None
-    # In their place, one row an episode.
-    final_observations: Parts | None = None
+    next_observations: Parts = field(default_factory=dict)
+    # True where the observations and masks have one more row for each episode, its final one.
+    finals: bool = False
     terminals: np.ndarray | None = None
     timeouts: np.ndarray | None = None
     # Each episode's last row, where the layout marks episodes apart from the two flags.
@@ -37,23 +37,19 @@ class Recording:
     returns: np.ndarray | None = None
     # False where the rows are one stream, which may stop in the middle of an episode.
     whole_episodes: bool = False
-    # True where the flags are Gymnasium's own, so both together mean a termination on the last allowed step.
-    gymnasium_flags: bool = False
-    # True where no flag needs a second look.
-    exact_flags: bool = False
-    # True where `terminals` may flag any kind of end.
-    dones: bool = False
-    # Action masks that are kept apart from the observations, and those of the final observations.
+    # "exact" flags need no second look. Both of "gymnasium"'s together mean a termination on the last allowed step.
+    # With "dones", `terminals` may flag any kind of end.
+    flags: Literal["exact", "gymnasium", "dones", "plain"] = "plain"
+    # Action masks that are kept apart from the observations.
     masks: np.ndarray | None = None
-    final_masks: np.ndarray | None = None
     # The shape of each part of the actions. If they have several, `actions` holds them flat and side by side.
     action_parts: dict[str, tuple[int, ...]] = field(default_factory=dict)
     # Low and high, where the file states them.
     action_bounds: tuple[np.ndarray, np.ndarray] | None = None
     # The file's own, for the fields that were read.
     keys: tuple[str, ...] = ()
-    # Set where the source has more episodes than were read.
-    total_episodes: int | None = None
+    # Read or not, once that is known.
+    total_episodes: int = 0
     # What was assumed or changed so far.
     repairs: list[str] = field(default_factory=list)
 
@@ -86,7 +82,7 @@ def split_parts(value: Any, path: str = "") -> Parts:
         return {path: np.asarray(value)}
     parts: Parts = {}
     for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
-        parts |= split_parts(inner, join_path(path, str(key)))
+        parts |= split_parts(inner, join_path(path, key))
     return parts
 
 
@@ -104,8 +100,8 @@ def is_text(array: np.ndarray) -> bool:
     return array.dtype.kind in "US"
 
 
-def join_path(*names: str) -> str:
-    return "/".join(name for name in names if name)
+def join_path(*names: str | int) -> str:
+    return "/".join(filter(None, map(str, names)))
 
 
 def last_rows(lengths: np.ndarray) -> np.ndarray:

@@ -30,7 +30,10 @@ class Source:
         if self._dataset:
             # Reading explains damaged metadata, and needs no environment.
             with suppress(BadInput), refusing_damage("Minari"):
-                self.env = DatasetEnv.of(json.loads((self._dataset / METADATA).read_bytes()))
+                metadata = json.loads((self._dataset / METADATA).read_bytes())
+                # Of two, the other may be an endless one, made for collecting.
+                if spec := metadata.get("eval_env_spec") or metadata.get("env_spec"):
+                    self.env = DatasetEnv(json.loads(spec))
         elif not path.is_file():
             raise BadInput(
                 "It is neither a file nor a Minari dataset's folder, which holds data/metadata.json. "

@@ -1,19 +1,32 @@
-"""A policy's episodes as demonstrations."""
+"""A policy's episodes as an npz file with D4RL's keys, losing nothing and pickling nothing."""
 
 import copy
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rl_runner.config.tree import Config
-from rl_runner.demos.recording import OWN_FORMAT_KEY
-from rl_runner.demos.write import RawStep
+from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
 from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
+from rl_runner.policies.output import writing
 from rl_runner.policies.policy import Policy
+
+
+class RawStep(NamedTuple):
+    """One step, in the environment's own values."""
+
+    observation: Any
+    action: Any
+    reward: Any
+    next_observation: Any
+    terminated: bool
+    truncated: bool
 
 
 def record_episodes(policy: Policy, config: Config) -> tuple[list[RawStep], dict[str, Any]]:
@@ -33,6 +46,30 @@ def record_episodes(policy: Policy, config: Config) -> tuple[list[RawStep], dict
     scores = score(keeping_copies())
     assert scores is not None
     return recorded, scores
+
+
+def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
+    if not steps:
+        raise BadInput(f"There are no steps to write to {path}. Record at least one episode.")
+    observations, actions, rewards, next_observations, terminated, truncated = zip(*steps, strict=True)
+    arrays: dict[str, Any] = {
+        OWN_FORMAT_KEY: np.array(OWN_FORMAT),
+        "rewards": _scalars(rewards),
+        "terminals": _scalars(terminated).astype(bool),
+        "timeouts": _scalars(truncated).astype(bool),
+    }
+    arrays |= stack_parts(observations, "observations") | stack_parts(next_observations, "next_observations")
+    arrays |= stack_parts(actions, "actions")
+    for name, array in arrays.items():
+        if array.dtype.hasobject:
+            raise BadInput(f"Cannot write {path}: '{name}' is not numbers. Convert it with env.wrappers.")
+    with writing(path) as file:  # to an open file's name, NumPy cannot add ".npz"
+        np.savez(file, **arrays)
+
+
+def _scalars(values: Sequence[Any]) -> np.ndarray:
+    """Some environments answer with a number on one step and an array of one number on the next."""
+    return np.array([np.reshape(value, ()) for value in values])
 
 
 def refuse_foreign_file(path: Path) -> None:

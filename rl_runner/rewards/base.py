@@ -29,10 +29,8 @@ class RewardSource(Part):
     def config_problems(cls, config: Config) -> Iterable[str]:
         if not cls.replaces_reward:
             return
-        parts, (algo, buffer, reward) = (
-            declarations(config),
-            (config[key]["name"] for key in ("algo", "buffer", "reward")),
-        )
+        parts = declarations(config)
+        algo, buffer, reward = (config[key]["name"] for key in ("algo", "buffer", "reward"))
         if parts["buffer"].needs_goals:
             yield (
                 f"buffer={buffer} relabels the environment's reward, which reward={reward} never reads. "

@@ -67,9 +67,8 @@ class RND(RewardSource):
     @batched
     def observe(self, next_obs: np.ndarray) -> None:
         self.inputs.observe(next_obs)
-        for lane, row in zip(
-            np.atleast_1d(np.arange(self.env_count)[self.lanes]), np.atleast_2d(next_obs), strict=True
-        ):
+        lanes = np.atleast_1d(np.arange(self.env_count)[self.lanes])
+        for lane, row in zip(lanes, np.atleast_2d(next_obs), strict=True):
             self.unscored[lane].append(row)
             if len(self.unscored[lane]) == (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
                 self._score(lane)

@@ -13,7 +13,7 @@ from torch import nn
 import rl_runner
 from rl_runner import Batch
 from rl_runner.buffers.rows import Rows
-from rl_runner.demos.write import RawStep, write_demonstrations
+from rl_runner.policies.record import RawStep, write_demonstrations
 
 
 def giving(module, value):

@@ -142,6 +142,12 @@ def test_zeros_after_an_end_flag_are_padding(toy, flat):
     toy.check(toy.fresh(arrays), [5, 2, 3], [False, True, True], final=False)
 
 
+@pytest.mark.parametrize("final", [False, True])
+def test_an_episode_s_one_flag_outlasts_its_padding(toy, final):
+    arrays = by_episode(toy, [5, 2, 3], final) | {"terminated": [False, True, False]}
+    toy.check(toy.fresh(arrays, zero_rows="padding"), [5, 2, 3], [False, True, False], final)
+
+
 def test_an_episode_may_begin_by_waiting_at_the_origin(toy):
     arrays = toy.flat(3, 5, without=["next_observations"])
     arrays["observations"][3:6] = arrays["actions"][3:5] = arrays["rewards"][3:5] = 0

@@ -195,3 +195,13 @@ def test_a_vector_environments_resets_are_no_steps(toy, sparse):
     demos, expected = toy.fresh(arrays, zero_rows="padding"), toy.fresh(true)
     for column in ("obs", "action", "reward", "next_obs", "terminated", "ended"):
         assert np.array_equal(getattr(demos, column), getattr(expected, column))
+
+
+def test_resets_are_found_where_lanes_were_joined(toy):
+    true = toy.flat(5, 3, 4, 5, 3, without=["next_observations"])
+    true["rewards"] += 1
+    arrays = {key: np.insert(array, [5, 8, 17], 0, axis=0) for key, array in true.items()}  # a lane ends with row 11
+    arrays["observations"][[5, 9, 19]] = 9
+    with pytest.raises(BadInput, match="most of its 4 end flags pays 0"):
+        toy.fresh(arrays)
+    assert np.array_equal(toy.fresh(arrays, zero_rows="padding").obs, toy.fresh(true).obs)
