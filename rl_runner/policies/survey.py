@@ -15,10 +15,10 @@ from rl_runner.policies.load import open_policy
 from rl_runner.policies.output import require_suffix, require_writable, writing
 from rl_runner.policies.policy import Policy
 from rl_runner.policies.trial import trial_config
+from rl_runner.runs.cells import as_csv
 from rl_runner.runs.folder import RunFolder, find_runs, single_run
 from rl_runner.runs.named import named_modules
 from rl_runner.runs.relocate import module_folder
-from rl_runner.runs.spreadsheet import as_csv
 from rl_runner.runs.trust import Untrusted
 
 _SCORES = ("return_mean", "return_std", "length_mean", "success_rate")

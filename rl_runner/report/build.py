@@ -17,7 +17,7 @@ from rl_runner.report.model import Series, by_panel
 from rl_runner.report.page import Section, as_html
 from rl_runner.report.scores import Result, at_other_steps, compare
 from rl_runner.report.tables import Table, aggregate_tables, other_steps_table, reach_table, summary_table
-from rl_runner.runs.spreadsheet import as_csv
+from rl_runner.runs.cells import as_csv
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Puts returns on the scale of reference scores: Atari's human and random, D4RL's, or the user's."""
 
-import math
 import re
 from pathlib import Path
 
@@ -24,13 +23,10 @@ def normalise(all_series: list[Series], source: str, column: str) -> str:
     scale, top = _SHIPPED.get(source.lower(), ("normalised", 1))
     shipped = Path(__file__).parents[1] / "reference_scores" / f"{source.lower()}.csv"
     sheet = read_csv(shipped if source.lower() in _SHIPPED else Path(source).expanduser(), ("env", "random", "expert"))
-    references: dict[str, tuple[float, ...]] = {}
-    for row, (env, low, high) in enumerate(
-        zip(sheet.cells["env"], *sheet.numbers(("random", "expert")).values(), strict=True)
-    ):
-        if math.isnan(high - low) or high == low or references.setdefault(env.lower(), (low, high)) != (low, high):
-            task = env or "each task"
-            raise sheet.problem(row, f"{task} needs one row, with two different numbers for random and expert.")
+    rows = sheet.numbers(("random", "expert")).assign(env=sheet.cells["env"].map(str.lower)).drop_duplicates()
+    unfit = rows["env"].duplicated() | ~((rows["expert"] - rows["random"]).abs() > 0)
+    sheet.refuse_any(unfit, "each task needs one row, with two different numbers for random and expert.")
+    references = {env: (low, high) for low, high, env in rows.to_numpy()}
     served: dict[str, Config] = {}  # the rules of the task for which each row is used
     for series in all_series:
         first = series.runs[0]

@@ -1,7 +1,10 @@
 """Text in a CSV file: any survives, and it stays text in a spreadsheet."""
 
+import math
 import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 # A spreadsheet would run it. Apostrophes count too, so that the one put in front can always be taken off again.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
@@ -19,3 +22,13 @@ def text_cell(text: str) -> str:
 def original_text(cell: str) -> str:
     """Of a cell as a CSV reader gives it."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def as_csv(columns: Sequence[str], records: Iterable[Iterable[Any]]) -> str:
+    return "".join(",".join(map(_cell, row)) + "\n" for row in (columns, *records))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:z.12g}" if math.isfinite(value) else ""
+    return "" if value is None else str(value) if isinstance(value, int) else text_cell(str(value))

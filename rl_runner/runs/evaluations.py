@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from rl_runner.config.tree import Config, lookup
-from rl_runner.runs.spreadsheet import read_csv, read_text
+from rl_runner.ground.files import read_text
 
 EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
 Columns = dict[str, list[float]]  # in order of step; NaN where unknown
@@ -26,9 +26,11 @@ def read_evaluations(path: Path, finished: bool) -> Columns:
             columns: Columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
             if all(first < second for first, second in pairwise([-1, *columns["step"], math.inf])):
                 return columns
-    sheet = read_csv(path, ("step", "return_mean"), "\n".join(lines))
+    from rl_runner.runs.spreadsheet import read_csv  # late, so that rlrun status does not wait for pandas
+
+    sheet = read_csv(path, ("step", "return_mean"), "\n".join(lines), optional=EVAL_COLUMNS)
     further = [name for name in sheet.cells if any(mark in name for mark in EVAL_COLUMNS[1:5])]
-    return sheet.curve(sheet.numbers(list(dict.fromkeys([*EVAL_COLUMNS, *further]))))
+    return sheet.curve(sheet.numbers([*EVAL_COLUMNS, *further])).to_dict("list")
 
 
 def due_steps(steps: Iterable[float], config: Config, period: str = "eval.every") -> list[float]:

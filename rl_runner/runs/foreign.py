@@ -3,10 +3,8 @@
 import glob
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,10 +13,10 @@ import pandas as pd
 
 from rl_runner.demos.recording import counted
 from rl_runner.errors import BadInput
-from rl_runner.ground.files import walk
+from rl_runner.ground.files import read_text, walk
 from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.model import Run, as_columns
-from rl_runner.runs.spreadsheet import Sheet, read_csv, read_text
+from rl_runner.runs.spreadsheet import Sheet, read_csv
 
 _KEYS = ("experiment", "env", "seed")
 _TASK = r"[A-Za-z][\w-]*?-v\d+"
@@ -132,45 +130,41 @@ def _read_monitor(file: Path, notes: list[str]) -> tuple[str | None, float, pd.D
     if not start:
         raise BadInput(f"{file} lacks the first line of Stable-Baselines3's Monitor, with t_start. Use the original.")
     sheet = read_csv(file, "rlt", text)
-    episodes = pd.DataFrame(sheet.numbers("rlt"), dtype=float)
-    if (lacking := episodes[["l", "t"]].isna().any(axis=1)).any():
-        raise sheet.problem(lacking.argmax(), "l or t is empty. Correct or delete the row.")
-    if (back := episodes["t"].diff() < 0).any() and not episodes["t"].is_monotonic_decreasing:
+    episodes = sheet.numbers("rlt")
+    sheet.refuse_any(episodes[["l", "t"]].isna().any(axis=1), "l or t is empty. Correct or delete the row.")
+    if not episodes["t"].is_monotonic_decreasing:
         advice = "If a second run was appended there, give it a file of its own. If not, sort the rows by t."
-        raise sheet.problem(back.argmax(), f"t goes back. {advice}")
+        sheet.refuse_any(episodes["t"].diff() < 0, f"t goes back. {advice}")
     return env[1] if env and env[1] not in ("None", "null") else None, float(start[1]), episodes
 
 
 def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     value = column if column in baseline.columns else "return_mean"
-    if unknown := sorted(baseline.columns.keys() - {*_KEYS, *EVAL_COLUMNS, column}):
-        known = ", ".join(dict.fromkeys([*_KEYS, *EVAL_COLUMNS, column]))
-        raise BadInput(f"--baseline-columns: {unknown[0]} would not be used. Before each =, write one of {known}.")
+    known = list(dict.fromkeys([*_KEYS, *EVAL_COLUMNS, column]))
+    if unknown := sorted(baseline.columns.keys() - known):
+        choice = f"Before each =, write one of {', '.join(known)}."
+        raise BadInput(f"--baseline-columns: {unknown[0]} would not be used. {choice}")
     described = baseline.columns or baseline.name or baseline.env
     # Without a description, a missing column is likelier a slip than one run of one experiment.
     required = list(dict.fromkeys([*([] if described else _KEYS), "step", value, *baseline.columns]))
-    sheet = read_csv(path, required, theirs=baseline.columns, advice=_MAPPING_ADVICE)
-    measured = list(dict.fromkeys([*EVAL_COLUMNS, column]))
-    numbers = sheet.numbers([*(["seed"] * ("seed" in sheet.cells)), *measured])
-    for name in sheet.cells.keys() & {"experiment", "env"}:
-        if "" in sheet.cells[name]:
-            raise sheet.problem(sheet.cells[name].index(""), f"{name} is empty. Fill it in, or delete the row.")
-    named = {"experiment": _RUN_NUMBER.sub("", path.stem) or path.absolute().parent.name, "env": "", "seed": -1}
-    table = pd.DataFrame(numbers).assign(**{key: numbers.get(key) or sheet.cells.get(key, named[key]) for key in _KEYS})
-    blank = table[value].isna()
-    if blank.all():
+    sheet = read_csv(path, required, theirs=baseline.columns, optional=known, advice=_MAPPING_ADVICE)
+    measured = [name for name in known if name not in _KEYS]
+    table = sheet.numbers([*sheet.cells.filter(["seed"]), *measured])
+    if (blank := table[value].isna()).all():
         raise BadInput(f"{path} has a header but no returns. Add a row for each evaluation.")
     if blank.any():
-        first = sheet.lines[blank.argmax()]
-        notes.append(f"{path}: left out {counted(blank.sum(), 'row')} with no {value}, the first on line {first}.")
-    for key in ("experiment", "env"):
-        table[key] = _spelled_alike(table, key, sheet)
+        left_out = counted(blank.sum(), "row")
+        notes.append(f"{path}: left out {left_out} with no {value}, the first on line {blank.idxmax()}.")
+    table["experiment"] = sheet.cells.get("experiment", _RUN_NUMBER.sub("", path.stem) or path.absolute().parent.name)
+    table["env"], table["seed"] = sheet.cells.get("env", ""), table.get("seed", -1)
+    for key in sheet.cells.filter(["experiment", "env"]):
+        _refuse_slips(table, key, sheet)
     curves = []
     for (name, env, seed), found in table[~blank].groupby(list(_KEYS), sort=False):
-        if seed < 0 and not found["step"].is_monotonic_increasing:
-            back = found.index[(found["step"].diff() < 0).argmax()]
-            raise sheet.problem(back, "the step goes back. Sort one run's rows, or name the column that has the seed.")
-        rows = pd.DataFrame(sheet.curve(numbers, found.index, value))[measured]
+        if seed < 0:
+            advice = "Sort one run's rows, or name the column that has the seed."
+            sheet.refuse_any(found["step"].diff() < 0, f"the step goes back. {advice}")
+        rows = sheet.curve(found[measured], value)
         if (start := rows["wall_time"].min()) > _SECONDS_IN_30_YEARS:
             rows["wall_time"] = (rows["wall_time"] - start) / (1000 if start > 1000 * _SECONDS_IN_30_YEARS else 1)
             notes.append(f"{path}: its wall times are timestamps, so seconds count from each run's first row.")
@@ -178,16 +172,15 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
     return curves
 
 
-def _spelled_alike(table: pd.DataFrame, key: str, sheet: Sheet) -> pd.Series:
+def _refuse_slips(table: pd.DataFrame, key: str, sheet: Sheet) -> None:
     """A slip in one row would split a curve in two. Names that have rows at the same points are meant to differ."""
-    names = table[key].groupby(table[key].map(partial(unicodedata.normalize, "NFC"))).transform("first")
-    points = table.assign(**{key: names}).drop_duplicates([*_KEYS, "step"])
-    for _, rows in points.groupby(names.str.casefold().str.rstrip(". ")):
+    sheet.refuse_any(table[key] == "", f"{key} is empty. Fill it in, or delete the row.")
+    spelling = table[key].str.normalize("NFKC").str.casefold().str.rstrip(". ")
+    for _, rows in table.drop_duplicates([*_KEYS, "step"]).groupby(spelling):
         others = rows[rows[key] != rows[key].iloc[0]]
         if len(others) and not rows.duplicated([*set(_KEYS) - {key}, "step"]).any():
             raise sheet.problem(
                 others.index[0],
-                f"{key} is '{others[key].iloc[0]}', but '{rows[key].iloc[0]}' on line {sheet.lines[rows.index[0]]}. "
+                f"{key} is '{others[key].iloc[0]}', but '{rows[key].iloc[0]}' on line {rows.index[0]}. "
                 "Spell them alike, or if they differ, give them names that do.",
             )
-    return names

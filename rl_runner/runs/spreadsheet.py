@@ -1,213 +1,170 @@
 """Reads tables of numbers however a spreadsheet or an editor saved them, and never guesses silently."""
 
-import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
-from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from rl_runner.errors import BadInput
-from rl_runner.ground import files
-from rl_runner.runs.cells import original_text, text_cell
+from rl_runner.ground.files import read_text
+from rl_runner.runs.cells import original_text
 
-_DELIMITERS = ",;\t|"
-_WHOLE_COLUMNS = ("step", "seed")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
+# pandas would allow a thousands mark anywhere, and read 1,5 as fifteen.
 _NUMBER = {
-    decimal: re.compile(rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} '_]\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?", re.ASCII)
-    for decimal, group in (".,", ",.")
+    mark: re.compile(rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{group} '_]\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?")
+    for mark, group in (".,", ",.")
 }
-_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'", "\ufeff": None, "\u200b": None})
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
+_RUNS_ON = "a quoted value runs on over the rows below. Look for an unclosed quote."
+_AS_TEXT = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
 
 
 @dataclass
 class Sheet:
-    """Cells by column, with the line that each row came from."""
-
     path: Path
-    lines: list[int]
-    cells: dict[str, list[str]]
+    cells: pd.DataFrame  # text, indexed by the line that each row came from
     # Whether 1.234 may be taken at face value; between semicolons it can be a thousand and more.
     point_is_usual: bool
 
-    def problem(self, row: int, text: str) -> BadInput:
-        return BadInput(f"{self.path}, line {self.lines[row]}: {text}")
+    def problem(self, line: int, text: str) -> BadInput:
+        return BadInput(f"{self.path}, line {line}: {text}")
 
-    def numbers(self, names: Sequence[str]) -> dict[str, list[float]]:
+    def refuse_any(self, rows: pd.Series, text: str) -> None:
+        if rows.any():
+            raise self.problem(rows.idxmax(), text)
+
+    def numbers(self, names: Sequence[str]) -> pd.DataFrame:
         """The named columns, under the one decimal mark that fits them all. Absent values are NaN."""
-        cells = [(name, cell) for name in names for cell in self.cells.get(name, ())]
-        distinct = dict.fromkeys(cells)
-        readings = {mark: {cell: _number(*cell, mark) for cell in distinct} for mark in ".,"}
-        misfits = {
-            mark: [cell for cell, value in reading.items() if value is None] for mark, reading in readings.items()
-        }
-        mark = min(misfits, key=lambda mark: len(misfits[mark]))
-        if misfits[mark]:
-            name, cell = misfits[mark][0]
-            wanted = "a whole number of at least 0" if name in _WHOLE_COLUMNS else "a number like the others"
-            raise self.problem(
-                self.cells[name].index(cell), f"{name} is '{cell}', not {wanted}. Correct or delete the row."
-            )
-        other = "," if mark == "." else "."
+        cells = self.cells.reindex(columns=list(dict.fromkeys(names)), fill_value="")
+        text, step, whole = cells.to_numpy(str), cells.columns == "step", cells.columns.isin(["step", "seed"])
+        read = {mark: np.vectorize(_number, [float])(text, mark, whole) for mark in ".,"}
+        mark, other = sorted(read, key=lambda mark: np.isinf(read[mark]).sum())
+        for row, column in np.argwhere(np.isinf(read[mark])):
+            wanted = "a whole number of at least 0" if whole[column] else "a number like the others"
+            found = f"{cells.columns[column]} is '{text[row, column]}'"
+            raise self.problem(cells.index[row], f"{found}, not {wanted}. Correct or delete the row.")
+        assumed = self.point_is_usual & (whole | (np.char.count(text, ",") == 0))
+        doubted = ~assumed & ~np.isinf(read[other]).any()
         # Other columns are no evidence that a step of 10.000 is ten: few people give steps decimals.
-        steps_fit_both = all(name != "step" for name, _ in misfits[other])
-        for name, cell in distinct:
-            point, comma = readings["."][name, cell], readings[","][name, cell]
-            assumed = self.point_is_usual and ("," not in cell or name in _WHOLE_COLUMNS)
-            doubted = (not misfits[other] and not assumed) or (name == "step" and mark in cell and steps_fit_both)
-            if doubted and point != comma and point == point:
-                raise self.problem(
-                    self.cells[name].index(cell),
-                    f"{name} '{cell}' could be {point:g} or {comma:g}. Save the file with commas between columns, "
-                    "decimal points and no thousands marks, and with steps as plain whole numbers.",
-                )
-        values = {cell: value for cell, value in readings[mark].items() if value is not None}
-        return {
-            name: [values[name, cell] for cell in self.cells[name]]
-            if name in self.cells
-            else [math.nan] * len(self.lines)
-            for name in names
-        }
+        doubted |= step & (np.char.count(text, mark) > 0) & ~np.isinf(read[other][:, step]).any()
+        for row, column in np.argwhere(doubted & (abs(read["."] - read[","]) > 0)):
+            raise self.problem(
+                cells.index[row],
+                f"{cells.columns[column]} '{text[row, column]}' could be {read['.'][row, column]:g} or "
+                f"{read[','][row, column]:g}. Save the file with commas between columns, decimal points and no "
+                "thousands marks, and with steps as plain whole numbers.",
+            )
+        return pd.DataFrame(read[mark], cells.index, cells.columns)
 
-    def curve(
-        self, numbers: dict[str, list[float]], rows: Iterable[int] | None = None, value: str = "return_mean"
-    ) -> dict[str, list[float]]:
-        """The given rows in order of step. A row may be repeated, but not contradicted."""
-        steps, returns = numbers["step"], numbers[value]
-        row_at: dict[float, int] = {}
-        for row in range(len(steps)) if rows is None else rows:
-            first = row_at.setdefault(steps[row], row)
-            if returns[first] != returns[row] and not (math.isnan(returns[first]) and math.isnan(returns[row])):
-                raise self.problem(
-                    row,
-                    f"step {steps[row]:.0f} of this seed has another return on line {self.lines[first]}. "
-                    "Keep one, or give each run its own seed.",
-                )
-        ordered = [row_at[step] for step in sorted(row_at)]
-        return {name: [column[row] for row in ordered] for name, column in numbers.items()}
+    def curve(self, rows: pd.DataFrame, value: str = "return_mean") -> pd.DataFrame:
+        """In order of step. A row may be repeated, but not contradicted."""
+        rows = rows.drop_duplicates(["step", value])
+        for line, step in rows["step"][rows["step"].duplicated()].items():
+            clash = f"step {step:.0f} of this seed has another return on line {rows['step'].eq(step).idxmax()}"
+            raise self.problem(line, f"{clash}. Keep one, or give each run its own seed.")
+        return rows.sort_values("step")
 
 
-def _number(column: str, cell: str, decimal: str) -> float | None:
-    """None if the cell is no number under this decimal mark."""
-    whole = column in _WHOLE_COLUMNS
-    text = cell.translate(_TYPOGRAPHY).removeprefix("'")
-    if text.lower() in _MISSING:
-        return None if whole else math.nan
-    if not _NUMBER[decimal].fullmatch(text):
-        return None
-    try:
-        value = float(re.sub(rf"[^\deE+\-{decimal}]", "", text).replace(",", "."))
-    except ValueError:
-        return None
-    return None if whole and not (value.is_integer() and value >= 0) else value
-
-
-def read_text(path: Path) -> str:
-    text = files.read_text(path)
-    if "\0" in text or text.startswith("PK\x03\x04"):
-        raise BadInput(f"{path} is a workbook or another binary file. Save it as CSV in UTF-8.")
-    return text
+@lru_cache(4096)
+def _number(cell: str, mark: str, whole: bool) -> float:
+    """Infinite if the cell is no such number under this decimal mark."""
+    text = cell.translate(_TYPOGRAPHY).removeprefix("'").lower()
+    if not _NUMBER[mark].fullmatch(text):
+        return math.nan if text in _MISSING and not whole else math.inf
+    value = float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))
+    return math.inf if whole and not (value.is_integer() and value >= 0) else value
 
 
 def _clean(cell: str) -> str:
-    return " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").replace("\u200b", "").split())
 
 
+@lru_cache(4096)
 def _column_name(cell: str) -> str:
-    return re.sub(r"[ -]", "_", cell.lower().lstrip("# "))
+    return re.sub(r"[ -]", "_", _clean(cell.replace('"', "")).lower().lstrip("# "))
 
 
-def _rows(path: Path, text: str, delimiter: str, needed: float = math.inf) -> Iterator[tuple[int, list[str]]]:
-    """A quoted value may span lines, but not so as to hold the `needed` cells of a row."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+def _split(path: Path, lines: list[str], start: int, delimiter: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows from `lines[start]` on, by line number, and how many cells each had before pandas filled it up."""
+    marks = [line.count(delimiter) for line in lines]
     try:
-        for row in reader:
-            if reader.line_num > line and any("\n" in cell and cell.count(delimiter) + 1 >= needed for cell in row):
-                raise csv.Error("a quoted value runs on over the rows below")
-            line = reader.line_num + 1
-            if any(cells := [_clean(cell) for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise BadInput(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
-
-
-def _find_header(path: Path, text: str, required: Sequence[str], advice: str) -> tuple[str, int, list[str]]:
-    """The delimiter, line and cells of the header, which may lie under title rows."""
-    top = "\n".join(text[:50_000].splitlines()[:100])
-    candidates = [(delimiter, line, row) for delimiter in _DELIMITERS for line, row in _rows(path, top, delimiter)]
-    needs = f"It needs a header row with: {', '.join(required)}.{advice}"
-    if not candidates:
-        raise BadInput(f"{path} is empty. {needs}")
-    delimiter, line, header = max(candidates, key=lambda found: len(set(required) & set(map(_column_name, found[2]))))
-    names = list(map(_column_name, header))
-    if missing := [name for name in required if name not in names]:
-        raise BadInput(f"{path} has no column {', '.join(missing)}. {needs}")
-    if doubled := [name for name in required if names.count(name) > 1]:
-        raise BadInput(f"{path} has more than one column {doubled[0]}. Keep one.")
-    return delimiter, line, header
+        cells = pd.read_csv(io.StringIO("".join(lines[start:])), sep=delimiter, names=range(max(marks) + 1), **_AS_TEXT)
+    except pd.errors.ParserError as error:
+        opened = max((number for number, line in enumerate(lines) if line.count('"') % 2), default=start)
+        raise BadInput(f"{path}, line {opened + 1}: {_RUNS_ON}") from error
+    breaks, quoted = np.transpose([(row.count("\n"), row.count(delimiter)) for row in map("".join, cells.to_numpy())])
+    cells.index += start + 1 + breaks.cumsum() - breaks
+    return cells, pd.Series(np.add.reduceat(marks, cells.index.to_numpy() - 1) - quoted + 1, cells.index)
 
 
 def read_csv(
-    path: Path, required: Sequence[str], text: str | None = None, theirs: Mapping[str, str] = {}, advice: str = ""
+    path: Path,
+    required: Sequence[str],
+    text: str | None = None,
+    theirs: Mapping[str, str] = {},
+    optional: Sequence[str] = (),
+    advice: str = "",
 ) -> Sheet:
-    """`theirs` gives the file's own heading for any of the required columns."""
+    """The header may lie under title rows. `theirs` gives the file's own heading for any of the required columns."""
     text = read_text(path) if text is None else text
-    headings = {name: _column_name(theirs.get(name, name)) for name in required}
-    required = list(headings.values())
-    delimiter, header_line, header = _find_header(path, text, required, advice)
-    names = list(map(_column_name, header))
-    width = max(index for index, name in enumerate(names) if name) + 1
+    headings = [_column_name(theirs.get(name, name)) for name in required]
+    needs = f"It needs a header row with: {', '.join(headings)}.{advice}"
+    if "\0" in text or text.startswith("PK\x03\x04"):
+        raise BadInput(f"{path} is a workbook or another binary file. Save it as CSV in UTF-8.")
+    if not text.strip():
+        raise BadInput(f"{path} is empty. {needs}")
+    lines = io.StringIO(text, newline=None).readlines()
+    delimiter, start = max(
+        product(",;\t|", range(len(lines[:100]))),
+        key=lambda place: len(set(headings) & set(map(_column_name, lines[place[1]].split(place[0])))),
+    )
+    raw, counts = _split(path, lines, start, delimiter)
+    names = list(map(_column_name, raw.iloc[0]))
+    if missing := [name for name in headings if name not in names]:
+        raise BadInput(f"{path} has no column {', '.join(missing)}. {needs}")
+    if doubled := [name for name in (*headings, *optional) if names.count(name) > 1]:
+        raise BadInput(f"{path} has more than one column {doubled[0]}. Keep one.")
     # A name with a slash is a logged one, such as Heavy/return_mean, and its case counts.
-    places = {header[i] if "/" in name else name: i for i, name in enumerate(names) if name and name not in required}
-    places |= {name: names.index(heading) for name, heading in headings.items()}
-    needed = max(map(names.index, required)) + 1
-    first = names.index(required[0])
-    sheet = Sheet(path, [], {name: [] for name in places}, delimiter == ",")
-    for line, row in _rows(path, text, delimiter, needed):
-        if line <= header_line or (row[0].startswith("#") and not any(row[needed - 1 :])):
-            continue
-        if len(row) < needed or any(row[width:]):
-            raise BadInput(
-                f"{path}, line {line}: {len(row)} cells under a header of {width}. Correct or delete the "
-                f"row; a value that holds '{delimiter}' must be in double quotes."
-            )
-        # Files joined end to end repeat their header.
-        if _column_name(row[first]) == required[0] and set(required) <= set(map(_column_name, row)):
-            continue
-        sheet.lines.append(line)
-        for name, index in places.items():
-            sheet.cells[name].append(original_text(row[index]) if index < len(row) else "")
+    places = {_clean(raw.iat[0, i]) if "/" in name else name: i for i, name in enumerate(names) if name}
+    width, needed = max(places.values()) + 1, max(map(names.index, headings)) + 1
+    places = {name: i for name, i in places.items() if names[i] not in headings}
+    places |= dict(zip(required, map(names.index, headings), strict=True))
+
+    cells = raw.map(_clean)
+    filled = cells != ""
+    comment = cells[0].str.startswith("#") & ~filled.iloc[:, needed - 1 :].any(axis=1)
+    # Files joined end to end repeat their header.
+    header = (cells[list(map(names.index, headings))].map(_column_name) == headings).all(axis=1)
+    kept = filled.any(axis=1) & ~comment & ~header
+    named = cells.loc[kept, list(places.values())].set_axis(list(places), axis=1)
+    sheet = Sheet(path, named.map(original_text), point_is_usual=delimiter == ",")
+    sheet.refuse_any(raw.map(lambda cell: "\n" in cell and cell.count(delimiter) + 1 >= needed).any(axis=1), _RUNS_ON)
+    for line, count in counts[kept & ((counts < needed) | filled.iloc[:, width:].any(axis=1))].items():
+        remedy = f"Correct or delete the row; a value that holds '{delimiter}' must be in double quotes."
+        raise sheet.problem(line, f"{count} cells under a header of {width}. {remedy}")
     return sheet
-
-
-def as_csv(columns: Sequence[str], records: Iterable[Iterable[Any]]) -> str:
-    return "".join(",".join(map(_cell, row)) + "\n" for row in (columns, *records))
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:z.12g}" if math.isfinite(value) else ""
-    return "" if value is None else str(value) if isinstance(value, int) else text_cell(str(value))
 
 
 def read_pairs(path: Path) -> Sheet:
     """A bare curve: a step and a return on each line, perhaps under a title or a header."""
-    sheet = Sheet(path, [], {"step": [], "return_mean": []}, point_is_usual=True)
+    rows: dict[int, list[str]] = {}
     for line, raw in enumerate(read_text(path).splitlines(), start=1):
         text = raw.partition("#")[0].replace('"', "").strip(" \t;,\ufeff\u200b\x1a\xa0")
-        if not text or (not sheet.lines and not re.match(r"[\d.,eE+]+([\s;,]|$)", text)):
+        if not text or (not rows and not re.match(r"[\d.,eE+]+([\s;,]|$)", text)):
             continue
         splits = (text.split(";"), text.split("\t"), re.split(r",? +", text), text.split(), text.split(","))
-        cells = next((cells for cells in splits if len(cells) == 2), None)
-        if cells is None:
+        rows[line] = next((list(map(_clean, cells)) for cells in splits if len(cells) == 2), [])
+        if not rows[line]:
             raise BadInput(f"{path}, line {line}: expected a step and a return, got '{_clean(text)[:60]}'.")
-        sheet.lines.append(line)
-        for column, cell in zip(sheet.cells.values(), cells, strict=True):
-            column.append(_clean(cell))
-    if not sheet.lines:
+    if not rows:
         raise BadInput(f"{path} has no line with a step and a return, such as '5000 187.5'.")
-    return sheet
+    return Sheet(path, pd.DataFrame(rows.values(), list(rows), ["step", "return_mean"]), point_is_usual=True)

@@ -76,6 +76,12 @@ def test_bad_input_writes_nothing(results, tmp_path, args, message):
     assert not (tmp_path / "report").exists()
 
 
+def test_status_reads_evaluations_without_pandas(results, tmp_path):
+    results.run("td3", [1, 20.5])
+    output = rlrun("status", cwd=tmp_path, env=IMPORTS)
+    assert " 20.5" in output and "pandas" not in imported(output)
+
+
 def test_help_loads_no_heavy_library(tmp_path):
     output = rlrun("report", "--help", cwd=tmp_path, env=IMPORTS)
     assert "--baseline" in output and "argparse" in imported(output)

@@ -14,7 +14,7 @@ from rl_runner.report.formats import as_latex, as_markdown, print_report
 from rl_runner.report.output import write_files
 from rl_runner.report.page import Section, as_html
 from rl_runner.report.style import Style
-from rl_runner.runs.spreadsheet import as_csv
+from rl_runner.runs.cells import as_csv
 
 NAMES = [
     "=1+1",

@@ -3,8 +3,8 @@
 import csv
 import io
 
+from rl_runner.runs.cells import as_csv
 from rl_runner.runs.results import Results
-from rl_runner.runs.spreadsheet import as_csv
 from rl_runner.runs.training_log import read_training_log
 
 FORMULAS = ["=1+1", "-loss", "\t@x", "\r+1", "'=quoted"]
