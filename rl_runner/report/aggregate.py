@@ -11,6 +11,7 @@ from rl_runner.report.statistics import Bootstrap
 from rl_runner.runs.model import Array
 
 _MOST_FOR_ALL_PAIRS = 6
+_MOST_SETS_OF_TASKS = 500  # their number can double with each experiment
 
 
 class Aggregate:
@@ -64,14 +65,15 @@ def aggregate(results: list[Result], scoring: Scoring) -> Aggregate | None:
 
 def _widest_shared_tasks(coverage: list[frozenset[str]], fewest: int) -> list[str]:
     """Of the sets of tasks that enough experiments share, the one that takes in the most results."""
-    distinct = set(coverage)
-    candidates = distinct | {first & second for first, second in combinations(distinct, 2)}
-    sizes = [
-        (-count * len(tasks), -len(tasks), sorted(tasks))
-        for tasks in candidates
-        if len(tasks) > 1 and (count := sum(tasks <= covered for covered in coverage)) >= fewest
-    ]
-    return min(sizes)[2] if sizes else []
+
+    def rank(tasks: frozenset[str]) -> tuple[int, int, list[str]]:
+        return -sum(map(tasks.issubset, coverage)) * len(tasks), -len(tasks), sorted(tasks)
+
+    candidates: list[frozenset[str]] = []
+    for own in dict.fromkeys(coverage):
+        shared = {own, *candidates, *(own & tasks for tasks in candidates)}
+        candidates = sorted((tasks for tasks in shared if len(tasks) > 1), key=rank)[:_MOST_SETS_OF_TASKS]
+    return next((sorted(tasks) for tasks in candidates if sum(map(tasks.issubset, coverage)) >= fewest), [])
 
 
 def _normalise(by_task: list[tuple[Result, ...]]) -> tuple[dict[Series, Array], str]:

@@ -82,3 +82,12 @@ def test_comparison_across_tasks_by_hand(results):
     assert across.improvements["td3", "sac"].value == pytest.approx(0.75)
     assert "A-v0 at step 200: 10 to 110" in across.normalisation
     assert any("leaves out: dqn." in note for note in report.notes)
+
+
+def test_experiments_that_each_lack_another_task_are_all_compared(results):
+    names = ["ddpg", "sac", "td3", "td7"]
+    for lacking, name in enumerate(names):
+        for task in set(range(8)) - {lacking}:
+            results.run(name, [task], env=f"T{task}-v0")
+    across = results.report().across
+    assert (sorted(across.iqm), across.tasks) == (names, ["T4-v0", "T5-v0", "T6-v0", "T7-v0"])
