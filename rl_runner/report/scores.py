@@ -44,12 +44,13 @@ class Scoring:
 
     def values(self, run: Run, step: int) -> Array:
         """Up to the step. Where a run stopped early, its last stands for the evaluations that it did not make."""
-        values = run.columns[self.column][run.steps <= step]
+        values = run.columns[self.column][: _rows_by(run, step)]
         if not (run.stopped and len(values)):
             return values
-        every = run.config["eval"]["every"]
-        missed = min(step, run.horizon) // every - run.last_step // every
-        return np.append(values, values[-1:].repeat(min(max(missed, 0), self.last)))
+        every, last = run.window or run.config["eval"]["every"], run.last_step
+        due = range(last - last % every + every, min(step + 1, run.horizon), every)
+        missed = len(due) + (last < run.horizon <= step)
+        return np.append(values, values[-1:].repeat(min(missed, self.last)))
 
     def score(self, run: Run, step: int) -> float:
         """NaN for a run that ends before the step, begins after it or has no number there."""
@@ -74,7 +75,7 @@ class Result:
     @cached_property
     def scored_steps(self) -> list[int]:
         """The evaluation that each seed's score ends on."""
-        return [int(run.steps[run.steps <= self.target][-1]) for run in self.scores]
+        return [int(run.steps[_rows_by(run, self.target) - 1]) for run in self.scores]
 
     @property
     def step(self) -> int:
@@ -89,6 +90,13 @@ class Result:
 def is_near(reached: float, step: float) -> bool:
     """Whether `reached` is at, past or negligibly short of `step`."""
     return reached >= step * _NEAR
+
+
+def _rows_by(run: Run, step: int) -> int:
+    """How many evaluations count at the step: those up to it, and the next if that alone is near it."""
+    count = int((run.steps <= step).sum())
+    is_late = count < len(run.steps) and is_near(step, run.steps[count])
+    return count + int(is_late and not (count and is_near(run.steps[count - 1], step)))
 
 
 def score_series(series: Series, step: int, scoring: Scoring) -> Result:

@@ -36,6 +36,7 @@ class Run:
     baseline: bool = False
     origin: str = ""  # the file or folder named on the command line
     added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
+    window: int = 0  # the steps that a row covers, where means from training stand for evaluations
 
     @cached_property
     def settings(self) -> Config:

@@ -97,7 +97,7 @@ def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader)
         elif not (column.startswith("episode_") and run.has(column)):
             continue
         if len(rows):
-            means = window_means(rows, column, window, end)
+            means, run.window = window_means(rows, column, window, end), window
             seconds = np.interp(means.index, run.steps, run.columns["wall_time"]) if len(run.steps) else np.nan
             run.columns = as_columns(pd.DataFrame({"step": means.index, "wall_time": seconds, column: means}))
             yield f"{column} is from training: its means over windows of {window:,} steps count as evaluations."

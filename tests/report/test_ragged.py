@@ -179,3 +179,19 @@ def test_beside_published_curves(results):
     ]
     assert [row[2] for row in rows(report, "other_steps")] == [999_960, 1_000_000]
     assert "Hopper-v1, td3-paper: shown beside Hopper-v4" in notes(report)
+
+
+def test_an_evaluation_just_after_the_step_counts_as_at_it(results, tmp_path):
+    results.run("td3", {0: 0, 50_000: 1, 100_000: 2})
+    (tmp_path / "b.csv").write_text(
+        "experiment,env,seed,step,return_mean\nb,Hopper-v4,0,50008,5\nb,Hopper-v4,0,100008,9\n"
+    )
+    assert rows(results.report([tmp_path / "b.csv"])) == [("td3", 1, 100_000, 2), ("b", 1, 100_008, 9)]
+    assert rows(results.report([tmp_path / "b.csv"], step=99_000))[1] == ("b", 1, 50_008, 5)
+
+
+def test_a_stopped_seed_stands_in_once_for_each_row_that_it_missed(results, command):
+    run = results.run("td3", [0, 0, 3, 3, 9], settings={"total_steps": 650}, stopped="a callback")
+    run.train_file.write_text("step,name,value\n200,loss,3\n400,loss,9\n")
+    assert command("--step", 650, "--last", 5).seeds.score.tolist() == [(3 + 4 * 9) / 5]
+    assert command("--metric", "loss", "--window", 200, "--step", 600, "--last", 3).seeds.score.tolist() == [7]
