@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
@@ -48,7 +47,7 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     root = Path(os.path.abspath(fixed if fixed.is_dir() else fixed.parent)).parent  # noqa: PTH100
     curves = []
     for found in matches or [path]:
-        for files in _sb3_files(found, column) if found.is_dir() else [[found]]:
+        for files in _sb3_files(found, column, notes) if found.is_dir() else [[found]]:
             if files[0].suffix.lower() in (".npz", ".npy"):
                 curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
             elif files[0].name.endswith("monitor.csv") or _MONITOR_START.match(read_text(files[0])):
@@ -64,17 +63,27 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
             f"{path}: a monitor's returns are single training episodes, not evaluations. "
             "--metric episode_return compares like with like."
         )
+    if baseline.env and len(tasks := sorted({curve.env for curve in curves} - {""})) > 1:
+        pooled = f"several tasks ({', '.join(tasks)}), which --baseline-env would pool"
+        raise BadInput(f"{path} holds {pooled}. Leave it out, and choose with --env.")
     for curve in curves:
         curve.name, curve.env = baseline.name or curve.name, baseline.env or curve.env
     return curves
 
 
-def _sb3_files(root: Path, column: str) -> Iterator[list[Path]]:
+def _sb3_files(root: Path, column: str, notes: list[str]) -> list[list[Path]]:
     """A folder holds one run. Its several monitors are its environments."""
-    folders = [(folder, names) for folder, _, names in walk(root)]
-    evaluated = [[folder / "evaluations.npz"] for folder, names in folders if "evaluations.npz" in names]
-    monitored = [[folder / name for name in names if name.endswith("monitor.csv")] for folder, names in folders]
-    return filter(None, evaluated if evaluated and not column.startswith("episode_") else monitored)
+    evaluated, monitored = {}, {}
+    for folder, _, names in walk(root):
+        if "evaluations.npz" in names:
+            evaluated[folder] = [folder / "evaluations.npz"]
+        if monitors := [folder / name for name in names if name.endswith("monitor.csv")]:
+            monitored[folder] = monitors
+    chosen = evaluated if evaluated and not column.startswith("episode_") else monitored
+    if others := sorted({*evaluated, *monitored} - chosen.keys()):
+        lacked = "evaluations.npz" if chosen is evaluated else "monitor"
+        notes.append(f"{root}: left out {counted(len(others), 'folder')} with no {lacked}, the first {others[0]}.")
+    return list(chosen.values())
 
 
 def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame) -> Run:
@@ -99,7 +108,7 @@ def _read_evaluations(path: Path) -> pd.DataFrame:
             sources = {"return_mean": "results", "length_mean": "ep_lengths", "success_rate": "successes"}
             means = {name: arrays.get(key, absent).reshape(len(returns), -1).mean(1) for name, key in sources.items()}
             rows = {"step": arrays["timesteps"], **means, "return_std": returns.reshape(len(returns), -1).std(1)}
-            return pd.DataFrame(rows, dtype=float).sort_values("step")
+            table = pd.DataFrame(rows, dtype=float)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error
     except Exception as error:  # NumPy, zip and zlib raise nearly any kind
@@ -107,6 +116,9 @@ def _read_evaluations(path: Path) -> pd.DataFrame:
             f"{path} is not a whole evaluations.npz of Stable-Baselines3, with timesteps and results. Write other "
             "arrays as a CSV: pandas.DataFrame({'step': ..., 'return_mean': ...}).to_csv('curve.csv')."
         ) from error
+    if table["step"].is_monotonic_increasing:
+        return table
+    raise BadInput(f"{path}: its steps go back, as when one callback serves two runs. Give each a file of its own.")
 
 
 def _read_monitors(files: list[Path], notes: list[str]) -> tuple[str | None, pd.DataFrame]:
@@ -159,6 +171,11 @@ def _read_table(path: Path, baseline: Baseline, column: str, notes: list[str]) -
     table["env"], table["seed"] = sheet.cells.get("env", ""), table.get("seed", -1)
     for key in sheet.cells.filter(["experiment", "env"]):
         _refuse_slips(table, key, sheet)
+    if baseline.name and len(names := sorted({_RUN_NUMBER.sub("", name) for name in table["experiment"]})) > 1:
+        pooled = f"several experiments ({', '.join(names)}), which --baseline-name would pool"
+        raise BadInput(f"{path} holds {pooled}. Leave it out; choose with --experiment and relabel with --style.")
+    if column == "success_rate":
+        sheet.refuse_any(table[column] > 1, "success_rate is above 1. Give shares, such as 0.85 for 85%.")
     curves = []
     for (name, env, seed), found in table[~blank].groupby(list(_KEYS), sort=False):
         if seed < 0:

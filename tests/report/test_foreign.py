@@ -165,3 +165,34 @@ def test_a_settings_number_makes_no_seed(command, layout, seeds):
             evaluations("sb3/" + layout.format(setting, seed), 10 * setting)
     report = command("--baseline", "sb3", "--baseline-env", "A-v0")
     assert report.seeds.groupby("experiment").size().tolist() == seeds
+
+
+def test_a_name_or_task_does_not_pool_what_the_files_tell_apart(command):
+    write("all.csv", "experiment,env,seed,step,return_mean\nsac,B-v0,0,5,1\ntd3,A-v0,1,5,2\n")
+    with pytest.raises(BadInput, match=r"several tasks \(A-v0, B-v0\).*--env"):
+        command("--baseline", "all.csv", "--baseline-env", "A-v0")
+    with pytest.raises(BadInput, match=r"several experiments \(sac, td3\).*--experiment"):
+        command("--baseline", "all.csv", "--baseline-name", "sac")
+    write("runs.csv", "experiment,env,step,return_mean\nsac_1,A-v0,5,1\nsac_2,A-v0,5,2\n")
+    report = command("--baseline", "runs.csv", "--baseline-name", "SAC", "--baseline-env", "A-v1")
+    assert scores(report) == [["A-v1", "SAC", 0, 5, 1], ["A-v1", "SAC", 1, 5, 2]]
+
+
+def test_evaluations_whose_steps_go_back_may_hold_two_runs(command):
+    np.savez("evaluations.npz", timesteps=[100, 200, 100, 200], results=[[1], [2], [3], [4]])
+    with pytest.raises(BadInput, match="steps go back"):
+        command("--baseline", "evaluations.npz", "--baseline-env", "A-v0")
+
+
+def test_a_success_rate_in_percent_is_not_ranked_among_shares(command):
+    write("b.csv", "experiment,env,seed,step,return_mean,success_rate\nb,A-v0,0,0,1,0\nb,A-v0,0,5,2,85\n")
+    assert command("--baseline", "b.csv").seeds.score.tolist() == [2]
+    with pytest.raises(BadInput, match="line 3: success_rate is above 1"):
+        command("--baseline", "b.csv", "--metric", "success")
+
+
+@pytest.mark.parametrize(("metric", "left_out"), [("return", "dqn"), ("episode_return", "sac")])
+def test_a_run_that_has_only_the_other_kind_of_file_is_named(command, metric, left_out):
+    evaluations("logs/sac/A-v0_1", 30)
+    monitor("logs/dqn/A-v0_1/0.monitor.csv", "1,1,1\n")
+    assert f"first {Path('logs', left_out, 'A-v0_1')}" in command("--baseline", "logs", "--metric", metric).text
