@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from matplotlib.colors import is_color_like
 
@@ -13,40 +13,34 @@ from rl_runner.errors import BadInput, suggest
 from rl_runner.report.labels import printable
 from rl_runner.report.model import Series
 from rl_runner.report.statistics import BANDS
-from rl_runner.rules import COUNT, NUMBER, SWITCH, TEXT, Rule, each, list_of, number, one_of, that
+from rl_runner.rules import COUNT, NUMBER, SWITCH, TEXT, Rule, list_of, number, one_of, that
 
+_TEXT = Rule("text", lambda x: printable(TEXT.read(str(x) if type(x) in (int, float) else x)))
 _LOOK = {
-    "label": Rule("text", lambda x: printable(TEXT.read(str(x) if type(x) in (int, float) else x))),
+    "label": _TEXT,
     "color": that('a colour\'s name, or "#rrggbb" in quotes', lambda x: isinstance(x, str) and is_color_like(x)),
     "linestyle": one_of("solid", "dashed", "dotted", "dashdot"),
 }
-_RULES = {
-    **each(that("a line `name: label` for each", lambda x: isinstance(x, dict)), "experiments tasks"),
-    **each(_LOOK["label"], "xlabel ylabel font"),
-    "size": list_of(
-        "[width, height] in inches, from 1 to 40", number("", lambda x: 1 <= x <= 40), lambda x: len(x) == 2
-    ),
-    "ylim": list_of("[lowest, highest]", NUMBER, lambda x: len(x) == 2 and x[0] < x[1]),
-    "font_size": number("a number from 4 to 40", lambda x: 4 <= x <= 40),
-    "columns": COUNT,
-    "band": one_of(*BANDS),
-    "footnote": SWITCH,
-}
+_NAMED = that("a line `name: label` for each", lambda x: isinstance(x, dict))
+_SIZE = list_of("[width, height] in inches, from 1 to 40", number("", lambda x: 1 <= x <= 40), lambda x: len(x) == 2)
+_RANGE = list_of("[lowest, highest]", NUMBER, lambda x: len(x) == 2 and x[0] < x[1])
 
 
 @dataclass(frozen=True)
 class Style:
-    experiments: dict[str, Config] = field(default_factory=dict)  # in order, each with its look
-    tasks: dict[str, Config] = field(default_factory=dict)
-    size: list[float] | None = None
-    columns: int | None = None
-    band: str = "std"
-    font: str | None = None
-    font_size: float = 9
-    xlabel: str | None = None
-    ylabel: str | None = None
-    ylim: list[float] | None = None
-    footnote: bool = True
+    """The file's keys, each with its rule."""
+
+    experiments: Annotated[dict[str, Config], _NAMED] = field(default_factory=dict)  # in order, each with its look
+    tasks: Annotated[dict[str, Config], _NAMED] = field(default_factory=dict)
+    size: Annotated[list[float] | None, _SIZE] = None
+    columns: Annotated[int | None, COUNT] = None
+    band: Annotated[str, one_of(*BANDS)] = "std"
+    font: Annotated[str | None, _TEXT] = None
+    font_size: Annotated[float, number("a number from 4 to 40", lambda x: 4 <= x <= 40)] = 9
+    xlabel: Annotated[str | None, _TEXT] = None
+    ylabel: Annotated[str | None, _TEXT] = None
+    ylim: Annotated[list[float] | None, _RANGE] = None
+    footnote: Annotated[bool, SWITCH] = True
 
 
 def _checked(values: dict[Any, Any], rules: dict[str, Rule], place: str) -> Config:
@@ -62,10 +56,11 @@ def _checked(values: dict[Any, Any], rules: dict[str, Rule], place: str) -> Conf
 
 
 def read_style(path: Path, all_series: list[Series]) -> Style:
-    values = _checked(read_document(path).content, _RULES, str(path))
+    keys = {key: kind.__metadata__[0] for key, kind in Style.__annotations__.items()}
+    values = _checked(read_document(path).content, keys, str(path))
     for section, rules, names in (
         ("experiments", _LOOK, {name for s in all_series for name in (s.experiment, s.runs[0].name)}),
-        ("tasks", {"label": _LOOK["label"]}, {series.env for series in all_series}),
+        ("tasks", {"label": _TEXT}, {series.env for series in all_series}),
     ):
         entries, values[section] = values.get(section, {}), {}
         for name, entry in zip(map(str, entries), entries.values(), strict=True):
