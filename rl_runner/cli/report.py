@@ -1,13 +1,13 @@
 """Write tables, learning curves and an HTML page from the runs under each DIR."""
 
 import argparse
-import math
 import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rl_runner.config.arguments import Parser, positive_number, whole_number
+from rl_runner.rules import NUMBER
 
 
 def _path(text: str) -> Path:
@@ -16,8 +16,7 @@ def _path(text: str) -> Path:
 
 def _finite_number(text: str) -> float:
     with suppress(ValueError):
-        if math.isfinite(value := float(text)):
-            return value
+        return float(NUMBER.read(text))
     raise argparse.ArgumentTypeError(f"expected a number, got '{text}'")
 
 
@@ -32,20 +31,16 @@ class _Baselines(argparse.Action):
     """Gathers each --baseline with the flags that follow it."""
 
     def __call__(self, parser: argparse.ArgumentParser, given: Any, value: Any, flag: str | None = None) -> None:
-        if self.dest == "baseline":
-            given.baseline = [*given.baseline, {"path": value}]
-        elif not given.baseline:
+        key = self.dest.removeprefix("baseline_")
+        if key == "baseline":
+            given.baseline = [*given.baseline, {"path": value, "columns": {}}]
+            return
+        if not given.baseline:
             parser.error(f"{flag} describes the --baseline before it, and there is none")
-        else:
-            _add_once(parser, given.baseline[-1], self.dest.removeprefix("baseline_"), value, flag)
-
-
-def _add_once(parser: argparse.ArgumentParser, known: dict[str, Any], key: str, value: Any, flag: str | None) -> None:
-    if key == "columns" and isinstance(value, list):
-        for ours, theirs in value:
-            _add_once(parser, known.setdefault(key, {}), ours, theirs, flag)
-    elif known.setdefault(key, value) != value:
-        parser.error(f"{flag} gives one --baseline two values for {key}: {known[key]} and {value}. Keep one")
+        known, pairs = (given.baseline[-1][key], value) if key == "columns" else (given.baseline[-1], [(key, value)])
+        for name, text in pairs:
+            if known.setdefault(name, text) != text:
+                parser.error(f"{flag} gives one --baseline two values for {name}: {known[name]} and {text}. Keep one")
 
 
 def _parser() -> Parser:

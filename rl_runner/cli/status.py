@@ -1,13 +1,13 @@
 """List every run with its state, progress and latest return."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
 from rl_runner.jobs.display import print_table
+from rl_runner.report.labels import split
 from rl_runner.runs.folder import RunFolder, broken_links, require_runs
 from rl_runner.runs.heartbeat import read_beat
 from rl_runner.runs.task import task_settings
@@ -28,17 +28,11 @@ def run(args: list[str]) -> int:
     for note in broken_links(options.folder):
         print(f"warning: {note}")
     rows = list(map(_row, require_runs(options.folder)))
-    rows = _best_first(rows) if options.sort == "score" else rows
+    if options.sort == "score":  # task by task, since the returns of two tasks cannot be ranked
+        tasks = split(sorted(rows, key=lambda row: -row.score), lambda row: row.task)
+        rows = [row for same_task in tasks for row in same_task]
     print_table(("run", "state", "step", "of", "done", "return", ""), (row.cells for row in rows))
     return 0
-
-
-def _best_first(rows: Iterable[_Row]) -> list[_Row]:
-    """Task by task, since the returns of two tasks cannot be ranked."""
-    tasks: dict[str, list[_Row]] = {}
-    for row in sorted(rows, key=lambda row: -row.score):
-        tasks.setdefault(row.task, []).append(row)
-    return [row for same_task in tasks.values() for row in same_task]
 
 
 def _row(run: RunFolder) -> _Row:

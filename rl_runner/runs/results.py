@@ -3,7 +3,6 @@
 On Windows a file cannot be written while, say, a spreadsheet has it open. Training goes on, and writes it later.
 """
 
-import io
 import os
 import time
 from contextlib import suppress
@@ -34,7 +33,7 @@ class Results:
         self._train_bytes = 0
         self._held_up: dict[Path, bytes] = {}
         self._next_try = 0.0
-        self._unwritten = io.StringIO()
+        self._unwritten: list[str] = []
 
     def open(self) -> None:
         """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
@@ -47,7 +46,7 @@ class Results:
         self._write_evaluations()
 
     def log(self, step: int, values: dict[str, float]) -> None:
-        self._unwritten.writelines(f"{step},{text_cell(str(name))},{value:.8g}\n" for name, value in values.items())
+        self._unwritten.extend(f"{step},{text_cell(str(name))},{value:.8g}\n" for name, value in values.items())
 
     def add_policy(self, step: int, policy: bytes, which: str = "last") -> None:
         self.evaluated_step, self._policies[which] = step, policy
@@ -85,16 +84,15 @@ class Results:
             self._append(durably)
 
     def _append(self, durably: bool = False) -> None:
-        if not (durably or self._unwritten.tell()):
+        if not (durably or self._unwritten):
             return
         with self.folder.train_file.open("ab") as file:
-            file.write(self._unwritten.getvalue().encode())
+            file.write("".join(self._unwritten).encode())
             file.flush()
             if durably:
                 os.fsync(file.fileno())
             self._train_bytes = file.tell()
-        self._unwritten.seek(0)
-        self._unwritten.truncate()
+        self._unwritten.clear()
 
     def close(self) -> None:
         for path in list(self._held_up):
@@ -109,7 +107,7 @@ class Results:
             "best_return": self._best_return,
             "policies": {which: as_tensor(policy) for which, policy in self._policies.items()},
             "train_bytes": self._train_bytes,
-            "train_unwritten": self._unwritten.getvalue(),
+            "train_unwritten": "".join(self._unwritten),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -117,4 +115,4 @@ class Results:
         self.evaluated_step = state.get("evaluated_step", self.evaluations[-1]["step"] if self.evaluations else -1)
         self._policies = {which: policy.numpy().tobytes() for which, policy in state["policies"].items()}
         self._train_bytes = state["train_bytes"]
-        self._unwritten.write(state.get("train_unwritten", ""))
+        self._unwritten.append(state.get("train_unwritten", ""))
