@@ -4,10 +4,21 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
+
+from rl_runner.errors import BadInput
+from rl_runner.ground import files
 
 # A spreadsheet would run it. Apostrophes count too, so that the one put in front can always be taken off again.
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
+
+
+def read_text(path: Path) -> str:
+    text = files.read_text(path)
+    if "\0" in text or text.startswith("PK\x03\x04"):
+        raise BadInput(f"{path} is a workbook or another binary file. Save it as CSV in UTF-8.")
+    return text
 
 
 @lru_cache(4096)

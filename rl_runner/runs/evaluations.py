@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from rl_runner.config.tree import Config, lookup
-from rl_runner.ground.files import read_text
+from rl_runner.runs.cells import read_text
 
 EVAL_COLUMNS = ("step", "return_mean", "return_std", "length_mean", "success_rate", "wall_time")
 Columns = dict[str, list[float]]  # in order of step; NaN where unknown

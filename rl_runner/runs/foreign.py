@@ -12,7 +12,8 @@ import pandas as pd
 
 from rl_runner.demos.recording import counted
 from rl_runner.errors import BadInput
-from rl_runner.ground.files import read_text, walk
+from rl_runner.ground.files import walk
+from rl_runner.runs.cells import read_text
 from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.model import Run, as_columns
 from rl_runner.runs.spreadsheet import Sheet, read_csv

@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 from rl_runner.errors import BadInput
-from rl_runner.ground.files import read_text
-from rl_runner.runs.cells import original_text
+from rl_runner.runs.cells import original_text, read_text
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf"}
 # pandas would allow a thousands mark anywhere, and read 1,5 as fifteen.
@@ -118,8 +117,6 @@ def read_csv(
     text = read_text(path) if text is None else text
     headings = [_column_name(theirs.get(name, name)) for name in required]
     needs = f"It needs a header row with: {', '.join(headings)}.{advice}"
-    if "\0" in text or text.startswith("PK\x03\x04"):
-        raise BadInput(f"{path} is a workbook or another binary file. Save it as CSV in UTF-8.")
     if not text.strip():
         raise BadInput(f"{path} is empty. {needs}")
     lines = io.StringIO(text, newline=None).readlines()

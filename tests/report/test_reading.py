@@ -49,6 +49,13 @@ def test_a_damaged_run_is_named_and_the_rest_are_read(results, file):
         assert rl_runner.load_results(results.root).seed.tolist() == [0]
 
 
+def test_evaluations_that_a_crash_filled_with_zeros_are_not_taken_for_none(results):
+    run = results.run("td3", [1], status="interrupted")
+    run.eval_file.write_bytes(bytes(99))
+    with pytest.raises(BadInput, match="binary file"):
+        run.evaluations()
+
+
 def test_a_half_written_line_is_ignored(results):
     with results.run("td3", [1, 2], status="running").eval_file.open("a") as file:
         file.write("200,3")
