@@ -1,11 +1,13 @@
 """The numbers in a round's infos, as a column for each name."""
 
+import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from rl_runner.envs.simulator import Infos, on_host
+from rl_runner.envs.simulator import Infos, as_floats, on_host
 
 _OF_LAST_STEPS = ("final_info", "final_obs", "final_observation")
 
@@ -21,23 +23,21 @@ def info_columns(infos: Any, ended: Any) -> dict[str, np.ndarray]:
 def _columns(info: Any, count: int) -> dict[str, np.ndarray]:
     """From one dict for the batch, or one for each lane."""
     if isinstance(info, Mapping):
-        return {name: value.ravel() + np.zeros(count) for name, value in _numbers(info) if value.size in (1, count)}
+        return dict(_numbers(info, count))
     columns: dict[str, np.ndarray] = {}
     for lane, own in enumerate(info):
-        for name, value in _numbers(own or {}):
-            if value.size == 1:
-                columns.setdefault(name, np.full(count, np.nan))[lane] = value.item()
+        for name, value in _numbers(own or {}, 1):
+            columns.setdefault(name, np.full(count, np.nan))[lane] = value.item()
     return columns
 
 
-def _numbers(info: Mapping[Any, Any], prefix: str = "", given: Any = True) -> Iterator[tuple[str, np.ndarray]]:
+def _numbers(info: Mapping[Any, Any], count: int, prefix: str = "", given: Any = True) -> Iterator[tuple[str, Any]]:
     for key, value in info.items():
         if str(key).startswith("_") or key in _OF_LAST_STEPS:
             continue
         mask = np.logical_and(given, on_host(info.get(f"_{key}", True)))  # Gymnasium's
         if isinstance(value, Mapping):
-            yield from _numbers(value, f"{prefix}{key}/", mask)
-        elif (isinstance(value, int | float) or hasattr(value, "shape")) and (
-            array := on_host(value)
-        ).dtype.kind in "biuf":
-            yield f"{prefix}{key}", np.where(mask if array.ndim == 1 else True, array, np.nan)
+            yield from _numbers(value, count, f"{prefix}{key}/", mask)
+        elif (isinstance(value, int | float) or hasattr(value, "shape")) and math.prod(np.shape(value)) in (1, count):
+            with suppress(TypeError, ValueError):  # it holds no numbers
+                yield f"{prefix}{key}", np.where(mask, as_floats(value), np.full(count, np.nan))

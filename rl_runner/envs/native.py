@@ -15,7 +15,7 @@ from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.simulator import Simulator
+from rl_runner.envs.simulator import Simulator, as_floats
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.ground.seeds import derive_seed, preserved_globals
@@ -87,15 +87,18 @@ class Native(Envs):
         return Round(obs, actions, reward, next_obs, terminated, ended, valid, infos, self._judge(infos, valid))
 
     def _judge(self, infos: Any, valid: np.ndarray | None) -> dict[int, float | None]:
-        reports = infos.batch.keys() & {"success", "is_success", "final_info"}
-        found = {lane: success_of(infos[lane]) if reports else None for lane in self.over}
-        if self.successes.any():
-            found = {lane: 1.0 if self.successes[lane] else success for lane, success in found.items()}
-        if reports and self._any_step:
-            self.successes |= infos.column("is_success" if "is_success" in reports else "success") > 0
+        found = {lane: self.success(lane, infos) for lane in self.over}
+        if self._any_step:
+            self.successes |= as_floats(infos.batch.get("is_success", infos.batch.get("success", 0))) > 0
             self.successes &= valid is None or valid
         self.successes[self.over] = False
         return found
+
+    def success(self, lane: int, infos: Any) -> float | None:
+        """Of a lane's episode, if it ends with the step that gave these infos."""
+        if self.successes[lane]:
+            return 1.0
+        return success_of(infos[lane]) if infos.batch.keys() & {"success", "is_success", "final_info"} else None
 
     def can_be_lent(self) -> bool:
         """One that cannot be put back would otherwise never show training its episodes' later steps."""

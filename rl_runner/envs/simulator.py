@@ -49,6 +49,11 @@ def on_host(array: Any) -> np.ndarray:
     return np.array(array.detach().cpu().numpy() if hasattr(array, "detach") else array)
 
 
+def as_floats(array: Any) -> np.ndarray:
+    """Flat. Gymnasium keeps NumPy's bools as objects, among which None becomes NaN."""
+    return on_host(array).astype(float).ravel()
+
+
 class Infos(Sequence[dict[str, Any]]):
     """A batch's info, lane by lane. Where an episode has ended it is that of its last step."""
 
@@ -61,10 +66,6 @@ class Infos(Sequence[dict[str, Any]]):
     def __getitem__(self, lane: Any) -> Any:
         own = self._of(self.batch, range(len(self))[lane])
         return own | (own.pop("final_info", None) or {}) if self._ended[lane] else own
-
-    def column(self, key: str) -> np.ndarray:
-        """Zeros where it is not given."""
-        return on_host(self.batch.get(key, 0)).reshape(-1)
 
     def _of(self, info: Mapping[str, Any], lane: int) -> dict[str, Any]:
         found = {}

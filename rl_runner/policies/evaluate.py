@@ -86,7 +86,8 @@ def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], No
             for lane in list(playing):
                 ended = bool(step.ended[lane])
                 cut = length == limit and not ended
-                outcome = step.reward[lane], False, ended or cut, step.successes.get(lane), cut, first + lane
+                success = envs.success(lane, step.infos) if cut else step.successes.get(lane)
+                outcome = step.reward[lane], False, ended or cut, success, cut, first + lane
                 yield _heeding_cuts(Step(None, None, obs[lane], actions[lane], *outcome), config, warn)
                 if ended or cut:
                     playing.remove(lane)
