@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from rl_runner.envs.simulator import OneLane
+from rl_runner.envs.simulator import OneLane, call_each
 
 Level = dict[int, Any]  # by the depth of the layer that has it
 
@@ -21,11 +21,7 @@ def layers_of(env: Any) -> list[Any]:
 def _method(layer: Any, name: str) -> Any:
     if not isinstance(layer, SyncVectorEnv | AsyncVectorEnv):
         return getattr(layer, name) if hasattr(type(layer), name) else None
-    return partial(_in_each, layer, name) if all(layer.call("has_wrapper_attr", name)) else None
-
-
-def _in_each(vector: Any, name: str, *arguments: Any) -> Any:
-    return vector.call(name, *arguments)[0]
+    return partial(call_each, layer, name) if all(layer.call("has_wrapper_attr", name)) else None
 
 
 def level_of(env: Any) -> Level:

@@ -20,7 +20,7 @@ from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
 from rl_runner.envs.images import Pixels, drawing_problem, with_frames
 from rl_runner.envs.pool import make_pool, obeying_seeds
-from rl_runner.envs.simulator import OneLane, attribute_of, is_batched, vector_layers
+from rl_runner.envs.simulator import OneLane, attribute_of, is_batched
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
@@ -161,7 +161,7 @@ def _made_by(maker: Any, kwargs: Config, lanes: int) -> gymnasium.Env:
         raise TypeError("it is Stable-Baselines3's VecEnv. Name one environment, and set env.count for several")
     if (found := env.num_envs if is_batched(env) else 1) != lanes:
         raise TypeError(f"it made {found} environments when asked for {lanes}. {_ANY_SIZE}")
-    if is_batched(env) and any(attribute_of(layer, "update_running_mean") for layer in vector_layers(env)):
+    if is_batched(env) and any(attribute_of(layer, "update_running_mean") for layer in layers(env)):
         raise TypeError(_OWN_STATISTICS)
     return OneLane(obeying_seeds(env)) if is_batched(env) else env
 
@@ -265,9 +265,9 @@ def wrapper_class(name: str, key: str) -> Any:
     raise BadInput(f"{key}: unknown wrapper '{name}'.{suggest(name, known)} Name your own as my_module:MyWrapper.")
 
 
-def layers(env: gymnasium.Env) -> list[gymnasium.Env]:
+def layers(env: Any) -> list[Any]:
     """Its wrappers from the outside in, and then the environment itself."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper) else [env]
 
 
 def time_limit(env: gymnasium.Env) -> int | None:

@@ -15,7 +15,7 @@ from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.simulator import Simulator, as_floats
+from rl_runner.envs.simulator import Simulator, as_floats, owner_of
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.ground.seeds import derive_seed, preserved_globals
@@ -116,7 +116,7 @@ class Native(Envs):
 
     def _touch(self, verb: str, name: str, given: Any) -> Any:
         """Gymnasium's vectors of ordinary environments pass these on themselves."""
-        owner: Any = getattr(self._simulator.env, "unwrapped", self._simulator.env)
+        owner = owner_of(self._simulator.env, name)
         if verb == "call":
             method = partial(owner.call, name) if hasattr(owner, "call") else getattr(owner, name)
             return method(*given[0], **given[1])

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import gymnasium
@@ -19,8 +19,9 @@ def is_batched(env: Any) -> bool:
     return hasattr(env, "single_observation_space") and hasattr(env, "num_envs")
 
 
-def vector_layers(env: Any) -> list[Any]:
-    return [env, *vector_layers(env.env)] if isinstance(env, VectorWrapper) else [env]
+def owner_of(env: Any, name: str) -> Any:
+    """The outermost of a batch's wrappers that has this attribute, or else the batch itself."""
+    return owner_of(env.env, name) if isinstance(env, VectorWrapper) and not hasattr(env, name) else env
 
 
 def attribute_of(env: Any, name: str) -> Any:
@@ -28,6 +29,11 @@ def attribute_of(env: Any, name: str) -> Any:
     if isinstance(env, SyncVectorEnv | AsyncVectorEnv) and all(env.call("has_wrapper_attr", name)):
         return env.call("get_wrapper_attr", name)[0]
     return getattr(env, name, None)
+
+
+def call_each(vector: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    """Calls a method in all of such a vector's environments, and gives the first one's result."""
+    return vector.call(name, *args, **kwargs)[0]
 
 
 def first_lane_seed(seed: int) -> int:
@@ -163,7 +169,15 @@ class OneLane(gymnasium.Env):
         self.simulator.env.close()
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return name.startswith("compute_") and self.get_wrapper_attr(name) is not None
+        return hasattr(owner := owner_of(self.simulator.env, name), name) or attribute_of(owner, name) is not None
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return attribute_of(vector_layers(self.simulator.env)[-1], name)
+        if (found := attribute_of(owner := owner_of(self.simulator.env, name), name)) is None:
+            return getattr(owner, name)
+        is_a_copy = callable(found) and isinstance(owner, AsyncVectorEnv) and owner.num_envs == 1
+        return partial(call_each, owner, name) if is_a_copy else found
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        owner = owner_of(self.simulator.env, name)
+        owner.set_attr(name, [value]) if hasattr(owner, "set_attr") else setattr(owner, name, value)
+        return True
