@@ -24,15 +24,20 @@ def _method(layer: Any, name: str) -> Any:
     return partial(call_each, layer, name) if all(layer.call("has_wrapper_attr", name)) else None
 
 
+def _keepers(env: Any) -> dict[int, Any]:
+    """By their depth, the layers that can save and load a state."""
+    layers = enumerate(layers_of(env))
+    return {depth: one for depth, one in layers if _method(one, "state_dict") and _method(one, "load_state_dict")}
+
+
 def level_of(env: Any) -> Level:
-    methods = {depth: _method(layer, "state_dict") for depth, layer in enumerate(layers_of(env))}
-    return {depth: copy.deepcopy(method()) for depth, method in methods.items() if method}
+    return {depth: copy.deepcopy(_method(layer, "state_dict")()) for depth, layer in _keepers(env).items()}
 
 
 def set_level(env: Any, level: Level) -> None:
-    for depth, layer in enumerate(layers_of(env)):
-        if depth in level:
-            _method(layer, "load_state_dict")(copy.deepcopy(level[depth]))
+    """In order, since evaluation may have other layers between them."""
+    for layer, state in zip(_keepers(env).values() if level else (), level.values(), strict=False):
+        _method(layer, "load_state_dict")(copy.deepcopy(state))
 
 
 def first_lanes(level: Any, count: int) -> Any:
