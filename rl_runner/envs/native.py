@@ -1,5 +1,6 @@
 """Training on a simulator that steps all its lanes at once."""
 
+import copy
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
-from rl_runner.envs.recipe import Recipe
+from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.simulator import Simulator, as_floats, owner_of
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
@@ -150,16 +151,13 @@ class Native(Envs):
 
     def _future(self, snapshot: Any, steps: int, deadline: float) -> list[bytes]:
         """Random steps from a snapshot. If they always come alike, nothing that matters lies outside it."""
-        kept, rng, seen = (
-            (self.obs, self.over, self._raw, self.successes.copy()),
-            np.random.default_rng(0),
-            list[bytes](),
-        )
+        trial, rng, seen = copy.copy(self), np.random.default_rng(0), list[bytes]()
+        trial.successes = self.successes.copy()
         self._carried.restore(snapshot)
-        with preserved_globals(), suppress(Exception):  # half of a state may be none that it can step from
+        seed_every_global(0)  # a checkpoint holds those too
+        with suppress(Exception):  # half of a state may be none that it can step from
             while len(seen) < steps and (len(seen) < 3 or time.monotonic() < deadline):
-                self.begin()
-                step = self.step(np.reshape(self._adapter.random_action(rng, self.obs), (self.count, -1)))
-                seen.append(sha256(step.reward.tobytes() + self.obs.tobytes()).digest())
-        self.obs, self.over, self._raw, self.successes = kept
+                trial.begin()
+                step = trial.step(np.reshape(self._adapter.random_action(rng, trial.obs), (self.count, -1)))
+                seen.append(sha256(step.reward.tobytes() + trial.obs.tobytes()).digest())
         return seen

@@ -14,7 +14,7 @@ from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.levels import set_level
 from rl_runner.envs.make import opened_env, time_limit
-from rl_runner.envs.recipe import Recipe
+from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for
 
@@ -52,6 +52,7 @@ class Player:
     def begin(self, seed: int, episode: int = 0, level: Any = None) -> Step:
         set_level(self._stepper.env, level or {})
         self._length, self._episode = 0, episode
+        seed_every_global(seed)
         raw, obs = self._stepper.reset(seed)
         return Step(self._env, None if self._env is None else raw, obs, episode=episode)
 

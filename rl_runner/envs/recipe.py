@@ -11,6 +11,15 @@ from rl_runner.ground.seeds import derive_seed, seed_globals
 Found = TypeVar("Found")
 
 
+def seed_every_global(seed: int) -> None:
+    """Torch's too, from which the networks draw, so what it seeds must not be training's episodes."""
+    seed_globals(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(seed)
+
+
 class Recipe(NamedTuple):
     env: Config
     evaluation: Config
@@ -23,9 +32,8 @@ class Recipe(NamedTuple):
     def seed_startup(self, instance: object = 0) -> None:
         """For what an environment draws in its constructor. `instance` is a lane's number, or a purpose."""
         own = self.env["own_startup"] is not False
-        seed_globals(seed := derive_seed(self.seed, "environment", *[instance] * bool(own and instance)))
-        if own and (torch := sys.modules.get("torch")):
-            torch.default_generator.manual_seed(seed)
+        seed = derive_seed(self.seed, "environment", *[instance] * bool(own and instance))
+        (seed_every_global if own else seed_globals)(seed)
 
     def look(self, function: Callable[..., Found], *arguments: Any) -> Found:
         """Calls a function that makes the environment. If its run makes no copy here, a process may get one, ever."""

@@ -13,7 +13,7 @@ from rl_runner.envs.levels import first_lanes
 from rl_runner.envs.make import has_batched_form, opened_env, time_limit
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
-from rl_runner.envs.recipe import Recipe
+from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.errors import StateIntact
 from rl_runner.ground.seeds import derive_seed, preserved_globals
 from rl_runner.policies.policy import Policy
@@ -70,6 +70,7 @@ def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], No
         stretches = np.array_split(np.arange(count), min(count, options["episodes"] - first))
         playing, length = [int(rng.choice(stretch)) for stretch in stretches], 0
         envs.start_from(_level(policy, config))
+        seed_every_global(derive_seed(config["seed"], "evaluation", first))
         memory = policy.new_memory(count)
         yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)
         while playing:
