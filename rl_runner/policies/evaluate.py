@@ -14,6 +14,7 @@ from rl_runner.envs.make import has_batched_form, opened_env, time_limit
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
 from rl_runner.envs.recipe import Recipe, seed_every_global
+from rl_runner.envs.simulator import OneLane
 from rl_runner.errors import StateIntact
 from rl_runner.ground.seeds import derive_seed, preserved_globals
 from rl_runner.policies.policy import Policy
@@ -34,7 +35,7 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
 
 def is_scored_in_batch(policy: Policy, config: Config) -> bool:
     """As its own task was, unless `config` asks for another, or for what only one environment can do."""
-    is_own_task = config["env"]["id"] == policy.config["env"]["id"]
+    is_own_task = config["env"]["id"] == policy.config["env"]["id"] and not policy.adapter.mask
     return config["eval"]["at_once"] == "batch" and is_own_task and has_batched_form(config["env"])
 
 
@@ -56,7 +57,10 @@ def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) ->
     Recipe.of(config).seed_startup("evaluation")
     lanes = count if level else min(count, config["eval"]["episodes"])
     with opened_env(config["env"], training=False, lanes=lanes) as view:
-        yield from on_batch(view, policy, config, warn)
+        if isinstance(view.unwrapped, OneLane):
+            yield from on_batch(view, policy, config, warn)
+        else:  # its one lane is an ordinary environment
+            yield from episodes([Player(view, policy.adapter, Recipe.of(config))], policy, config, warn)
 
 
 def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
