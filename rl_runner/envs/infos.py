@@ -35,9 +35,10 @@ def _numbers(info: Mapping[Any, Any], count: int, prefix: str = "", given: Any =
     for key, value in info.items():
         if str(key).startswith("_") or key in _OF_LAST_STEPS:
             continue
-        mask = np.logical_and(given, on_host(info.get(f"_{key}", True)))  # Gymnasium's
+        mask = np.logical_and(given, on_host(info.get(f"_{key}", True))) if count > 1 else True  # Gymnasium's
         if isinstance(value, Mapping):
             yield from _numbers(value, count, f"{prefix}{key}/", mask)
-        elif (isinstance(value, int | float) or hasattr(value, "shape")) and math.prod(np.shape(value)) in (1, count):
+        elif isinstance(value, int | float) or hasattr(value, "shape"):
             with suppress(TypeError, ValueError):  # it holds no numbers
-                yield f"{prefix}{key}", np.where(mask, as_floats(value), np.full(count, np.nan))
+                if math.prod(np.shape(value)) in (1, count):
+                    yield f"{prefix}{key}", np.where(mask, as_floats(value), np.full(count, np.nan))

@@ -20,8 +20,10 @@ def is_batched(env: Any) -> bool:
 
 
 def owner_of(env: Any, name: str) -> Any:
-    """The outermost of a batch's wrappers that has this attribute, or else the batch itself."""
-    return owner_of(env.env, name) if isinstance(env, VectorWrapper) and not hasattr(env, name) else env
+    """The outermost of a batch's layers that has this attribute, or else the innermost."""
+    if hasattr(env, name):
+        return env
+    return owner_of(env.env, name) if isinstance(env, VectorWrapper) else getattr(env, "unwrapped", env)
 
 
 def attribute_of(env: Any, name: str) -> Any:
@@ -169,13 +171,14 @@ class OneLane(gymnasium.Env):
         self.simulator.env.close()
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return hasattr(owner := owner_of(self.simulator.env, name), name) or attribute_of(owner, name) is not None
+        return attribute_of(owner_of(self.simulator.env, name), name) is not None
 
     def get_wrapper_attr(self, name: str) -> Any:
         if (found := attribute_of(owner := owner_of(self.simulator.env, name), name)) is None:
-            return getattr(owner, name)
-        is_a_copy = callable(found) and isinstance(owner, AsyncVectorEnv) and owner.num_envs == 1
-        return partial(call_each, owner, name) if is_a_copy else found
+            return getattr(owner, name)  # so that a mistyped name is an error
+        # A method that comes from another process is bound to a copy of its environment.
+        is_remote = callable(found) and isinstance(owner, AsyncVectorEnv) and owner.num_envs == 1
+        return partial(call_each, owner, name) if is_remote else found
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
         owner = owner_of(self.simulator.env, name)
