@@ -10,12 +10,6 @@ from rl_runner.errors import BadInput
 from rl_runner.policies.policy import Policy
 
 _EPISODES = 10  # for a run that had no evaluations
-_TRAINING_ONLY = {
-    "normalize_obs": "the policy carries its own normalisation. Drop it",
-    "standardize": "the policy carries its own normalisation. Drop it",
-    **dict.fromkeys(("actor_sees", "critic_sees"), "the policy was built for its own keys. Drop it"),
-    "train_wrappers": "those apply in training only. Use env.wrappers",
-}
 
 
 def trial_config(policy: Policy, overrides: list[str], seed: int | None, episodes: int | None) -> Config:
@@ -24,9 +18,6 @@ def trial_config(policy: Policy, overrides: list[str], seed: int | None, episode
         raise BadInput(f"{' '.join(overrides)} gives several values. Give one, or write a list as [1,2].")
     saved = policy.config
     config = override_saved(saved, overrides) if overrides else saved
-    for key, reason in _TRAINING_ONLY.items():
-        if config["env"][key] != saved["env"][key]:
-            raise BadInput(f"env.{key} would have no effect: {reason}.")
     _check_spaces(policy, config["env"], overrides)
     fixed_level = any(key_of(one) in ("env", "env.id") or key_of(one).startswith("env.kwargs") for one in overrides)
     if policy.level:
