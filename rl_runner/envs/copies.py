@@ -4,8 +4,9 @@ import copy
 import operator
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,8 @@ class _Group:
         ended = list(map(operator.or_, terminated, truncated))
         return rows, sums, rewards, stopped, ended, infos, [stepper.success for stepper in steppers]
 
-    def level(self, lane: int, _: None) -> dict[int, Any]:
-        return level_of(self._steppers[lane].env)
-
-    def start_from(self, lane: int, level: dict[int, Any]) -> None:
-        set_level(self._steppers[lane].env, level)
+    def apply(self, lane: int, function: Callable[[gymnasium.Env], Any]) -> Any:
+        return function(self._steppers[lane].env)
 
     def touch(self, lane: int, touch: Touch) -> Any:
         (_, verb, name, given), env = touch, self._steppers[lane].env
@@ -200,10 +198,10 @@ class Copies(Envs):
         return lost
 
     def level(self) -> dict[int, Any]:
-        return dict(self._each("level", [0], [None])[0])
+        return dict(self._each("apply", [0], [level_of])[0])
 
     def start_from(self, level: dict[int, Any]) -> None:
-        self._each("start_from", self._lanes, [level] * self.count)
+        self._each("apply", self._lanes, [partial(set_level, level=level)] * self.count)
 
     def _touch(self, verb: str, name: str, given: Any) -> tuple[Any, ...]:
         values = given if verb == "set" and isinstance(given, list | tuple) else [given] * self.count

@@ -1,5 +1,6 @@
 """Seeds and steps an environment, and checks what it returns. Training and evaluation both go through here."""
 
+import copy
 import math
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -121,15 +122,18 @@ class Stepper:
 class _Apart(Stepper):
     """One of several in a process. If they shared the global generators or a class's spaces, none would repeat."""
 
+    _get_numpys: Any = staticmethod(np.random.mtrand.get_bit_generator)
+    _set_numpys: Any = staticmethod(np.random.mtrand.set_bit_generator)
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._globals: Any = random.getstate(), np.random.MT19937(0)
+        self._globals: Any = random.getstate(), copy.deepcopy(self._get_numpys())
         self._lent: list[tuple[Any, Any]] = []
 
     def _swap(self) -> None:
-        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.mtrand.get_bit_generator())
+        (python, numpy), self._globals = self._globals, (random.getstate(), self._get_numpys())
         random.setstate(python)
-        np.random.mtrand.set_bit_generator(numpy)
+        self._set_numpys(numpy)
 
     def _aside(self, call: Any, argument: Any) -> Any:
         self._swap()
@@ -151,14 +155,7 @@ class _Apart(Stepper):
 class _AsIfAlone(_Apart):
     """Slower, but it keeps the spare normal number that NumPy holds back, and so draws as a lone environment does."""
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._globals = random.getstate(), np.random.get_state()
-
-    def _swap(self) -> None:
-        (python, numpy), self._globals = self._globals, (random.getstate(), np.random.get_state())
-        random.setstate(python)
-        np.random.set_state(numpy)
+    _get_numpys, _set_numpys = staticmethod(np.random.get_state), staticmethod(np.random.set_state)
 
 
 def stepper_for(env: gymnasium.Env, adapter: Adapter, recipe: Recipe, among: int = 1, training: bool = True) -> Stepper:
