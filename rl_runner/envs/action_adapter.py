@@ -1,21 +1,14 @@
-"""The half of the adapter that makes inner actions, and turns them into the environment's and back."""
+"""The half of the adapter that turns inner actions into the environment's, and back."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rl_runner.envs.actions import Actions
 
-if TYPE_CHECKING:
-    from rl_runner.envs.spaces import Leaf
-
 
 class ActionAdapter:
     """A policy's outputs, like an inner action's columns, are first for the choices and then for continuous numbers."""
-
-    mask: Leaf | None
 
     def __init__(self, actions: Actions) -> None:
         self.actions, self.discrete = actions, actions.discrete
@@ -38,25 +31,6 @@ class ActionAdapter:
             kind = kind if part.discrete else f"actions of shape {tuple(part.shape)}"
             words.append(f"{kind} in '{'/'.join(map(str, place))}'" if place else kind)
         return ", ".join(words)
-
-    def legal(self, obs: np.ndarray) -> np.ndarray:
-        """For each of the outputs that are choices, whether the mask allows it."""
-        if self.mask is None:
-            return np.ones((*obs.shape[:-1], self.choice_dim), bool)
-        return np.asarray(obs[..., self.mask.columns][..., self.actions.mask_entries].all(-1))
-
-    def random_action(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
-        """Uniform among the legal ones."""
-        if self.discrete:
-            return self._random_choice(rng, obs)
-        numbers = rng.uniform(-1, 1, (*obs.shape[:-1], len(self._low)))
-        return self.mixed_action(self._random_choice(rng, obs), numbers) if self.mixed else numbers
-
-    def _random_choice(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
-        rows = obs.shape[:-1]
-        if self.mask is None and not self.branched:
-            return rng.integers(self.choice_dim, size=rows or None)
-        return self.best_action(np.where(self.legal(obs), rng.random((*rows, self.choice_dim)), -1))
 
     def best_action(self, values: np.ndarray) -> Any:
         """The largest output of each branch."""

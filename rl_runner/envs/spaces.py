@@ -171,6 +171,25 @@ class Adapter(ActionAdapter):
             parts.append(np.zeros((len(parts[0]), 1), np.float32))
         return np.concatenate(parts, axis=1, dtype=np.float32, casting="unsafe")
 
+    def legal(self, obs: np.ndarray) -> np.ndarray:
+        """For each of the outputs that are choices, whether the mask allows it."""
+        if self.mask is None:
+            return np.ones((*obs.shape[:-1], self.choice_dim), bool)
+        return np.asarray(obs[..., self.mask.columns][..., self.actions.mask_entries].all(-1))
+
+    def random_action(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
+        """Uniform among the legal ones."""
+        if self.discrete:
+            return self._random_choice(rng, obs)
+        numbers = rng.uniform(-1, 1, (*obs.shape[:-1], len(self._low)))
+        return self.mixed_action(self._random_choice(rng, obs), numbers) if self.mixed else numbers
+
+    def _random_choice(self, rng: np.random.Generator, obs: np.ndarray) -> Any:
+        rows = obs.shape[:-1]
+        if self.mask is None and not self.branched:
+            return rng.integers(self.choice_dim, size=rows or None)
+        return self.best_action(np.where(self.legal(obs), rng.random((*rows, self.choice_dim)), -1))
+
     def observation_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.zeros(self.obs_dim), np.ones(self.obs_dim)
         for leaf in self.leaves:
