@@ -83,17 +83,10 @@ class Batch:
 
 
 def first_steps(steps: Transitions, gamma: float) -> Batch:
-    obs, action, reward, next_obs, terminated = (
-        steps.obs,
-        steps.action,
-        steps.reward,
-        steps.next_obs,
-        steps.terminated,
-    )
+    columns = [steps.obs, steps.action, steps.reward, steps.next_obs, steps.terminated]
     if steps.length is not None:
-        obs, action, reward, next_obs, terminated = (
-            column[: steps.windows] for column in (obs, action, reward, next_obs, terminated)
-        )
+        columns = [column[: steps.windows] for column in columns]
+    obs, action, reward, next_obs, terminated = columns
     discount = gamma * (1 - terminated)
     return Batch(
         obs, action, reward, next_obs, discount, steps.weights, steps.is_demo, notes=steps.notes, past=steps.past

@@ -84,11 +84,8 @@ class Ring:
         rows = self._table[self.slot(self.written)] if alone else np.empty(shape, np.float32, like=obs)
         columns = rows.T
         columns[layout.obs], columns[layout.action], columns[layout.next_obs] = obs.T, action.T, next_obs.T
-        columns[layout.reward], columns[layout.terminated], columns[layout.ended] = (
-            reward,
-            terminated,
-            terminated | ended,
-        )
+        columns[layout.reward], columns[layout.terminated] = reward, terminated
+        columns[layout.ended] = terminated | ended
         if alone and self.written < self._room:
             self.written += 1
         else:

@@ -80,15 +80,8 @@ def with_absorbing_states(table: np.ndarray, layout: Layout) -> np.ndarray:
 def demonstration_rows(demos: Demonstrations, adapter: Adapter, subsample: int, rng: np.random.Generator) -> Rows:
     layout = Layout(adapter)
     reward = np.zeros(len(demos.obs)) if demos.reward is None else demos.reward
-    columns = [
-        demos.obs,
-        demos.action,
-        reward[:, None],
-        demos.next_obs,
-        demos.terminated[:, None],
-        demos.ended[:, None],
-    ]
-    table = np.concatenate(columns, axis=1, dtype=np.float32)
+    columns = demos.obs, demos.action, reward, demos.next_obs, demos.terminated, demos.ended
+    table = np.hstack([column.reshape(len(column), -1) for column in columns], dtype=np.float32)
     if adapter.absorbing:
         table = with_absorbing_states(table, layout)
     if subsample == 1:
