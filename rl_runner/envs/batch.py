@@ -34,12 +34,7 @@ class Round:
     @property
     def info(self) -> dict[str, np.ndarray]:
         """The numbers in the infos, by their names with `/` for nesting. NaN where a lane has none, or took no step."""
-        columns = info_columns(self.infos, self.ended)
-        return (
-            columns
-            if self.valid is None
-            else {name: np.where(self.valid, one, np.nan) for name, one in columns.items()}
-        )
+        return info_columns(self.infos, self.ended, self.valid)
 
 
 class Envs(Stateful):

@@ -12,18 +12,19 @@ from rl_runner.envs.simulator import Infos, as_floats, on_host
 _OF_LAST_STEPS = ("final_info", "final_obs", "final_observation")
 
 
-def info_columns(infos: Any, ended: Any) -> dict[str, np.ndarray]:
-    """NaN where a lane has no such number."""
+def info_columns(infos: Any, ended: Any, valid: np.ndarray | None) -> dict[str, np.ndarray]:
+    """NaN where a lane has no such number, or took no step."""
     if not isinstance(infos, Infos):
         return _columns(infos, len(infos))
-    columns, last = (_columns(info, len(infos)) for info in (infos.batch, infos.batch.get("final_info", {})))
+    parts, given = (infos.batch, infos.batch.get("final_info", {})), valid is None or valid
+    columns, last = (_columns(info, len(infos), given) for info in parts)
     return columns | {name: np.where(ended, column, columns.get(name, np.nan)) for name, column in last.items()}
 
 
-def _columns(info: Any, count: int) -> dict[str, np.ndarray]:
+def _columns(info: Any, count: int, given: Any = True) -> dict[str, np.ndarray]:
     """From one dict for the batch, or one for each lane."""
     if isinstance(info, Mapping):
-        return dict(_numbers(info, count))
+        return dict(_numbers(info, count, given=given))
     columns: dict[str, np.ndarray] = {}
     for lane, own in enumerate(info):
         for name, value in _numbers(own or {}, 1):

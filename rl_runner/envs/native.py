@@ -80,10 +80,8 @@ class Native(Envs):
                 "resets at once, declare metadata['autoreset_mode'] = AutoresetMode.SAME_STEP"
             )
         obs, self.obs, self._raw, self.over = self.obs, self._rows(raw), raw, ended.nonzero()[0].tolist()
-        next_obs, reward = (
-            self.obs if reached is raw else self._rows(reached),
-            require_finite(reward, "the environment's reward"),
-        )
+        next_obs = self.obs if reached is raw else self._rows(reached)
+        require_finite(reward, "the environment's reward")
         self._never_ended.difference_update(self.over)
         return Round(obs, actions, reward, next_obs, terminated, ended, valid, infos, self._judge(infos, valid))
 
