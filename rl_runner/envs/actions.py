@@ -169,15 +169,14 @@ class Bounded(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, bounds: list[Any]) -> None:
         super().__init__(env)
-        self._bounds, self._replaced, space = bounds, False, env.action_space
+        self._bounds, space = bounds, env.action_space
         self.action_space = each_space(self._within, space)
-        if not self._replaced:
+        if self.action_space == space:
             raise BadInput(f"env.action_bounds replaces infinite bounds, but {space} has none. Drop it.")
 
     def _within(self, space: Any) -> Any:
         if not isinstance(space, spaces.Box) or max(-space.low.min(), space.high.max()) < _UNBOUNDED:
             return space
-        self._replaced = True
         try:
             low, high = (
                 np.where(np.abs(own) < _UNBOUNDED, own, np.broadcast_to(given, space.shape)).astype(space.dtype)

@@ -109,8 +109,8 @@ def _serve(connection: Connection) -> None:
         opener, *args = connection.recv()
         with opener(*args) as held:
             connection.send(None)
-            while (request := _next_request(connection)) is not None:
-                connection.send(getattr(held, request[0])(*request[1:]))
+            for method, *arguments in _requests(connection):
+                connection.send(getattr(held, method)(*arguments))
     except (BadInput, RunFailed) as error:
         connection.send(error)
     except Exception as error:
@@ -119,11 +119,9 @@ def _serve(connection: Connection) -> None:
         connection.send(RunFailed(f"the environment's own process raised {cause}"))
 
 
-def _next_request(connection: Connection) -> Any:
-    try:
-        return connection.recv()
-    except EOFError:
-        return None
+def _requests(connection: Connection) -> Iterator[Any]:
+    with suppress(EOFError):
+        yield from iter(connection.recv, None)
 
 
 def _end_with(parent: int) -> None:
