@@ -52,10 +52,10 @@ def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpo
 
 
 def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
-    """A simulator's `state_dict()` is for as many lanes as it trains."""
+    """A simulator's `state_dict()` is for as many lanes as it trains, and so are its scores on training's batch."""
     level, count = _level(policy, config), config["env"]["count"]
     Recipe.of(config).seed_startup("evaluation")
-    lanes = count if level else min(count, config["eval"]["episodes"])
+    lanes = count if level or config["eval"]["on"] == "training_env" else min(count, config["eval"]["episodes"])
     with opened_env(config["env"], training=False, lanes=lanes) as view:
         if isinstance(view.unwrapped, OneLane):
             yield from on_batch(view, policy, config, warn)
