@@ -185,3 +185,24 @@ class Hidden(gymnasium.RewardWrapper):
 
     def reward(self, reward):
         return next(self.steps)
+
+
+class Bonus(gymnasium.RewardWrapper):
+    """Pays its level, which each step raises."""
+
+    level = 0
+
+    def reward(self, reward):
+        self.level += 1
+        return self.level
+
+    def state_dict(self):
+        return {"level": self.level}
+
+    def load_state_dict(self, state):
+        self.level = state["level"]
+
+
+class Described(Ladder):
+    def state_dict(self):
+        return {"level": self.level}

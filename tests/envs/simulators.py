@@ -171,3 +171,65 @@ def zoo():
     from pettingzoo.classic import tictactoe_v3  # which gymnasium-robotics brings
 
     return tictactoe_v3.env()
+
+
+class Target(gymnasium.Env):
+    """Only the third of its steps succeeds, and only action 1 is legal. Its resets say nothing."""
+
+    observation_space, action_space = spaces.Box(0, 9, (1,)), spaces.Discrete(2)
+
+    def __init__(self, masked=False):
+        self.pay, self.masked = 1.0, masked
+        if masked:
+            self.action_masks = lambda: np.array([False, True])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age, self.length = 0, int(self.np_random.integers(4, 8))
+        return np.zeros(1, "f"), {}
+
+    def step(self, action):
+        assert action == 1 or not self.masked
+        self.age += 1
+        info = {"success": np.equal(self.age, 3), "pay": np.array([self.pay])}
+        info |= {"bonus": np.array([5.0])} if self.age == 2 else {}
+        return np.float32([self.age]), self.pay, False, self.age == self.length, info
+
+    def raise_pay(self, by):
+        self.pay += by
+
+
+def targets(num_envs, kind="Sync", masked=False):
+    return getattr(gymnasium.vector, f"{kind}VectorEnv")([lambda: Target(masked)] * num_envs)
+
+
+class Paying(gymnasium.vector.VectorWrapper):
+    pay = 1.0
+
+    def step(self, actions):
+        obs, reward, *rest = self.env.step(actions)
+        return obs, self.pay * (reward > 0), *rest
+
+    def raise_pay(self, by):
+        self.pay += by
+
+
+def paying(num_envs):
+    return Paying(Walks(num_envs))
+
+
+class Dice(Walks):
+    """Its pay is drawn from a global generator, which its reset does not seed."""
+
+    def __init__(self, num_envs, library="torch"):
+        super().__init__(num_envs)
+        self.library = library
+
+    def step(self, actions):
+        obs, reward, *rest = super().step(actions)
+        draws = torch.rand(self.num_envs).numpy() if self.library == "torch" else np.random.rand(self.num_envs)
+        return obs, draws * (reward > 0), *rest
+
+    def reset(self, *, seed=None, options=None):
+        torch.rand(1) if self.library == "torch" else np.random.rand()
+        return super().reset()

@@ -121,3 +121,13 @@ def test_a_nested_info_counts_only_in_the_lanes_that_its_mask_names(here):
     run = rl_runner.train([*TINY, "env=envs.curricula:counted", "env.count=4", "log.info=[episode/l]", "log.every=999"])
     lengths = [length for _, length in logged(run, "episode_length")]
     assert logged(run, "info/episode/l")[-1][1] == pytest.approx(sum(lengths) / len(lengths))
+
+
+def test_a_wrappers_level_reaches_it_through_layers_that_training_lacked(here):
+    policy = rl_runner.load_policy(rl_runner.train([*LADDER, "env.wrappers=[envs.curricula:Bonus]", "total_steps=10"]))
+    assert score(play(policy, trial_config(policy, ["env.max_episode_steps=2"], None, None)))["return_mean"] == 11 + 12
+
+
+def test_a_state_dict_that_nothing_loads_is_no_level(here):
+    run = rl_runner.train([*LADDER, "env=envs.curricula:Described", "total_steps=40"])
+    assert returns(run) == {0: 0, 40: 0}

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, drive, fingerprint, logged, returns
+from parts import TINY, drive, evaluations, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.buffers.rollout import NO_STEP
 from rl_runner.cli import eval as evaluate
 from rl_runner.envs.native import Native
+from rl_runner.policies.evaluate import play, score
 
 CLOCKS = ["env=envs.simulators:Clocks", *TINY, "env.count=4"]
 WALKS = [*CLOCKS, "env=envs.simulators:Walks"]
@@ -136,12 +137,12 @@ def test_scored_lanes_are_spread_over_a_batch_that_keeps_its_size(here):
 
 
 @pytest.mark.parametrize(
-    ("override", "score"), [("env.max_episode_steps=5", 5), ("env.wrappers=[{class:ClipReward,max_reward:0.5}]", 10)]
+    ("override", "paid"), [("env.max_episode_steps=5", 5), ("env.wrappers=[{class:ClipReward,max_reward:0.5}]", 10)]
 )
-def test_a_later_evaluation_applies_what_the_batch_cannot(here, override, score):
+def test_a_later_evaluation_applies_what_the_batch_cannot(here, override, paid):
     run = rl_runner.train([*WALKS, "eval.episodes=2", "total_steps=0"])
     assert evaluate.run([str(run), override, "--out", "score.json"]) == 0
-    assert json.loads((here / "score.json").read_text())[0]["return_mean"] == score
+    assert json.loads((here / "score.json").read_text())[0]["return_mean"] == paid
 
 
 def test_a_success_on_the_step_that_resets_counts_for_no_episode(here):
@@ -217,3 +218,59 @@ def test_refusals(here, task, message):
     with pytest.raises(BadInput, match=message):
         rl_runner.train(task)
     assert not list(here.iterdir())
+
+
+TARGETS = [*TINY, "algo=dqn", "env=envs.simulators:targets", "env.count=3"]
+DICE = [*CLOCKS, "env=envs.simulators:Dice"]
+
+
+def test_numpys_bools_and_masked_arrays_are_read_from_gymnasiums_vector(here):
+    run = rl_runner.train([*TARGETS, "log.info=[success,bonus]", "log.every=50"])
+    assert {success for _, success in logged(run, "episode_success")} == {1}
+    assert {bonus for _, bonus in logged(run, "info/bonus")} == {5}
+    assert 1 / 8 < logged(run, "info/success")[0][1] < 1 / 3
+
+
+def test_an_episode_that_evaluation_cuts_keeps_its_success(here):
+    run = rl_runner.train([*TARGETS, "eval.max_steps=3", "total_steps=0"])
+    assert evaluations(run) == ["0,3.0,0.0,3.0,1.0"]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("task", [["env=envs.simulators:paying"], TARGETS, [*TARGETS, "env.kwargs.kind=Async"]])
+def test_a_callback_reaches_a_simulator_of_any_size(task, count):
+    agent = drive([*TINY, *task, f"env.count={count}"], 0)
+    agent.envs.set_attr("pay", 7.0)
+    agent.envs.call("raise_pay", by=1)
+    agent.step()
+    assert {*agent.collector.latest.reward, *np.ravel(agent.envs.get_attr("pay"))} == {8}
+    if "env.kwargs.kind=Async" not in task:  # whose processes end at an error
+        with pytest.raises(AttributeError, match="wage"):
+            agent.envs.set_attr("wage", 1)
+    agent.close()
+
+
+def test_a_mask_that_a_simulator_gives_by_a_method_is_obeyed(here):
+    run = rl_runner.train([*TARGETS, "env.kwargs.masked=true", "total_steps=30"])
+    assert rl_runner.load_policy(run).adapter.mask
+
+
+@pytest.mark.parametrize("more", [[], ["env.kwargs.library=numpy", "eval.on=training_env"], ["env.count=1"]])
+def test_draws_from_global_generators_give_the_same_episodes_to_each_evaluation(here, more):
+    run = rl_runner.train([*DICE, *more])
+    policy, (logged_score,) = rl_runner.load_policy(run), set(returns(run).values())
+    torch.rand(1)
+    same, other = (score(play(policy, policy.config | {"seed": seed}))["return_mean"] for seed in (0, 1))
+    assert logged_score == same != other
+
+
+def test_and_resume_exactly(here, stop_at):
+    stop_at(DICE, 50)
+    run = rl_runner.train(DICE)
+    assert json.loads((run / "run.json").read_text())["exact"]
+    assert fingerprint(run) == fingerprint(rl_runner.train([*DICE, "out=unbroken"]))
+
+
+def test_a_task_that_is_ordinary_in_one_lane_is_scored_where_a_batch_is_asked_for(here):
+    task = [*TINY, "algo=dqn", "env=CartPole-v1", "env.max_episode_steps=6", "eval.at_once=batch", "total_steps=0"]
+    assert returns(rl_runner.train(task)) == {0: 6}
