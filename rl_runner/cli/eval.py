@@ -73,7 +73,7 @@ def run(args: list[str]) -> int:
 
 
 def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any]:
-    from rl_runner.policies.evaluate import play, score
+    from rl_runner.policies.evaluate import is_scored_in_batch, play, score
     from rl_runner.policies.summary import describe_score, logged_score
     from rl_runner.speed.runtime import compute_settings
 
@@ -85,7 +85,9 @@ def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any
     print(f"  now:    {describe_score(scores, config)}{changes}", flush=True)
     if (logged := logged_score(trial.run, policy.step)) is not None:
         print(f"  logged: {describe_score(logged, policy.config)}")
-        if all(config[key] == policy.config[key] for key in ("seed", "env", "eval")):
+        if camera and is_scored_in_batch(policy, config):
+            print("A film is of one lane, so its episodes are not those of the run's batch.")
+        elif all(config[key] == policy.config[key] for key in ("seed", "env", "eval")):
             warning = _DIFFERENT.format(", or drawing disturbs it" if camera else "")
             print("The two are identical." if scores == logged else warning)
     return scores

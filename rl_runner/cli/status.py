@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
-from rl_runner.jobs.display import print_table
+from rl_runner.jobs.display import print_table, score_text
 from rl_runner.report.labels import split
 from rl_runner.runs.folder import RunFolder, broken_links, require_runs
 from rl_runner.runs.heartbeat import read_beat
@@ -49,7 +49,7 @@ def _row(run: RunFolder) -> _Row:
     error_text = (record.get("error") or " ").splitlines()[0] if state == "failed" else ""
     progress = f"{step:,}", f"{total:,}", f"{step * 100 // total if total else 100}%"
     return _Row(
-        (run.path, state, *progress, f"{score:.1f}" if columns["step"] else "-", error_text),
+        (run.path, state, *progress, score_text(score) if columns["step"] else "-", error_text),
         f"{config['env']['id']} {sorted(task_settings(config).items())}",
         -math.inf if math.isnan(score) else score,
     )

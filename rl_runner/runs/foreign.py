@@ -142,6 +142,11 @@ def _read_monitor(file: Path, notes: list[str]) -> tuple[str | None, float, pd.D
     start, env = _MONITOR_START.match(text), _MONITOR_ENV.match(text)
     if not start:
         raise BadInput(f"{file} lacks the first line of Stable-Baselines3's Monitor, with t_start. Use the original.")
+    if env and re.search(r"NoFrameskip-v\d$|^ALE/.*-v5$", env[1]):
+        raise BadInput(
+            f"{file} is of an Atari game, where make_atari_env's Monitor counts four for each of the agent's steps. "
+            "Use the run's evaluations.npz, or write a CSV of step and return_mean, in the agent's steps."
+        )
     sheet = read_csv(file, "rlt", text)
     episodes = sheet.numbers("rlt")
     sheet.refuse_any(episodes[["l", "t"]].isna().any(axis=1), "l or t is empty. Correct or delete the row.")

@@ -87,7 +87,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
 def test_a_failed_run_exits_with_1_and_status_says_why(tmp_path):
     broken = ["env=toys:Counter", "env.max_episode_steps=5", "env.kwargs.bad=reward", "env.kwargs.bad_at=50"]
     assert "At step 50, the environment's reward is infinite" in rlrun(*broken, *TINY, cwd=tmp_path, status=1)
-    assert re.search(r"failed +50 +100 +50% +5\.0 +At step 50", rlrun("status", cwd=tmp_path))
+    assert re.search(r"failed +50 +100 +50% +5\.00 +At step 50", rlrun("status", cwd=tmp_path))
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)

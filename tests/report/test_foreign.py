@@ -60,6 +60,13 @@ def test_a_monitor_whose_time_goes_back_may_hold_two_runs(command):
     assert scores(command("--baseline", "sb3")) == [["A-v0", "sb3", 0, 30, 2]]
 
 
+@pytest.mark.parametrize("env", ["PongNoFrameskip-v4", "ALE/Pong-v5"])
+def test_an_atari_monitors_frames_are_not_taken_for_steps(command, env):
+    monitor("sb3/monitor.csv", "-21,3056,1\n", env=env)
+    with pytest.raises(BadInput, match="counts four for each"):
+        command("--baseline", "sb3")
+
+
 def test_training_episodes_are_not_ranked_among_evaluations(command, results):
     monitor("sb3/monitor.csv", "10,100,1\n")
     results.run("td3", [0, 1, 2], env="A-v0")
