@@ -108,17 +108,16 @@ class FlatParameters:
 
     def _adam(self, constants: Constants, lr: Any, indices: Sequence[int]) -> None:
         groups, steps = self._columns(indices), [self.steps_of(index) for index in indices]
-        if in_cuda_graph() and self.missed is None and all(parameter.is_contiguous() for parameter in self.parameters):
+        # torch's fused step ignores strides, such as those of a convolution whose channels come last.
+        copies = {weight: weight.contiguous() for weight in groups[0] if not weight.is_contiguous()}
+        groups[0] = [copies.get(weight, weight) for weight in groups[0]]
+        if in_cuda_graph() and self.missed is None:
             # A tensor of a hidden layer's size gets one block of GPU threads, and so does each piece of it.
             size = 2048 * -(-len(self.grad) // (2048 * _PIECES))
             groups = [[piece for tensor in group for piece in tensor.view(-1).split(size)] for group in groups]
             steps = [self.steps] * len(groups[0])
-        weights, grads, means, squares = groups
         (torch._fused_adamw_ if constants.kind == "adamw" else torch._fused_adam_)(
-            weights,
-            grads,
-            means,
-            squares,
+            *groups,
             [],
             steps,
             lr=lr,
@@ -129,6 +128,8 @@ class FlatParameters:
             amsgrad=False,
             maximize=False,
         )
+        for weight, stepped in copies.items():
+            weight.copy_(stepped)
 
     def _rmsprop(self, constants: Constants, lr: Any, indices: Sequence[int]) -> None:
         weights, grads, *centres, squares = self._columns(indices)

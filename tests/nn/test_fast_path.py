@@ -113,6 +113,22 @@ def test_steps_match_torch_optim_with_clipping_and_decay(kind, reference, fast):
     assert_close(list(net.parameters()), list(plain.parameters()))
 
 
+@pytest.mark.filterwarnings("ignore:grad and param do not obey")
+@pytest.mark.parametrize("late", [False, True], ids=["from the start", "after its optimiser"])
+def test_each_weight_follows_its_own_gradient_whatever_its_strides(late):
+    ours, images = nn.Conv2d(3, 4, 2), torch.randn(5, 3, 4, 4)
+    theirs = copy.deepcopy(ours)
+    optimizer = Optimizer((ours if late else ours.to(memory_format=torch.channels_last)).parameters(), 0.01)
+    ours.to(memory_format=torch.channels_last)
+    reference = torch.optim.Adam(theirs.parameters(), 0.01)
+    for _ in range(3):
+        optimizer.minimize(ours(images).square().mean())
+        reference.zero_grad()
+        theirs(images).square().mean().backward()
+        reference.step()
+    assert_close(ours.state_dict(), theirs.state_dict())
+
+
 def test_any_plain_module_trains_through_the_optimiser():
     net = nn.Linear(1, 1)
     optimizer, x = Optimizer(net.parameters(), 0.1), torch.tensor([[0.0], [1.0]])
