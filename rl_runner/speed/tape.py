@@ -133,7 +133,7 @@ class Tape(TorchDispatchMode):
             self._results += fresh.values()
             for call in _in_steps(outputs, func, args, kwargs):
                 self.add(call)
-        elif func._schema.is_mutable:
+        elif func._schema.is_mutable or result is None:  # or a check, such as that a matrix had an inverse
             boxed = partial(func._op, *args, **kwargs)
             self.add(program_for(func, args, kwargs, outputs) or _quickest(boxed, func, (Tensor, torch), args, kwargs))
         return result

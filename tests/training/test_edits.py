@@ -633,6 +633,16 @@ def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
     assert seen == totals(lambda it, x: x.erf(), None, None)[0] and "other numbers" in work.refusal
 
 
+@pytest.mark.parametrize("checked", [torch.linalg.inv, torch.linalg.cholesky, torch._assert_async])
+def test_a_replay_raises_where_the_update_would(checked):
+    work = recorded(lambda x: checked(x))
+    for _ in range(6):
+        work(torch.ones(1, 1))
+    assert work.replays == 2
+    with pytest.raises(RuntimeError):
+        work(torch.zeros(1, 1))
+
+
 def test_an_update_that_leads_to_too_many_objects_runs_as_written(monkeypatch):
     monkeypatch.setattr(reach, "_MOST_READS", 50)
     seen, work = totals(accumulated, None, Recorder(CPU))
