@@ -165,6 +165,8 @@ class Tape(TorchDispatchMode):
         name = func.overloadpacket.__name__
         if name.startswith(_DECOMPOSITIONS) or (name in ("prod", "cumprod") and given[0].requires_grad):
             return f"uses {name.strip('_')}, which torch computes in another way when it is recorded"
+        if any(tensor.is_inference() for tensor in given):  # whose copies, such as `float()`, pass for views here
+            return "uses a tensor that was made in torch.inference_mode"
         if func.overloadpacket in (_ATEN.set_, _ATEN.resize_):
             return _MOVES
         elsewhere = any(tensor.device.type != self._device.type for tensor in (*given, *tensors_in(result)))

@@ -416,6 +416,8 @@ def things():
     it.hook = it.weight.register_hook(lambda grad: -grad)
     it.net = nn.Sequential(nn.Linear(1, 2), nn.LeakyReLU(0.1), nn.Linear(2, 1))
     it.generator, it.lengths = torch.Generator().manual_seed(0), torch.tensor([2, 1])
+    with torch.inference_mode():
+        it.visits = torch.ones(2, dtype=torch.long)
     return it
 
 
@@ -561,6 +563,10 @@ UNCHECKABLE = {
     "a pattern": (lambda it, x: matched(it.slotted), sets("slotted.scale", 2.0)),
     "eval": (lambda it, x: eval("it.limit"), sets("limit", 2.0)),
     "a tensor's version": (lambda it, x: 1.0 + it.matrix._version, lambda it, patch: it.matrix.add_(1)),
+    "a tensor of inference mode": (
+        lambda it, x: it.visits.float(),
+        torch.inference_mode()(lambda it, patch: it.visits.add_(1)),
+    ),
     "a rare value": (lambda it, x: 2.0 if x > 35 else 1.0, None),
     "a fallback": (with_a_fallback, None),
     "a suppressed error": (suppressing, None),
