@@ -15,7 +15,6 @@ _LETTERS = {torch.float32: "f", torch.int64: "l", torch.bool: "b"}
 _NUMBERS_THAT_FIT = {torch.float32: (float, int, bool), torch.int64: (int, bool), torch.bool: (bool,)}
 _MOST_ELEMENTS = 32768  # beyond which torch shares the work between threads
 _SHORT_ROW = 8
-_FILLS = ("zero", "zeros", "new_zeros", "zeros_like", "ones", "ones_like", "full", "arange", "scalar_tensor")
 
 Step = tuple[str, Tensor, Sequence[Any]]  # a formula, its result and its inputs
 
@@ -54,10 +53,6 @@ def program_for(func: Any, args: Any, kwargs: dict[str, Any], outputs: list[Any]
 
 
 def _steps(name: str, args: Any, kwargs: dict[str, Any], result: Tensor) -> list[Step]:
-    if name in _FILLS:
-        return [("copy", result, [result.clone() if name == "arange" else result.flatten()[0].clone()])]
-    if name in ("clone", "_to_copy"):
-        return [("copy", result, args)]
     if kwargs:
         return []
     if name in ("cat", "stack"):
@@ -66,8 +61,8 @@ def _steps(name: str, args: Any, kwargs: dict[str, Any], result: Tensor) -> list
             return []
         places = result.unbind(dim) if name == "stack" else result.split([part.shape[dim] for part in parts], dim)
         return [("copy", place, [part]) for place, part in zip(places, parts, strict=True)]
-    if name in ("copy", "fill"):
-        name, args = "copy", args[1:2]
+    if name in ("copy", "fill", "zero"):
+        name, args = "copy", args[1:2] or [False]
     elif name == "pow" and type(args[1]) in (int, float) and args[1] in (1, 2):
         name, args = "copy" if args[1] == 1 else "square", args[:1]
     elif name == "clamp" and (len(args) == 2 or args[1] is None):
@@ -86,8 +81,7 @@ def _is_plain(value: Any) -> bool:
 
 def _overlaps(operand: Tensor, result: Tensor) -> bool:
     """Whether it may hold other elements of the result, so that their order counts."""
-    first, second = ((x.data_ptr(), x.shape, x.stride(), x.dtype) for x in (operand, result))
-    return first != second and operand.untyped_storage().data_ptr() == result.untyped_storage().data_ptr()
+    return native.memory_of(operand) == native.memory_of(result) and native.view_of(operand) != native.view_of(result)
 
 
 def _as_tensor(value: Any, first: Any, result: Tensor) -> Any:

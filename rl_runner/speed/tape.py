@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.speed.elementwise import MEAN, UNREDUCED, Program, program_for
+from rl_runner.speed.native import memory_of, view_of
 from rl_runner.speed.private import TorchDispatchMode, tree_leaves, tree_map_only
 from rl_runner.speed.watch import current_place, tensors_in
 
@@ -23,17 +24,13 @@ _IMPLIED_BY_OUTPUT = ("dtype", "layout", "device", "pin_memory")
 _RESIZE_THEIR_OUTPUT = ("mse_loss", "huber_loss", "smooth_l1_loss", "soft_margin_loss", "binary_cross_entropy")
 _DECOMPOSITIONS = ("_linalg_svd", "_linalg_eig", "linalg_eig", "_linalg_det", "_linalg_slogdet")
 _MEAN_LOSSES = (_ATEN.mse_loss.default, _ATEN.huber_loss.default)
-_ZEROS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like)
+_FILLS = (_ATEN.zeros, _ATEN.new_zeros, _ATEN.zeros_like, _ATEN.ones, _ATEN.ones_like, _ATEN.full, _ATEN.scalar_tensor)
 _MOVES = "moves a tensor to other memory"
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
 
 def detached(tree: Any) -> Any:
     return tree_map_only(Tensor, Tensor.detach, tree)
-
-
-def memory_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 class Tape(TorchDispatchMode):
@@ -99,8 +96,7 @@ class Tape(TorchDispatchMode):
         self._before = []
 
     def note_write(self, tensor: Tensor) -> None:
-        memory = memory_of(tensor)
-        key = tensor.data_ptr(), tensor.shape, tensor.stride()
+        memory, key = memory_of(tensor), view_of(tensor)
         if memory in self._constants:
             constant = self._own[memory] = self._constants.pop(memory)
             self._calls.insert(0, partial(constant.copy_, constant.clone()))
@@ -134,8 +130,7 @@ class Tape(TorchDispatchMode):
             for call in _in_steps(outputs, func, args, kwargs):
                 self.add(call)
         elif func._schema.is_mutable or result is None:  # or a check, such as that a matrix had an inverse
-            boxed = partial(func._op, *args, **kwargs)
-            self.add(program_for(func, args, kwargs, outputs) or _quickest(boxed, func, (Tensor, torch), args, kwargs))
+            self.add(_in_place(outputs, func, args, kwargs))
         return result
 
     def _note_effects(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -175,6 +170,10 @@ class Tape(TorchDispatchMode):
         return None
 
 
+def _in_place(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
+    return program_for(func, args, kwargs, outputs) or _quickest(func, args, kwargs)
+
+
 def _in_steps(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> list[Callable[[], object]]:
     """A mean is a sum and a division in torch too, but with new tensors between them."""
     is_mean = func is _ATEN.mean.default or (func in _MEAN_LOSSES and args[2:3] in ((), (MEAN,)))
@@ -190,22 +189,23 @@ def _in_steps(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) 
 
 def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[[], object]:
     """A call that puts the operation's results into `outputs`: its `out=` form, if it has a sound one."""
+    family, first = func.overloadpacket, outputs[0]
+    if family in _FILLS and first.numel():
+        return _in_place(outputs, _ATEN.fill_.Scalar, (first, first.flatten()[0].item()), {})
+    if family in (_ATEN._to_copy, _ATEN.clone, _ATEN.arange):
+        source = first.clone() if family is _ATEN.arange else args[0]
+        return _in_place(outputs, _ATEN.copy_.default, (first, source), {})
     if program := program_for(func, args, kwargs, outputs):
         return program
-    if func.overloadpacket in _ZEROS:
-        return outputs[0].zero_
-    if func.overloadpacket in (_ATEN._to_copy, _ATEN.clone):
-        return partial(outputs[0].copy_, args[0])
     if func is _ATEN.sum.default and args[0].dim():  # which torch would turn into this, each time with a new list
         func, args = _ATEN.sum.dim_IntList, (args[0], list(range(args[0].dim())))
-    if _out_form_is_sound(func.overloadpacket.__name__, args, outputs) and (found := _out_form(func, len(outputs))):
+    if _out_form_is_sound(family.__name__, args, outputs) and (found := _out_form(func, len(outputs))):
         form, names, out_names = found
         options = {name: value for name, value in kwargs.items() if name in names}
         boxed = partial(form._op, *args, **options, **dict(zip(out_names, outputs, strict=True)))
-        out = outputs[0] if len(outputs) == 1 else tuple(outputs)
-        return _quickest(boxed, form, (torch, torch._C._nn), args, options | {"out": out})
+        return _quickest(form, args, options | {"out": tuple(outputs) if outputs[1:] else first}, boxed)
 
-    compute: Any = _quickest(partial(func._op, *args, **kwargs), func, (torch, torch._C._nn), args, kwargs)
+    compute: Any = _quickest(func, args, kwargs)
 
     def copy_results() -> None:
         results = compute()
@@ -232,10 +232,7 @@ class _Intercept(TorchDispatchMode):
     _should_skip_dynamo = Tape._should_skip_dynamo
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        leaves = tree_leaves((args, kwargs))
-        raise _Arrived(
-            func, [(x.data_ptr(), x.shape, x.stride()) if isinstance(x, Tensor) else repr(x) for x in leaves]
-        )
+        raise _Arrived(func, [view_of(x) if isinstance(x, Tensor) else repr(x) for x in tree_leaves((args, kwargs))])
 
 
 def _arrival(call: Callable[[], object]) -> Any:
@@ -249,11 +246,12 @@ def _arrival(call: Callable[[], object]) -> Any:
     return None
 
 
-def _quickest(boxed: Callable[[], object], func: Any, homes: Any, args: Any, kwargs: Any) -> Callable[[], object]:
+def _quickest(func: Any, args: Any, kwargs: Any, boxed: Callable[[], object] | None = None) -> Callable[[], object]:
     """torch's Python binding costs a third as much, so it is used where it is seen to make the very same call."""
+    boxed = boxed or partial(func._op, *args, **kwargs)
     if sys.platform == "win32":  # an exception through torch's frames has crashed the process there, under Wine
         return boxed
-    for home in homes:
+    for home in (Tensor, torch, torch._C._nn):
         if isinstance(binding := getattr(home, func.overloadpacket.__name__, None), _COMPILED):
             call = partial(binding, *args, **kwargs)
             if (arrival := _arrival(call)) and arrival == _arrival(boxed):
