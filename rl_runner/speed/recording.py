@@ -49,7 +49,7 @@ class _Recording:
     result: Any
     inputs: list[Tensor]
     scalars: list[Scalar]
-    doubts: int  # that it has answered
+    doubts: int | None = None  # that it has answered, once a replay has matched the work
     replays: int = 0
 
 
@@ -104,10 +104,13 @@ class Recorded:
             self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
             return self._run(Pass(self._questions, scalars=recording.scalars), args)
         if recording.doubts != _doubts:
-            recording.doubts = _doubts
             agrees, result = self._compare(recording, args)
-            if not agrees:
+            if not agrees and recording.doubts is None:
+                self._refuse("a replay gave other numbers than the update itself")
+            elif not agrees:
                 self._start_over(key, "a callback keeps changing it")
+            recording.doubts = _doubts
+            self.replays += agrees
             return result
         recording.replays += 1
         self.replays += 1
@@ -166,7 +169,7 @@ class Recorded:
         return result
 
     def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
-        """Tapes a run and takes it back, so that only an ordinary run counts until a replay has matched one."""
+        """Tapes a run and takes it back. The next call tries a replay: on other data, what it froze will show."""
         assert self._recorder is not None
         kept = [_room_for(tensor).copy_(tensor) for tensor in inputs]
         tape, scalars = Tape(self._recorder.device), list[Scalar]()
@@ -189,13 +192,10 @@ class Recorded:
                 tape.refusal = f"CUDA cannot capture it: {str(error).splitlines()[0]}"
         if tape.refusal:
             self._refuse(tape.refusal)
-            return self._run(Pass(self._questions, scalars=scalars), args)
-        way.recording = _Recording(tape, replay, result, kept, scalars, _doubts)
-        tape.forget_results()
-        agrees, result = self._compare(way.recording, args)
-        if not agrees:
-            self._refuse("a replay gave other numbers than the update itself")
-        return result
+        else:
+            way.recording = _Recording(tape, replay, result, kept, scalars)
+            tape.forget_results()
+        return self._run(Pass(self._questions, scalars=list(scalars)), args)
 
     def _compare(self, recording: _Recording, args: tuple[Any, ...]) -> tuple[bool, Any]:
         """Replays, takes that back, and runs the work itself. Gives whether the two agree, and the work's result."""

@@ -59,7 +59,7 @@ class Tape(TorchDispatchMode):
                 call()
 
     def forget_results(self) -> None:
-        """Or a call that leaves its output as it was would pass for right, in a replay of the run that was taped."""
+        """Or a call that leaves its output as it was would pass for right, until its inputs change."""
         with torch._C._AutoDispatchBelowADInplaceOrView():
             for result in self._results:
                 result.fill_(torch.nan if result.is_floating_point() else 0)

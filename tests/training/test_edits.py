@@ -633,6 +633,12 @@ def test_a_batch_norm_of_strided_rows_takes_each_batchs_own_mean():
     assert seen == totals(batch_normed, None, None)[0] and work.replays == 36
 
 
+def test_a_value_that_the_tape_missed_is_not_trusted(monkeypatch):
+    monkeypatch.setattr(tape, "_FILLS", (torch.ops.aten.erf,))
+    seen, work = totals(lambda it, x: (x / 40).erf(), None, Recorder(CPU))
+    assert seen == totals(lambda it, x: (x / 40).erf(), None, None)[0] and "other numbers" in work.refusal
+
+
 def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
     monkeypatch.setattr(tape, "_quickest", lambda *call: lambda: None)
     seen, work = totals(lambda it, x: x.erf(), None, Recorder(CPU))
@@ -673,7 +679,7 @@ def test_after_a_callback_the_update_itself_decides():
 
     seen = totals(accumulated, never_leave, Recorder(CPU), doubt_recordings)[0]
     assert seen == totals(accumulated, never_leave, None)[0] != totals(accumulated, None, None)[0]
-    assert totals(accumulated, lambda it, patch: None, Recorder(CPU), doubt_recordings)[1].replays == 35
+    assert totals(accumulated, lambda it, patch: None, Recorder(CPU), doubt_recordings)[1].replays == 36
 
 
 @pytest.mark.parametrize("kind", [nn.GRUCell, nn.LSTMCell, nn.GRU, nn.LSTM], ids=lambda kind: kind.__name__)
