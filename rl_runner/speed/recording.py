@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
+from operator import mul
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ from rl_runner.speed.watch import Watch
 _MOST_WAYS = 32  # through one update
 _MOST_SETBACKS = 5  # in a row
 _REPLAYS_THAT_PAY = 200  # for a recording, so that losing it is no setback
+_ALIGNMENT = 64  # of torch's allocations
 
 _doubts = 0
 
@@ -171,7 +173,7 @@ class Recorded:
     def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
         """Tapes a run and takes it back. The next call tries a replay: on other data, what it froze will show."""
         assert self._recorder is not None
-        kept = [_room_for(tensor).copy_(tensor) for tensor in inputs]
+        kept = [_room_for(tensor) for tensor in inputs]
         tape, scalars = Tape(self._recorder.device), list[Scalar]()
 
         def captured() -> Any:
@@ -179,6 +181,8 @@ class Recorded:
             return detached(Pass(self._questions, scalars=scalars).run(work))
 
         try:
+            for room, given in zip(kept, inputs, strict=True):
+                room.copy_(given)
             result = self._run(Pass(self._questions, tape=tape, scalars=scalars), _rebuilt(args, iter(kept)))
         except Exception as error:  # if the work itself is at fault, the ordinary run raises it again
             tape.refusal = f"taping it raised {error!r}"
@@ -259,5 +263,7 @@ def _rebuilt(value: Any, tensors: Any) -> Any:
 
 
 def _room_for(tensor: Tensor) -> Tensor:
-    # The CPU rounds some operations differently on dense tensors, and a recording must not change a run's numbers.
-    return tensor.new_empty_strided(tensor.shape, tensor.stride()) if tensor.is_cpu else torch.empty_like(tensor)
+    """The CPU's rounding depends on strides and alignment, and a recording must not change a run's numbers."""
+    offset, span = tensor.storage_offset() % _ALIGNMENT, sum(map(mul, tensor.shape, tensor.stride())) + 1
+    alike = tensor.new_empty(offset + span).as_strided(tensor.shape, tensor.stride(), offset)
+    return alike if tensor.is_cpu else torch.empty_like(tensor)

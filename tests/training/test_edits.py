@@ -655,6 +655,19 @@ def test_a_replay_raises_where_the_update_would(checked):
         work(torch.zeros(1, 1))
 
 
+def test_columns_of_a_batch_are_rounded_as_they_are_where_they_lie():
+    layer = nn.Linear(6, 1)
+    work = recorded(lambda x: layer(x))
+    for columns in torch.randn(10, 256, 11)[:, :, 2:8]:
+        assert work(columns).equal(layer(columns))
+    assert work.replays == 6
+
+
+def test_a_batch_whose_rows_are_one_in_memory_runs_as_written():
+    work = recorded(lambda x: x.sum())
+    assert [work(torch.tensor(number).expand(3)) for number in range(6)] == [0, 3, 6, 9, 12, 15]
+
+
 def test_an_update_that_leads_to_too_many_objects_runs_as_written(monkeypatch):
     monkeypatch.setattr(reach, "_MOST_READS", 50)
     seen, work = totals(accumulated, None, Recorder(CPU))
