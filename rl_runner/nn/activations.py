@@ -1,26 +1,24 @@
-"""Each activation for torch and for NumPy. The compiled forms are in speed/kernels/vectors.h."""
+"""Each activation for torch, and some for NumPy. The compiled forms are in speed/kernels/vectors.h."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-class Activation(NamedTuple):
-    plain: Callable[[Tensor], Tensor]
-    numpy: Callable[[np.ndarray], np.ndarray] | None = None
-
-
 _ZERO = np.zeros((), np.float32)
 
-ACTIVATIONS = {
-    "relu": Activation(torch.relu, lambda x: np.maximum(x, _ZERO)),
-    "elu": Activation(functional.elu, lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO)))),
-    "tanh": Activation(torch.tanh, np.tanh),
-    "silu": Activation(functional.silu),
-    "gelu": Activation(functional.gelu),
-    "mish": Activation(functional.mish),
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "elu": functional.elu,
+    "tanh": torch.tanh,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "mish": functional.mish,
+}
+IN_NUMPY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "relu": lambda x: np.maximum(x, _ZERO),
+    "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, _ZERO))),
+    "tanh": np.tanh,
 }

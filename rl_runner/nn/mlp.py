@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from rl_runner.errors import BadInput
-from rl_runner.nn.activations import ACTIVATIONS
+from rl_runner.nn.activations import ACTIVATIONS, IN_NUMPY
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.resident import Resident, as_tensor
@@ -35,15 +35,6 @@ def shortcut_of(module: nn.Module, name: str = "infer") -> Any:
     """Its class's marked method, if that still does what a call of the module would."""
     shortcut = getattr(kind := type(module), name, None)
     return shortcut if getattr(shortcut, "stands_for", None) is kind.forward and is_bare(module) else None
-
-
-def through_layers(x: Tensor, layers: Sequence[Callable[[Any], Any]], activation: Any, norms: Sequence[Any]) -> Tensor:
-    """An MLP's forward pass, for any kind of layer."""
-    for index, layer in enumerate(layers):
-        if index:
-            x = activation(norms[index - 1](x) if norms else x)
-        x = layer(x)
-    return x
 
 
 class MLP(nn.Module):
@@ -83,22 +74,20 @@ class MLP(nn.Module):
     def kernel_stages(self) -> list[Stage] | None:
         return mlp_stages(self, self.activation, self.dropout * self.training) if self.fast else None
 
-    def plain(self, x: Tensor) -> Tensor:
-        """The ordinary layers, which are the quicker way to a second derivative."""
-        layers: list[Any] = list(self.layers)
-        if self.dropout and self.training:
-            layers[:-1] = [partial(self._dropping, layer) for layer in layers[:-1]]
-        return through_layers(x, layers, ACTIVATIONS[self.activation].plain, list(self.norms))
-
-    def _dropping(self, layer: nn.Module, x: Tensor) -> Tensor:
-        return dropout(layer(x), self.dropout)
+    def plain(self, x: Tensor, layers: Sequence[Callable[[Tensor], Tensor]] = ()) -> Tensor:
+        """Through the ordinary layers, the quicker way to a second derivative, or through these in their place."""
+        (*hidden, last), norms = layers or self.layers, list(self.norms)
+        for index, layer in enumerate(hidden):
+            x = dropout(layer(x), self.dropout) if self.dropout and self.training else layer(x)
+            x = ACTIVATIONS[self.activation](norms[index](x) if norms else x)
+        return last(x)
 
     @shortcut_for(forward, takes_rows=True)
     def infer(self, x: np.ndarray, singly: bool = False) -> np.ndarray:
         """With `singly`, each row has the bits that it would have alone, which a product of matrices would not give."""
         is_simple = not (self.dropout or child(self, "norms"))
         weights = fused.weights_of(self) if is_simple and self.fast else None
-        if weights and weights[0].is_cpu and (activation := ACTIVATIONS[self.activation].numpy):
+        if weights and weights[0].is_cpu and (activation := IN_NUMPY.get(self.activation)):
             for index, (weight, bias) in enumerate(self._cache.arrays(weights)):
                 x = activation(x) if index else x
                 x = ((weight.T @ x[:, :, None])[:, :, 0] if singly else x.dot(weight)) + bias

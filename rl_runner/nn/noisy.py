@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from rl_runner.nn.activations import ACTIVATIONS
-from rl_runner.nn.mlp import MLP, infer, shortcut_for, stages_of, through_layers, through_torch
+from rl_runner.nn.mlp import MLP, infer, shortcut_for, stages_of, through_torch
 from rl_runner.speed import fused
 from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.stages import Stage, noisy_stages
@@ -54,8 +53,7 @@ class NoisyMLP(nn.Module):
         if output is not None:
             return output
         parts = zip(self.mean.layers, self.scale, normal.split(self._sizes, -1), strict=True)
-        layers = [partial(self._layer, *part) for part in parts]
-        return through_layers(x, layers, ACTIVATIONS[self.mean.activation].plain, list(self.mean.norms))
+        return self.mean.plain(x, [partial(self._layer, *part) for part in parts])
 
     def _stages(self) -> list[Stage] | None:
         return noisy_stages(stages_of(fused.child(self, "mean")), fused.child(self, "scale"))
