@@ -34,7 +34,7 @@ def switched_for_acting(values: Iterable[Any]) -> list[nn.Module]:
         value = value.module if isinstance(value, Target) else value
         if isinstance(value, nn.Module) and not getattr(value, "explores", False):
             known = type(value) in _SAME_IN_BOTH_MODES or type(value).__module__.startswith("rl_runner.")
-            if getattr(value, "has_modes", not known):
+            if not known or getattr(value, "has_modes", False):
                 found[value] = None
             found |= dict.fromkeys(switched_for_acting(value.children()))
         elif isinstance(value, list | tuple | dict):

@@ -76,7 +76,7 @@ def with_noise(module: nn.Module, sigma: float, normal: Callable[..., Tensor]) -
     if type(module) is nn.Linear:
         layer, module = module, MLP(module.in_features, [], module.out_features, fast=False)
         module.layers[0] = layer
-    if isinstance(module, MLP):
+    if isinstance(module, MLP) and type(module).forward is MLP.forward:  # a NoisyMLP would pass over any other
         return NoisyMLP(module, sigma, normal)
     for name, child in list(module.named_children()):
         setattr(module, name, with_noise(child, sigma, normal))

@@ -16,6 +16,8 @@ from rl_runner import MLP, Actor, GaussianActor
 from rl_runner.nn.heads import infer_each
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import infer, outputs
+from rl_runner.nn.modes import switched_for_acting
+from rl_runner.nn.noisy import with_noise
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.export import to_onnx
@@ -53,6 +55,20 @@ def test_acting_moves_no_statistics_and_drops_nothing_whereas_updates_do():
     assert all(module.training for module in algorithm.policy.modules())
     assert algorithm.policy.net[1].num_batches_tracked == algorithm.updates // 2 == 5
     assert_close(algorithm.actor_target.module.net[1].running_mean, algorithm.policy.net[1].running_mean)
+
+
+class Shifted(MLP):
+    def forward(self, x):
+        return super().forward(x) + 100 * self.training
+
+
+def test_an_mlp_with_its_own_forward_is_switched_for_acting():
+    assert switched_for_acting([MLP(3, [4], 2), own := Shifted(3, [4], 2)]) == [own]
+
+
+def test_noise_keeps_an_mlps_own_forward():
+    noisy, x = with_noise(Shifted(3, [4], 2), 0.5, torch.randn), torch.ones(1, 3)
+    assert noisy(x).min() > 50 and not noisy(x).equal(noisy(x))
 
 
 @pytest.mark.parametrize(
