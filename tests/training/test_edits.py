@@ -633,10 +633,14 @@ def test_a_batch_norm_of_strided_rows_takes_each_batchs_own_mean():
     assert seen == totals(batch_normed, None, None)[0] and work.replays == 36
 
 
-def test_a_value_that_the_tape_missed_is_not_trusted(monkeypatch):
-    monkeypatch.setattr(tape, "_FILLS", (torch.ops.aten.erf,))
-    seen, work = totals(lambda it, x: (x / 40).erf(), None, Recorder(CPU))
-    assert seen == totals(lambda it, x: (x / 40).erf(), None, None)[0] and "other numbers" in work.refusal
+def scaled_by_a_number_in_its_backward_pass(it, x):
+    (y := it.weight * 1).register_hook(lambda grad: grad * grad.tolist())
+    return torch.autograd.grad(y * x, it.weight)[0]
+
+
+def test_a_value_that_was_read_unseen_is_not_frozen():
+    seen, work = totals(scaled_by_a_number_in_its_backward_pass, None, Recorder(CPU))
+    assert seen == totals(scaled_by_a_number_in_its_backward_pass, None, None)[0] and work.refusal
 
 
 def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
