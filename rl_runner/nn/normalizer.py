@@ -37,10 +37,6 @@ class Normalizer(Stateful):
         self._tensors: tuple[Tensor, ...] = ()
         self._sent = False
 
-    @property
-    def limits(self) -> np.ndarray:
-        return self._limits
-
     def observe(self, x: np.ndarray) -> None:
         """Count one observation, or rows of them (Chan et al.'s pairwise update)."""
         x = x[..., : self._size]
