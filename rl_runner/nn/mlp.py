@@ -76,7 +76,8 @@ class MLP(nn.Module):
 
     def plain(self, x: Tensor, layers: Sequence[Callable[[Tensor], Tensor]] = ()) -> Tensor:
         """Through the ordinary layers, the quicker way to a second derivative, or through these in their place."""
-        (*hidden, last), norms = layers or self.layers, list(self.norms)
+        *hidden, last = layers or list(self.layers)
+        norms = list(self.norms)
         for index, layer in enumerate(hidden):
             x = dropout(layer(x), self.dropout) if self.dropout and self.training else layer(x)
             x = ACTIVATIONS[self.activation](norms[index](x) if norms else x)

@@ -116,7 +116,8 @@ class FlatParameters:
             size = 2048 * -(-len(self.grad) // (2048 * _PIECES))
             groups = [[piece for tensor in group for piece in tensor.view(-1).split(size)] for group in groups]
             steps = [self.steps] * len(groups[0])
-        (torch._fused_adamw_ if constants.kind == "adamw" else torch._fused_adam_)(
+        step: Any = torch._fused_adamw_ if constants.kind == "adamw" else torch._fused_adam_
+        step(
             *groups,
             [],
             steps,
