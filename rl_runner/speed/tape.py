@@ -206,6 +206,8 @@ def _writing_to(outputs: list[Any], func: Any, args: Any, kwargs: dict[str, Any]
         return _quickest(form, args, options | {"out": tuple(outputs) if outputs[1:] else first}, boxed)
 
     compute: Any = _quickest(func, args, kwargs)
+    if family is _ATEN.mkldnn_rnn_layer:  # an LSTM rounds differently while gradients are on
+        compute = torch.set_grad_enabled(torch.is_grad_enabled())(compute)
 
     def copy_results() -> None:
         results = compute()

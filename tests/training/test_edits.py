@@ -723,6 +723,13 @@ def test_a_loop_over_time_is_recorded(kind):
     assert (work.refusal, work.replays) == (None, 6) and state == weights(None)[0]
 
 
+def test_an_lstm_without_gradients_is_replayed_without_them():
+    target = nn.LSTM(4, 16)
+    value = torch.no_grad()(lambda x: target(x)[0])
+    work = recorded(lambda x: value(x))
+    assert all(work(x).equal(value(x)) for x in torch.randn(10, 5, 8, 4)) and work.replays == 6
+
+
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("kind", ["Adam", "AdamW", "RMSprop"])
 def test_freezing_and_unfreezing_trains_as_in_torch(kind, fast):
