@@ -19,6 +19,7 @@ from rl_runner.nn.mlp import infer, outputs
 from rl_runner.nn.modes import switched_for_acting
 from rl_runner.nn.noisy import with_noise
 from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.target import Target
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.export import to_onnx
 
@@ -197,3 +198,13 @@ def test_a_gaussian_actor_explores_as_it_samples():
     actor, obs, noise = GaussianActor(MLP(3, [8], 2)), np.ones(3, np.float32), np.ones(1, np.float32)
     expected = actor.sample(torch.ones(1, 3), torch.ones(1, 1))[0].item()
     assert actor.explore(obs, noise)[0] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_target_follows_a_replaced_layer_and_refuses_a_lost_weight():
+    target = Target(net := nn.Sequential(nn.Linear(2, 1)))
+    net[0] = nn.Linear(2, 1)
+    target.follow()
+    assert torch.equal(target.module[0].weight, net[0].weight)
+    nn.utils.parametrizations.weight_norm(net[0])
+    with pytest.raises(rl_runner.BadInput, match=r"target's 0\.weight"):
+        target.follow()

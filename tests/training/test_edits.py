@@ -241,7 +241,9 @@ CHANGED_ONCE = {
     "a frozen network": (Base.factor, lambda algorithm, patch: algorithm.policy.requires_grad_(False)),
     "a new layer": (
         Base.factor,
-        lambda algorithm, patch: algorithm.critics_target.module.nets[0].layers.insert(1, nn.Linear(8, 8)),
+        lambda a, patch: [
+            one.nets[0].layers.insert(1, nn.Linear(8, 8)) for one in (a.critics, a.critics_target.module)
+        ],
     ),
     "a layer's forward": (Base.factor, lambda a, patch: setattr(a.policy.net.layers[1], "forward", torch.sin)),
     "torch's layer": (Base.factor, lambda _, patch: patch.setattr(nn.Linear, "forward", halved(nn.Linear.forward))),
