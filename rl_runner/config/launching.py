@@ -1,15 +1,14 @@
 """What the command line and the user's files say under `hydra`: which launcher and sweeper, and their options."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rl_runner.config.interpolation import interpolated
 from rl_runner.config.layers import merged
-from rl_runner.config.library import Library
+from rl_runner.config.library import packaged_library
 from rl_runner.config.overrides import Override, expand, is_for_hydra, key_of, parse, parse_with_hydra
 from rl_runner.config.schema import checked
 from rl_runner.config.selection import HYDRAS_SETTINGS, Selector
@@ -17,19 +16,6 @@ from rl_runner.config.tree import Config, assign, flatten, has, lookup, show
 from rl_runner.errors import BadInput, missing_extra, suggest
 from rl_runner.rules import COUNT, SWITCH, WHOLE, each, number, optional, that
 
-if TYPE_CHECKING:
-    from rl_runner.jobs.request import Request
-
-# By `_target_`, which a file of the user's may give too.
-_NAMES = {
-    "launcher": {
-        "BasicLauncher": "basic",
-        "RayLauncher": "ray",
-        "SlurmLauncher": "submitit_slurm",
-        "LocalLauncher": "submitit_local",
-    },
-    "sweeper": {"BasicSweeper": "basic", "OptunaSweeper": "optuna"},
-}
 _EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by package, with which a name begins
 _RULES = {
     **each(COUNT, "n_trials n_jobs timeout_min array_parallelism prune_after_trials"),
@@ -73,17 +59,17 @@ class Settings:
         return [{"hydra": {kind: options for kind, options in plugins.items() if options}}] * any(plugins.values())
 
 
-def read_settings(selector: Selector, request: Request) -> Settings:
-    typed = [_typed(argument) for argument in request.overrides if is_for_hydra(argument)]
-    found = _for_each_selection(selector, request.overrides, typed, request.multirun)
+def read_settings(selector: Selector, overrides: list[str], sweep: bool) -> Settings:
+    typed = [_typed(argument) for argument in overrides if is_for_hydra(argument)]
+    found = _for_each_selection(selector, overrides, typed, sweep)
     settings = found[0]
-    if settings != Settings() and not request.multirun:
+    if settings != Settings() and not sweep:
         raise BadInput(
             "A launcher or sweeper is set (hydra/launcher, hydra/sweeper or a file's `hydra:` section), "
             "and they apply only to sweeps. Add -m, even for a single job."
         )
     if settings.sweeper.options.get("params"):  # they may select further files
-        found += _for_each_selection(selector, settings.arguments(request.overrides), typed, True)
+        found += _for_each_selection(selector, settings.arguments(overrides), typed, True)
     if any(other != settings for other in found):
         raise BadInput(
             "The files of this sweep differ in their launcher or sweeper settings (`hydra`). "
@@ -120,19 +106,28 @@ def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Set
     for key in tree.keys() - {"hydra"}:
         raise BadInput(f"{key} is not a group. Options follow dots, as in hydra.launcher.partition=long.")
     tree = interpolated(tree)
-    return Settings(*(_plugin(selector.library, kind, lookup(tree, f"hydra.{kind}")) for kind in _NAMES))
+    return Settings(*(_plugin(kind, lookup(tree, f"hydra.{kind}")) for kind in ("launcher", "sweeper")))
 
 
-def _plugin(library: Library, kind: str, options: Any) -> Plugin:
+@cache
+def _shipped(kind: str) -> dict[str, Config]:
+    """Each one's options, by its name."""
+    library, group = packaged_library(), f"hydra/{kind}"
+    names = (name for name in library.options(group) if "/" not in name)
+    return {name: library.layers(f"{group}/{name}")[0].values["hydra"][kind] for name in names}
+
+
+def _plugin(kind: str, options: Any) -> Plugin:
+    """It is known by its `_target_`, which a file of the user's may give too."""
     target = options.pop("_target_", None) if isinstance(options, dict) else None
-    if (name := _NAMES[kind].get(str(target))) is None:
+    if (name := next((name for name, own in _shipped(kind).items() if own["_target_"] == target), None)) is None:
         raise BadInput(
             f"hydra.{kind}._target_ is {show(target)}, which rlrun does not have. Remove that line, and choose "
-            f"hydra/{kind}=NAME or begin the file with `defaults: [NAME]`. Names: {', '.join(_NAMES[kind].values())}."
+            f"hydra/{kind}=NAME or begin the file with `defaults: [NAME]`. Names: {', '.join(_shipped(kind))}."
         )
     if (package := name.partition("_")[0]) in _EXTRAS and find_spec(package) is None:
         raise missing_extra(f"hydra/{kind}={name}", _EXTRAS[package])
-    packaged = library.layers(f"hydra/{kind}/{name}")[0].values["hydra"][kind]
+    packaged = _shipped(kind)[name]
     options |= {key: value for key, value in packaged.items() if key not in (*options, "_target_")}
     known = [*packaged, *["sampler"] * (name == "optuna")]
     for key in options:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +106,12 @@ class Library:
                 with suppress(BadInput):  # a broken file is reported when it is used
                     examples = flatten(_placed(name, read_document(folder / file))[0]) | examples
         return examples
+
+
+@cache
+def packaged_library() -> Library:
+    """Without the user's files."""
+    return Library([])
 
 
 def _untuned(name: str, key: str) -> str:

@@ -16,7 +16,6 @@ class Kind:
     package: str
     base: str
     classes: dict[str, str]
-    presets: tuple[str, ...] = ()  # shipped YAML files that are methods in their own right, with no class
 
     def target(self, entry: str) -> str:
         return f"rl_runner.{self.package}.{entry}"
@@ -52,7 +51,6 @@ KINDS = {
             "gru": "recurrent:Recurrent",
             "lstm": "recurrent:LSTM",
         },
-        presets=("nature", "data_efficient", "minatar", "drq"),
     ),
     "algo": Kind(
         "algorithm",
@@ -83,10 +81,6 @@ KINDS = {
             "td3_bc": "offline:TD3BC",
             "iql": "iql:IQL",
         },
-        presets=(
-            *("dac", "droq", "td7_small", "tqc_large", "rainbow", "der", "rlpd"),
-            *("sac_cleanrl", "sac_paper", "ppo_adaptive"),
-        ),
     ),
 }
 SUPPORTING_KINDS = tuple(kind for kind in KINDS if kind != "algo")

@@ -2,6 +2,7 @@
 
 from rl_runner.config.identity import same_value
 from rl_runner.config.layers import Layer, settings, with_followers
+from rl_runner.config.library import packaged_library
 from rl_runner.config.registry import KINDS
 from rl_runner.config.tree import Config, lookup
 from rl_runner.config.tuned import Names
@@ -13,8 +14,8 @@ def lineage(files: list[Layer], config: Config) -> tuple[Names, list[Layer]]:
     Also the layers in which a part departs from that shipped one. Tuned settings must leave those alone.
     """
     names, departures = {}, []
-    for part, kind in KINDS.items():
-        shipped, passed = {*kind.classes, *kind.presets}, list[Layer]()
+    for part in KINDS:
+        shipped, passed = packaged_library().options(part), list[Layer]()
         found = names[part] = [config[part]["name"]]
         for layer in files[:0:-1]:  # the first only repeats the others
             if found[-1] in shipped:

@@ -74,7 +74,7 @@ def carry_out(request: Request) -> Ending:
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
         definitions.require_travel()
-    settings = read_settings(composer.selector, request)
+    settings = read_settings(composer.selector, request.overrides, request.multirun)
     for warning in composer.selector.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if settings.sweeper.name == "optuna":
