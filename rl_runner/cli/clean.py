@@ -1,6 +1,5 @@
 """Free the space of finished runs' checkpoints. Lists what it would delete, and asks."""
 
-import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +10,8 @@ from rl_runner.errors import BadInput, RunFailed, format_bytes
 from rl_runner.jobs.display import print_line, print_table
 from rl_runner.runs.folder import RunFolder, require_runs
 from rl_runner.runs.lock import RunLock
-from rl_runner.runs.manifest import Damaged, manifest_paths, read_manifest
+from rl_runner.runs.manifest import manifest_paths, own_files
 
-_DATA_FILE = re.compile(r"\.?\d{8}-(state\.pt|replay-\d+\.bin)(\.tmp)?")
 _GIVES_UP = """\
 Their results, logs and policies stay. Without its checkpoint a run cannot be extended with a larger
 total_steps, and init.from gets only its policy, without critics or replay: a command that started
@@ -49,7 +47,7 @@ def _plan(root: Path) -> dict[RunFolder, dict[Path, int]]:
     awaited = {source: waiting for waiting in runs if (source := _awaited_source(waiting))}
     for folder in runs:
         try:
-            if folder.status() != "finished" or not (files := _own_files(folder.checkpoint_folder)):
+            if folder.status() != "finished" or not (files := _sizes(folder.checkpoint_folder)):
                 continue
             real = folder.path.resolve()
             if not folder.checkpoint_folder.resolve().is_relative_to(root.resolve()):
@@ -76,22 +74,15 @@ def _awaited_source(folder: RunFolder) -> Path | None:
     return None
 
 
-def _own_files(checkpoints: Path) -> dict[Path, int]:
-    """With their sizes. Manifests come first, so that none is ever left without its files."""
-    data = [path for path in sorted(checkpoints.glob("*")) if _DATA_FILE.fullmatch(path.name)]
-    manifests = []
-    for path in manifest_paths(checkpoints):
-        with suppress(Damaged):  # a name such as 20240131.json may be anyone's
-            read_manifest(path)
-            manifests.append(path)
-    return {path: path.stat().st_size for path in manifests + data if path.is_file() and not path.is_symlink()}
+def _sizes(checkpoints: Path) -> dict[Path, int]:
+    return {path: path.stat().st_size for path in own_files(checkpoints) if path.is_file() and not path.is_symlink()}
 
 
 def _delete(folder: RunFolder, files: dict[Path, int]) -> int:
     """Returns the bytes freed."""
     try:
         with RunLock(folder):
-            if folder.read_record().get("status") != "finished" or _own_files(folder.checkpoint_folder) != files:
+            if folder.read_record().get("status") != "finished" or _sizes(folder.checkpoint_folder) != files:
                 raise BadInput("the run has gone on since it was listed.")
             for path in files:
                 path.unlink()
