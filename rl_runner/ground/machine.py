@@ -1,7 +1,6 @@
 """The cores, memory and GPUs that this process may use, within any container's or scheduler's limits."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -41,8 +40,11 @@ def gpu_ids() -> list[str]:
     """Values for CUDA_VISIBLE_DEVICES, found without waiting for torch."""
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [gpu.strip() for gpu in visible.split(",") if gpu.strip() not in ("", "-1")]
-    if shutil.which("nvidia-smi"):
-        with suppress(OSError, subprocess.SubprocessError):
-            command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout.split()
-    return []
+    return (output_of("nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader", seconds=20) or "").split()
+
+
+def output_of(*command: str, seconds: float = 10, env: dict[str, str] | None = None) -> str | None:
+    """None if the program is missing, fails or takes longer."""
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL, text=True, timeout=seconds).strip()
+    return None

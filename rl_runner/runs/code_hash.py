@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from rl_runner.config.fingerprint import DATA_FILE
 from rl_runner.config.registry import KINDS, allow_local_imports, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
+from rl_runner.ground.machine import output_of
 from rl_runner.runs.imported import Source, earlier_digests
 from rl_runner.runs.input_files import file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
@@ -177,11 +177,8 @@ def _release(place: Path) -> str:
 
 def _last_pull() -> str:
     """The commit of rlrun's checkout on which the user's own commits and edits build."""
-    for question in (["merge-base", "HEAD", "@{upstream}"], ["rev-parse", "HEAD"]):
-        with suppress(OSError, subprocess.SubprocessError):
-            command = ["git", "-C", str(_PACKAGE), *question]
-            return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout[:8]
-    return ""
+    git = ("git", "-C", str(_PACKAGE))
+    return (output_of(*git, "merge-base", "HEAD", "@{upstream}") or output_of(*git, "rev-parse", "HEAD") or "")[:8]
 
 
 @cache

@@ -1,7 +1,6 @@
 """What run.json records about the software and the machine."""
 
 import platform
-import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import torch
 
+from rl_runner.ground.machine import output_of
 from rl_runner.speed.native import libraries
 
 _PACKAGES = ("rlrun", "torch", "numpy", "gymnasium", "mujoco", "gymnasium-robotics", "hydra-core")
@@ -45,7 +45,4 @@ def _cpu_name() -> str:
 
 def git_commit() -> str | None:
     """Of the repository that the command was run in."""
-    with suppress(OSError, subprocess.SubprocessError):
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
-    return None
+    return output_of("git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*")

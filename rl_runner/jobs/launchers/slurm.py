@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -77,9 +76,7 @@ def _wants_gpu(job: Job) -> bool:
 def _output(*command: str) -> str | None:
     """None if the command fails. A user's default filters must not hide jobs."""
     variables = {key: value for key, value in os.environ.items() if not key.startswith(("SQUEUE_", "SCANCEL_"))}
-    with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(command, env=variables, capture_output=True, text=True, check=True, timeout=120).stdout
-    return None
+    return machine.output_of(*command, seconds=120, env=variables)
 
 
 class Slurm(Launcher):
