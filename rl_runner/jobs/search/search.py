@@ -1,7 +1,5 @@
 """Turns proposed trials into runs, prunes and scores them, and reports the best."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import shlex
@@ -11,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from rl_runner.config.compose import Composer
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
@@ -19,7 +16,7 @@ from rl_runner.config.launching import Settings
 from rl_runner.config.library import TEXT_KEYS
 from rl_runner.config.overrides import expand, key_of, parse_with_hydra, refuse_too_many
 from rl_runner.config.tree import Config, flatten
-from rl_runner.errors import BadInput, RunFailed, import_extra
+from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs import sweep
 from rl_runner.jobs.display import print_line, print_table
 from rl_runner.jobs.launchers import open_launcher
@@ -27,12 +24,10 @@ from rl_runner.jobs.launchers.base import Launcher
 from rl_runner.jobs.plan import Planner, refuse_clashes
 from rl_runner.jobs.request import Ending, Request
 from rl_runner.jobs.search.record import Record, find_record
+from rl_runner.jobs.search.study import Study
 from rl_runner.jobs.search.trial import Trial, curve_of
 from rl_runner.runs.job import Job, Outcome
 from rl_runner.runs.task import is_task_key, task_settings
-
-if TYPE_CHECKING:
-    from rl_runner.jobs.search.study import Study
 
 _WATCH_SECONDS = 2.0
 
@@ -70,9 +65,8 @@ class Search:
         self._named: dict[tuple[str, str], Config] = {}
         self._jobs: dict[str, Job] = {}  # by folder: trials with equal settings share their runs
         self._next_watch = 0.0
-        study = import_extra(f"{__package__}.study", "hydra/sweeper=optuna", "optuna").Study
-        self._record = self._find_record(study(self._options, self._space))
-        self._study = study(self._options | {"prune_keep_percent": self._kept_percent()}, self._space)
+        self._record = self._find_record(Study(self._options, self._space))
+        self._study = Study(self._options | {"prune_keep_percent": self._kept_percent()}, self._space)
 
     @property
     def jobs(self) -> list[Job]:
