@@ -36,7 +36,6 @@ class Translator:
 
     def settings(self, values: Mapping[str, Any]) -> Iterator[str]:
         for key, value in _flat(values):
-            _refuse_outsized(key, value)
             if key.startswith("-"):
                 yield from [key] if value is True else [] if value in (False, None) else [key, str(value)]
             elif key in (*GROUPS, "seed") and isinstance(value, list | tuple | range):
@@ -48,7 +47,6 @@ class Translator:
         for key, choices in _flat(values):
             several = isinstance(choices, Iterable) and not isinstance(choices, str | Mapping)
             few = list(itertools.islice(choices, MOST_JOBS + 1)) if several else []  # the one too many is refused later
-            _refuse_outsized(key, few if several else choices)
             if not (texts := [self._text(key, choice) for choice in few]):
                 raise BadInput(f"sweep: {key} needs a list of values, but has {choices!r}.")
             yield f"{key}={','.join(texts)}"
@@ -68,11 +66,14 @@ class Translator:
             mark = '"' if "'" in value else "'"
             return f"{mark}{value}{mark}" if key in (*TEXT_KEYS, "env") else QuotedString(value, quote).with_quotes()
         if isinstance(value, list | tuple | range):
-            return f"[{','.join(self._text(key, item) for item in value)}]"
+            items = value[: MOST_VALUES + 1]  # the one too many is refused later
+            return f"[{','.join(self._text(key, item) for item in items)}]"
         if isinstance(value, Mapping):
             _refuse_misread_keys(key, value)
             pairs = (f"{show(name)}:{self._text(f'{key}.{name}', item)}" for name, item in value.items())
             return "{" + ",".join(pairs) + "}"
+        if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:  # Python would not even print it
+            raise BadInput(f"{key} has a number of more than {MOST_DIGITS} digits, which is the limit.")
         if isinstance(value, int | float | None):
             return show(value)
         wanted = "a name, or a class" if key in KINDS else "a number, text, a list or a dict"
@@ -97,18 +98,6 @@ class Translator:
             (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")
             self._files[found] = name
         return self._files[found]
-
-
-def _refuse_outsized(key: str, value: Any) -> None:
-    """Before it is turned into text."""
-    if isinstance(value, int) and abs(value) >= 10**MOST_DIGITS:
-        raise BadInput(f"{key} has a number of more than {MOST_DIGITS} digits, which is the limit.")
-    if isinstance(value, list | tuple | range | Mapping):
-        items = list(itertools.islice(value.values() if isinstance(value, Mapping) else value, MOST_VALUES + 1))
-        if len(items) > MOST_VALUES:
-            raise BadInput(f"{key} has more than {MOST_VALUES:,} values, which is the limit.")
-        for item in items:
-            _refuse_outsized(key, item)
 
 
 def _refuse_misread_keys(key: str, value: Mapping[Any, Any]) -> None:

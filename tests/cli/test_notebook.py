@@ -117,6 +117,7 @@ def test_dicts_that_look_alike_are_different_tasks(cell):
         ({}, {"algo": dict}, "subclass of rl_runner.Algorithm"),
         ({"seed": 10**5000}, {}, "digits, which is the limit"),
         ({}, {"sweep": {"seed": range(10**12)}}, "limit"),
+        ({"env.kwargs.sizes": range(10**30)}, {}, "more than 100,000 values"),
         ({"algo.lrr": 1}, {}, "Did you mean algo.lr"),
     ],
 )
