@@ -11,6 +11,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers.utils import RunningMeanStd
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
@@ -31,24 +32,19 @@ class Ranges:
     """Of each column of the observations seen."""
 
     def __init__(self) -> None:
-        self._count = 0
         self._first: Any = None
-        self._sums, self._squares, self.peaks = np.zeros((3, 1))
+        self._moments, self._peaks = RunningMeanStd(epsilon=0), np.zeros(1)
 
     def add(self, obs: np.ndarray) -> None:
-        self._first = obs.astype(float) if self._first is None else self._first
-        self._count, gap = self._count + 1, obs - self._first
-        self._sums, self._squares, self.peaks = (
-            self._sums + gap,
-            self._squares + gap**2,
-            np.maximum(self.peaks, abs(obs)),
-        )
+        row = obs.astype(float)
+        self._first = row if self._first is None else self._first
+        self._moments.update(row[None])
+        self._peaks = np.maximum(self._peaks, abs(row))
 
     def are_usable(self, leaf: Leaf) -> bool:
-        if not self._count:
+        if self._first is None:
             return True
-        variances = (self._squares / self._count - (self._sums / self._count) ** 2)[leaf.columns]
-        peak, deviation = self.peaks[leaf.columns].max(), max(variances.max(), 0) ** 0.5
+        peak, deviation = self._peaks[leaf.columns].max(), self._moments.var[leaf.columns].max() ** 0.5
         if leaf.role == "image":  # a still picture has contrast too
             return bool(peak <= _LARGEST and max(deviation, self._first[leaf.columns].std()) >= 4 * _LEAST_DEVIATION)
         may_grow = np.dtype(leaf.dtype).kind in "iu" and max(leaf.high) > _LARGEST
