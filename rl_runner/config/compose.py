@@ -126,7 +126,8 @@ class Composer:
 
     def _resolve(self, layers: list[Layer]) -> Config:
         tree, origins = merged(layers), sources(layers)
-        tree["init"]["paired"] |= "${seed}" in str(tree["init"]["from"])
+        if "${seed}" in str(tree["init"]["from"]):
+            tree["init"]["paired"] = True
         for key, value in flatten(tree).items():
             if schema.is_long_list(value) and key in schema.RULES:  # before it is copied to the keys that follow it
                 schema.checked(key, value, schema.RULES[key])

@@ -56,6 +56,7 @@ def _open_sections(tree: Config, prefix: str) -> list[str]:
 def check_values(config: Config, origins: dict[str, str]) -> Config:
     """Give each value its proper type, or refuse it."""
     flat, rules = flatten(config), _GENERAL_RULES | option_rules(config)
+    flat |= {key: value for key in rules if isinstance(value := lookup(config, key), dict) and not flatten(value)}
     for key in sorted(flat, key=lambda key: key.count("_")):  # leaders such as lr before their followers
         value = flat[key]
         if value == "???":
