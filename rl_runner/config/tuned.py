@@ -34,7 +34,7 @@ def yielding_to_user(layers: list[Layer], users_keys: set[str], below: Config) -
     shipped = [pair for layer in layers if layer.packaged for pair in layer.flat.items()]
     # A copy that `rlrun init` made is not yet the user's own.
     theirs = with_followers({pair[0] for layer in layers for pair in layer.flat.items() if pair not in shipped}, below)
-    kept = [Layer(layer.source, {}) for layer in layers]
+    kept = [Layer(layer.source, {}, packaged=layer.packaged) for layer in layers]
     for layer, into in zip(layers, kept, strict=True):
         for key, value in layer.flat.items():
             if key not in reserved and not (key in theirs and (key, value) in shipped):

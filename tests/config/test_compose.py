@@ -113,6 +113,12 @@ def test_tuned_settings_of_a_part_apply_only_with_it(mine):
     assert (mine(files).config["algo"]["tau"], "scale" in mine(files).config["reward"]) == (0.5, False)
 
 
+def test_what_a_users_tuned_file_sets_must_be_read_and_what_a_copy_sets_need_not(mine, tmp_path):
+    init.run([str(tmp_path)])
+    assert mine({}).watched == {}
+    assert list(mine({"tuned/t.yaml": "match: {algo: td3, env: '*'}\nalgo: {tau: 0.5}"}).watched) == ["algo.tau"]
+
+
 def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
     files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {lr: 0.5, actor_lr: 0.6}"}
     files |= {"experiment/e.yaml": "algo.lr: 1e-2", "algo/fancy.yaml": "defaults: [td3]\nlr: 1e-2"}
