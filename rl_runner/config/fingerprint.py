@@ -26,7 +26,8 @@ _EARLIER_NAMES = {
     "rl_runner.nn.network:Network": "rl_runner.networks.base:Network",
     "rl_runner.nn.residual:Residual": "rl_runner.networks.residual:Residual",
 }
-DATA_FILE = r"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|json|toml|csv|np[yz])"  # text in code that may name an input
+# Text in code that may name an input. Compiled code writes .pt and .h5 unseen, so an output would pass for one.
+DATA_FILE = r"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|jsonl?|toml|[ct]sv|txt|np[yz]|parquet|xlsx|mat|pkl|pickle)"
 
 
 class Fingerprint(NamedTuple):

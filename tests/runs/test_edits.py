@@ -167,12 +167,13 @@ def test_nor_is_one_that_was_edited_between_its_import_and_the_first_run(here, m
     assert returns(rl_runner.train(RUN))[30] == 20
 
 
-def test_a_file_that_the_source_names_counts():
-    write("pay.json", "1")
-    write("edits_helper.py", "import pathlib\nPAY = int(pathlib.Path('pay.json').read_text())")
+@pytest.mark.parametrize("name", ["pay.json", "pay.txt", "pay.parquet"])
+def test_a_file_that_the_source_names_counts(name):
+    write(name, "1")
+    write("edits_helper.py", f"import pathlib\nPAY = int(pathlib.Path('{name}').read_text())")
     rl_runner.train(RUN)
-    write("pay.json", "2")
-    with pytest.raises(BadInput, match=r"pay\.json has changed"):
+    write(name, "2")
+    with pytest.raises(BadInput, match=f"{name} has changed"):
         rl_runner.train(RUN)
 
 
