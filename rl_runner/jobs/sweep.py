@@ -58,7 +58,9 @@ def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch
         if job.outcome.is_unfinished:
             claim_folder(job)
         else:
-            print_line(f"{job.path} has already run {job.config['total_steps']:,} steps. To redo it, add resume=false.")
+            cause = job.run.read_record().get("stopped")
+            ending = f"stopped early: {cause}" if cause else f"run {job.config['total_steps']:,} steps"
+            print_line(f"{job.path} has already {ending}. To redo it, add resume=false.")
     if due:
         launcher.run(due, watch)
 

@@ -92,3 +92,9 @@ def test_a_sweeps_processes_each_see_one_gpu(tmp_path):
     sweep = ["-m", "-j", "2", "env=fated:Fated", "env.kwargs.fate=gpu", *TINY, "device=auto", "seed=0,1"]
     output = rlrun(*sweep, cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": "3,5"})
     assert dict(re.findall(r"seed_(\d)\] Its GPUs are \[(.*)\]", output)) == {"0": "3", "1": "5"}
+
+
+def test_a_run_that_stopped_early_is_not_said_to_have_taken_all_its_steps(here, capsys):
+    for _ in range(2):
+        rl_runner.train([*WALK, "stop.at_return=-1e9"])
+    assert re.search(r"has already stopped early: .*stop\.at_return", capsys.readouterr().out)
