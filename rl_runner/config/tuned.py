@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from rl_runner.config.layers import Layer, with_followers
 from rl_runner.config.library import Library
 from rl_runner.config.registry import SUPPORTING_KINDS
+from rl_runner.config.schema import RULES
 from rl_runner.config.tree import Config, assign, flatten, merge
 from rl_runner.errors import BadInput, suggest
 
@@ -45,9 +46,13 @@ def yielding_to_user(layers: list[Layer], users_keys: set[str], below: Config) -
 def _matches(match: object, algo: str, config: Config, source: str) -> bool:
     """Besides the algorithm and the environment, `match` may name any keys, with the values that they must have."""
     facts = flatten(config) | {"algo": algo, "env": config["env"]["id"]}
-    if not isinstance(match, dict) or not {"algo", "env"} <= match.keys() <= facts.keys():
+    if not isinstance(match, dict) or not {"algo", "env"} <= match.keys():
         raise BadInput(f"{source} must say where it applies, as in `match: {{algo: [td3], env: [Hopper-v4]}}`.")
-    for key, wanted in match.items():
+    for key, wanted in ({"algo": None, "env": None} | match).items():  # first, as they decide which keys exist
+        if key not in facts:
+            if key in RULES or str(key).startswith("env.kwargs."):
+                return False
+            raise BadInput(f"Unknown key {key} in the `match` of {source}.{suggest(str(key), facts)}")
         patterns = wanted if isinstance(wanted, list) else [wanted]
         fact = str(facts[key]).lower()
         names = {fact, fact.removeprefix("envpool/")} if key == "env" else {fact}  # EnvPool's are the same tasks

@@ -11,7 +11,7 @@ from rl_runner.config.compose import Composer, override_saved
 from rl_runner.config.library import PACKAGED_CONF
 from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
-from rl_runner.config.tree import flatten
+from rl_runner.config.tree import flatten, show
 
 
 @pytest.fixture
@@ -119,6 +119,12 @@ def test_what_a_users_tuned_file_sets_must_be_read_and_what_a_copy_sets_need_not
     assert list(mine({"tuned/t.yaml": "match: {algo: td3, env: '*'}\nalgo: {tau: 0.5}"}).watched) == ["algo.tau"]
 
 
+@pytest.mark.parametrize(("key", "value"), [("algo.target_noise", 0.3), ("env.kwargs.g", 15)])
+def test_a_tuned_file_may_match_a_key_that_other_runs_lack(mine, key, value):
+    files = {"tuned/t.yaml": f"match: {{algo: '*', env: '*', {key}: {value}}}\nalgo: {{gamma: 0.5}}"}
+    assert [mine(files, one).config["algo"]["gamma"] for one in (f"{key}={value}", "algo=sac")] == [0.5, 0.99]
+
+
 def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
     files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {lr: 0.5, actor_lr: 0.6}"}
     files |= {"experiment/e.yaml": "algo.lr: 1e-2", "algo/fancy.yaml": "defaults: [td3]\nlr: 1e-2"}
@@ -195,6 +201,7 @@ def test_no_break_spaces_count_as_spaces_except_inside_a_value(mine):
         ("algo/td3.yaml", "dueling: true", r"Unknown key algo.dueling .* not an option of the algo 'td3'"),
         ("algo/td3.yaml", "defaults: [td33]", r"Unknown algo 'td33'"),
         ("tuned/t.yaml", "algo: {tau: 1}", r"must say where it applies"),
+        ("tuned/t.yaml", "match: {algo: td3, env: '*', env.pixel: true}", r"t.yaml.*Did you mean env.pixels"),
         ("tuned/t.yaml", "match: {algo: td3, env: '*'}\nbuffer: {n_step: 3}", r"go under its name"),
     ],
 )
@@ -248,7 +255,8 @@ def test_every_rule_has_a_key_and_every_tuned_file_applies():
     assert keys == RULES.keys()
     for name in library.options("tuned"):
         match = library.layers(f"tuned/{name}")[0].values["match"]
-        further = [f"{key}={A_VALUE.get(key, values[0])}" for key, values in match.items() if "." in key]
+        firsts = {key: values[0] if isinstance(values, list) else values for key, values in match.items()}
+        further = [f"{key}={A_VALUE.get(key, show(value))}" for key, value in firsts.items() if "." in key]
         for algo, env in (
             (algo.replace("*", "dqn"), AN_ID.get(env, env)) for algo in match["algo"] for env in match["env"]
         ):
