@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rl_runner.config.tree import Config, flatten, has, lookup, merge, remove
+from rl_runner.config.tree import Config, flatten, has, lookup, merge, remove, show
 from rl_runner.errors import BadInput
 
 COMMAND_LINE = "the command line"
+_INTO_A_LIST = re.compile(r"eval\.envs(?=\.)|.*?(?=\.-?\d+(\.|$))")  # the part of a key before a name or an index
 _REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
 
 
@@ -34,6 +35,9 @@ class Layer:
 def merged(layers: Iterable[Layer]) -> Config:
     tree: Config = {}
     for layer in layers:
+        for into in filter(None, map(_INTO_A_LIST.match, layer.flat if layer.source == COMMAND_LINE else ())):
+            if (whole := lookup(tree, into[0])) and isinstance(whole, list | str):
+                raise BadInput(f"{into.string} would replace all of {into[0]}={show(whole)}. Give it all in one value.")
         tree = merge(tree, layer.values)
         if layer.removes:
             if not has(tree, layer.removes):

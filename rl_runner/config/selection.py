@@ -29,6 +29,13 @@ class Selector:
     def is_group(self, key: str) -> bool:
         return key == "experiment" or (key != "tuned" and bool(self.library.options(key)))
 
+    def refuse_second_additions(self, arguments: list[str]) -> None:
+        """A later choice replaces an earlier one, which a second `+` does not suggest."""
+        for group in filter(self.is_group, map(key_of, arguments)):
+            names = dict.fromkeys(one.partition("=")[2] for one in arguments if one.startswith(f"+{group}="))
+            if len(names) > 1:
+                raise BadInput(f"+{group} is given twice. To apply both, write +{group}=[{','.join(names)}].")
+
     def without_glob(self, argument: str) -> str:
         """`algo=glob(td*)` as `algo=td3,td7`."""
         start, _, text = argument.partition("=")

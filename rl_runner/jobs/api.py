@@ -71,6 +71,7 @@ def carry_out(request: Request) -> Ending:
         for place in dict.fromkeys([folder, (folder / request.config_name).parent]):
             admit_config_dir(place, request.trust)
     composer = DatasetComposer([*request.config_dirs, *request.made_dirs], request.config_name)
+    composer.selector.refuse_second_additions(request.overrides)
     if request.multirun:
         request = replace(request, overrides=list(map(composer.selector.without_glob, request.overrides)))
         definitions.require_travel()

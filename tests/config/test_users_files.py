@@ -212,3 +212,8 @@ def test_the_strongest_choice_of_a_group_holds(tmp_path, primary, arguments, exp
 def test_an_entry_of_defaults_that_cannot_be_obeyed(tmp_path, name, entry, message):
     with pytest.raises(BadInput, match=message):
         compose(tmp_path, {"experiment/e.yaml": "", f"{name}.yaml": f"defaults: [{entry}]"}, "experiment=e")
+
+
+def test_a_list_of_experiments_applies_them_all(tmp_path):
+    config = compose(tmp_path, {"experiment/a.yaml": "seed: 4", "experiment/b.yaml": "name: b"}, "+experiment=[a,b]")
+    assert (config["seed"], config["name"]) == (4, "b")
