@@ -78,6 +78,8 @@ class Library:
         defaults = document.content.pop("defaults", None)
         if defaults is not None and not isinstance(defaults, list):
             raise BadInput(f"`defaults` in {file} must be a list, with a dash before each entry.")
+        if defaults and re.fullmatch(r"tuned/.*|\w+/_common", name):
+            raise BadInput(f"`defaults` in {file} would have no effect. Write the settings in the file itself.")
         values, prefix = _placed(name, document)
         for relative, text in document.typed:
             key = prefix + relative

@@ -201,6 +201,8 @@ def test_no_break_spaces_count_as_spaces_except_inside_a_value(mine):
         ("algo/td3.yaml", "dueling: true", r"Unknown key algo.dueling .* not an option of the algo 'td3'"),
         ("algo/td3.yaml", "defaults: [td33]", r"Unknown algo 'td33'"),
         ("tuned/t.yaml", "algo: {tau: 1}", r"must say where it applies"),
+        ("tuned/t.yaml", "defaults: [other]\nmatch: {algo: td3, env: '*'}", r"t.yaml would have no effect"),
+        ("algo/_common.yaml", "defaults: [override /buffer: her]", r"_common.yaml would have no effect"),
         ("tuned/t.yaml", "match: {algo: td3, env: '*', env.pixel: true}", r"t.yaml.*Did you mean env.pixels"),
         ("tuned/t.yaml", "match: {algo: td3, env: '*'}\nbuffer: {n_step: 3}", r"go under its name"),
     ],
