@@ -127,6 +127,11 @@ def test_a_file_can_hold_a_grid(command):
     assert [(job["seed"], job["algo"]["lr"]) for job in jobs] == [(5, 0.1), (5, 0.2)]
 
 
+def test_a_search_can_set_a_key_and_remove_it(command):
+    job, *_ = yaml.safe_load_all(command("-m", OPTUNA, LR, "env.kwargs.x=1", "~env.kwargs.x", "--cfg"))
+    assert job["env"]["kwargs"] == {}
+
+
 def test_a_dry_run_for_a_cluster_ignores_the_memory_of_this_machine(command):
     huge = ["-m", "buffer.capacity=1e12", "total_steps=1e12", "--dry-run"]
     with pytest.raises(BadInput, match="this machine has"):

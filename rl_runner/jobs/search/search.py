@@ -38,7 +38,7 @@ class Search:
         self._launcher, self._options = settings.launcher, settings.sweeper.options
         self._planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
         arguments = settings.arguments(request.overrides)
-        last = {key_of(argument): argument for argument in arguments}
+        last = {argument.partition("=")[0].lstrip("+"): argument for argument in arguments}
         # The luckiest seed is no finding, so each trial runs all of them.
         self._space = [argument for key, argument in last.items() if key != "seed" and _varies(argument)]
         self._per_seed = expand([argument for argument in last.values() if argument not in self._space])
