@@ -19,7 +19,7 @@ def test_status_ranks_each_tasks_runs(results, capsys):
     results.seeds("short", [-50, -1], settings={"env.max_episode_steps": 5})
     status.run([str(results.root), "--sort", "score"])
     scores = [line.split()[-1] for line in capsys.readouterr().out.splitlines()[1:]]
-    assert scores == ["-1.0", "-50.0", "-3.0", "-20.0", "-100.0", "nan", "-"]
+    assert scores == ["-1.00", "-50.0", "-3.00", "-20.0", "-100.0", "nan", "-"]
     with pytest.raises(rl_runner.BadInput, match="--sort takes one value"):
         status.run([str(results.root), "--sort", "score", "--sort", "path"])
 
