@@ -19,7 +19,6 @@ from typing import Any
 from rl_runner.errors import BadInput
 from rl_runner.ground.stop import StopRequest, stop_on_signals
 from rl_runner.jobs.display import JobMonitor, print_line
-from rl_runner.runs.claim import refuse_other_run
 from rl_runner.runs.edits import Edited
 from rl_runner.runs.heartbeat import is_alive
 from rl_runner.runs.job import Job, Monitor, Outcome
@@ -70,7 +69,6 @@ def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
     from rl_runner.training.session import execute  # imports torch, during which signals must be heeded
 
     try:
-        refuse_other_run(task.job.run, task.job.config)  # its folder may have been deleted and reused while it waited
         return execute(deepcopy(task.job), monitor, stop)  # a node may run it again, after callbacks changed its config
     except BadInput as error:
         return Outcome("refused" if isinstance(error, Edited) else "failed", str(error))

@@ -19,6 +19,7 @@ from rl_runner.ground.stop import StopRequest
 from rl_runner.parts.options import Unread
 from rl_runner.runs.begin import start_over
 from rl_runner.runs.checkpoint import Checkpoints
+from rl_runner.runs.claim import refuse_other_run
 from rl_runner.runs.code_hash import Code, read_code
 from rl_runner.runs.edits import Edited, edited, has_changed
 from rl_runner.runs.heartbeat import foreign_beat
@@ -44,6 +45,7 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
         return Outcome("interrupted")
     allow_local_imports(job.module_folder)
     definitions.install(job.definitions)
+    refuse_other_run(job.run, job.config)  # its folder may have been deleted and reused while it waited
     code = read_code(job.config)
     if names := edited(job.sources, code.sources, job):
         raise Edited(
