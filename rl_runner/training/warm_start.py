@@ -86,6 +86,8 @@ class Source:
             )
         for name in (shared := sorted(own & self._learned.keys() - self._not_taken)):
             current, saved = getattr(algorithm, name), self._learned[name]
+            if name == "policy":
+                saved = "object", _with_own_deviation(saved[1], current.state_dict())
             ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
             if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
                 there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
@@ -162,6 +164,9 @@ class Source:
                 raise self._refusal(f"its weights are for algo.{key}={show(self._theirs['algo'][key])}. Set the same")
         if self._config["init"]["buffer"] and not self._parts:
             raise self._refusal("it did not keep its replay. Drop init.buffer")
+        in_one_batch = theirs["vector"] == "auto" and theirs["count"] > 1
+        if self._config["init"]["buffer"] and in_one_batch and "rollout_steps" in self._theirs["algo"]:
+            raise self._refusal("its rollout may hold rows that only reset a lane. Drop init.buffer")
 
     def has_the_same_task(self) -> bool:
         ours, theirs = self._config["env"], self._theirs["env"]
@@ -184,8 +189,9 @@ class Source:
         theirs.written, theirs.cuts = (unpack(self._parts["buffer"][1][name], None) for name in ("written", "cuts"))
         theirs.restored()
         extra = (theirs.written - theirs.oldest) % self._config["env"]["count"]
-        for step in theirs.stored_steps(theirs.oldest + extra, theirs.written):
-            buffer.add(*step)
+        for obs, action, *outcome in theirs.stored_steps(theirs.oldest + extra, theirs.written):
+            # A rollout holds the action that was drawn, and replay the one that was executed.
+            buffer.add(obs, action if self._adapter.discrete else action.clip(-1, 1), *outcome)
         buffer.abandon_episode()
 
 
@@ -200,6 +206,13 @@ def warm_start(agent: Agent, config: Config) -> str:
     if config["init"]["buffer"]:
         source.fill(agent.buffer)
     return summary
+
+
+def _with_own_deviation(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """PPO's policy holds its `log_std` only if it is scored by draws, which says nothing of whether the two fit."""
+    one_sided = {key for key in theirs.keys() ^ ours.keys() if key.endswith("log_std")}
+    taken = {key: value for key, value in theirs.items() if key not in one_sided}
+    return taken | {key: value for key, value in ours.items() if key in one_sided}
 
 
 def _holds_a_copy(algorithm: Algorithm) -> bool:

@@ -5,7 +5,19 @@ import shutil
 import pytest
 import torch
 from grid import PPO
-from parts import WALK, compose, drive, fingerprint, logged, plain, returns, walk_demonstrations
+from parts import (
+    TINY,
+    WALK,
+    compose,
+    drive,
+    fingerprint,
+    logged,
+    plain,
+    record_demonstrations,
+    returns,
+    walk_demonstrations,
+)
+from rigs import Rig
 
 import rl_runner
 from rl_runner.training.warm_start import warm_start
@@ -151,3 +163,37 @@ def test_a_deviation_that_the_command_sets_is_obeyed(here, given, first):
     ppo = [*WALK, "algo=ppo", *PPO, "total_steps=0"]
     run = rl_runner.train([*ppo, f"init.from={rl_runner.train([*ppo, 'algo.log_std=-1'])}", *given])
     assert fingerprint(run)["algorithm"][1]["log_std"][1] == plain(torch.tensor([float(first)]))
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("greedy", "sampled"), ("sampled", "greedy")])
+def test_ppo_goes_on_however_it_was_evaluated(here, theirs, ours):
+    ppo = [*WALK, "algo=ppo", *PPO, "total_steps=0"]
+    source = rl_runner.train([*ppo, "algo.log_std=-1", f"eval.actions={theirs}"])
+    run = rl_runner.train([*ppo, f"init.from={source}", f"eval.actions={ours}", "seed=1"])
+    before, after = (fingerprint(one)["algorithm"][1] for one in (source, run))
+    assert after["log_std"] == before["log_std"]
+    assert after["policy"][1]["net.layers.0.weight"] == before["policy"][1]["net.layers.0.weight"]
+
+
+def test_a_clone_with_mixed_actions_starts_ppo(here):
+    task = ["env=rigs:Rig", *TINY, "algo.activation=relu", "env.normalize_obs=dataset", "total_steps=0"]
+    demos = record_demonstrations(here / "rig.npz", ["env=rigs:Rig"], lambda obs: Rig().expert(int(obs[0] > 0)), 4)
+    clone = rl_runner.train([*task, "algo=bc", f"demos.path={demos}"])
+    run = rl_runner.train([*task, "algo=ppo", *PPO, "algo.actor_output=tanh", f"init.from={clone}", "seed=1"])
+    before, after = (fingerprint(one)["algorithm"][1]["policy"][1] for one in (clone, run))
+    assert before.items() < after.items()
+
+
+def test_a_rollout_enters_replay_with_the_actions_that_were_executed(here):
+    task = [*WALK, "algo.activation=relu", "algo.actor_output=clip", "env.normalize_obs=true"]
+    source = rl_runner.train([*task, "algo=ppo", *PPO, "algo.log_std=1", "total_steps=24"])
+    td3 = [*task, "algo=td3", f"init.from={source}", "init.buffer=true"]
+    warm_start(agent := drive(td3, 0), compose(*td3))
+    assert max(abs(step[1].item()) for step in agent.buffer.stored_steps(0, 24)) == 1
+
+
+def test_a_simulators_rollout_is_refused_as_replay(here):
+    task = ["env=envs.simulators:Clocks", *TINY, "env.count=2", "env.normalize_obs=true", "algo.activation=relu"]
+    source = rl_runner.train([*task, "algo=ppo", *PPO, "total_steps=24"])
+    with pytest.raises(rl_runner.BadInput, match=r"only reset a lane\. Drop init\.buffer"):
+        rl_runner.train([*task, "algo=td3", "algo.actor_output=clip", f"init.from={source}", "init.buffer=true"])
