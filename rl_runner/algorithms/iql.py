@@ -55,7 +55,8 @@ class IQL(ActorCritic):
         self.policy = orthogonal(Actor(self.network(self.obs_dim, self.action_dim, options.actor_hidden)))
         self.log_std = nn.Parameter(torch.zeros(self.action_dim, device=self.device))
         self.critics = orthogonal(self.make_critics())
-        self.value = orthogonal(self.network(self.obs_dim, 1, options.critic_hidden))
+        keys = setup.config["env"]["critic_sees"]
+        self.value = orthogonal(self._seeing(keys, lambda: self.network(self.obs_dim, 1, options.critic_hidden)))
         self.critics_target = self.target(self.critics)
         self.actor_optimizer = self.optimizer(nn.ModuleList([self.policy, nn.ParameterList([self.log_std])]), "actor")
         self.critic_optimizer, self.value_optimizer = (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, drive, fingerprint, returns
+from parts import TINY, drive, fingerprint, record_demonstrations, returns
 
 import rl_runner
 from rl_runner import BadInput
@@ -91,3 +91,10 @@ def test_scaling_the_critics_field_clips_nothing_of_the_actors():
         [*SECRET, "env.normalize_obs=null", "env.standardize=[critic]", "env.actor_sees=[policy]"], 30
     ).policy()
     assert policy.normalizer.array(np.float32([15, -24])).tolist() == [15, -24]
+
+
+def test_iqls_value_network_is_one_of_its_critics(tmp_path):
+    demos = record_demonstrations(tmp_path / "secret.npz", SECRET, lambda obs: obs["policy"][:1], 4)
+    iql = drive([*SECRET, "algo=iql", f"demos.path={demos}", "env.actor_sees=[policy]"], 0).algorithm
+    assert columns_heeded(iql.value, torch.randn(50, 5)) == [0, 1, 2, 3, 4]
+    assert columns_heeded(iql.policy, torch.randn(50, 5)) == [3, 4]
