@@ -26,6 +26,9 @@ def _head(q: Any) -> Any:
 
 
 class Distributional(DQN):
+    takes_branches = False
+    _skipped_steps = ("td_target",)
+
     def row_losses(self, taken: Tensor, best_next: Tensor, batch: Batch) -> Tensor:
         """From the outputs for the action taken, and the target network's for the best next one."""
         raise NotImplementedError
@@ -34,7 +37,8 @@ class Distributional(DQN):
         online, trailing = _head(self._q), _head(self.q_target.module)
         with torch.no_grad():
             following = trailing.each(batch.next_obs)
-            values = online(batch.next_obs) if self.options.double else trailing.mean(following)
+            # The online head's atoms: the target's copy is in no checkpoint, and would round otherwise after a resume.
+            values = online(batch.next_obs) if self.options.double else online.mean(following)
             values = values if online is self._q else self._q.mask(values, batch.next_obs)  # type: ignore[operator]
             best_next = _of_action(following, batch.unless_absorbed(values.argmax(1, keepdim=True)))
         taken = _of_action(online.each(batch.obs), batch.action)
@@ -50,7 +54,6 @@ class C51(Distributional):
         ),
         "hidden": rules.list_of(rules.WIDTHS.expected, rules.COUNT, lambda x: len(x) <= rules.MOST_LAYERS),
     }
-    takes_branches = False
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -87,7 +90,6 @@ class C51(Distributional):
 
 class QRDQN(Distributional):
     option_rules = {"quantiles": rules.SIZE}
-    takes_branches = False
 
     def make_q(self) -> nn.Module:
         size, dueling = self.options.quantiles, self.options.dueling

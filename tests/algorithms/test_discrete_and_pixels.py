@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from grid import small
-from parts import TINY, build, column, drive, returns
+from parts import TINY, build, column, drive, random_batch, returns
 from torch import nn
 
 import rl_runner
@@ -121,3 +121,17 @@ def test_drq_v2_learns_what_only_the_picture_shows(here, seed):
     settings = ["algo.lr=2e-3", "algo.gamma=0", "buffer.n_step=1", "algo.warmup_steps=100", f"seed={seed}"]
     scores = returns(rl_runner.train(["algo=drq_v2", *TINY, *task, *sizes, *settings]))
     assert scores[0] < 0.5 and scores[500] > 0.9  # of 1
+
+
+def test_c51_breaks_near_ties_after_a_resume_as_it_would_have():
+    unbroken, resumed = (build("algo", "algo=c51", "algo.target_every=1", action_dim=3) for _ in range(2))
+    unbroken.begin_update(1)
+    unbroken.update(batch := random_batch(unbroken, 512))
+    last = unbroken.q_target.module.net.layers[-1]
+    last.weight.mul_(1e-6), last.bias.zero_()
+    resumed.load_state_dict(unbroken.state_dict())
+    chosen = []
+    for c51 in (unbroken, resumed):
+        c51.row_losses = lambda taken, best_next, batch: chosen.append(best_next) or batch.reward
+        c51.loss(batch)
+    assert torch.equal(*chosen)
