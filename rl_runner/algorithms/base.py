@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,11 +10,12 @@ from torch import Tensor, nn
 
 from rl_runner import rules
 from rl_runner.algorithms import losses
-from rl_runner.algorithms.schedule import UpdateSchedule, past_the_horizon
+from rl_runner.algorithms.schedule import UpdateSchedule, past_the_horizon, updates_past_the_horizon
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
+from rl_runner.ground.state import _method_code
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP
@@ -76,7 +78,8 @@ class Algorithm(Part):
     takes_masks = False  # true keeps to an action mask, as `masked` networks do
     takes_branches = False  # true makes a choice in each branch of a large MultiDiscrete
     takes_mixed = False  # true makes choices beside continuous numbers
-    _horizon_in_steps = True  # false where `rate_clock` counts something else
+    _horizon_in_steps = True  # false where `rate_clock` counts updates
+    _skipped_steps: ClassVar[tuple[str, ...]] = ()  # methods of its parents that this class never calls
 
     @classmethod
     def choices(cls, config: Config, adapter: Any) -> Config:
@@ -89,10 +92,15 @@ class Algorithm(Part):
             yield f"algo={config['algo']['name']} learns no distribution to sample. Drop eval.actions=sampled."
         if callable(getattr(cls, "mlp", None)) and not (config["settled"] and cls.mlp is getattr(cls, "network", None)):  # type: ignore[attr-defined]
             yield f"{cls.__name__}.mlp would never be called. Name it network."
+        own = [owner for owner in cls.__mro__ if not owner.__module__.startswith("rl_runner.")]
+        called = {name for code in _method_code(own) for name in code.co_names if name != code.co_name}
+        for owner, step in product(own, () if config["settled"] else cls._skipped_steps):
+            if step in vars(owner) and step not in called:
+                yield f"{owner.__name__}.{step} would never be called: its parent has no such step. Call it yourself."
         if (shape := config["algo"]["lr_schedule"]) in ("linear", "cosine") and "lr_schedule" not in cls.own_options:
             if not (config["algo"]["lr_horizon"] or cls.on_policy):
                 yield f"algo.lr_schedule={shape} needs algo.lr_horizon, the steps over which the rate falls."
-            yield from past_the_horizon(config) if cls._horizon_in_steps else ()
+            yield from (past_the_horizon if cls._horizon_in_steps else updates_past_the_horizon)(config)
         if not config["algo"]["offline_steps"]:
             return
         if cls.on_policy:

@@ -36,6 +36,7 @@ class CategoricalSAC(OwnNetworks):
         "value_limit": rules.POSITIVE,
     }
     _horizon_in_steps = False
+    _skipped_steps = ("target_value", "compute_critic_loss")
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:

@@ -23,6 +23,7 @@ class CrossQ(OwnNetworks):
         "temperature_betas": rules.BETAS,
         "batch_size": rules.SEVERAL,
     }
+    _skipped_steps = ("target_value",)
 
     def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Module:
         def norm(width: int) -> nn.Module:

@@ -22,6 +22,7 @@ class DiscreteSAC(SAC):
 
     option_rules = {"entropy_share": rules.SHARE}
     takes_masks = takes_branches = True
+    _skipped_steps = ("make_critic", "target_value", "actor_value", "update_actor")
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:

@@ -43,6 +43,7 @@ class TrunkCritics(nn.Module):
 
 class DrQv2(NoisyActing):
     takes_memory = False
+    _skipped_steps = ("make_actor", "make_critic", "make_critics", "actor_value", "update_critics", "update_actor")
     option_rules = {"features": rules.COUNT, "shift": rules.WHOLE, "noise_clip": rules.NOT_NEGATIVE}
 
     @classmethod

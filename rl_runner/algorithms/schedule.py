@@ -109,6 +109,17 @@ class AssessmentSchedule(UpdateSchedule):
         return True
 
 
+def updates_past_the_horizon(config: Config) -> Iterable[str]:
+    algo, steps = config["algo"], config["total_steps"]
+    offline = steps if algo["offline_steps"] == "all" else min(algo["offline_steps"], steps)
+    updates = offline + int(max(steps - max(offline, algo["learning_starts"]), 0) * algo["updates_per_step"])
+    if updates > (algo["lr_horizon"] or updates) and not algo["lr_end_share"] and not config["settled"]:
+        yield (
+            f"algo={algo['name']} counts algo.lr_horizon in updates, so the critics' rate falls to 0 before the last "
+            f"of {updates}. Raise it, or algo.lr_end_share."
+        )
+
+
 def past_the_horizon(config: Config) -> Iterable[str]:
     horizon, steps = config["algo"]["lr_horizon"], config["total_steps"]
     if horizon and steps > horizon and not config["algo"]["lr_end_share"]:

@@ -82,6 +82,7 @@ class TD7(NoisyActing):
     takes_memory = False
     needs_one_step = True  # the encoders model one step of the dynamics, whatever n is
     added_state = ("policy_normalizer",)
+    _skipped_steps = ("make_actor", "make_critic", "make_critics", "target_value")
     option_rules = {
         **rules.each(rules.NOT_NEGATIVE, "target_noise target_noise_clip"),
         **rules.each(rules.COUNT, "embedding assessment.episodes assessment.late_episodes"),

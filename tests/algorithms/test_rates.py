@@ -55,3 +55,11 @@ def test_the_log_has_the_deviation_of_the_actions_drawn(tmp_path, algo):
         agent.algorithm.log_std.data.fill_(-3)
     drawn = [agent.algorithm.act(np.zeros(3, np.float32), 0) for _ in range(2000)]
     assert agent.learner.meter.take_means()["action_std"] == pytest.approx(np.std(drawn), rel=0.05)
+
+
+def test_a_horizon_that_counts_updates_is_held_to_their_number():
+    xqc = [*WALK, "algo=xqc", "algo.lr_end_share=0"]  # two updates for each of 80 steps
+    compose(*xqc, "algo.lr_horizon=160")
+    compose(*xqc, "algo.lr_horizon=100", "algo.offline_steps=all", "demos.path=unused")
+    with pytest.raises(rl_runner.BadInput, match="before the last of 160"):
+        compose(*xqc, "algo.lr_horizon=100")

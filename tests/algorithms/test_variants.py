@@ -270,3 +270,23 @@ def test_the_categorical_examples_loss_worked_by_hand(here, examples):
     batch = random_batch(ours, rows=1)
     batch.reward, batch.discount = column(1), column(0.5)  # the atoms move to 1, 1.5 and 2
     assert ours.loss(batch)["loss"].item() == pytest.approx(-(torch.tensor([0, 0.625, 0.375]) @ chances.log()).item())
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("crossq", "target_value"),
+        ("xqc", "compute_critic_loss"),
+        ("discrete_sac", "update_actor"),
+        ("quick", "make_critic"),
+        ("drq_v2", "make_critics"),
+        ("c51", "td_target"),
+    ],
+)
+def test_a_step_that_the_parent_does_not_take_is_refused_unless_the_variant_takes_it(write, name, step):
+    variant = subclass(PUBLIC["algo", name], f"def {step}(self, *inputs): return super().{step}(*inputs)")
+    write({"mine.py": variant})
+    with pytest.raises(BadInput, match=rf"Mine\.{step} would never be called"):
+        Composer().compose([f"algo={name}", "algo.class=mine:Mine"])
+    write({"mine.py": f"{variant}    def update(self, batch): return [self.{step}(x) for x in batch]"})
+    Composer().compose([f"algo={name}", "algo.class=mine:Mine"])
