@@ -1,7 +1,6 @@
 """One update: sample, reward, fold to n steps, update, reprioritise."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -21,22 +20,8 @@ from rl_runner.speed.precision import at_precision
 from rl_runner.speed.recording import Recorded
 from rl_runner.training.meter import Meter, Sums, sums_of
 
-TimedCall = tuple[str, object, str]  # a section of the profile, and the owner and name of a call that belongs to it
 _REVIEWED_ROWS, _REVIEWED_NUMBERS = 2048, 1 << 19  # in one batch of a review
 _LOGGED_ROWS = 16  # the latest observations, at which the action's deviation is read
-
-
-class _MeterWithVitals(Meter):
-    """Beside the means of any updates, it gives values that are read only then."""
-
-    def __init__(self, vitals: Callable[[], dict[str, float]]) -> None:
-        super().__init__()
-        self._vitals = vitals
-
-    def take_means(self) -> dict[str, float]:
-        means = super().take_means()
-        vitals = self._vitals() if means else {}
-        return means | {name: value for name, value in vitals.items() if name not in means and math.isfinite(value)}
 
 
 class Learner(Stateful):
@@ -57,11 +42,11 @@ class Learner(Stateful):
         self.whole = Recorded(self._learn, recorder)
         self.update = Recorded(self._update_algorithm, recorder)
         self.reward_update = Recorded(self._update_reward, recorder)
-        self.meter = _MeterWithVitals(self._vitals)
+        self.meter = Meter(self._vitals)
         self.owed = 0
         self.owed_to_reward = 0
         self.owe(algorithm.schedule.before_start())
-        self._timed_update = self.update
+        self._timed_update = self.update  # which a profile wraps
 
     def owe(self, updates: int) -> None:
         self.owed += updates
@@ -96,15 +81,9 @@ class Learner(Stateful):
             return vitals
         obs = self._buffer.latest_inputs(_LOGGED_ROWS)
         if self._normalizer is not None:
-            self._normalizer.send(self._device)
             obs = self._normalizer.tensor(obs)
         deviation = self._algorithm.action_deviation(obs)
         return vitals if deviation is None else vitals | {"action_std": deviation.mean().item()}
-
-    def timed_calls(self) -> list[TimedCall]:
-        sampling = [("sampling", self._buffer, name) for name in ("sample", "sample_uniformly", "update_priorities")]
-        rewards = [("reward", self._reward, name) for name in ("rewards", "update")]
-        return [*sampling, *rewards, ("update", self, "_timed_update")]
 
     def _update_reward(self) -> Sums:
         self._reward.update(self._buffer.sample_uniformly(self._reward.update_rows))
@@ -152,10 +131,8 @@ class Learner(Stateful):
         if self._adapter.absorbing:
             batch.absorbing, batch.next_absorbing = batch.obs[:, -1:], batch.next_obs[:, -1:]
         if self._normalizer is not None:
-            batch.obs, batch.next_obs = (
-                self._normalizer.tensor(batch.obs),
-                self._normalizer.tensor(batch.next_obs),
-            )
+            batch.obs = self._normalizer.tensor(batch.obs)
+            batch.next_obs = self._normalizer.tensor(batch.next_obs)
             batch.past = None if batch.past is None else self._normalizer.tensor(batch.past)
         return batch
 

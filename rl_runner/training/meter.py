@@ -1,7 +1,7 @@
 """Averages what updates report, and stops the run at the first value that is not finite."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -28,9 +28,12 @@ class Diverged(RunFailed):
 
 
 class Meter(Stateful):
+    """Beside the means of any updates it gives `vitals`, which are read only then."""
+
     _saved = ("totals",)
 
-    def __init__(self) -> None:
+    def __init__(self, vitals: Callable[[], dict[str, float]] = dict) -> None:
+        self._vitals = vitals
         self.totals: dict[str, list[float]] = {}  # sum and count
         self._unread: list[tuple[int, dict[str, int], Tensor]] = []
 
@@ -67,7 +70,9 @@ class Meter(Stateful):
     def take_means(self) -> dict[str, float]:
         self.settle()
         totals, self.totals = self.totals, {}
-        return {name: total / count for name, (total, count) in totals.items()}
+        means = {name: total / count for name, (total, count) in totals.items()}
+        vitals = self._vitals() if means else {}
+        return means | {name: value for name, value in vitals.items() if name not in means and math.isfinite(value)}
 
     def state_dict(self) -> dict[str, Any]:
         self.settle()

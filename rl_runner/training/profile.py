@@ -16,7 +16,9 @@ class Profile:
             ("environment", agent.envs, "step"),
             ("environment", agent.envs, "begin"),
             ("acting", agent.collector, "_choose_actions"),
-            *agent.learner.timed_calls(),
+            *(("sampling", agent.buffer, name) for name in ("sample", "sample_uniformly", "update_priorities")),
+            *(("reward", agent.reward, name) for name in ("rewards", "update")),
+            ("update", agent.learner, "_timed_update"),
             ("evaluation", loop, "evaluate"),
             ("saving", loop, "save"),
         ]
