@@ -1,7 +1,6 @@
 """Builds everything that learns from a config, and saves and restores it as one."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demos_seed_replay
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.ground.seeds import derive_seed, global_states, restore_globals
 from rl_runner.ground.state import Stateful
@@ -43,7 +41,7 @@ class Agent(Stateful):
     def __init__(self, config: Config, unread: Unread | None = None) -> None:
         Recipe.of(config).seed_startup()
         task = self._task = Task(config, native_lanes(config))
-        self.envs = task.open_envs()
+        self.envs, self.adapter, self.made_in, self.warn = task.open_envs(), task.adapter, task.made_in, task.warn
         torch.manual_seed(derive_seed(config["seed"], "networks"))
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
         self.normalizer = make_normalizer(config["env"], task.adapter)
@@ -92,17 +90,6 @@ class Agent(Stateful):
     @property
     def warnings(self) -> list[str]:
         return self._task.warnings
-
-    def warn(self, text: str) -> None:
-        self._task.warn(text)
-
-    @property
-    def adapter(self) -> Adapter:
-        return self._task.adapter
-
-    @property
-    def made_in(self) -> Path:
-        return self._task.made_in
 
     def step(self) -> Episodes:
         """One step of every lane, after which the learner owes what the schedule says."""

@@ -67,9 +67,8 @@ class Collector(Stateful):
         self.lengths[lanes] += 1
         if self._goals:
             gap = (step.next_obs[:, self._goals[0].columns] - step.next_obs[:, self._goals[1].columns])[:, None]
-            self.closest[lanes] = np.minimum(self.closest, (gap @ gap.swapaxes(1, 2)).ravel().astype(float) ** 0.5)[
-                lanes
-            ]
+            distance = (gap @ gap.swapaxes(1, 2)).ravel().astype(float) ** 0.5
+            self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         return self._end_episodes(step.successes) if step.successes else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:

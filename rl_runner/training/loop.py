@@ -44,10 +44,6 @@ class Loop:
         return self.callbacks.run.stopped if self.step < self.config["total_steps"] else None
 
     @property
-    def _arrived(self) -> bool:
-        return self.step >= self.config["total_steps"] or self.callbacks.run.stopped is not None
-
-    @property
     def step(self) -> int:
         return self.agent.collector.step
 
@@ -92,7 +88,8 @@ class Loop:
             self._take_policy()
         while in_time and self.agent.evaluator.waiting and not self.stop.signal:
             self.evaluate()
-        return self._arrived and not self.agent.learner.owed and self.results.evaluated_step == self.step
+        arrived = self.step >= self.config["total_steps"] or self.callbacks.run.stopped is not None
+        return arrived and not self.agent.learner.owed and self.results.evaluated_step == self.step
 
     def _train(self) -> bool:
         """False if it had to stop first."""

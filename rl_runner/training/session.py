@@ -164,11 +164,10 @@ class _Session:
         checkpoints = Checkpoints(self.folder.checkpoint_folder)
         loop = self.loop = Loop(self.config, agent, self.results, checkpoints, self.stop, self.report)
         platform = describe_platform(agent.algorithm.device, self.config)
-        if self.config["device"]["fast"] and agent.algorithm.device.type == "cpu" and (why := missing_kernels()):
+        options, device = self.config["device"], agent.algorithm.device
+        if options["fast"] and device.type == "cpu" and (why := missing_kernels()):
             self.say(f"warning: {why}")
-        if why := slow_precision(
-            self.config["device"]["precision"], agent.algorithm.device, self.config["device"]["fast"]
-        ):
+        if why := slow_precision(options["precision"], device, options["fast"]):
             self.say(f"warning: {why}")
         state = checkpoints.load(agent.buffer, lambda text: self.say(f"warning: {text}"))
         self.begin_record(platform, source, resumed=state is not None)
@@ -245,13 +244,13 @@ class _Session:
         if self.remarks is not None:
             self.remarks.make(ended, self.say, self.write_log, self.note_inexact)
             self.record |= self.remarks.facts()
-        for warning in self.loop.agent.warnings if self.loop else []:
-            if warning not in self.record["warnings"]:
-                self.record["warnings"].append(warning)
-                self.say(f"warning: {warning}")
-                # At once, so that a kill does not lose it.
-                self.write_record(step)
-        if self.written.difference(self.record["written"]):  # before the next job takes it for an edit
+        seen = self.loop.agent.warnings if self.loop else []
+        warnings = [text for text in seen if text not in self.record["warnings"]]
+        self.record["warnings"] += warnings
+        for warning in warnings:
+            self.say(f"warning: {warning}")
+        # At once, so that a kill loses no warning, and the next job takes no written file for an edit.
+        if warnings or self.written.difference(self.record["written"]):
             self.write_record(step)
         fresh = self.results.evaluations[self.evaluations_shown :]
         self.evaluations_shown += len(fresh)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -46,9 +47,8 @@ class Task:
         try:
             self.env = wrapped(self.scored_env, config["env"], "train_wrappers")
             self.adapter = Adapter.of(self.env, env_id, config["reward"].get("absorbing") is True)
-            self._check_actions()
-            self._check_bounds()
-            self._check_train_wrappers()
+            for problem in self._problems():
+                raise BadInput(problem)
             needs_goals = declarations(config)["buffer"].needs_goals
             self.goals = Goals(self.env, self.adapter, env_id) if needs_goals else None
         except BadInput:
@@ -77,32 +77,27 @@ class Task:
     def close(self) -> None:
         close_env(self.env)
 
-    def _check_actions(self) -> None:
-        algo, kind = self._config["algo"], "discrete" if self.adapter.discrete else "continuous"
-        if self.adapter.mixed and not declarations(self._config)["algo"].takes_mixed:
-            raise BadInput(
-                f"{self._config['env']['id']}'s actions mix choices with continuous numbers ({self.env.action_space}), "
+    def _problems(self) -> Iterator[str]:
+        algo, env, adapter = self._config["algo"], self._config["env"], self.adapter
+        kind = "discrete" if adapter.discrete else "continuous"
+        if adapter.mixed and not declarations(self._config)["algo"].takes_mixed:
+            yield (
+                f"{env['id']}'s actions mix choices with continuous numbers ({self.env.action_space}), "
                 f"and algo={algo['name']} learns only one kind at a time. Use algo=ppo, or bc."
             )
         if algo["actions"] not in (kind, "any"):
-            others = "algo=dqn or ppo" if self.adapter.discrete else "algo=td3, sac, td7 or ppo"
-            raise BadInput(
-                f"algo={algo['name']} needs {algo['actions']} actions, but {self._config['env']['id']} has "
+            others = "algo=dqn or ppo" if adapter.discrete else "algo=td3, sac, td7 or ppo"
+            yield (
+                f"algo={algo['name']} needs {algo['actions']} actions, but {env['id']} has "
                 f"{kind} ones ({self.env.action_space}). Use {others}."
             )
-
-    def _check_bounds(self) -> None:
-        largest = np.abs(self.adapter.observation_bounds()).max()
-        if self._config["env"]["normalize_obs"] == "bounds" and largest >= np.finfo(np.float32).max:
-            raise BadInput(
-                f"env.normalize_obs=bounds needs bounded observations, unlike {self._config['env']['id']}'s. "
+        if env["normalize_obs"] == "bounds" and np.abs(adapter.observation_bounds()).max() >= np.finfo(np.float32).max:
+            yield (
+                f"env.normalize_obs=bounds needs bounded observations, unlike {env['id']}'s. "
                 "Use env.normalize_obs=true."
             )
-
-    def _check_train_wrappers(self) -> None:
-        scored = Adapter.of(self.scored_env, self._config["env"]["id"], self.adapter.absorbing)
-        if _widths(scored) != _widths(self.adapter):
-            raise BadInput(
+        if _widths(Adapter.of(self.scored_env, env["id"], adapter.absorbing)) != _widths(adapter):
+            yield (
                 "env.train_wrappers changes the observation or action space, so the policy could not be "
                 "evaluated. Move that wrapper to env.wrappers."
             )
