@@ -16,16 +16,6 @@ from rl_runner.parts.base import Setup, batched
 _ENTROPY_OF_A_DIMENSION = 0.5 * math.log(2 * math.pi * math.e * 0.15**2)
 
 
-def body(inputs: int, hidden: Sequence[int], outputs: int, fast: bool = True) -> nn.Sequential:
-    def layer(below: int, width: int) -> list[nn.Module]:
-        return [UnitLinear(below, width), UnitBatchNorm(width), nn.ReLU()]
-
-    width = hidden[0]
-    blocks = [Skip(*layer(width, 4 * width), *layer(4 * width, width), fast=fast) for _ in hidden]
-    head = UnitLinear(width, outputs, bias=True)
-    return Stack(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head, fast=fast)
-
-
 class FlashSAC(BatchNormSAC):
     option_rules = {"longest_hold": rules.COUNT}
 
@@ -34,7 +24,13 @@ class FlashSAC(BatchNormSAC):
         self.held_noise, self.steps_to_hold = np.zeros((self.env_count, self.action_dim)), np.zeros(self.env_count, int)
 
     def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
-        return body(inputs, hidden, outputs, self._fast)
+        def layer(below: int, width: int) -> list[nn.Module]:
+            return [UnitLinear(below, width), UnitBatchNorm(width), nn.ReLU()]
+
+        width, fast = hidden[0], self._fast
+        blocks = [Skip(*layer(width, 4 * width), *layer(4 * width, width), fast=fast) for _ in hidden]
+        head = UnitLinear(width, outputs, bias=True)
+        return Stack(UnitBatchNorm(inputs), UnitLinear(inputs, width), *blocks, UnitRMSNorm(width), head, fast=fast)
 
     def usual_entropy(self) -> float:
         return self.action_dim * _ENTROPY_OF_A_DIMENSION

@@ -59,9 +59,8 @@ class IQL(ActorCritic):
         self.value = orthogonal(self._seeing(keys, lambda: self.network(self.obs_dim, 1, options.critic_hidden)))
         self.critics_target = self.target(self.critics)
         self.actor_optimizer = self.optimizer(nn.ModuleList([self.policy, nn.ParameterList([self.log_std])]), "actor")
-        self.critic_optimizer, self.value_optimizer = (
-            self.optimizer(net, "critic") for net in (self.critics, self.value)
-        )
+        self.critic_optimizer = self.optimizer(self.critics, "critic")
+        self.value_optimizer = self.optimizer(self.value, "critic")
         returns = setup.demos.returns if setup.demos and options.return_span else None
         self._reward_scale = 1.0 if returns is None else options.return_span / float(np.ptp(returns))
 

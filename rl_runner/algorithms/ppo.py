@@ -162,9 +162,7 @@ class PPO(OnPolicy):
             deviation, mean = torch.std_mean(advantage)
             advantage = (advantage - mean) / (deviation + 1e-8)
         log_prob, entropy, shape = self._judged(batch)
-        followed = (
-            self._follow_kl(batch.notes[:, 4:].split([part.shape[-1] for part in shape], 1), shape) if shape else {}
-        )
+        followed = self._follow_kl(batch.notes[:, 4:], shape) if shape else {}
         ratio = (log_ratio := log_prob - old_log_prob).exp()
         actor_loss = self.actor_loss(ratio, advantage)
         critic_loss = self.critic_loss(self.critic(batch.obs), old_value, target)
@@ -176,13 +174,11 @@ class PPO(OnPolicy):
         return {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, **drift, **followed}
 
     @torch.no_grad()
-    def _follow_kl(self, old: Shape, new: Shape) -> Metrics:
+    def _follow_kl(self, noted: Tensor, new: Shape) -> Metrics:
         """Moves the rate of the step that comes next."""
-        kl, goal, stretch = (
-            self._family.divergence(old, new).mean(),
-            self.options.desired_kl,
-            self.joint_optimizer.stretch,
-        )
+        old = noted.split([part.shape[-1] for part in new], 1)
+        kl = self._family.divergence(old, new).mean()
+        goal, stretch = self.options.desired_kl, self.joint_optimizer.stretch
         assert stretch is not None, "algo.desired_kl must be set from the start"
         moved = torch.where(kl > 2 * goal, stretch / 1.5, torch.where(kl < goal / 2, stretch * 1.5, stretch))
         stretch.copy_(moved.clamp(*(rate / self.options.lr for rate in _KL_RATES)))

@@ -131,10 +131,8 @@ class TD7(NoisyActing):
         self.policy = self._current = self.make_acting_policy()
         if options.assessment.enabled:
             self._checkpoint = self.target(self._current)
-            self.policy, self.schedule = (
-                self._checkpoint.module,
-                AssessmentSchedule(options, self._promote, self.env_count),
-            )
+            self.policy = self._checkpoint.module
+            self.schedule = AssessmentSchedule(options, self._promote, self.env_count)
             self.policy_normalizer = make_normalizer(setup.config["env"], setup.adapter)
 
     def make_acting_policy(self) -> nn.Module:

@@ -1,6 +1,5 @@
 """XQC (Palenicek et al. 2025): SAC with batch norm, weights of unit length and categorical critics."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -10,18 +9,13 @@ from torch import nn
 from rl_runner import rules
 from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.categorical_sac import BatchNormSAC
-from rl_runner.algorithms.rollouts import ReturnScale
 from rl_runner.buffers.batch import Batch
 from rl_runner.nn.layers import Stack, UnitLinear, rescale_weights
-from rl_runner.parts.base import Setup
 
 
 class XQC(BatchNormSAC):
     option_rules = {**rules.each(rules.WIDTHS, "actor_hidden critic_hidden"), "batch_size": rules.SEVERAL}
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self.returns = ReturnScale(self.options.gamma, math.inf, self.env_count)  # by their deviation alone
+    _returns_fit_the_atoms = False
 
     def body(self, inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
         norm = partial(nn.BatchNorm1d, eps=1e-3, momentum=0.01)
