@@ -34,8 +34,6 @@ _MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "n
 class Source:
     """A run's latest checkpoint; or the policy file named, or its last if it kept no checkpoint."""
 
-    _not_taken: set[str] = set()
-
     def __init__(self, config: Config) -> None:
         path = Path(config["init"]["from"]).expanduser()
         self._config, self.run = config, single_run(path.parent if path.is_file() else path)
@@ -55,11 +53,11 @@ class Source:
         self._normalizer = self._parts["normalizer"][1] if state else policy["normalizer"]
         learned = self._parts["algorithm"][1] if state else {"policy": ("object", policy["weights"])}
         self._learned = {name: saved for name, saved in learned.items() if _is_learned(name, saved)}
-        algo = config["algo"]
+        algo, self._not_taken = config["algo"], set[str]()  # what the user has chosen
         if not algo.get("learn_temperature") or algo.get("temperature") != self._theirs["algo"].get("temperature"):
-            self._not_taken = {"log_temperature"}  # the user has chosen it
+            self._not_taken.add("log_temperature")
         if algo.get("log_std") is not None:
-            self._not_taken = self._not_taken | {"log_std"}
+            self._not_taken.add("log_std")
         self.sha256 = self._sha256()
         if config["init"]["sha256"] not in (None, self.sha256):
             raise self._refusal("it no longer holds what this run was planned from (init.sha256 differs)")
@@ -78,7 +76,6 @@ class Source:
     def load_into(self, algorithm: Algorithm, normalizer: Normalizer | None, adapter: Adapter) -> str:
         """Returns what was loaded and what was left."""
         self._require_same_inputs(adapter)
-        kept = {name: getattr(algorithm, name).detach().clone() for name in self._not_taken if hasattr(algorithm, name)}
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not self._parts and _holds_a_copy(algorithm):
             raise self._refusal(
@@ -87,7 +84,7 @@ class Source:
         for name in (shared := sorted(own & self._learned.keys() - self._not_taken)):
             current, saved = getattr(algorithm, name), self._learned[name]
             if name == "policy":
-                saved = "object", _with_own_deviation(saved[1], current.state_dict())
+                saved = "object", self._with_own_deviation(saved[1], current.state_dict())
             ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
             if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
                 there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
@@ -99,8 +96,6 @@ class Source:
         sees = [config["env"]["critic_sees"] for config in (self._theirs, self._config)]
         if {"critic", "critics"}.intersection(shared) and adapter.seen_by(sees[0])[1] != adapter.seen_by(sees[1])[1]:
             raise self._refusal(f"its critics are for env.critic_sees={show(sees[0])}. Set the same")
-        for name, value in kept.items():  # a policy may hold it too
-            getattr(algorithm, name).detach().copy_(value)
         if "policy" in shared:
             self._require_same_actions(algorithm.policy, adapter)
         followers = [name for name in sorted(own.difference(shared)) if isinstance(getattr(algorithm, name), Target)]
@@ -122,6 +117,14 @@ class Source:
         fresh = sorted(own.difference(shared, followers))
         news = f" Starting anew: {', '.join(fresh)}." * bool(fresh)
         return f"Loaded from {self.run.path} at step {self.step:,}: {', '.join(loaded)}. Left: {', '.join(left)}.{news}"
+
+    def _with_own_deviation(self, theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+        """PPO's policy holds `log_std` only if it is scored by draws. It stays if one lacks it, or the user set it."""
+        keys = theirs.keys() | ours.keys() if "log_std" in self._not_taken else theirs.keys() ^ ours.keys()
+        stays = {key for key in keys if key.endswith("log_std")}
+        return {key: theirs[key] for key in theirs if key not in stays} | {
+            key: ours[key] for key in stays & ours.keys()
+        }
 
     def _require_same_actions(self, policy: nn.Module, adapter: Adapter) -> None:
         """The same weights can mean another policy, as with and without a tanh at the end."""
@@ -206,13 +209,6 @@ def warm_start(agent: Agent, config: Config) -> str:
     if config["init"]["buffer"]:
         source.fill(agent.buffer)
     return summary
-
-
-def _with_own_deviation(theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
-    """PPO's policy holds its `log_std` only if it is scored by draws, which says nothing of whether the two fit."""
-    one_sided = {key for key in theirs.keys() ^ ours.keys() if key.endswith("log_std")}
-    taken = {key: value for key, value in theirs.items() if key not in one_sided}
-    return taken | {key: value for key, value in ours.items() if key in one_sided}
 
 
 def _holds_a_copy(algorithm: Algorithm) -> bool:

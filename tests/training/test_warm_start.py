@@ -159,8 +159,9 @@ def test_a_policy_taken_over_acts_as_it_did_or_is_refused(here):
 
 
 @pytest.mark.parametrize(("given", "first"), [([], -1), (["algo.log_std=0"], 0), (["algo.log_std=-3"], -3)])
-def test_a_deviation_that_the_command_sets_is_obeyed(here, given, first):
-    ppo = [*WALK, "algo=ppo", *PPO, "total_steps=0"]
+@pytest.mark.parametrize("actions", ["greedy", "sampled"])
+def test_a_deviation_that_the_command_sets_is_obeyed(here, actions, given, first):
+    ppo = [*WALK, "algo=ppo", *PPO, "total_steps=0", f"eval.actions={actions}"]
     run = rl_runner.train([*ppo, f"init.from={rl_runner.train([*ppo, 'algo.log_std=-1'])}", *given])
     assert fingerprint(run)["algorithm"][1]["log_std"][1] == plain(torch.tensor([float(first)]))
 
