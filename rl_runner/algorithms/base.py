@@ -15,7 +15,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
-from rl_runner.ground.state import _method_code
+from rl_runner.ground.state import method_code
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP
@@ -93,7 +93,7 @@ class Algorithm(Part):
         if callable(getattr(cls, "mlp", None)) and not (config["settled"] and cls.mlp is getattr(cls, "network", None)):  # type: ignore[attr-defined]
             yield f"{cls.__name__}.mlp would never be called. Name it network."
         own = [owner for owner in cls.__mro__ if not owner.__module__.startswith("rl_runner.")]
-        called = {name for code in _method_code(own) for name in code.co_names if name != code.co_name}
+        called = {name for code in method_code(own) for name in code.co_names if name != code.co_name}
         for owner, step in product(own, () if config["settled"] else cls._skipped_steps):
             if step in vars(owner) and step not in called:
                 yield f"{owner.__name__}.{step} would never be called: its parent has no such step. Call it yourself."

@@ -122,7 +122,7 @@ class RolloutSequences(Sequences, RolloutBuffer):
             yield self._beside(steps, recalled[:, : self._before], recalled[:, self._before + 1 :])
 
     def _to_deal(self) -> np.ndarray:
-        return self.order
+        return super()._to_deal() if self._window == 1 else self.order  # a longer window always holds a step
 
     def _show(self) -> None:
         super()._show()

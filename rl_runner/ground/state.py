@@ -86,7 +86,7 @@ def _pack_attribute(value: Any) -> Any:
     return inner if inner is _NOT_STATE else ("attributes", inner)
 
 
-def _method_code(classes: Iterable[type]) -> Iterator[CodeType]:
+def method_code(classes: Iterable[type]) -> Iterator[CodeType]:
     """The code of these classes' own methods, and of the functions inside those."""
     members = (member for owner in classes for member in vars(owner).values())
     functions = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
@@ -97,7 +97,7 @@ def _method_code(classes: Iterable[type]) -> Iterator[CodeType]:
 
 
 def _assigned_names(classes: Iterable[type]) -> set[str]:
-    steps = (step for code in _method_code(classes) for step in dis.get_instructions(code))
+    steps = (step for code in method_code(classes) for step in dis.get_instructions(code))
     return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 

@@ -122,9 +122,8 @@ class Source:
         """PPO's policy holds `log_std` only if it is scored by draws. It stays if one lacks it, or the user set it."""
         keys = theirs.keys() | ours.keys() if "log_std" in self._not_taken else theirs.keys() ^ ours.keys()
         stays = {key for key in keys if key.endswith("log_std")}
-        return {key: theirs[key] for key in theirs if key not in stays} | {
-            key: ours[key] for key in stays & ours.keys()
-        }
+        taken = {key: value for key, value in theirs.items() if key not in stays}
+        return taken | {key: ours[key] for key in stays & ours.keys()}
 
     def _require_same_actions(self, policy: nn.Module, adapter: Adapter) -> None:
         """The same weights can mean another policy, as with and without a tanh at the end."""

@@ -157,6 +157,19 @@ def test_a_reward_source_learns_only_from_a_rollouts_true_steps():
     assert torch.equal(steps.obs[:, 1] + 1, steps.next_obs[:, 1])
 
 
+@pytest.mark.parametrize("window", [1, 2])
+def test_no_window_is_only_a_reset(window):
+    agent = drive([*CLOCKS, "algo=ppo", *PPO, "network=gru", f"network.window={window}"], 60)
+    while (buffer := agent.buffer).written % len(buffer._table):
+        agent.step()
+    assert (buffer._table[:, buffer._layout.ended] == NO_STEP).any()
+    buffer.annotate(buffer.notes)
+    for _ in range(20):
+        steps = buffer.sample(0)
+        assert torch.equal(steps.obs[:, 1] + 1, steps.next_obs[:, 1])
+        buffer.count_update()
+
+
 @pytest.mark.parametrize("count", [1, 4])
 def test_lost_last_observations_are_recorded(count):
     assert "final_obs" in drive([*clocks("mode=SameStep last=null"), f"env.count={count}"], 60).warnings[0]
