@@ -28,6 +28,7 @@ _PPO = "algo=ppo tuned=none algo.epochs=4 algo.value_clip=null algo.lr_horizon=n
 _PPO += " env.normalize_obs=false eval.episodes=0"
 _SAC = "algo=sac_paper env=Hopper-v4 env.count=16 algo.updates_per_step=0.0625 algo.warmup_steps=1024"
 _SMALL = "algo=td7_small env=HalfCheetah-v4 algo.warmup_steps=1000 algo.assessment.enabled=false"
+_QUICK_AS_SMALL = "quick algo.hidden=[96,96] algo.embedding=96 algo.updates_per_step=1"
 
 
 def _ppo(env: str, lanes: int = 64, length: int = 128) -> str:
@@ -55,6 +56,7 @@ CASES = {  # the steps of a turn, rlrun's arguments, and the other contender's
     "dqn": (3000, _one("dqn"), "earlier"),
     "ppo": (4096, "algo=ppo env=Hopper-v4 algo.lr_horizon=null", "earlier"),
     "td7-small": (300, _SMALL, "earlier"),
+    "quick-as-small": (300, _SMALL.replace("td7_small", _QUICK_AS_SMALL), f"earlier {_SMALL}"),
     "ppo-one-cartpole": (8192, "algo=ppo env=CartPole-v1 algo.lr_horizon=null", "earlier"),
 }
 
@@ -97,7 +99,9 @@ def serve(arguments: list[str]) -> None:
 
 def measure(name: str, earlier: str | None) -> None:
     steps, ours, theirs = CASES[name]
-    commands = [(sys.executable, ours), (earlier, ours) if theirs == "earlier" else (sys.executable, theirs)]
+    rival, _, own_arguments = theirs.partition(" ")
+    other = (earlier, own_arguments or ours) if rival == "earlier" else (sys.executable, theirs)
+    commands = [(sys.executable, ours), other]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     workers = [subprocess.Popen([str(python), __file__, "--serve", words], **pipes) for python, words in commands]
 
@@ -129,5 +133,5 @@ if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-1:])
     print("| Case | rlrun, steps a second | The other | Ratio | MB added |\n" + "|---" * 5 + "|")
-    for case in options.cases or [case for case in CASES if options.earlier or CASES[case][2] != "earlier"]:
+    for case in options.cases or [case for case in CASES if options.earlier or "earlier" not in CASES[case][2]]:
         measure(case, options.earlier)
