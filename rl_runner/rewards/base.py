@@ -41,7 +41,8 @@ class RewardSource(Part):
                 f"algo={algo} keeps the demonstrations in replay, where reward={reward} expects only the agent's "
                 f"own rows. Use reward=env, or an algorithm such as dqn."
             )
-        for key, idle in {"terminal_reward": None, "reward_shift": 0}.items():
+        edits = {"terminal_reward": None} | ({} if config["settled"] else {"reward_shift": 0})  # stored runs go on
+        for key, idle in edits.items():
             if config["algo"][key] != idle and key not in getattr(parts["algo"], "own_options", ()):
                 yield f"algo.{key} edits the environment's reward, which reward={reward} never reads."
 

@@ -7,11 +7,12 @@ from parts import compose, composer
 
 from rl_runner import BadInput
 from rl_runner.cli import init
+from rl_runner.config.compatibility import check_combination
 from rl_runner.config.compose import Composer, override_saved
 from rl_runner.config.library import PACKAGED_CONF
 from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
-from rl_runner.config.tree import flatten, show
+from rl_runner.config.tree import flatten, merge, show
 
 
 @pytest.fixture
@@ -279,3 +280,10 @@ def test_every_option_is_described_where_it_is_declared():
         for line in file.read_text().splitlines():
             if re.match(r"\s*\w+: \S", line) and not preset and not re.match(r"class|actions", line):
                 assert "# " in line, f"{file.name}: {line}"
+
+
+def test_only_a_stored_run_keeps_a_shift_that_its_reward_never_reads():
+    overrides = ["algo=dac", "demos.path=expert.npz", "algo.reward_shift=1"]
+    with pytest.raises(BadInput, match="reward_shift edits"):
+        compose(*overrides)
+    check_combination(merge(compose(*overrides[:2]), {"settled": True, "algo": {"reward_shift": 1.0}}))
