@@ -1,6 +1,7 @@
 """Which files a command selects, and in what order: Hydra's defaults lists."""
 
 import re
+from functools import cached_property
 
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
@@ -46,6 +47,11 @@ class Selector:
             raise BadInput(f"'{argument}' matches nothing. Options: {', '.join(options) or 'none'}.")
         return f"{start}={','.join(names)}"
 
+    @cached_property
+    def _primarys_own(self) -> list[str]:
+        """The files that are selected when the command chooses none."""
+        return self._defaults_list([])
+
     def _group_arguments(self, overrides: list[Override]) -> list[str]:
         """The group choices among `overrides`, spelled as Hydra wants them."""
         chosen = {override.key: override.value for override in overrides if self.is_group(override.key)}
@@ -56,7 +62,7 @@ class Selector:
                 raise BadInput(f"{group} needs a value. `rlrun list` shows the options.")
             if is_listed and isinstance(value, list) and len(value) > 1:
                 raise BadInput(f"{group} takes one name. For a run of each, write -m {group}=A,B without brackets.")
-            is_listed = is_listed or any(name.startswith(f"{group}/") for name in self._defaults_list([]))
+            is_listed = is_listed or any(name.startswith(f"{group}/") for name in self._primarys_own)
             if value is None:
                 arguments += [f"~{group}"] * is_listed
             else:

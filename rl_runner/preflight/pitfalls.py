@@ -61,7 +61,7 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
     obs, ale = task.stepper.reset(0)[1], getattr(task.env.unwrapped, "ale", None) if env["atari"] else None
     frame, deadline = ale and ale.getFrameNumber(), time.monotonic() + _SECONDS_FOR_AN_EPISODE
     for length in range(1, config["eval"]["max_steps"] + 1):
-        _, obs, _, terminated, truncated, info = task.stepper.step(adapter.env_action(adapter.random_action(rng, obs)))
+        _, obs, _, terminated, truncated, info = _random_step(task, rng, obs)
         if ale and length == 1 and (frames := ale.getFrameNumber() - frame) > env["action_repeat"]:
             yield f"An action lasts {frames} frames: a wrapper skips on top of env.action_repeat. {_OWN_PREPROCESSING}"
         if adapter.choice_dim and not adapter.mask and env["action_mask"] == "auto" and info.keys() & MASK_NAMES:
@@ -72,16 +72,20 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
     yield cut_episode(config["eval"]["max_steps"]) + "."
 
 
+def _random_step(task: Task, rng: np.random.Generator, obs: np.ndarray) -> Any:
+    return task.stepper.step(task.adapter.env_action(task.adapter.random_action(rng, obs)))
+
+
 def _level_picks_the_episode(task: Task) -> bool:
     """Whether seeds give one and the same episode from a `state_dict()`, but a single step later another one."""
-    level, adapter = level_of(task.env), task.adapter
+    level = level_of(task.env)
 
     def episode(seed: int, steps: int, level: Level) -> list[Any]:
         set_level(task.env, level)
         obs, rng = task.stepper.reset(seed)[1], np.random.default_rng(0)
         seen: list[Any] = [crc32(obs.data)]
         for _ in range(steps):
-            _, obs, reward, *ends, _ = task.stepper.step(adapter.env_action(adapter.random_action(rng, obs)))
+            _, obs, reward, *ends, _ = _random_step(task, rng, obs)
             seen += crc32(obs.data), reward
             if any(ends):
                 break
@@ -100,8 +104,7 @@ def generator_beyond_the_seed(task: Task) -> str | None:
     """The name of one that is drawn from, and that a seeded reset does not put back."""
 
     def after_reset() -> dict[str, bytes]:
-        obs = task.stepper.reset(1)[1]
-        task.stepper.step(task.adapter.env_action(task.adapter.random_action(np.random.default_rng(0), obs)))
+        _random_step(task, np.random.default_rng(0), task.stepper.reset(1)[1])
         return {
             f"{type(layer).__name__}.{name}": pickle.dumps(value)
             for layer in users_layers(task.env)
