@@ -73,6 +73,8 @@ class Watch(TorchFunctionMode):
         self.follows_python = self.follows_tensors = True
         self._followed: dict[FrameType | None, Visit] = {}
         self._trusted: set[FrameType | None] = set()
+        # Torch switches a mode off inside its calls, and yet may run the user's code there, as in a backward pass.
+        self._is_on, self._called_back = True, set[FrameType]()
 
     def run(self, work: Callable[[], Any]) -> Any:
         before, collecting = sys.gettrace(), gc.isenabled()
@@ -92,7 +94,11 @@ class Watch(TorchFunctionMode):
                     gc.enable()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
+        self._is_on = False
+        try:
+            result = func(*args, **(kwargs or {}))
+        finally:
+            self._is_on = True
         if self.follows_tensors and not self.refusal and _reads_a_value(func, args, kwargs, result):
             self.refusal = f"{current_place()} reads a tensor's value"
         return result
@@ -111,6 +117,10 @@ class Watch(TorchFunctionMode):
             return self._on_event
         key = id(frame.f_code), id(frame.f_globals)
         self._followed[frame] = self.visits[key] = self.visits.get(key) or Visit(frame)
+        if not (self._is_on or is_library(module)):
+            self._is_on = True
+            self._called_back.add(frame)
+            self.__enter__()
         return self._on_event(frame, event, None)
 
     def _on_event(self, frame: FrameType, event: str, value: Any) -> Any:
@@ -122,6 +132,10 @@ class Watch(TorchFunctionMode):
                     visit.note(local, visit.variables[name])
         if event == "return" and (caller := self._followed.get(frame.f_back)):
             caller.note(value, caller.returned)
+        if event == "return" and frame in self._called_back:
+            self._is_on = False
+            self._called_back.remove(frame)
+            self.__exit__(None, None, None)
         return self._on_event
 
 

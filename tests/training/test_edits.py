@@ -640,9 +640,15 @@ def scaled_by_a_number_in_its_backward_pass(it, x):
     return torch.autograd.grad(y * x, it.weight)[0]
 
 
-def test_a_value_that_was_read_unseen_is_not_frozen():
-    seen, work = totals(scaled_by_a_number_in_its_backward_pass, None, Recorder(CPU))
-    assert seen == totals(scaled_by_a_number_in_its_backward_pass, None, None)[0] and work.refusal
+def cut_late_in_its_backward_pass(it, x):
+    (y := it.weight * 1).register_hook(lambda grad: grad * 0 if grad.tolist() > 30 else grad)
+    return torch.autograd.grad(y * x, it.weight)[0]
+
+
+@pytest.mark.parametrize("compute", [scaled_by_a_number_in_its_backward_pass, cut_late_in_its_backward_pass])
+def test_a_value_that_a_backward_pass_reads_is_not_frozen(compute):
+    seen, work = totals(compute, None, Recorder(CPU))
+    assert seen == totals(compute, None, None)[0] and "reads a tensor's value" in work.refusal
 
 
 def test_a_call_that_leaves_its_output_as_it_was_is_not_trusted(monkeypatch):
