@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import convolve1d
 
 from rl_runner.report.model import Series
 from rl_runner.report.scores import is_near, pace_setters
@@ -25,11 +25,12 @@ class Curve:
 
 
 def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> Curve | None:
-    lines = {}
+    # An even window has no middle, so it takes one more evaluation, and half of each at its ends.
+    lines, window = {}, np.ones(smooth) if smooth % 2 else np.convolve(np.ones(smooth), [0.5, 0.5])
     for run in series.runs:
         known = np.isfinite(run.columns[column]) & np.isfinite(run.columns[x_column])
         if known.any():
-            values = uniform_filter1d(run.columns[column][known], smooth, mode="nearest")
+            values = convolve1d(run.columns[column][known], window / smooth, mode="nearest")
             lines[run] = (run.steps[known], run.columns[x_column][known], values)
     if not lines:
         return None

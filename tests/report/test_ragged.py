@@ -162,9 +162,10 @@ def test_the_mean_curve_keeps_its_seeds_throughout(results):
     assert [y.tolist() for _, y in curve.strays] == [[22, 50], [900, 900]]
 
 
-def test_smoothing_is_centred(results):
-    results.run("td3", [0, 0, 9, 0, 0])
-    assert learning_curve(results.series()[0], "return_mean", "step", 3).values[0] == pytest.approx([0, 3, 3, 3, 0])
+@pytest.mark.parametrize(("window", "means"), [(3, [0, 4, 4, 4, 0]), (2, [0, 3, 6, 3, 0]), (4, [1.5, 3, 3, 3, 1.5])])
+def test_smoothing_is_centred(results, window, means):
+    results.run("td3", [0, 0, 12, 0, 0])
+    assert learning_curve(results.series()[0], "return_mean", "step", window).values[0] == pytest.approx(means)
 
 
 def test_beside_published_curves(results):
