@@ -48,7 +48,7 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     root = Path(os.path.abspath(fixed if fixed.is_dir() else fixed.parent)).parent  # noqa: PTH100
     curves = []
     for found in matches or [path]:
-        for files in _sb3_files(found, column, notes) if found.is_dir() else [[found]]:
+        for files in _sb3_files(found, column, notes) if found.is_dir() else [[_whole_run(found)]]:
             if files[0].suffix.lower() in (".npz", ".npy"):
                 curves.append(_named_by_folder(files[0], root, None, _read_evaluations(files[0])))
             elif files[0].name.endswith("monitor.csv") or _MONITOR_START.match(read_text(files[0])):
@@ -70,6 +70,16 @@ def read_curves(baseline: Baseline, column: str, notes: list[str]) -> list[Run]:
     for curve in curves:
         curve.name, curve.env = baseline.name or curve.name, baseline.env or curve.env
     return curves
+
+
+def _whole_run(file: Path) -> Path:
+    """Monitors are numbered by environment, and each counts only its own steps."""
+    if re.fullmatch(r"\d+\.monitor\.csv", file.name) and len(list(file.parent.glob("[0-9]*.monitor.csv"))) > 1:
+        raise BadInput(
+            f"{file} is one of several numbered monitors, as one run's environments write them. Name the folder "
+            f"{file.parent} to read them as that run. If they are seeds, give each a folder of its own."
+        )
+    return file
 
 
 def _sb3_files(root: Path, column: str, notes: list[str]) -> list[list[Path]]:

@@ -81,6 +81,9 @@ def test_the_monitors_of_one_folder_are_one_runs_environments(command):
     monitor("sb3/1.monitor.csv", "2,5,1\n", start=1.7e9 + 2)
     line = command("--baseline", "sb3", "--x", "time").figures["curves"].axes[0].lines[0]
     assert line.get_xydata().tolist() == [[1, 1], [3, 2], [9, 3]]
+    for part in ("sb3/*.monitor.csv", "*/0.monitor.csv"):
+        with pytest.raises(BadInput, match="Name the folder sb3 to read them as that run"):
+            command("--baseline", part)
 
 
 @pytest.mark.parametrize("path", ["logs", "logs/*/*/evaluations.npz"])
