@@ -53,6 +53,11 @@ class PPO(OnPolicy):
         still_open = config["init"]["from"] or first_log_std(adapter).any()
         return super().choices(config, adapter) | ({} if still_open else {"algo.log_std": 0.0})
 
+    @classmethod
+    def config_problems(cls, config: Config) -> Iterable[str]:
+        if config["algo"]["normalize_reward"] and config["algo"]["reward_scale"] != 1 and not config["settled"]:
+            yield "algo.normalize_reward would undo algo.reward_scale. Drop that, or add algo.normalize_reward=false."
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         options, adapter = self.options, setup.adapter

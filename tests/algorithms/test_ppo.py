@@ -110,6 +110,7 @@ def test_it_learns(here, discrete):
         ("algo.batch_size=25", "cannot exceed algo.rollout_steps"),
         ("algo.batch_size=1", "at least 2"),
         ("algo.warmup_steps=5", "means nothing"),
+        ("algo.reward_scale=0.1", "would undo algo.reward_scale"),
         ("buffer.n_step=3", "evenly"),
         ("buffer.capacity=48", "exactly one rollout"),
         ("demos.path=x.npz", "current policy's steps"),
