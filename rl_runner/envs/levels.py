@@ -34,15 +34,20 @@ def level_of(env: Any) -> Level:
     return {depth: copy.deepcopy(_method(layer, "state_dict")()) for depth, layer in _keepers(env).items()}
 
 
-def set_level(env: Any, level: Level) -> None:
-    """In order, since evaluation may have other layers between them."""
+def set_level(env: Any, level: Level, lanes: int = 1) -> None:
+    """In order, since evaluation may have other layers between them. Of several `lanes`, it takes the first's."""
     for layer, state in zip(_keepers(env).values() if level else (), level.values(), strict=False):
+        state = _first_lane(state, _method(layer, "state_dict")(), lanes) if lanes > 1 else state
         _method(layer, "load_state_dict")(copy.deepcopy(state))
 
 
-def first_lanes(level: Any, count: int) -> Any:
-    """Of a batch's state, what a batch of one takes."""
-    if isinstance(level, dict):
-        return {key: first_lanes(value, count) for key, value in level.items()}
-    shape = (len(level),) if isinstance(level, list) else getattr(level, "shape", ())
-    return level[:1] if shape[:1] == (count,) else level
+def _first_lane(state: Any, own: Any, lanes: int) -> Any:
+    """The state of a batch of one, `own`, tells a row for each lane from another table of that length."""
+    if isinstance(state, dict):
+        own = own if isinstance(own, dict) else {}
+        return {key: _first_lane(value, own.get(key), lanes) for key, value in state.items()}
+    return state[:1] if _length(state) == lanes and _length(own) in (1, None) else state
+
+
+def _length(value: Any) -> int | None:
+    return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) else None

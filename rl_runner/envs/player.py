@@ -49,8 +49,8 @@ class Player:
         self._limit, self._length = None if time_limit(env) else recipe.evaluation["max_steps"], 0
         self._env = env if raw else None
 
-    def begin(self, seed: int, episode: int = 0, level: Any = None) -> Step:
-        set_level(self._stepper.env, level or {})
+    def begin(self, seed: int, episode: int = 0, level: Any = None, lanes: int = 1) -> Step:
+        set_level(self._stepper.env, level or {}, lanes)
         self._length, self._episode = 0, episode
         seed_every_global(seed)
         raw, obs = self._stepper.reset(seed)

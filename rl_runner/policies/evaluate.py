@@ -9,7 +9,6 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.checks import require_finite
-from rl_runner.envs.levels import first_lanes
 from rl_runner.envs.make import has_batched_form, opened_env, time_limit
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
@@ -104,13 +103,13 @@ def episodes(
     """Each player takes the next episode when it is free, and one pass of the policy acts for all."""
     waiting = list(range(config["eval"]["episodes"]))[::-1]
     trained = policy.config["env"]
-    level = first_lanes(_level(policy, config), trained["count"] if trained["vector"] == "auto" else 1)
+    level, trained_lanes = _level(policy, config), trained["count"] if trained["vector"] == "auto" else 1
     playing: dict[int, tuple[np.ndarray, np.random.Generator, np.random.Generator]] = {}  # by player
     memory, adapter, epsilon = policy.new_memory(len(players)), policy.adapter, config["eval"]["epsilon"]
     while playing or waiting:
         for free in [index for index in range(len(players)) if index not in playing][: len(waiting)]:
             seed = derive_seed(config["seed"], purpose, waiting[-1])
-            yield (step := players[free].begin(seed, waiting.pop(), level))
+            yield (step := players[free].begin(seed, waiting.pop(), level, trained_lanes))
             playing[free] = step.flat, np.random.default_rng([seed, 2]), np.random.default_rng([seed, 1])
             memory.clear(free)
         lanes, (rows, rngs, explorers) = list(playing), zip(*playing.values(), strict=True)

@@ -154,18 +154,18 @@ class LevelClocks(Clocks):
 
     def __init__(self, num_envs):
         super().__init__(num_envs, "SameStep")
-        self.levels = np.zeros(num_envs)
+        self.levels, self.weights = np.zeros(num_envs), [0.0, 1.0]  # as many weights as some runs have lanes
 
     def step(self, actions):
         self.levels += 1
         obs, _, *rest = super().step(actions)
-        return obs, self.levels.copy(), *rest
+        return obs, self.levels * self.weights[-1], *rest
 
     def state_dict(self):
-        return {"levels": self.levels}
+        return {"levels": self.levels, "weights": self.weights}
 
     def load_state_dict(self, state):
-        self.levels[:] = state["levels"]
+        self.levels[:], self.weights = state["levels"], state["weights"]
 
 
 def ladders(num_envs):
