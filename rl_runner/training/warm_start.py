@@ -81,23 +81,20 @@ class Source:
             raise self._refusal(
                 "it kept no checkpoint, and this algorithm's policy holds only a copy of what it trains"
             )
-        for name in (shared := sorted(own & self._learned.keys() - self._not_taken)):
-            current, saved = getattr(algorithm, name), self._learned[name]
-            if name == "policy":
-                saved = "object", self._with_own_deviation(saved[1], current.state_dict())
-            ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
-            if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
-                there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
-                raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
-            unpack(saved, current)
+        shared = sorted(own & self._learned.keys() - self._not_taken)
+        taken = {name: self._fitted(name, getattr(algorithm, name)) for name in shared}
         units = [config["algo"].get("value_unit") for config in (self._theirs, self._config)]
         if "critics" in shared and units[0] != units[1]:
             raise self._refusal("its critics' values are in another unit. Use its algorithm and algo.value_unit")
         sees = [config["env"]["critic_sees"] for config in (self._theirs, self._config)]
         if {"critic", "critics"}.intersection(shared) and adapter.seen_by(sees[0])[1] != adapter.seen_by(sees[1])[1]:
             raise self._refusal(f"its critics are for env.critic_sees={show(sees[0])}. Set the same")
-        if "policy" in shared:
+        # First, since the source's may be an earlier checkpoint of networks that this policy shares with its parts.
+        if "policy" in taken:
+            unpack(taken.pop("policy"), algorithm.policy)
             self._require_same_actions(algorithm.policy, adapter)
+        for name, saved in taken.items():
+            unpack(saved, getattr(algorithm, name))
         followers = [name for name in sorted(own.difference(shared)) if isinstance(getattr(algorithm, name), Target)]
         for name in followers:
             getattr(algorithm, name).follow()
@@ -117,6 +114,16 @@ class Source:
         fresh = sorted(own.difference(shared, followers))
         news = f" Starting anew: {', '.join(fresh)}." * bool(fresh)
         return f"Loaded from {self.run.path} at step {self.step:,}: {', '.join(loaded)}. Left: {', '.join(left)}.{news}"
+
+    def _fitted(self, name: str, current: Any) -> Any:
+        saved = self._learned[name]
+        if name == "policy":
+            saved = "object", self._with_own_deviation(saved[1], current.state_dict())
+        ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
+            raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
+        return saved
 
     def _with_own_deviation(self, theirs: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
         """PPO's policy holds `log_std` only if it is scored by draws. It stays if one lacks it, or the user set it."""

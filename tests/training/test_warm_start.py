@@ -47,6 +47,18 @@ def test_a_policy_file_is_refused_where_it_would_be_overwritten(here, assessed):
         rl_runner.train([*task, f"init.from={source / 'policy_last.pt'}"])
 
 
+def test_an_earlier_checkpoint_does_not_replace_the_actor_that_the_critics_belong_to(here):
+    task = [*WALK, "algo=td7", "algo.embedding=4"]
+    source = rl_runner.train([*task, "out=source"])
+    started = {}
+    for assessed in (True, False):
+        overrides = [*task, f"algo.assessment.enabled={assessed}", f"init.from={source}"]
+        warm_start(agent := drive(overrides, 0), compose(*overrides))
+        started[assessed] = agent.algorithm
+    assert not torch.equal(*(next(net.parameters()) for net in (started[True].actor, started[True].policy)))
+    torch.testing.assert_close(started[False].actor.state_dict(), started[True].actor.state_dict(), rtol=0, atol=0)
+
+
 def test_critics_are_not_taken_over_for_other_keys_of_the_same_size(here):
     source = rl_runner.train([*WALK, "total_steps=0", "env.critic_sees=[observation]", "out=source"])
     with pytest.raises(rl_runner.BadInput, match=r"critics are for env.critic_sees=\[observation\]"):
