@@ -49,28 +49,31 @@ def _is_plain(value: Any, most: float) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def _generator_state(value: Any) -> dict[str, Any] | None:
+def generator_state(value: Any) -> dict[str, Any] | None:
     """With its kind, since it may have to be made again: many are made at the first reset."""
     if isinstance(value, np.random.Generator):
         return {_GENERATOR: "numpy", "state": value.bit_generator.state}
     if isinstance(value, random.Random):
         return {_GENERATOR: "python", "state": value.getstate()}
     if type(value).__name__ in ("RandomState", "Generator") and hasattr(value, "get_state"):
-        return {_GENERATOR: type(value).__name__, "state": value.get_state()}
+        state = value.get_state()  # as an array, since a tensor's pickle holds its address
+        return {_GENERATOR: type(value).__name__, "state": state.numpy() if hasattr(state, "numpy") else state}
     return None
 
 
 def _generator_at(saved: dict[str, Any], current: Any) -> Any:
     kind, state = saved[_GENERATOR], saved["state"]
-    generator = current if (_generator_state(current) or {}).get(_GENERATOR) == kind else None
+    generator = current if (generator_state(current) or {}).get(_GENERATOR) == kind else None
     if kind == "numpy":
         generator = generator or np.random.Generator(getattr(np.random, state["bit_generator"])())
         generator.bit_generator.state = state
     elif kind == "python":
         (generator := generator or random.Random()).setstate(state)
+    elif kind == "RandomState":
+        (generator := generator or np.random.RandomState()).set_state(state)
     else:
-        make = np.random.RandomState if kind == "RandomState" else sys.modules["torch"].Generator
-        (generator := generator or make()).set_state(state)
+        torch = sys.modules["torch"]
+        (generator := generator or torch.Generator()).set_state(torch.as_tensor(state))
     return generator
 
 
@@ -82,7 +85,7 @@ class _Place(NamedTuple):
 
 
 def _content(value: Any) -> bytes:
-    return pickle.dumps({_MEMBER: value.name} if isinstance(value, Enum) else _generator_state(value) or value)
+    return pickle.dumps({_MEMBER: value.name} if isinstance(value, Enum) else generator_state(value) or value)
 
 
 class Carried:
@@ -106,7 +109,7 @@ class Carried:
         for above, owner in owners.items():
             for name, value in list(vars(owner).items()):
                 path = f"{above}.{name}"
-                if isinstance(value, Enum) or _generator_state(value) or _is_plain(value, self._most):
+                if isinstance(value, Enum) or generator_state(value) or _is_plain(value, self._most):
                     found[path] = _Place(owner, name, value, _content(value))
                 elif depth and name != "env" and _is_tasks_own(value):
                     found |= {path: _Place(owner, name, value, None), **self._places({path: value}, depth - 1)}
@@ -158,7 +161,7 @@ class Carried:
         """For one that clears its state when it is given a seed: only its generators keep what the seed did."""
         before = self._places(self._owners).values()
         reset(seed=seed)
-        _put_back(place for place in before if not _generator_state(vars(place.owner).get(place.name)))
+        _put_back(place for place in before if not generator_state(vars(place.owner).get(place.name)))
         return reset()
 
     def clears_on_seed(self, deadline: float) -> bool:
@@ -195,7 +198,7 @@ def _put_back(places: Iterable[_Place]) -> None:
 
 
 def _overwrite(current: Any, saved: Any) -> None:
-    if _generator_state(current):
+    if generator_state(current):
         _generator_at(saved, current)
     elif isinstance(current, list | deque | set | dict):
         current.clear()

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,22 +22,23 @@ def seed_globals(seed: int) -> None:
 
 
 def global_states() -> dict[str, Any]:
-    import torch  # late, so that trying an environment does not wait for it
-
+    """Torch's only if it is imported, so that trying an environment does not wait for it."""
     numpy_state: Any = np.random.get_state()
     kind, key, *rest = numpy_state
-    states = {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest), "torch": torch.get_rng_state()}
-    return states | ({"cuda": torch.cuda.get_rng_state_all()} if torch.cuda.is_initialized() else {})  # dropout's
+    states = {"python": random.getstate(), "numpy": (kind, key.tolist(), *rest)}
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.get_rng_state()
+        states |= {"cuda": torch.cuda.get_rng_state_all()} if torch.cuda.is_initialized() else {}  # dropout's
+    return states
 
 
 def restore_globals(states: dict[str, Any]) -> None:
-    import torch
-
     random.setstate(states["python"])
     np.random.set_state(states["numpy"])
-    torch.set_rng_state(states["torch"])
-    if torch.cuda.is_initialized():
-        torch.cuda.set_rng_state_all(states.get("cuda", [])[: torch.cuda.device_count()])
+    if "torch" in states:
+        (torch := sys.modules["torch"]).set_rng_state(states["torch"])
+        if torch.cuda.is_initialized():
+            torch.cuda.set_rng_state_all(states.get("cuda", [])[: torch.cuda.device_count()])
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Ways of setting a task up that would run, and give wrong numbers."""
 
 import pickle
-import random
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import MASK_NAMES
-from rl_runner.envs.carried import users_layers
+from rl_runner.envs.carried import generator_state, users_layers
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
@@ -100,20 +99,20 @@ def _level_picks_the_episode(task: Task) -> bool:
     return first != episode(2, _STEPS_TO_COMPARE, {})
 
 
-def generator_beyond_the_seed(task: Task) -> str | None:
+def own_generators(task: Task) -> dict[str, Any]:
+    places = ((type(layer).__name__, *pair) for layer in users_layers(task.env) for pair in vars(layer).items())
+    return {f"{owner}.{name}": value for owner, name, value in places if generator_state(value)}
+
+
+def beyond_the_seed(task: Task, generators: dict[str, Any]) -> str | None:
     """The name of one that is drawn from, and that a seeded reset does not put back."""
 
     def after_reset() -> dict[str, bytes]:
         _random_step(task, np.random.default_rng(0), task.stepper.reset(1)[1])
-        return {
-            f"{type(layer).__name__}.{name}": pickle.dumps(value)
-            for layer in users_layers(task.env)
-            for name, value in vars(layer).items()
-            if type(value) in (np.random.Generator, np.random.RandomState, random.Random)
-        }
+        return {name: pickle.dumps(generator_state(one)) for name, one in generators.items()}
 
-    first, second = (after_reset(), after_reset()) if users_layers(task.env) else ({}, {})
-    return next((name for name in first if first[name] != second.get(name)), None)
+    first, second = (after_reset(), after_reset()) if generators else ({}, {})
+    return next((name for name in first if first[name] != second[name]), None)
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -7,7 +7,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import chdir, closing, contextmanager, nullcontext
+from contextlib import chdir, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,12 +22,12 @@ from rl_runner.envs.carried import Carried, users_layers
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.make import layers, time_limit
 from rl_runner.envs.player import players_for_evaluation
-from rl_runner.envs.recipe import Recipe
+from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
-from rl_runner.ground.seeds import seed_globals
+from rl_runner.ground.seeds import preserved_globals
 from rl_runner.preflight import pitfalls
 from rl_runner.preflight.settle import Ranges, choices
 from rl_runner.training.task import Task, native_lanes
@@ -38,6 +38,7 @@ _MOST_AT_ONCE, _QUICK_TO_MAKE = 16, 1.0  # evaluation's copies, and the seconds 
 _MOST_BYTES_AT_ONCE = 200_000_000
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
+_USE_THE_SEED = "Draw its random numbers from self.np_random, after super().reset(seed=seed)"
 
 
 class _Played(NamedTuple):
@@ -61,11 +62,10 @@ class Trial:
 
     @property
     def warnings(self) -> list[str]:
-        advice = "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
         if not self.repeats:
-            return [f"The environment does not repeat itself from a seed, so neither will this run. {advice}"]
-        alike = f"{self.own_generator} ignores reset's seed, so all copies, and evaluation, draw the same numbers."
-        return [f"{alike} {advice}"] if self.own_generator else []
+            return [f"The environment does not repeat itself from a seed, so neither will this run. {_USE_THE_SEED}."]
+        alike = f"{self.own_generator} ignores reset's seed, so every seed, and evaluation, draws the same numbers."
+        return [f"{alike} {_USE_THE_SEED}."] if self.own_generator else []
 
 
 def probe(config: Config) -> Trial:
@@ -95,6 +95,9 @@ def probe(config: Config) -> Trial:
         if other.error and copies:
             raise _disturbed(config, f"training's instance raised {other.error}")
         if not beside and np.array_equal(other.rows, first.rows):
+            if first.own_generator and config["env"]["count"] > native_lanes(config):
+                alike = f"{first.own_generator} ignores reset's seed, so all copies would draw the same numbers"
+                raise BadInput(f"{alike}. {_USE_THE_SEED}, or set env.count=1.")
             return first
         alone = _again(config, steps, None) if copies else other
         plain.append(alone.rows)
@@ -145,7 +148,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     began = time.monotonic()
     with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
         rows, error, played, ranges, generator = [], None, list[_Played](), Ranges(), None
-        draws_at_startup, is_first = have_been_drawn_from(), steps is None
+        draws_at_startup, is_first, built = have_been_drawn_from(), steps is None, pitfalls.own_generators(task)
         copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
             for step in itertools.islice(_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
@@ -158,7 +161,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             if is_first and not config["settled"]:
                 for pitfall in pitfalls.in_task(config, task):
                     raise BadInput(pitfall)
-                generator = None if draws_at_startup else pitfalls.generator_beyond_the_seed(task)
+                generator = None if draws_at_startup else pitfalls.beyond_the_seed(task, built)
             task.stepper.reset(0)  # a lost connection may show only here
             if task.goals and config["env"]["check_goals"]:
                 task.goals.audit.check(*(np.array(column) for column in list(zip(*played, strict=True))[:4]))
@@ -280,19 +283,12 @@ def _fault_within(env: gymnasium.Env) -> EnvFault | None:
 @contextmanager
 def _seeded_globals() -> Iterator[Callable[[], bool]]:
     """Yields whether they have been drawn from, and leaves them as they were. Torch's counts if it is imported."""
-    python, numpy = random.getstate(), np.random.get_state()
     torch: Any = sys.modules.get("torch")
 
     def states() -> bytes:
         return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().numpy()))
 
-    with torch.random.fork_rng(devices=[]) if torch else nullcontext():
-        seed_globals(0)
-        if torch:
-            torch.default_generator.manual_seed(0)
-        try:
-            fresh = states()
-            yield lambda: states() != fresh
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+    with preserved_globals():
+        seed_every_global(0)
+        fresh = states()
+        yield lambda: states() != fresh

@@ -3,6 +3,7 @@ import json
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from parts import TINY, WALK, evaluations, fingerprint, logged, returns
 from support import rlrun
 
@@ -122,20 +123,34 @@ def test_an_environment_that_does_not_repeat_is_not_exact(here):
 
 
 class OwnGenerator(gymnasium.Wrapper):
-    def __init__(self, env, reseeds):
+    def __init__(self, env, reseeds, of_torch):
         super().__init__(env)
-        self.rng, self.reseeds = np.random.default_rng(42), reseeds
+        self.make = (lambda seed: torch.Generator().manual_seed(seed)) if of_torch else np.random.default_rng
+        self.rng, self.reseeds, self.of_torch = self.make(42), reseeds, of_torch
 
     def reset(self, *, seed=None, options=None):
-        self.rng = np.random.default_rng(seed) if self.reseeds else self.rng
-        return self.env.reset(seed=int(self.rng.integers(1000)))
+        if self.reseeds > 0:
+            self.rng, self.reseeds = self.make(seed), self.reseeds - 1
+        drawn = torch.randint(1000, (), generator=self.rng) if self.of_torch else self.rng.integers(1000)
+        return self.env.reset(seed=int(drawn))
 
 
-@pytest.mark.parametrize("reseeds", [False, True])
-def test_a_generator_that_no_seed_reaches_is_named(here, reseeds):
-    wrapper = f"env.wrappers=[{{class:'{__name__}:OwnGenerator',reseeds:{reseeds}}}]"
-    warnings = record(rl_runner.train([*TINY, "env=Pendulum-v1", wrapper, "total_steps=1"])).get("warnings", [])
-    assert [text.split()[0] for text in warnings] == ([] if reseeds else ["OwnGenerator.rng"])
+def with_own_generator(reseeds, of_torch):
+    wrapper = f"{{class:'{__name__}:OwnGenerator',reseeds:{reseeds},of_torch:{of_torch}}}"
+    return [*TINY, "env=Pendulum-v1", f"env.wrappers=[{wrapper}]", "total_steps=1"]
+
+
+@pytest.mark.parametrize("of_torch", [False, True])
+def test_a_generator_that_no_seed_reaches_is_named_and_copies_of_it_are_refused(here, of_torch):
+    (warning,) = record(rl_runner.train(with_own_generator(0, of_torch)))["warnings"]
+    assert warning.startswith("OwnGenerator.rng ignores")
+    with pytest.raises(rl_runner.BadInput, match="all copies would draw the same numbers"):
+        rl_runner.train([*with_own_generator(0, of_torch), "env.count=2"])
+
+
+@pytest.mark.parametrize("reseeds", [1, 1000])
+def test_one_that_is_made_from_the_first_seed_or_from_each_is_not(here, reseeds):
+    assert not record(rl_runner.train([*with_own_generator(reseeds, False), "env.count=2"]))["warnings"]
 
 
 def test_the_columns_describe_the_episodes():
