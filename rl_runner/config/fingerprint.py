@@ -26,8 +26,11 @@ _EARLIER_NAMES = {
     "rl_runner.nn.network:Network": "rl_runner.networks.base:Network",
     "rl_runner.nn.residual:Residual": "rl_runner.networks.residual:Residual",
 }
-# Text in code that may name an input. Compiled code writes .pt and .h5 unseen, so an output would pass for one.
-DATA_FILE = r"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|jsonl?|toml|[ct]sv|txt|np[yz]|parquet|xlsx|mat|pkl|pickle)"
+# Text in code that may name an input.
+SAVED_UNHEARD = r"pth?|ckpt|safetensors|h5|hdf5"  # by compiled code, which opens files without Python's knowing
+DATA_FILE = (
+    rf"[^'\n]+\.(?:xml|urdf|sdf|mjcf|ya?ml|jsonl?|toml|[ct]sv|txt|np[yz]|parquet|xlsx|mat|pkl|pickle|{SAVED_UNHEARD})"
+)
 
 
 class Fingerprint(NamedTuple):

@@ -15,13 +15,13 @@ import gymnasium
 
 from rl_runner.config.definitions import fingerprints
 from rl_runner.config.env_ids import canonical_id, working_folder
-from rl_runner.config.fingerprint import DATA_FILE
+from rl_runner.config.fingerprint import DATA_FILE, SAVED_UNHEARD
 from rl_runner.config.registry import KINDS, allow_local_imports, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.ground.machine import output_of
 from rl_runner.runs.imported import Source, earlier_digests
-from rl_runner.runs.input_files import file_digest, models_in, named_files, stamp
+from rl_runner.runs.input_files import FILE, file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -47,6 +47,7 @@ class Code:
     sources: dict[str, str] = field(default_factory=dict)
     imported: dict[str, str] = field(default_factory=dict)  # the earlier ones of modules that this process still runs
     files: dict[str, Path] = field(default_factory=dict)  # those that are no modules
+    maybe_saved: set[str] = field(default_factory=set)  # of those, the ones that only a change shows to be outputs
 
 
 def read_code(config: Config) -> Code:
@@ -94,6 +95,8 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     code.imported |= {_name_of(module): digest for module, digest in earlier_digests(own).items()}
     if "rl_runner.speed.native" in seen:
         seen["kernels"] = _kernel_source()
+    quoted = [named.text for named in names if named.key == "file"]
+    code.maybe_saved |= {FILE + text for text in quoted if re.search(rf"\.({SAVED_UNHEARD})$", text)}
     for name, path in named_files([named for named in names if named.role == "argument"], folders):
         code.files[name] = path
         code.sources[name] = _short_digest(_read(path, stamp(path))[0]) if path.suffix == ".py" else file_digest(path)

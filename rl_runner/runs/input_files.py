@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -120,13 +120,17 @@ _listeners: list[tuple[dict[str, Path], set[str]]] = []
 
 
 @contextmanager
-def noting_writes(files: dict[str, Path]) -> Iterator[set[str]]:
-    """Gives the names of those that this process opens for writing meanwhile: they are a log, say, and no input."""
+def noting_writes(files: dict[str, Path], maybe_saved: set[str]) -> Iterator[Callable[[], set[str]]]:
+    """Gives the names of those that this process opens for writing meanwhile: they are a log, say, and no input.
+
+    One that it has `maybe_saved` counts once it has changed.
+    """
     if files:
         _listen()
     _listeners.append((files, written := set[str]()))
+    stamps = {name: stamp(path) for name, path in files.items() if name in maybe_saved}
     try:
-        yield written
+        yield lambda: written | {name for name, first in stamps.items() if stamp(files[name]) != first}
     finally:
         _listeners.pop()
 

@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import ExitStack, chdir, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -82,7 +83,7 @@ class _Session:
         # The seal goes with the config into each policy file.
         self.config: Config = job.config | ({"seal": job.policy_seal} if job.policy_seal else {})
         self.folder = job.run
-        self.written: set[str] = set()
+        self.written: Callable[[], set[str]] = set
         self.record = self.folder.read_record()
         self.results = Results(self.folder)
         self.loop: Loop | None = None
@@ -99,7 +100,7 @@ class _Session:
             file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
     def write_record(self, step: int, status: str = "running", error: str | None = None) -> None:
-        self.record["written"] = sorted(self.written.union(self.job.written, self.record.get("written", ())))
+        self.record["written"] = sorted(self.written().union(self.job.written, self.record.get("written", ())))
         self.folder.write_record(self.record | {"status": status, "step": step, "error": error})
 
     def note_edits(self) -> None:
@@ -107,12 +108,16 @@ class _Session:
         elsewhere = self.config["eval"]["on"] == "process"
         read_again = {name: old for name, old in self.job.sources.items() if elsewhere or name in self.code.files}
         now = read_code(self.config).sources if read_again else {}
-        if names := [name for name in edited(read_again, now, self.job) if name not in self.written]:
+        if names := [name for name in edited(read_again, now, self.job) if name not in self.written()]:
             self.note_inexact(f"{has_changed(names)} during the run")
 
     def run(self) -> Outcome:
         try:
-            with chdir(Path.cwd()), noting_writes(self.code.files) as self.written, ExitStack() as cleanup:
+            with (
+                chdir(Path.cwd()),
+                noting_writes(self.code.files, self.code.maybe_saved) as self.written,
+                ExitStack() as cleanup,
+            ):
                 finished = self.train(cleanup)
             self.note_edits()
             outcome = Outcome("finished" if finished else "interrupted")
@@ -250,7 +255,7 @@ class _Session:
         for warning in warnings:
             self.say(f"warning: {warning}")
         # At once, so that a kill loses no warning, and the next job takes no written file for an edit.
-        if warnings or self.written.difference(self.record["written"]):
+        if warnings or self.written().difference(self.record["written"]):
             self.write_record(step)
         fresh = self.results.evaluations[self.evaluations_shown :]
         self.evaluations_shown += len(fresh)

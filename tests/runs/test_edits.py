@@ -167,7 +167,7 @@ def test_nor_is_one_that_was_edited_between_its_import_and_the_first_run(here, m
     assert returns(rl_runner.train(RUN))[30] == 20
 
 
-@pytest.mark.parametrize("name", ["pay.json", "pay.txt", "pay.parquet"])
+@pytest.mark.parametrize("name", ["pay.json", "pay.txt", "pay.parquet", "pay.pt", "pay.h5"])
 def test_a_file_that_the_source_names_counts(name):
     write(name, "1")
     write("edits_helper.py", f"import pathlib\nPAY = int(pathlib.Path('{name}').read_text())")
@@ -246,6 +246,14 @@ def test_files_that_the_run_writes_are_no_inputs():
     for seed in (0, 1, 2, 0):
         logs = ["env.kwargs.log=made.txt", "callbacks=[{class:edits_task:Log,to:seeds.txt}]"]
         assert RunFolder(rl_runner.train([*RUN, *logs, f"seed={seed}"])).read_record()["exact"]
+
+
+def test_nor_are_those_that_compiled_code_saves():
+    callback = "import rl_runner, torch\nclass Save(rl_runner.Callback):\n"
+    callback += "    def on_end(self, run, status): torch.save(run.config['seed'], 'last.pt')\n"
+    write("edits_task.py", TASK + callback)
+    for seed in (0, 1, 2, 0):
+        assert RunFolder(rl_runner.train([*RUN, "callbacks=[edits_task:Save]", f"seed={seed}"])).read_record()["exact"]
 
 
 def test_a_model_counts_although_the_run_writes_beside_it():
