@@ -21,9 +21,8 @@ def arrange_parts(recording: Recording, adapter: Adapter) -> None:
         if actions.nesting is None:
             return
         # One array can stand for Tuples, but not for a Dict, whose order a file's writer chooses.
-        if all(isinstance(key, int) for keys in actions.parts for key in keys) and math.prod(stored[""]) == len(
-            actions.low
-        ):
+        are_tuples = all(isinstance(key, int) for keys in actions.parts for key in keys)
+        if are_tuples and math.prod(stored[""]) == len(actions.low):
             stored = wanted
     if stored.keys() != wanted.keys() or not all(same_layout(stored[path], wanted[path]) for path in wanted):
         ours, theirs = (
