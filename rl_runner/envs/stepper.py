@@ -170,10 +170,10 @@ def stepper_for(env: gymnasium.Env, adapter: Adapter, recipe: Recipe, among: int
 
 def step_together(steppers: Sequence[Stepper], actions: Any) -> Iterable[Any]:
     """What each one's `step` gives, as columns. Those of plain tasks are checked all at once."""
-    pairs = zip(steppers, actions, strict=True)
     if len(steppers) == 1 or not steppers[0].is_plain:
-        return zip(*[stepper.step(action) for stepper, action in pairs], strict=True)
-    results = [stepper.env.step(action) for stepper, action in pairs]
+        return zip(*[stepper.step(action) for stepper, action in zip(steppers, actions, strict=True)], strict=True)
+    stacked = np.asarray(actions)  # a Discrete space checks NumPy's integers faster than Python's
+    results = [stepper.env.step(action) for stepper, action in zip(steppers, stacked, strict=True)]
     raws, rewards, terminated, truncated, infos = zip(*results, strict=True)
     rows, rewards = np.array(raws, np.float32), tuple(map(float, rewards))
     terminated, truncated = tuple(map(bool, terminated)), tuple(map(bool, truncated))

@@ -17,7 +17,8 @@ from rl_runner.speed.chain import KernelCache
 from rl_runner.speed.resident import Resident, as_tensor
 from rl_runner.speed.stages import Stage, child, in_torch, is_bare, mlp_stages, stage_of
 
-_MOST_ROWS_IN_NUMPY = 128  # beyond which the kernels repay the calls into torch
+_MOST_ROWS_IN_NUMPY = 15  # beyond which the kernels repay the checks before them
+_MOST_ROWS_WITHOUT_TORCH = 128  # beyond which its threads repay the calls into it
 _L1_NORM = Stage("l1_norm", eps=1e-8)
 
 
@@ -87,14 +88,14 @@ class MLP(nn.Module):
     def infer(self, x: np.ndarray, singly: bool = False) -> np.ndarray:
         """With `singly`, each row has the bits that it would have alone, which a product of matrices would not give."""
         is_simple = not (self.dropout or child(self, "norms"))
-        weights = fused.weights_of(self) if is_simple and self.fast else None
+        by_kernel = not is_simple or (x.ndim > 1 and len(x) > _MOST_ROWS_IN_NUMPY and not singly)
+        kernel = fused.kernel_for_rows(self._cache, self.kernel_stages(), x) if by_kernel else None
+        weights = fused.weights_of(self) if is_simple and self.fast and not kernel else None
         if weights and weights[0].is_cpu and (activation := IN_NUMPY.get(self.activation)):
             for index, (weight, bias) in enumerate(self._cache.arrays(weights)):
                 x = activation(x) if index else x
                 x = ((weight.T @ x[:, :, None])[:, :, 0] if singly else x.dot(weight)) + bias
             return x
-        by_kernel = not is_simple or (x.ndim > 1 and not singly)
-        kernel = fused.kernel_for_rows(self._cache, self.kernel_stages(), x) if by_kernel else None
         compute = kernel.infer if kernel else partial(through_torch, self)
         return np.array([compute(row) for row in x]) if singly else compute(x)
 
@@ -142,7 +143,7 @@ def infer(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
 
 def outputs(module: nn.Module, *inputs: np.ndarray) -> np.ndarray:
     """For one observation, or for rows of them in one pass."""
-    is_few = type(first := inputs[0]) is np.ndarray and 0 < len(first) <= _MOST_ROWS_IN_NUMPY
+    is_few = type(first := inputs[0]) is np.ndarray and 0 < len(first) <= _MOST_ROWS_WITHOUT_TORCH
     if is_few and (shortcut := shortcut_of(module)) and shortcut.takes_rows:
         return shortcut(module, *inputs)
     return infer(module, *inputs) if first.ndim == 1 else _in_torch(module, *inputs)
