@@ -26,12 +26,11 @@ def clocks(settings):
     return [*CLOCKS, *(f"env.kwargs.{one}" for one in settings.split())]
 
 
-@pytest.mark.parametrize("form", ["", "tensors=true nested=true"])
+@pytest.mark.parametrize(("form", "success"), [("", "any"), ("tensors=true nested=true", "last")])
 @pytest.mark.parametrize("convention", CONVENTIONS)
-def test_replay_holds_only_true_steps(convention, form):
-    agent = drive(
-        [*clocks(f"{convention} {form}"), "buffer.n_step=3", "buffer.capacity=150", "algo.warmup_steps=999"], 0
-    )
+def test_replay_holds_only_true_steps(convention, form, success):
+    more = ["buffer.n_step=3", "buffer.capacity=150", "algo.warmup_steps=999", f"eval.success={success}"]
+    agent = drive([*clocks(f"{convention} {form}"), *more], 0)
     logs = [log for _ in range(60) for log in agent.step().values()]
     assert isinstance(agent.envs, Native)
     assert agent.collector.step == sum(log["episode_length"] for log in logs) + agent.collector.lengths.sum()
@@ -48,14 +47,7 @@ def test_replay_holds_only_true_steps(convention, form):
 
 
 def test_a_rollout_learns_from_each_true_step_and_no_other():
-    more = [
-        "algo=ppo",
-        *PPO,
-        "env.normalize_obs=false",
-        "algo.normalize_reward=false",
-        "algo.gamma=1",
-        "algo.gae_lambda=1",
-    ]
+    more = ["algo=ppo", *PPO, "env.normalize_obs=false", "algo.gamma=1", "algo.gae_lambda=1"]
     agent, batches = drive([*CLOCKS, *more, "device.graphs=false"], 0), []
     agent.algorithm.critic.layers[-1].weight.data.zero_()
     agent.algorithm.update = batches.append
@@ -67,9 +59,12 @@ def test_a_rollout_learns_from_each_true_step_and_no_other():
         torch.cat([batch.obs for batch in batches[:3]]).T,
         torch.cat([b.notes[:, 3] for b in batches[:3]]),
     )
-    assert len({*zip(tag.tolist(), age.tolist(), strict=True)}) == agent.collector.step < 24 == len(tag)
+    steps = {*zip(tag.tolist(), age.tolist(), strict=True)}
+    assert len(steps) == agent.collector.step < 24 == len(tag)
+    deviation = np.std([(now + 1) * (now + 2) / 2 for _, now in steps])  # of the returns so far, which scales rewards
     last = torch.stack([age[tag == one].max() + 1 for one in tag])
-    assert torch.equal(target, (last * (last + 1) - age * (age + 1)) / 2) and (age < tag.floor()).all()
+    torch.testing.assert_close(target, (last * (last + 1) - age * (age + 1)) / 2 / deviation)
+    assert (age < tag.floor()).all()
 
 
 def test_a_lost_last_observation_is_replaced_by_the_one_before_and_recorded(here):
