@@ -77,6 +77,13 @@ def test_replay_holds_no_reset_and_a_time_limit_does_not_terminate():
     assert turned == pytest.approx(0.05 * steps.next_obs[:, 2].abs().numpy(), abs=1e-3)
 
 
+def test_a_time_limit_that_envpool_calls_a_termination_is_a_truncation():
+    env = env_of("env=envpool/RubiksCube-v0")
+    env.reset(seed=0)
+    ends = [env.step(env.action_space.low)[2:4] for _ in range(200)]
+    assert ends == [(False, False)] * 199 + [(False, True)]
+
+
 def test_unbounded_observations_and_the_time_limit_are_read_as_such():
     env = env_of("env=envpool/CheetahRun-v1", "env.action_repeat=4")
     assert env.reset(seed=0)[0] in env.observation_space
