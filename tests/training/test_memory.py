@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, drive, fingerprint, returns
+from parts import TINY, advance, drive, fingerprint, returns
 
 import rl_runner
 from rl_runner import BadInput
@@ -80,6 +80,22 @@ def test_ppo_learns_from_every_step_with_the_states_that_it_acted_in(mode):
     while agent.learner.owed:
         agent.learner.work(30)
     assert len(seen) == agent.collector.step
+
+
+def test_the_past_is_scaled_as_the_observations_were_when_acting():
+    more = ["env.normalize_obs=true", "device.graphs=false", "algo.epochs=1"]
+    agent, values = drive([*CLOCKS, *ROLLOUT, MODES[1], *more], 0), []
+    agent.algorithm.update = lambda batch: values.append((agent.algorithm.critic(batch.obs), batch.notes[:, 1:2]))
+    advance(agent, 60)  # the first rollout is not yet scaled
+    assert agent.normalizer.shift.min() > 0.5
+    torch.testing.assert_close(*values[-1])
+
+
+def test_n_steps_of_images_lead_to_the_memory_after_the_last():
+    task = [*SMALL, "env=pixel_toys:Spot", "algo=dqn", "buffer.n_step=3", "algo.warmup_steps=99", "algo.batch_size=32"]
+    # RND reads every step's image, so with it they are folded as vectors are.
+    ends, whole = (drive([*task, f"reward={reward}"], 30).learner.next_batch() for reward in ("env", "rnd"))
+    assert torch.equal(ends.next_obs, whole.next_obs) and len(ends.discount.unique()) > 2
 
 
 def test_gradients_pass_through_the_window_and_not_the_burn_in():
