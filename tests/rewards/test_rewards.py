@@ -39,6 +39,15 @@ def test_rnd_bonus_fades_where_the_agent_has_been_and_its_target_never_moves():
     assert plain(rnd.random_net.state_dict()) == target
 
 
+def test_rnd_logs_the_bonus_of_all_of_a_long_episode():
+    rnd = build("reward", "reward=rnd", obs_dim=1)
+    rnd.rewards(steps_at(1, 3))
+    rnd.bonus = torch.ones_like
+    for _ in range(1200):  # more than wait to be scored at once
+        rnd.observe(np.zeros(1, np.float32))
+    assert [rnd.end_episode(5)["episode_return_with_bonus"] for _ in range(2)] == [1205, 5]
+
+
 def test_rnd_trains_once_per_update_and_leaves_replay_raw():
     agent = drive(["env=toys:Counter", *WALK[1:], "reward=rnd", "buffer.n_step=3"], steps=50)
     assert agent.reward.optimizer.state_dict()["steps"] == agent.algorithm.updates == 30
