@@ -4,12 +4,13 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from parts import TINY, WALK, evaluations, fingerprint, logged, returns
+from parts import TINY, WALK, compose, evaluations, fingerprint, logged, returns
 from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
+from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.envs.player import Step
 from rl_runner.policies.evaluate import score
 
@@ -104,6 +105,12 @@ def test_success_is_read_by_its_keys_convention(here):
 def test_success_counts_at_the_last_step_or_at_any(here, rule, rate):
     run = rl_runner.train([*TINY, "env=envs.awkward:Brief", f"eval.success={rule}", "total_steps=7"])
     assert (evaluations(run)[0], logged(run, "episode_success")) == (f"0,7.0,0.0,7.0,{rate}.0", [(7, rate)])
+
+
+def test_only_another_id_is_evaluated_without_the_tasks_arguments():
+    config = compose("env=Pendulum-v1", "env.kwargs.g=5", "eval.envs=[Pendulum-v1,MountainCarContinuous-v0]")
+    arguments = {name: one["env"]["kwargs"] for name, one in evaluated_configs(config).items()}
+    assert arguments == {"Pendulum-v1": {"g": 5}, "MountainCarContinuous-v0": {}}
 
 
 def test_draws_from_spaces_repeat_whatever_the_evaluations(here):
