@@ -33,6 +33,7 @@ def shown(**kwargs):
         ({"shape": [4, 128], **BYTES, "levels": [0, 200]}, None),
         ({"shape": [6], **BYTES, "levels": [0, 200]}, None),
         ({"shape": [6], "levels": [1e-6, 3e-6]}, None),
+        ({"shape": [6], **BYTES, "levels": [0, 20]}, None),  # small so far, but a counter may grow
     ],
     ids=str,
 )
