@@ -56,8 +56,8 @@ class _Pool:
 
     def _sweep(self) -> None:
         used = np.zeros(len(self.pixels), bool)
-        used[self._named_places().astype(np.int32)] = used[0] = True
-        used[[place for latest in self._latest if latest for place in latest[1]]] = True
+        used.put(self._named_places().astype(np.int32), True, "clip")  # older checkpoints may lack a named frame
+        used[[0, *(place for latest in self._latest if latest for place in latest[1])]] = True
         wanted = len(used) // _SLACK + 16 * self.leaf.frames
         self.make_room(int(used.sum()) + wanted)
         # The lowest first, so that pages which were never needed are never touched.
@@ -77,8 +77,8 @@ class _Pool:
 class Frames:
     """Turns flat observations into packed ones and back. `table` gives replay's rows."""
 
-    def __init__(self, adapter: Adapter, rows: int, lanes: int, table: Callable[[], np.ndarray]) -> None:
-        self._layout, self._obs_dim = Layout(adapter, packed=True), adapter.obs_dim
+    def __init__(self, adapter: Adapter, layout: Layout, lanes: int, table: Callable[[], np.ndarray]) -> None:
+        self._layout, rows = layout, len(table())
         self._before, self._after = adapter.images[0].offset, int(adapter.absorbing)  # the columns around the images
         ends = (self._before + np.cumsum([leaf.frames for leaf in adapter.images])).tolist()
         self._columns = [slice(end - leaf.frames, end) for leaf, end in zip(adapter.images, ends, strict=True)]

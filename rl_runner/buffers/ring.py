@@ -38,7 +38,7 @@ class Ring:
         )
         self._frames = None
         if setup.adapter.images:
-            self._frames = Frames(setup.adapter, len(self._table), self._lanes, lambda: self._table)
+            self._frames = Frames(setup.adapter, self._layout, self._lanes, lambda: self._table)
         if setup.demos is not None:
             self._add_demonstrations(setup.demos.table, Layout(setup.adapter))
         # Frames are copied on their way to a checkpoint.
