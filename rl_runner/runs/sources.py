@@ -71,7 +71,18 @@ def read_sources(
     elif len(monitors := [run for run in runs if not run.config and "episode_return" in run.columns]) < len(runs):
         for run in monitors:  # their scores cannot be ranked among evaluations
             run.env += OF_EPISODES
+    _count_failures([run for run in runs if run.config])
     return runs, list(dict.fromkeys(notes))
+
+
+def _count_failures(runs: list[Run]) -> None:
+    """Where an experiment's task reports successes, a row without any has none. Leaving it out would raise the mean."""
+    rates = [(run, name) for run in runs for name in run.columns if name.endswith(("success_rate", "episode_success"))]
+    experiment = {run: (run.path.absolute().parent, str(run.settings)) for run in runs}
+    reported = {(experiment[run], name) for run, name in rates if run.has(name)}
+    for run, name in rates:
+        if (experiment[run], name) in reported:
+            run.columns[name] = np.nan_to_num(run.columns[name])
 
 
 def plain_id(env_id: str) -> str:

@@ -31,7 +31,16 @@ def read_training_log(path: Path) -> pd.DataFrame:
         )[list(_TYPES)]
     except (ValueError, KeyError) as error:
         raise BadInput(f"{path} is damaged ({error}). Copy it again.") from error
-    return log.assign(name=log["name"].map(original_text))
+    return _with_failures(log.assign(name=log["name"].map(original_text)))
+
+
+def _with_failures(log: pd.DataFrame) -> pd.DataFrame:
+    """A task may report only its successes. As in evaluation, its other episodes have then failed."""
+    ends, reports = log["name"] == "episode_length", log["name"] == "episode_success"
+    lacks_some = (ends.astype(int) - reports).groupby(log["step"]).transform("sum") > 0  # a callback logs its own later
+    failed = log[ends & lacks_some & ~reports.shift(-1, fill_value=False) & reports.any()]
+    failures = failed.assign(name="episode_success", value=0.0).astype(log.dtypes)
+    return pd.concat([log, failures]).sort_index(kind="stable")
 
 
 def as_due(log: pd.DataFrame, config: Config) -> pd.DataFrame:

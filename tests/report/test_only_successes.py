@@ -1,0 +1,44 @@
+"""Tasks that put a success into info, and say nothing of a failure."""
+
+import pytest
+
+import rl_runner
+from rl_runner.runs.sources import read_sources
+
+FAILED, SUCCEEDED = "episode_return,0 episode_length,5", "episode_return,1 episode_length,5 episode_success,1"
+
+
+def log(run, step, *episodes):
+    rows = " ".join(episodes).split()
+    run.train_file.write_text("step,name,value\n" + "".join(f"{step},{row}\n" for row in rows))
+
+
+def scores(results, column):
+    runs, _ = read_sources([results.root], column=column)
+    return [run.columns[column].tolist() if run.has(column) else None for run in runs]
+
+
+def test_an_evaluation_without_a_success_counts_as_0(results):
+    results.run("sac", [0, 1], seed=0, success=["", 0.5])
+    results.run("sac", [0, 1], seed=1)
+    results.run("td3", [0, 1])  # whose task may not have reported any
+    results.run("sac", [0, 1], seed=2, settings={"env.kwargs.hard": True})  # nor may this one's
+    assert scores(results, "success_rate") == [[0, 0.5], [0, 0], None, None]
+
+
+def test_a_training_episode_without_a_success_counts_as_0(results):
+    log(results.run("sac", [0, 1], seed=0), 100, FAILED, SUCCEEDED, FAILED, FAILED)
+    log(results.run("sac", [0, 1], seed=1), 100, FAILED)
+    assert [curve[-1] for curve in scores(results, "episode_success")] == [0.25, 0]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "episodes",
+    [[FAILED, SUCCEEDED], [FAILED, "episode_return,1 episode_length,5", "episode_success,0 episode_success,1"]],
+    ids=["by the task", "by a callback"],
+)
+def test_each_episode_has_its_own_success(results, episodes):
+    log(results.run("sac", [0, 1]), 100, *episodes)
+    frame = rl_runner.load_results(results.root, training=True)
+    assert frame[["episode_return", "episode_success"]].to_numpy().tolist() == [[0, 0], [1, 1]]
