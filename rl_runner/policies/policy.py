@@ -17,6 +17,7 @@ from torch import nn
 from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import read_mask
+from rl_runner.envs.simulator import on_host
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.ground.seeds import derive_seed
@@ -69,7 +70,10 @@ class Policy:
     def reset(self, lanes: Any = slice(None)) -> None:
         """Forgets the episode: of every row of the batch, or of those that `lanes` picks."""
         for memory in self._memories.values():
-            memory.clear(lanes)
+            rows = np.arange(len(memory.fresh))[on_host(lanes) if isinstance(lanes, torch.Tensor) else lanes]
+            if memory.networks and np.unique(rows).size < rows.size:
+                raise BadInput("policy.reset takes bools, or distinct numbers of rows. For 0s and 1s, pass dones > 0.")
+            memory.clear(rows)
 
     def new_memory(self, lanes: int) -> Memory:
         return Memory([self.module], self.adapter, self.config, lanes)
