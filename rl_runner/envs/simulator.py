@@ -116,8 +116,8 @@ class Simulator:
 
     def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
         """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
-        obs, *numbers, info = self.env.step(each_array(self.as_its_own, actions))
-        obs, info = each_array(self._taken, obs), self._as_columns(info)
+        shown, *numbers, info = self.env.step(each_array(self.as_its_own, actions))
+        obs, info = each_array(self._taken, shown), self._as_columns(info)
         reward, terminated, truncated = (on_host(column).reshape(self.env.num_envs) for column in numbers)
         terminated = terminated.astype(bool)
         ended = terminated | truncated.astype(bool)
@@ -127,8 +127,9 @@ class Simulator:
         reached = obs
         if self.mode is AutoresetMode.SAME_STEP and ended.any():
             # Without the last observation, a time limit bootstraps from the one before, as in rsl_rl.
-            self.lost_last_observations |= name is None and bool((ended & ~terminated).any())
-            reached = self._with_last(obs, info[name] if name else before, np.flatnonzero(ended))
+            last = info[name] if name and info[name] is not shown else before  # which the reset has overwritten
+            self.lost_last_observations |= last is before and bool((ended & ~terminated).any())
+            reached = self._with_last(obs, last, np.flatnonzero(ended))
         return obs, reached, reward.astype(float), terminated, ended, Infos(info, ended)
 
     def _with_last(self, obs: Any, last: Any, lanes: np.ndarray) -> Any:

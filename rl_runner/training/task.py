@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _LOST_LAST = (
     "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
-    "before it. To make it exact, give it as info['final_obs']."
+    "before it. To make it exact, give a copy of it as info['final_obs']."
 )
 
 
