@@ -2,8 +2,9 @@
 
 import copy
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
-from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import writing
@@ -31,32 +31,23 @@ class RawStep(NamedTuple):
 
 def record_episodes(policy: Policy, config: Config) -> tuple[list[RawStep], dict[str, Any]]:
     """The steps and their score. The seeds are not evaluation's, or an imitator would be tested on what it saw."""
-    recorded: list[RawStep] = []
-
-    def keeping_copies() -> Iterator[Step]:
-        previous = None
-        for step in play(policy, config, purpose="recording"):
-            # Environments reuse their arrays.
-            observation, action = copy.deepcopy((step.observation, step.action))
-            if action is not None:
-                recorded.append(RawStep(previous, action, step.reward, observation, step.terminated, step.truncated))
-            previous = observation
-            yield step
-
-    scores = score(keeping_copies())
+    played = [
+        step._replace(observation=copy.deepcopy(step.observation), flat=np.zeros(0))  # environments reuse their arrays
+        for step in play(policy, config, purpose="recording")
+    ]
+    scores = score(step for step in played)
     assert scores is not None
-    return recorded, scores
+    pairs = [(before.observation, step) for before, step in pairwise(played) if step.action is not None]
+    return [RawStep(obs, s.action, s.reward, s.observation, s.terminated, s.truncated) for obs, s in pairs], scores
 
 
 def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
-    if not steps:
-        raise BadInput(f"There are no steps to write to {path}. Record at least one episode.")
     observations, actions, rewards, next_observations, terminated, truncated = zip(*steps, strict=True)
     arrays: dict[str, Any] = {
         OWN_FORMAT_KEY: np.array(OWN_FORMAT),
-        "rewards": _scalars(rewards),
-        "terminals": _scalars(terminated).astype(bool),
-        "timeouts": _scalars(truncated).astype(bool),
+        "rewards": np.array(rewards),
+        "terminals": np.array(terminated, bool),
+        "timeouts": np.array(truncated, bool),
     }
     arrays |= stack_parts(observations, "observations") | stack_parts(next_observations, "next_observations")
     arrays |= stack_parts(actions, "actions")
@@ -65,11 +56,6 @@ def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
             raise BadInput(f"Cannot write {path}: '{name}' is not numbers. Convert it with env.wrappers.")
     with writing(path) as file:  # to an open file's name, NumPy cannot add ".npz"
         np.savez(file, **arrays)
-
-
-def _scalars(values: Sequence[Any]) -> np.ndarray:
-    """Some environments answer with a number on one step and an array of one number on the next."""
-    return np.array([np.reshape(value, ()) for value in values])
 
 
 def refuse_foreign_file(path: Path) -> None:

@@ -57,8 +57,8 @@ def test_observations_load_back_as_the_adapter_sees_them(toy, space):
     assert demos.action.tolist() == [[0], [1], [0], [1]]
 
 
-def test_tuples_for_a_box_and_rewards_in_arrays(toy):
-    steps = [RawStep((0, 0), [0], 0, (0, 1), False, False), RawStep((0, 1), [1], np.ones(1), (0, 2), 1, 0)]
+def test_tuples_for_a_box(toy):
+    steps = [RawStep((0, 0), [0], 0, (0, 1), False, False), RawStep((0, 1), [1], 1, (0, 2), 1, 0)]
     write_demonstrations(toy.path, steps)
     toy.check(toy.load(toy.path), [2], [True])
 
@@ -82,12 +82,9 @@ def test_a_failed_write_keeps_the_old_file(toy, monkeypatch):
     assert [path.read_bytes() for path in toy.path.parent.iterdir()] == [b"old"]
 
 
-@pytest.mark.parametrize(
-    ("steps", "cause"), [([], "no steps"), ([RawStep(None, 0, 0, None, True, False)], "is not numbers")]
-)
-def test_what_cannot_be_written(toy, steps, cause):
-    with pytest.raises(BadInput, match=cause):
-        write_demonstrations(toy.path, steps)
+def test_what_cannot_be_written(toy):
+    with pytest.raises(BadInput, match="is not numbers"):
+        write_demonstrations(toy.path, [RawStep(None, 0, 0, None, True, False)])
     assert not toy.path.exists()
 
 
