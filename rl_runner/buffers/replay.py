@@ -160,9 +160,8 @@ class ReplayBuffer(Ring, Part):
         return torch.randint(2**62, (count,), generator=self.generator, device=self.device) % filled
 
     def _gather(self, slots: Tensor, windows: int) -> Transitions:
-        obs, action, reward, next_obs, terminated, _ = self._rows.index_select(0, slots).split_with_sizes(
-            self._layout.sizes, 1
-        )
+        rows = self._rows.index_select(0, slots)
+        obs, action, reward, next_obs, terminated, _ = rows.split_with_sizes(self._layout.sizes, 1)
         is_demo = (slots[:windows] < self._demo_rows).unsqueeze(1) if self._demo_rows else None
         return Transitions(obs, action, reward, next_obs, terminated, windows, is_demo=is_demo)
 
@@ -178,9 +177,8 @@ class ReplayBuffer(Ring, Part):
             return first, None
         offsets = torch.arange(self.options.n_step, device=self.device).unsqueeze(1)
         in_demos = (first + offsets).clamp(max=max(self._demo_rows - 1, 0))
-        slots = torch.where(
-            first < self._demo_rows, in_demos, self.slot(first + offsets * self._lanes - self._demo_rows)
-        )
+        in_ring = self.slot(first + offsets * self._lanes - self._demo_rows)
+        slots = torch.where(first < self._demo_rows, in_demos, in_ring)
         age = (self.slot(self._written_count.tensor - 1) - slots) % self._capacity
         stops = (self._rows[:, self._layout.ended][slots] > 0) | ((age < self._lanes) & (slots >= self._demo_rows))
         length = (stops[:-1].cumsum(0) == 0).sum(0) + 1
@@ -191,9 +189,8 @@ class ReplayBuffer(Ring, Part):
             if steps.length is not None and not self._reward_reads_frames:
                 steps.last_obs = self._frames.unpack(steps.next_obs[last_rows(steps.length)], self._batch_device)
                 steps.obs, steps.next_obs = steps.obs[: steps.windows], steps.next_obs[: steps.windows]
-            steps.obs, steps.next_obs = (
-                self._frames.unpack(x, self._batch_device) for x in (steps.obs, steps.next_obs)
-            )
+            steps.obs = self._frames.unpack(steps.obs, self._batch_device)
+            steps.next_obs = self._frames.unpack(steps.next_obs, self._batch_device)
         if self.device != self._batch_device:
             for name in Transitions.__slots__:
                 if isinstance(column := getattr(steps, name), Tensor):

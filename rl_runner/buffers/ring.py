@@ -33,9 +33,8 @@ class Ring:
         self._capacity = int(as_attributes(setup.config["buffer"], "buffer", setup.unread).capacity)
         # A window looks ahead of the newest row, and one step may add two.
         self._spare = setup.config["buffer"]["n_step"] * self._lanes + 2
-        self._table = np.zeros(
-            (self._length_for(planned_rows(setup.config, setup.adapter)), self._layout.width), np.float32
-        )
+        length = self._length_for(planned_rows(setup.config, setup.adapter))
+        self._table = np.zeros((length, self._layout.width), np.float32)
         self._frames = None
         if setup.adapter.images:
             self._frames = Frames(setup.adapter, self._layout, self._lanes, lambda: self._table)

@@ -97,10 +97,8 @@ class InputNormalizer(Normalizer):
         self._scaled = self._vectors if mode in (True, "unclipped") else slice(0)
         if mode == "bounds":
             low, high = (bound[self._vectors] for bound in adapter.observation_bounds())
-            self.shift[self._vectors], self.scale[self._vectors] = (
-                (high + low) / 2,
-                2 / np.where(high > low, high - low, 2),
-            )
+            self.shift[self._vectors] = (high + low) / 2
+            self.scale[self._vectors] = 2 / np.where(high > low, high - low, 2)
         if self._fields or not mode:  # what is not scaled is not clipped either
             self._limits = np.full(size, _NO_LIMIT, np.float32)
             for columns in (*(leaf.columns for leaf in self._fields), *[self._vectors] * bool(mode)):
@@ -108,11 +106,8 @@ class InputNormalizer(Normalizer):
 
     def observe(self, x: np.ndarray) -> None:
         if self._mode == "dataset" and not self.count:  # the first rows are the dataset's, as in TD3+BC
-            mean, deviation = (
-                x[:, self._vectors].mean(0, dtype=np.float64),
-                x[:, self._vectors].std(0, dtype=np.float64),
-            )
-            self.shift[self._vectors] = mean
+            mean = self.shift[self._vectors] = x[:, self._vectors].mean(0, dtype=np.float64)
+            deviation = x[:, self._vectors].std(0, dtype=np.float64)
             self.scale[self._vectors] = _unless_constant(1 / (deviation + 1e-3), mean, deviation**2)
             self.count = 0 if self._fields else len(x)
         if self._fields or self._mode in (True, "unclipped"):

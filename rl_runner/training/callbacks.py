@@ -41,11 +41,8 @@ def users_callbacks(config: Config) -> list[Callback]:
 class Callbacks:
     def __init__(self, run: Run) -> None:
         self.run, log = run, run.config["log"]
-        self._with_state = [
-            *(users := users_callbacks(run.config)),
-            EarlyStopping(),
-            *[InfoMeans()] * bool(log["info"]),
-        ]
+        users = users_callbacks(run.config)
+        self._with_state = [*users, EarlyStopping(), *[InfoMeans()] * bool(log["info"])]
         self._has_users = bool(users)
         self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.
