@@ -23,7 +23,9 @@ _NO_ACTIONS = np.zeros(0, np.float32)
 
 
 class Collector(Stateful):
-    _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env")
+    _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env", "has_success")
+    added_state = ("has_success",)
+    has_success = False  # a task may report only its successes
 
     def __init__(
         self, setup: Setup, envs: Envs, algorithm: Algorithm, buffer: ReplayBuffer, reward: RewardSource
@@ -118,7 +120,8 @@ class Collector(Stateful):
         logs = {}
         for lane, success in successes.items():
             log = logs[lane] = {"episode_return": self.returns.item(lane), "episode_length": self.lengths.item(lane)}
-            log |= {} if success is None else {"episode_success": success}
+            self.has_success |= success is not None
+            log |= {"episode_success": success or 0.0} if self.has_success else {}
             log |= {"episode_goal_distance": self.closest.item(lane)} if self._goals else {}
             log |= self._reward.for_lanes(self._reward.end_episode, lane, log["episode_return"])
         self.returns[over], self.lengths[over], self.closest[over] = 0, 0, np.inf
