@@ -84,6 +84,8 @@ def probe(config: Config) -> Trial:
     if first.choices["env.vector"] == "auto":
         few = config | {"env": config["env"] | {"count": 2}}
         Recipe.of(config).look(_try_batch, few)
+    elif native_lanes(config) > 1:  # only the trial shows a mask, under which it trains on copies
+        return probe(config | {"env": config["env"] | {"vector": "copies"}})
     steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
     copy_after = int(np.append(first.rows[:-1, -1], 1).argmax()) // 2 + 1 if copies else None  # in mid-episode
     plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
