@@ -48,6 +48,7 @@ class Native(Envs):
         simulator, lanes = self._simulator, self.over
         if not len(self.obs):
             self.restarts, self._never_ended = self.restarts + 1, set(range(self.count))
+            self.successes[:] = False  # of episodes that were abandoned
             seed = derive_seed(*self._seed, self.restarts) >> 1
             self._raw, _ = (
                 self._carried.reset_keeping(simulator.reset, seed) if self._keeps_level else simulator.reset(seed=seed)
