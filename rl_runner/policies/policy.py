@@ -68,12 +68,12 @@ class Policy:
         return adapter.env_batch(actions) if batch else adapter.env_action(actions)
 
     def reset(self, lanes: Any = slice(None)) -> None:
-        """Forgets the episode: of every row of the batch, or of those that `lanes` picks."""
+        """Forgets the episode: of every row of the batch, or of one row, a slice, or those where `lanes` is true."""
+        # Whole numbers could be rows or, as rsl_rl's are, flags.
+        if not isinstance(lanes, int | slice) and (lanes := on_host(lanes)).ndim and lanes.dtype != bool:
+            raise BadInput("policy.reset takes one row's number, or a bool for each. For 0s and 1s, pass dones > 0.")
         for memory in self._memories.values():
-            rows = np.arange(len(memory.fresh))[on_host(lanes) if isinstance(lanes, torch.Tensor) else lanes]
-            if memory.networks and np.unique(rows).size < rows.size:
-                raise BadInput("policy.reset takes bools, or distinct numbers of rows. For 0s and 1s, pass dones > 0.")
-            memory.clear(rows)
+            memory.clear(np.arange(len(memory.fresh))[lanes])
 
     def new_memory(self, lanes: int) -> Memory:
         return Memory([self.module], self.adapter, self.config, lanes)

@@ -13,7 +13,7 @@ def forgets(count, lanes):
     return (policy(obs) == first)[:, 0].tolist()
 
 
-@pytest.mark.parametrize("lanes", [2, [2], slice(2, None), np.arange(3) == 2, torch.arange(3) == 2, torch.tensor([2])])
+@pytest.mark.parametrize("lanes", [2, np.int64(2), slice(2, None), np.arange(3) == 2, torch.arange(3) == 2])
 def test_only_the_rows_picked_forget(lanes):
     assert forgets(3, lanes) == [False, False, True]
 
@@ -23,6 +23,7 @@ def test_a_tensor_of_one_flag_is_no_index(done):
     assert forgets(1, torch.tensor([done])) == [done]
 
 
-def test_flags_as_whole_numbers_are_not_taken_for_rows():
+@pytest.mark.parametrize("flags", [torch.tensor([0, 0, 1]), np.array([0, 1]), [0]])
+def test_flags_as_whole_numbers_are_not_taken_for_rows(flags):
     with pytest.raises(BadInput, match="dones > 0"):
-        forgets(3, torch.tensor([0, 0, 1]))
+        forgets(len(flags), flags)
