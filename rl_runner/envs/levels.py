@@ -50,4 +50,5 @@ def _first_lane(state: Any, own: Any, lanes: int) -> Any:
 
 
 def _length(value: Any) -> int | None:
-    return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) else None
+    has_rows = isinstance(value, list) or getattr(value, "ndim", 0) > 0
+    return len(value) if has_rows else None
