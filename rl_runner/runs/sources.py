@@ -18,6 +18,7 @@ from rl_runner.runs.folder import RunFolder, broken_links, find_runs, links_on_t
 from rl_runner.runs.foreign import Baseline, read_curves
 from rl_runner.runs.model import Run, as_columns
 from rl_runner.runs.spreadsheet import read_pairs
+from rl_runner.runs.task import task_settings
 from rl_runner.runs.training_log import as_due, read_training_log, window_means
 
 _CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
@@ -76,12 +77,17 @@ def read_sources(
 
 
 def _count_failures(runs: list[Run]) -> None:
-    """Where an experiment's task reports successes, a row without any has none. Leaving it out would raise the mean."""
+    """Where a task reports successes, a row without any has none. Leaving it out would raise the mean."""
+
+    def tasks(run: Run, column: str) -> set[str]:
+        """Another experiment's is the same only under the same code, which an edit may have taught to report."""
+        code, task = lookup(run.record, "code.environment"), (run.env, task_settings(run.config, column))
+        return {f"{run.path.absolute().parent} {run.settings}", *[f"{code} {task}"] * bool(code)}
+
     rates = [(run, name) for run in runs for name in run.columns if name.endswith(("success_rate", "episode_success"))]
-    experiment = {run: (run.path.absolute().parent, str(run.settings)) for run in runs}
-    reported = {(experiment[run], name) for run, name in rates if run.has(name)}
+    reported = {(task, name) for run, name in rates if run.has(name) for task in tasks(run, name)}
     for run, name in rates:
-        if (experiment[run], name) in reported:
+        if any((task, name) in reported for task in tasks(run, name)):
             run.columns[name] = np.nan_to_num(run.columns[name])
 
 

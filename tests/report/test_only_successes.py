@@ -26,6 +26,13 @@ def test_an_evaluation_without_a_success_counts_as_0(results):
     assert scores(results, "success_rate") == [[0, 0.5], [0, 0], None, None]
 
 
+def test_a_method_that_never_succeeds_scores_0_on_the_same_task(results):
+    results.run("sac", [0, 1], success=["", 0.5], code={"environment": "a"})
+    results.run("td3", [0, 1], code={"environment": "a"})
+    results.run("tqc", [0, 1], code={"environment": "before it reported"})
+    assert scores(results, "success_rate") == [[0, 0.5], [0, 0], None]
+
+
 def test_a_training_episode_without_a_success_counts_as_0(results):
     log(results.run("sac", [0, 1], seed=0), 100, FAILED, SUCCEEDED, FAILED, FAILED)
     log(results.run("sac", [0, 1], seed=1), 100, FAILED)
