@@ -56,8 +56,8 @@ class _Pool:
 
     def _sweep(self) -> None:
         used = np.zeros(len(self.pixels), bool)
-        used.put(self._named_places().astype(np.int32), True, "clip")  # older checkpoints may lack a named frame
-        used[[0, *(place for latest in self._latest if latest for place in latest[1])]] = True
+        used[self._named_places().astype(np.int32)] = used[0] = True
+        used[[place for latest in self._latest if latest for place in latest[1]]] = True
         wanted = len(used) // _SLACK + 16 * self.leaf.frames
         self.make_room(int(used.sum()) + wanted)
         # The lowest first, so that pages which were never needed are never touched.

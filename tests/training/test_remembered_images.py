@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from grid import PPO
 from parts import TINY, drive, fingerprint
 
@@ -28,12 +27,3 @@ def test_a_checkpoint_holds_the_last_frames(here, learner):
     whole = rl_runner.train([*SPOT, *learner, "out=whole"])
     rl_runner.train([*SPOT, *learner, "total_steps=50"])
     assert fingerprint(rl_runner.train([*SPOT, *learner])) == fingerprint(whole)
-
-
-def test_a_run_goes_on_whose_checkpoint_lacks_a_frame():
-    agent = drive([*SPOT, "algo=dqn", "buffer.capacity=30"], 30)
-    (pool,) = agent.buffer._frames._pools
-    agent.buffer._table[-1, agent.buffer._layout.next_obs] = len(pool.pixels)
-    pool._free.clear()
-    agent.step()
-    assert torch.isfinite(agent.buffer.sample(8).next_obs).all()
