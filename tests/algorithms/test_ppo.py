@@ -38,6 +38,13 @@ def test_rewards_are_divided_by_the_deviation_of_all_returns_so_far():
     assert scaled[:, 0] == pytest.approx(np.array([1, 1000, 8]) / np.std([4, 4, 3, 1000, 508]))
 
 
+def test_a_lanes_return_outlasts_the_rollout_only_if_its_episode_does():
+    scale = RewardScale(0.5, 2)
+    scale(np.array([[4.0, 2]]), np.array([[True, False]]))
+    scaled = scale(np.array([[1.0, 6]]), np.array([[False, False]]))
+    assert scaled[0] == pytest.approx(np.array([1, 6]) / np.std([4, 2, 1, 7]))
+
+
 @pytest.mark.parametrize(("ending", "last"), [("env.max_episode_steps=2", 0.5 * 7), ("env.kwargs.terminate_at=2", 0)])
 def test_only_a_termination_stops_bootstrapping(ending, last):
     agent = drive([*COUNTER, ending, "algo.gamma=0.5", "algo.gae_lambda=0.5", "algo.normalize_reward=false"], 0)
@@ -178,6 +185,22 @@ def test_a_beta_acts_is_saved_and_is_exported_as_one(here, actions):
             assert all(stats.kstest(levels, "uniform").pvalue > 1e-4 for levels in true.cdf(found).T)
         else:
             assert found == pytest.approx(np.tile(true.mean(), (2000, 1)), rel=1e-5)
+
+
+@pytest.mark.second_tier
+def test_a_softmax_acts_is_saved_and_is_exported_with_its_chances():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    # Between two choices, Gumbel noise of the wrong sign would draw as well.
+    chances = [0.1, 0.3, 0.6]
+    agent = drive([*COUNTER, "env=toys:Bandit", "env.kwargs.discrete=true", "eval.actions=sampled"], 0)
+    last = agent.algorithm.policy.q.layers[-1]
+    last.weight.data.zero_(), last.bias.data.copy_(torch.tensor(chances).log())
+    saved, rows = agent.policy(), np.zeros(10_000, np.int64)
+    onnxruntime.set_seed(0)
+    exported = onnxruntime.InferenceSession(to_onnx(saved)).run(None, {"observation": rows})[0]
+    acted = agent.algorithm.act(np.zeros((len(rows), 2), np.float32), 0).ravel() + 5
+    for found in (acted, saved(rows), exported):
+        assert [np.mean(found == choice) for choice in (5, 6, 7)] == pytest.approx(chances, abs=0.025)
 
 
 ADAPTIVE = [*COUNTER, "algo=ppo_adaptive", "env=toys:Bandit"]
