@@ -1,6 +1,7 @@
 """Each update against the paper's pseudocode, written out in plain torch with torch.optim."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -180,10 +181,10 @@ def test_td7():
     seen, low, high = [], 0, 0
     for index in range(1, 9):
         b = random_batch(ours, seed=index)
-        b.one_step = b
+        b.one_step = replace(b, next_obs=b.next_obs.flip(0))
         update(ours, b)
         predicted = encoders.pair_net(torch.cat([norm(encoders.state_net(b.obs)), b.action], 1))
-        descend(encoder_adam, mse_loss(predicted, norm(encoders.state_net(b.next_obs)).detach()))
+        descend(encoder_adam, mse_loss(predicted, norm(encoders.state_net(b.one_step.next_obs)).detach()))
         action = act(actor_target, frozen_target, b.next_obs)
         action = (action + (0.2 * normal(action)).clamp(-0.5, 0.5)).clamp(-1, 1)
         next_q = torch.min(*values(critics_target, frozen_target, b.next_obs, action))
@@ -231,11 +232,13 @@ def test_quick(fast):
     squares, seen, low, high = [], [], 0, 0
     for index in range(1, 9):
         b = random_batch(ours, seed=index)
-        b.reward, b.one_step = b.reward * index, b
+        b.reward = b.reward * index
+        b.one_step = replace(b, reward=b.reward / 2, next_obs=b.next_obs.flip(0))
         metrics = update(ours, b)
-        squares.append(b.reward.square().mean().item())
+        squares.append(b.one_step.reward.square().mean().item())
         unit = 2 * np.average(squares, weights=0.999 ** np.arange(index)[::-1]) ** 0.5
-        descend(encoder_adam, mse_loss(encoders.pair(encoders(b.obs), b.action), encoders(b.next_obs).detach()))
+        reached = encoders(b.one_step.next_obs).detach()
+        descend(encoder_adam, mse_loss(encoders.pair(encoders(b.obs), b.action), reached))
 
         zs, next_zs = frozen(b.obs), frozen_target(b.next_obs)
         action = (actor_target(b.next_obs, next_zs).tanh() + (0.2 * normal(b.action)).clamp(-0.5, 0.5)).clamp(-1, 1)
