@@ -65,6 +65,16 @@ def test_periods_and_updates_count_transitions(here):
 def test_each_environment_has_its_own_noise():
     agent = drive([*TAGGED, "algo.exploration.noise=ou", "algo.warmup_steps=0"], 3)
     assert agent.algorithm.noise.carried.ravel() == pytest.approx(drive(TAGGED, 0).algorithm.rng.normal(0, 0.1, 3))
+    for _ in range(12):  # it restarts only where the episode ends
+        ended = list(agent.step())
+        assert np.flatnonzero(agent.algorithm.noise.carried == 0).tolist() == sorted(ended)
+
+
+def test_the_normaliser_counts_each_lanes_observations_once():
+    agent = drive([*TAGGED, "env.normalize_obs=true", "algo.warmup_steps=99"], 60)
+    table, layout = agent.buffer._table[:60], agent.buffer._layout
+    seen = np.unique(np.r_[table[:, layout.obs], table[:, layout.next_obs]], axis=0)
+    assert agent.normalizer.array(seen) == pytest.approx((seen - seen.mean(0)) / seen.std(0), abs=1e-4)
 
 
 @pytest.mark.parametrize(
