@@ -131,6 +131,14 @@ def test_scored_lanes_are_spread_over_a_batch_that_keeps_its_size(here):
     assert 20 * 29 <= returns(rl_runner.train(task))[0] <= 20 * 36  # one lane of each eight
 
 
+def test_more_episodes_than_lanes_are_all_different_and_count_once():
+    policy = drive([*CLOCKS, "eval.at_once=batch", "eval.episodes=10"], 0).policy()
+    tags = {step.flat[0] for step in play(policy, policy.config) if step.action is not None}
+    lengths = np.floor(list(tags))
+    assert len(tags) == 10
+    assert score(play(policy, policy.config))["return_mean"] == pytest.approx(np.mean(lengths * (lengths + 1) / 2))
+
+
 @pytest.mark.parametrize(
     ("override", "paid"), [("env.max_episode_steps=5", 5), ("env.wrappers=[{class:ClipReward,max_reward:0.5}]", 10)]
 )

@@ -12,6 +12,7 @@ import rl_runner
 from rl_runner import BadInput
 from rl_runner.buffers.sequences import in_sequences
 from rl_runner.nn.remembering import Remembering, unrolling
+from rl_runner.policies.evaluate import play
 from rl_runner.policies.export import to_onnx
 
 SMALL = [*TINY, "network=gru", "network.size=5", "network.window=4", "network.previous_reward=true"]
@@ -195,6 +196,17 @@ def test_a_saved_policy_acts_as_in_evaluation_and_asks_for_what_it_needs(here):
         policy(np.float32([2.5, 3]))
     with pytest.raises(BadInput, match="reset"):
         policy(np.zeros((2, 2), "f"))
+
+
+def test_a_batch_is_scored_with_each_lanes_own_actions_and_rewards_in_memory():
+    policy, actions = drive([*CLOCKS, "eval.at_once=batch", "eval.episodes=5"], 0).policy(), {}
+    for step in play(policy, policy.config):
+        if step.action is not None:
+            actions[tuple(step.flat.tolist())] = step.action.item()
+    assert len(actions) >= 10
+    for obs, action in actions.items():
+        output = by_hand(network_in(policy.module), torch.tensor(obs), actions)
+        assert action == pytest.approx(output.tanh().item(), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["pqn", "td3"])
