@@ -1,16 +1,19 @@
 """What the networks see of a task, under default settings."""
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from grid import PPO
 from parts import TINY, compose, drive, logged, returns
+from toys import Counter
 
 import rl_runner
 from rl_runner import BadInput
 from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import word_bits
+from rl_runner.envs.wrappers import ActionRepeat
 
 SHORT = [*TINY, "algo=dqn", "total_steps=30"]
 BYTES = {"dtype": "uint8", "bounds": [0, 255]}
@@ -72,6 +75,15 @@ def test_a_stack_keeps_what_an_array_held_before_it_was_reused(env):
     action, _ = one.action_space.high, stacked.reset(seed=0)
     frames = [first(one.reset(seed=0)[0]).item(), first(one.step(action)[0]).item()]
     assert first(stacked.step(action)[0]).ravel().tolist() == frames and frames[0] != frames[1]
+
+
+@pytest.mark.parametrize(("terminate_at", "ending"), [(4, [True, False]), (None, [False, True])])
+def test_a_held_action_ends_with_its_episode(terminate_at, ending):
+    env = ActionRepeat(gymnasium.wrappers.TimeLimit(Counter(terminate_at), 9 if terminate_at else 4), 3)
+    env.reset()
+    assert env.step(np.zeros(1))[1:4] == (3, False, False)
+    obs, reward, *flags, _ = env.step(np.zeros(1))
+    assert (obs.item(), reward, flags) == (4, 1, ending)
 
 
 @pytest.mark.parametrize("repeat", [1, 3])
