@@ -10,6 +10,7 @@ from parts import TINY, drive, fingerprint, record_demonstrations, returns
 
 import rl_runner
 from rl_runner import BadInput
+from rl_runner.nn.remembering import unrolling
 from rl_runner.policies.export import to_onnx
 
 SECRET = ["env=envs.curricula:Secret", *TINY, "env.normalize_obs=true"]
@@ -40,6 +41,48 @@ def test_the_critic_gets_its_own_keys(more, columns):
     assert columns_heeded(drive([*task, *ALGORITHMS[0]], 0).algorithm.critic, torch.randn(50, 5)) == columns
     critic = drive([*task, "algo=sac"], 0).algorithm.critics
     assert columns_heeded(lambda rows: critic(rows, torch.zeros(50, 1)), torch.randn(50, 5)) == columns
+
+
+def columns_felt(call):
+    """Of the observation. By changing each, since memory passes no gradient to its rows."""
+    with torch.no_grad():
+        return [column for column, change in enumerate(torch.eye(5)) if not torch.equal(call(change), call(0 * change))]
+
+
+REMEMBERING = [*SECRET, "network=gru", "network.size=5", "network.window=4", "env.actor_sees=[policy]"]
+
+
+@pytest.mark.parametrize("changed", [0, 1], ids=["earlier", "now"])
+def test_an_actor_with_memory_acts_without_it(changed):
+    agent = drive([*REMEMBERING, "algo=ppo", *PPO], 0)
+    memory = agent.collector.memory
+
+    def second_step(change):
+        episode = torch.ones(2, 1, 5)
+        episode[changed] += change
+        memory.clear(0)
+        memory.advance(memory.beside(episode[0].numpy(), [0]), [0])
+        return torch.from_numpy(memory.beside(episode[1].numpy(), [0]))  # which has the critic's state too
+
+    assert columns_felt(lambda change: agent.algorithm.policy(second_step(change))) == [3, 4]
+    assert columns_felt(lambda change: agent.algorithm.critic(second_step(change))) == [0, 1, 2, 3, 4]
+
+
+def test_an_actor_with_memory_learns_without_it():
+    agent = drive([*REMEMBERING, "algo=sac", "algo.batch_size=32"], 19)
+    batch = agent.learner.next_batch()
+
+    def felt_in_the_past(network, *more):
+        def call(change):
+            past = batch.past.clone()
+            past[:, :, :5] += change
+            with unrolling(past):
+                return network(batch.obs, *more)
+
+        return columns_felt(call)
+
+    assert felt_in_the_past(agent.algorithm.policy) == [3, 4]
+    assert felt_in_the_past(agent.algorithm.critics, batch.action) == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize(
