@@ -78,7 +78,20 @@ def group_runs(runs: list[Run], column: str = "return_mean") -> list[Series]:
             kept = sorted((same[0] for same in copies), key=lambda run: run.seed)
             repeats = [run for same in copies for run in same[1:]]
             all_series.append(Series(task, label, kept, panel_of(task, own_tasks), repeats))
+    for same_task in split(all_series, lambda series: series.env):
+        _extend_stopped([series.runs for series in same_task if series.runs[0].config])
     return sorted(all_series, key=lambda s: (s.panel, s.env != s.panel, s.baseline, natural(s.experiment)))
+
+
+def _extend_stopped(experiments: list[list[Run]]) -> None:
+    """Extending a sweep skips the runs that stopped early, so they keep their old `total_steps`.
+
+    They go as far as their experiment's other seeds, or if all have stopped, as far as any run on the task.
+    """
+    for seeds in experiments:
+        others = [run for run in seeds if not run.stopped] or [run for runs in experiments for run in runs]
+        for run in seeds:
+            run.extended_to = max(other.config.get("total_steps", 0) for other in others)
 
 
 def _best_copy_first(run: Run) -> tuple[int, bool]:

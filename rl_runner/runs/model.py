@@ -37,6 +37,7 @@ class Run:
     origin: str = ""  # the file or folder named on the command line
     added_options: Config = field(default_factory=dict)  # as any run of its parts' classes recorded them
     window: int = 0  # the steps that a row covers, where means from training stand for evaluations
+    extended_to: int = 0  # the steps of the runs beside it, which it would have had unless it stopped early
 
     @cached_property
     def settings(self) -> Config:
@@ -61,4 +62,4 @@ class Run:
     @property
     def horizon(self) -> int:
         """The last step at which it has a score. To leave out those that stopped early would bias the rest."""
-        return max(self.last_step, self.config["total_steps"]) if self.stopped else self.last_step
+        return max(self.last_step, self.config["total_steps"], self.extended_to) if self.stopped else self.last_step
