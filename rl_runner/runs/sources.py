@@ -109,7 +109,9 @@ def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader)
             except BadInput as error:
                 yield f"Left out as unreadable: {error}"
                 continue
-            rows, end = log[log["name"] == column], log["step"].to_numpy().max(initial=end)
+            rows = log[log["name"] == column]
+            if not run.stopped:  # or the lanes' steps past its last evaluation would be a window of their own
+                end = log["step"].to_numpy().max(initial=end)
             names.update(log["name"].unique())
         elif not (column.startswith("episode_") and run.has(column)):
             continue

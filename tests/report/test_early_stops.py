@@ -20,3 +20,9 @@ def test_stopped_seeds_do_not_outlast_the_rest_of_their_experiment(results, comm
     results.run("td3", [0, 1, 2], seed=1, settings=SHORT)
     results.run("sac", [0, 1, 2, 3, 5], settings=LONG)
     assert command("--step", 400).seeds.experiment.tolist() == ["sac"]
+
+
+def test_steps_past_the_evaluation_that_stops_a_run_belong_to_its_last_window(results, command):
+    run = results.run("td3", {0: 0, 102: 9}, settings={"env.count": 3, "log.every": 1000}, stopped=STOP)
+    run.train_file.write_text("step,name,value\n51,episode_return,2\n102,episode_return,10\n")
+    assert table(command("--metric", "episode_return").summary) == [["td3", 1, 100, 6]]
