@@ -13,6 +13,7 @@ from rl_runner.report.caveats import run_caveats
 from rl_runner.report.differences import difference_notes, find_differences
 from rl_runner.report.grouping import group_runs
 from rl_runner.report.labels import varying_keys
+from rl_runner.report.model import Series
 from rl_runner.runs.model import Run
 from rl_runner.runs.sources import read_sources
 from rl_runner.runs.training_log import as_due, read_training_log
@@ -47,9 +48,19 @@ def load_results(
         for s, run, flat in runs
     )
     frames = [_training_rows(run) if training else pd.DataFrame(run.columns) for _, run, _ in runs]
+    if training:
+        _count_failures([(series, run, frame) for (series, run, _), frame in zip(runs, frames, strict=True)])
     values = pd.concat(frames, ignore_index=True).astype({"step": "int64"})
     about = about.loc[about.index.repeat(list(map(len, frames)))].reset_index(drop=True)
     return pd.concat([about.iloc[:, :3], values, about.iloc[:, 3:]], axis=1)
+
+
+def _count_failures(logs: list[tuple[Series, Run, pd.DataFrame]]) -> None:
+    """A task may report only its successes. A seed without any must not drop out of the mean."""
+    reporting = {series for series, run, log in logs if "episode_success" in log or run.has("success_rate")}
+    for series, _, log in logs:
+        if series in reporting and "episode_length" in log and "episode_success" not in log:
+            log["episode_success"] = log["episode_length"] * 0
 
 
 def _training_rows(run: Run) -> pd.DataFrame:

@@ -110,6 +110,8 @@ def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader)
                 yield f"Left out as unreadable: {error}"
                 continue
             rows = log[log["name"] == column]
+            if column == "episode_success" and not len(rows):  # failures, if the task turns out to report successes
+                rows = log[log["name"] == "episode_length"].assign(value=np.nan)
             if not run.stopped:  # or the lanes' steps past its last evaluation would be a window of their own
                 end = log["step"].to_numpy().max(initial=end)
             names.update(log["name"].unique())
