@@ -18,9 +18,11 @@ _WAY_OUT = ". If it is meant so, add env.check_goals=false"
 
 
 class GoalAudit:
-    def __init__(self, reward: Function, ends: Function | None, achieved: Leaf, desired: Leaf) -> None:
+    def __init__(
+        self, reward: Function, ends: Function | None, achieved: Leaf, desired: Leaf, with_demos: bool
+    ) -> None:
         self._reward, self._ends, self._achieved, self._desired = reward, ends, achieved, desired
-        self._heeds_goal = False
+        self._heeds_goal, self._with_demos = False, with_demos
 
     def check(
         self, obs: np.ndarray, paid: np.ndarray, next_obs: np.ndarray, infos: np.ndarray, terminated: Any = True
@@ -34,7 +36,7 @@ class GoalAudit:
         if np.dtype(self._desired.dtype).kind == "f":
             others += [goals + (goals - reached) * nudge for nudge in (-_ROUNDING, _ROUNDING)]
 
-        def ask(function: Function, goals: np.ndarray) -> np.ndarray:
+        def ask(function: Function, goals: np.ndarray, infos: np.ndarray = infos) -> np.ndarray:
             return function(self._achieved.decode(reached), self._desired.decode(goals), infos)
 
         reward_for = partial(ask, self._reward)
@@ -59,6 +61,12 @@ class GoalAudit:
                 "compute_terminated is true of a step that did not terminate, so HER would end relabelled episodes "
                 "where real ones go on. Make it agree with step(), from its arguments alone" + _WAY_OUT
             )
+        for function in filter(None, (self._reward, self._ends)) if self._with_demos else ():
+            if _needs_info(partial(ask, function, goals), infos):
+                raise EnvFault(
+                    "compute_reward or compute_terminated depends on info, which demonstrations lack, so HER cannot "
+                    "relabel them. Put what it reads into achieved_goal, or drop demos.path or buffer=her" + _WAY_OUT
+                )
 
     def _differs_for_some_goal(self, reward_for: Function, reached: np.ndarray, computed: np.ndarray) -> bool:
         leaf = self._desired
@@ -70,6 +78,14 @@ class GoalAudit:
                 if (reward_for(goal) != computed).any():
                     return True
         return False
+
+
+def _needs_info(answers: Function, infos: np.ndarray) -> bool:
+    real = answers(infos)
+    try:
+        return bool(_outside(answers(np.full(len(infos), {}, object)), [real]))
+    except Exception:
+        return True
 
 
 def _outside(values: np.ndarray, bounds: list[np.ndarray]) -> list[int]:

@@ -66,7 +66,7 @@ class GoalFunction(Stateful):
 
 
 class Goals(Stateful):
-    def __init__(self, env: gymnasium.Env, adapter: Adapter, env_id: str) -> None:
+    def __init__(self, env: gymnasium.Env, adapter: Adapter, env_id: str, with_demos: bool = False) -> None:
         leaves, reward = goal_leaves(adapter), _method(env, "compute_reward")
         lacking = [
             *([] if leaves else ["a Dict observation with achieved_goal and desired_goal arrays of one shape"]),
@@ -82,7 +82,8 @@ class Goals(Stateful):
         self.reward = GoalFunction(reward)
         terminated = _method(env, "compute_terminated")
         self.terminated = GoalFunction(terminated) if terminated else None
-        self.audit = GoalAudit(copy(self.reward), copy(self.terminated), *leaves)  # whose calls a checkpoint leaves out
+        # Copies, whose calls a checkpoint leaves out.
+        self.audit = GoalAudit(copy(self.reward), copy(self.terminated), *leaves, with_demos)
 
     def relabel(
         self, next_obs: np.ndarray, goals: np.ndarray, terminated: np.ndarray, infos: np.ndarray

@@ -49,8 +49,8 @@ class Task:
             self.adapter = Adapter.of(self.env, env_id, config["reward"].get("absorbing") is True)
             for problem in self._problems():
                 raise BadInput(problem)
-            needs_goals = declarations(config)["buffer"].needs_goals
-            self.goals = Goals(self.env, self.adapter, env_id) if needs_goals else None
+            needs_goals, with_demos = declarations(config)["buffer"].needs_goals, config["demos"]["path"] is not None
+            self.goals = Goals(self.env, self.adapter, env_id, with_demos) if needs_goals else None
         except BadInput:
             self.close()
             raise
