@@ -30,6 +30,10 @@ _LOST_LAST = (
     "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
     "before it. To make it exact, give a copy of it as info['final_obs']."
 )
+_UNWRAPPED_DEMOS = (
+    "env.train_wrappers act only on the agent's own steps. The demonstrations keep the file's rewards and "
+    "observations, which `rlrun record` takes without those wrappers."
+)
 
 
 def native_lanes(config: Config) -> int:
@@ -103,6 +107,8 @@ class Task:
             )
 
     def load_demonstrations(self) -> Demonstrations | None:
+        if self._config["demos"]["path"] is not None and self._config["env"]["train_wrappers"]:
+            self.warn(_UNWRAPPED_DEMOS)
         with chdir(self.made_in):
             return demonstrations_of(self._config, self.adapter, time_limit(self.env))
 

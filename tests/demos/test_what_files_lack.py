@@ -53,3 +53,9 @@ def test_her_refuses_demonstrations_if_the_reward_reads_info(reads):
 def test_her_takes_demonstrations_otherwise():
     run = rl_runner.train(SETTINGS | {"buffer": "her"}, env=Tolled)
     assert not json.loads((run / "run.json").read_text())["warnings"]
+
+
+def test_a_run_warns_that_train_wrappers_miss_the_demonstrations():
+    run = rl_runner.train(SETTINGS | {"env.train_wrappers": ["SparseReward"]}, env=Tolled)
+    (warning,) = json.loads((run / "run.json").read_text())["warnings"]
+    assert "The demonstrations keep the file's rewards" in warning
