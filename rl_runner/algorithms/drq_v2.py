@@ -50,6 +50,8 @@ class DrQv2(NoisyActing):
     def task_problems(cls, config: Config, adapter: Any) -> Iterable[str]:
         if not adapter.images:
             yield f"algo={config['algo']['name']} learns from images. Add env.pixels=true, or use algo=td3."
+        elif not adapter.seen_by(config["env"]["actor_sees"])[0].images:
+            yield f"algo={config['algo']['name']} learns from images. Name one in env.actor_sees, or use algo=td3."
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

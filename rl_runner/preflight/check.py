@@ -62,8 +62,8 @@ class Preflight:
         trial, found = self._by_task[key]
         demos.update(found.settings)
         settle(config, trial.adapter, trial.choices)
-        _check_fields(config, trial.adapter)
         check_task(config, trial.adapter, found.returns)
+        _check_fields(config, trial.adapter)  # which builds the algorithm, so that must fit the task
         if config["init"]["from"] is not None:
             check_source(config, trial.adapter)
 
