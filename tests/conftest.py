@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import rl_runner
+from rl_runner.envs.recipe import Recipe
 from rl_runner.training.loop import Loop
 
 torch.set_num_threads(1)
@@ -35,6 +36,12 @@ def here(tmp_path, monkeypatch):
     """An empty current folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def probed_here(monkeypatch):
+    """Where evaluation makes no copy, each trial of a task has a process, which would import torch anew."""
+    monkeypatch.setattr(Recipe, "look", lambda _, function, *arguments: function(*arguments))
 
 
 @pytest.fixture

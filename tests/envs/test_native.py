@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from envs.simulators import Walks
 from grid import PPO
 from parts import TINY, drive, evaluations, fingerprint, logged, returns
 
@@ -106,7 +107,7 @@ def test_views_and_gymnasiums_own_vector_resume_exactly(here, stop_at, task):
     assert json.loads((run / "run.json").read_text())["exact"]
 
 
-def test_what_a_reset_drew_outside_the_checkpoint_makes_a_resume_inexact(here, stop_at):
+def test_what_a_reset_drew_outside_the_checkpoint_makes_a_resume_inexact(here, probed_here, stop_at):
     stop_at(task := [*CLOCKS, "env=envs.simulators:errands", "eval.episodes=0"], 50)
     assert not json.loads((rl_runner.train(task) / "run.json").read_text())["exact"]
 
@@ -117,7 +118,7 @@ def test_so_does_hidden_state_that_always_starts_alike(here, stop_at, hidden):
     assert json.loads((rl_runner.train(task) / "run.json").read_text())["exact"] != hidden
 
 
-def test_evaluations_wait_for_whole_episodes_where_they_restart_them(here):
+def test_evaluations_wait_for_whole_episodes_where_they_restart_them(here, probed_here):
     run = rl_runner.train(
         [*WALKS, "env.kwargs.hidden=true", "eval.on=training_env", "eval.every=16", "total_steps=240"]
     )
@@ -148,7 +149,7 @@ def test_a_later_evaluation_applies_what_the_batch_cannot(here, override, paid):
     assert json.loads((here / "score.json").read_text())[0]["return_mean"] == paid
 
 
-def test_a_success_on_the_step_that_resets_counts_for_no_episode(here):
+def test_a_success_on_the_step_that_resets_counts_for_no_episode(here, probed_here):
     run = rl_runner.train([*WALKS, "eval.episodes=0", "eval.success=any", "total_steps=160"])
     assert [success for _, success in logged(run, "episode_success")] == [1] * 4 + [0] * 4
 
@@ -272,7 +273,7 @@ def test_a_mask_that_a_simulator_gives_by_a_method_is_obeyed(here):
 
 
 @pytest.mark.parametrize("more", [[], ["env.kwargs.library=numpy", "eval.on=training_env"], ["env.count=1"]])
-def test_draws_from_global_generators_give_the_same_episodes_to_each_evaluation(here, more):
+def test_draws_from_global_generators_give_the_same_episodes_to_each_evaluation(here, probed_here, more):
     run = rl_runner.train([*DICE, *more])
     policy, (logged_score,) = rl_runner.load_policy(run), set(returns(run).values())
     torch.rand(1)
@@ -290,3 +291,23 @@ def test_and_resume_exactly(here, stop_at):
 def test_a_task_that_is_ordinary_in_one_lane_is_scored_where_a_batch_is_asked_for(here):
     task = [*TINY, "algo=dqn", "env=CartPole-v1", "env.max_episode_steps=6", "eval.at_once=batch", "total_steps=0"]
     assert returns(rl_runner.train(task)) == {0: 6}
+
+
+class Abandoned(Walks):
+    """Lane 0 succeeds early in its second episode, which the evaluation at step 60 abandons."""
+
+    def step(self, actions):
+        *result, _ = super().step(actions)
+        return *result, {"success": (np.arange(self.num_envs) == 0) & (self.steps == 23)}
+
+
+def test_an_abandoned_episodes_success_does_not_pass_to_the_next(here, probed_here):
+    task = ["env.count=2", "env.kwargs.hidden=true", "eval.on=training_env", "eval.every=60", "total_steps=110"]
+    run = rl_runner.train([*TINY, *task], env=Abandoned)
+    assert logged(run, "episode_success") == [(40, 0), (40, 0), (100, 0), (100, 0)]
+
+
+def test_a_simulator_that_exists_once_is_not_copied_for_its_masks(here):
+    task = ["algo=dqn", "env=envs.simulators:targets", "env.kwargs.masked=true", "env.count=3"]
+    with pytest.raises(rl_runner.BadInput, match="makes copies"):
+        rl_runner.train([*TINY, *task, "eval.on=training_env"])

@@ -117,7 +117,7 @@ def test_only_a_few_numbers_for_each_step_reach_the_host(pretended_gpu, monkeypa
     ],
 )
 @pytest.mark.sampled
-def test_it_resumes_exactly(pretended_gpu, here, stop_at, learner, mode, more):
+def test_it_resumes_exactly(pretended_gpu, here, probed_here, stop_at, learner, mode, more):
     settings = [*overrides(learner, mode), *more]
     stop_at(settings, 230)
     assert fingerprint(rl_runner.train(settings)) == fingerprint(rl_runner.train([*settings, "out=whole"]))
