@@ -28,6 +28,11 @@ INLINE void activate_rows(const enum Activation activation, Matrix m, long rows,
     }
 }
 
+INTERLEAVED void activate_slowly(enum Activation activation, Matrix m, long rows, long columns) {
+    if (activation == TANH) activate_rows(TANH, m, rows, columns);
+    if (activation == ELU) activate_rows(ELU, m, rows, columns);
+}
+
 static void multiply_rows(Product p, long first, long most, bool by_dots) {
     const enum Activation slow = p.ending == ACTIVATE && p.activation != RELU ? p.activation : IDENTITY;
     if (slow != IDENTITY) p.activation = IDENTITY;
@@ -38,8 +43,7 @@ static void multiply_rows(Product p, long first, long most, bool by_dots) {
         free(p.a.at);
     } else if (by_dots) multiply_dots(&p);
     else if (!multiply_strips(&p)) multiply_tiles(&p);
-    if (slow == TANH) activate_rows(TANH, p.c, p.rows, p.columns);
-    if (slow == ELU) activate_rows(ELU, p.c, p.rows, p.columns);
+    activate_slowly(slow, p.c, p.rows, p.columns);
 }
 
 static void multiply(Product p, const Stage *s, long threads) {

@@ -36,6 +36,11 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
+#if defined(__x86_64__) && !defined(__clang__) /* where GCC would leave each chain of steps whole, one after another */
+#define INTERLEAVED OUT_OF_LINE __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED OUT_OF_LINE
+#endif
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef float Vector __attribute__((vector_size(4 * LANES)));
