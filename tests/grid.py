@@ -100,6 +100,7 @@ def overrides_for(folder, algo, buffer, reward):
         overrides.append("algo.assessment.enabled=false")
     if reward == "adversarial" or algo in WITH_DATA:
         overrides.append(f"demos.path={walk_demonstrations(folder, discrete)}")
+        overrides += ["env.check_goals=false"] * (buffer == "her")  # the walk's cost is in info, which they lack
     return overrides
 
 
