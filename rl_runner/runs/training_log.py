@@ -38,7 +38,8 @@ def _with_failures(log: pd.DataFrame) -> pd.DataFrame:
     """A task may report only its successes. As in evaluation, its other episodes have then failed."""
     ends, reports = log["name"] == "episode_length", log["name"] == "episode_success"
     lacks_some = (ends.astype(int) - reports).groupby(log["step"]).transform("sum") > 0  # a callback logs its own later
-    failed = log[ends & lacks_some & ~reports.shift(-1, fill_value=False) & reports.any()]
+    reported = ends & reports.shift(-1, fill_value=False)  # unlike a mean that a callback logs by that name
+    failed = log[ends & lacks_some & ~reported & reported.any()]
     failures = failed.assign(name="episode_success", value=0.0).astype(log.dtypes)
     return pd.concat([log, failures]).sort_index(kind="stable")
 

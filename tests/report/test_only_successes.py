@@ -39,6 +39,11 @@ def test_a_training_episode_without_a_success_counts_as_0(results):
     assert [curve[-1] for curve in scores(results, "episode_success")] == [0.25, 0]
 
 
+def test_a_callbacks_mean_of_that_name_makes_no_episode_a_failure(results):
+    log(results.run("sac", [0, 1]), 100, FAILED, FAILED, "loss,2 episode_success,0.5")
+    assert scores(results, "episode_success")[0][-1] == 0.5
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "episodes",
