@@ -20,6 +20,8 @@ from rl_runner.runs.training_log import read_training_log
 
 _MOST_METRICS = 100
 
+_MOST_SMOOTHED = 10_000
+
 
 def reports_for(given: Namespace) -> list[Report]:
     folders, baselines = given.folders or [Path("outputs")], [Baseline(**one) for one in given.baseline]
@@ -31,6 +33,8 @@ def reports_for(given: Namespace) -> list[Report]:
     scorings = {scoring.column: scoring for scoring in asked}
     if given.window and scorings.keys() <= set(EVAL_COLUMNS):
         raise BadInput("--window averages a training metric, such as --metric episode_return. Here, use --smooth.")
+    if given.smooth > _MOST_SMOOTHED:
+        raise BadInput(f"--smooth counts evaluations, not steps, up to a limit of {_MOST_SMOOTHED:,}. Lower it.")
 
     found, notes = {}, {}
     for column in scorings:

@@ -75,6 +75,7 @@ def test_further_columns_of_the_evaluations(results, command, delimiter):
     [
         ("--metric los", "Did you mean loss"),
         ("--window 5", "use --smooth"),
+        ("--smooth 1e9", "limit of 10,000"),
         ("--metric loss --normalize d4rl", "cannot normalise loss"),
         ("--normalize atari", "no reference for Hopper-v4"),
         ("--normalize gone.csv", "Cannot read gone.csv"),
