@@ -33,6 +33,23 @@ def test_the_terminal_reward_replaces_and_the_scale_multiplies():
     assert stored(drive([*COUNTER, *overrides], 8)) == {0: [2, 2 - 0.5 * 10, 0], 1: [2, -10, 0]}
 
 
+def test_each_reward_is_clipped_shifted_replaced_if_terminal_and_scaled_before_the_sum():
+    edits = ["algo.reward_clip=0.5", "algo.reward_shift=-2", "algo.terminal_reward=-5", "algo.reward_scale=2"]
+    agent = drive([*COUNTER, *edits, "env.kwargs.terminate_at=3", "buffer.n_step=2"], 9)
+    usual = (0.5 - 2) * 2
+    assert stored(agent) == {0: [2, usual + 0.5 * usual, 0.25], 1: [3, usual - 0.5 * 10, 0], 2: [3, -10, 0]}
+
+
+def test_the_one_step_rows_beside_a_window_are_normalised_and_paid_like_it():
+    task = ["algo=td7", "algo.embedding=4", "env.kwargs.terminate_at=2", "buffer.n_step=2", "algo.reward_scale=3"]
+    agent = drive([*COUNTER, *task, "env.normalize_obs=true"], 10)
+    agent.algorithm.options.batch_size = 100
+    one = agent.learner.next_batch().one_step
+    rows = torch.cat([one.obs, one.next_obs, one.reward, one.discount], 1).unique(dim=0)
+    at = (np.arange(3) - 1) / (2 / 3) ** 0.5  # 0, 1 and 2 were seen equally often
+    np.testing.assert_allclose(rows, [[at[0], at[1], 3, 0.5], [at[1], at[2], 3, 0]], atol=1e-6)
+
+
 def test_replay_stays_raw_and_is_normalised_when_sampled():
     agent = drive([*COUNTER, "env.max_episode_steps=1", "env.normalize_obs=true"], 10)
     assert agent.buffer._table[0, [0, 3]].tolist() == [0, 1]
