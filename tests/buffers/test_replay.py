@@ -85,6 +85,7 @@ def test_subsampling_keeps_every_kth_row_and_down_weights_absorbing_ones():
         assert rows.weights.tolist() == pytest.approx(np.where(loops, 0.2, 1))
         kept = rows.table[~loops, 0]
         assert [np.diff(episode).tolist() for episode in (kept[:4], kept[4:])] == [[5, 5, 5]] * 2
+        assert rows.table[:, Layout(adapter).ended].all()  # or an n-step window would span the gaps
         offsets.add(kept[0])
     assert offsets == {1, 2, 3, 4, 5}
 

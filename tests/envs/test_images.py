@@ -1,5 +1,7 @@
 """Images, from the space to the exported policy."""
 
+from itertools import pairwise
+
 import gymnasium
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ from pixel_toys import Spot
 from torch import nn
 
 import rl_runner
+from rl_runner.config.registry import part_class
 from rl_runner.envs.images import with_frames
 from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
+from rl_runner.parts.base import Setup
 from rl_runner.policies.export import to_onnx
 
 SPOT = ["env=pixel_toys:Spot", *TINY]
@@ -102,6 +106,17 @@ def test_samples_are_what_the_policy_saw_after_the_ring_has_wrapped(form, count)
         named = np.unique(agent.buffer._frames._places(agent.buffer._table, columns))
         assert len(named) <= 31 + sum(any(step[4:6]) for step in seen[-31:]) + count * pool.leaf.frames
         assert len(pool.pixels) < 150
+
+
+def test_an_episode_may_begin_on_the_picture_that_the_absorbing_state_replaced():
+    adapter = Adapter.from_spaces(spaces.Box(0, 255, (5, 5), np.uint8), spaces.Discrete(2), absorbing=True)
+    setup = Setup(compose(*SPOT, "algo=dqn"), adapter, torch.device("cpu"))
+    buffer = part_class("buffer", setup.config["buffer"]["class"])(setup)
+    pictures = [adapter.observation(np.full((5, 5), shade, np.uint8)) for shade in range(256)]
+    for first, last in pairwise(pictures):
+        buffer.add(first, np.zeros(1), 0.0, last, True, True, None)
+    buffer.choose = lambda rows: 2 * torch.arange(rows)  # each step is followed by an absorbing row
+    np.testing.assert_array_equal(buffer.sample(255).obs, pictures[:-1])
 
 
 @pytest.mark.parametrize("algo", [name for name in OPTIONS[0] if name not in WITH_DATA] + ["drq_v2"])
