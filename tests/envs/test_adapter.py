@@ -35,6 +35,7 @@ def test_bounds_may_differ_by_dimension_and_be_lopsided():
 def test_discrete_actions_count_from_zero_inside():
     adapter = Adapter.from_spaces(BOX, spaces.Discrete(3, start=-5))
     assert (adapter.action_dim, adapter.env_action(2)) == (3, -3)
+    assert adapter.env_batch(np.float32([[2], [0]])).tolist() == [-3, -5]
     assert adapter.inner_actions(np.array([-5, -3])).tolist() == [[0], [2]]
 
 

@@ -40,6 +40,13 @@ def test_atari_gives_gymnasiums_own_frames():
         assert ((mine == other).all(), reward, info[LOST_LIFE]) == (True, their_reward, False)
 
 
+def test_ataris_limit_on_frames_is_a_time_limit_and_no_termination():
+    pytest.importorskip("ale_py")
+    env = env_of("env=ALE/Pong-v5", "env.kwargs.max_num_frames_per_episode=12")
+    env.reset(seed=0)
+    assert [env.step(0)[2:4] for _ in range(3)] == [(False, False), (False, False), (False, True)]
+
+
 @pytest.mark.parametrize(
     ("game", "more"),
     [

@@ -1,3 +1,4 @@
+import pytest
 from parts import TINY, logged
 from pixel_toys import Tagged
 
@@ -12,8 +13,9 @@ class Modest(Tagged):
         return *result, {"success": True} if self.last < 5 else {}
 
 
-def test_episodes_after_the_first_success_log_their_failures(here):
-    run = rl_runner.train(TINY, env=Modest)
+@pytest.mark.parametrize("count", [1, 3])
+def test_episodes_after_the_first_success_log_their_failures(here, count):
+    run = rl_runner.train([*TINY, f"env.count={count}"], env=Modest)
     successes = logged(run, "episode_success")
     expected = [(step, length < 5) for step, length in logged(run, "episode_length") if step >= successes[0][0]]
     assert successes == expected and not all(success for _, success in expected)
