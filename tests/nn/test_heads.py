@@ -68,3 +68,12 @@ def test_scaling_leaves_the_absorbing_indicator_alone(mode, expected):
     )
     normalizer.observe(np.array([[1, 0], [3, 0]], np.float32))
     np.testing.assert_allclose(normalizer.array(np.array([0, 1], np.float32)), expected)
+
+
+def test_an_image_is_standardised_by_the_deviation_of_all_its_pixels_together():
+    adapter = Adapter.from_spaces(spaces.Box(0, 255, (5, 5), np.uint8), spaces.Discrete(2))
+    normalizer = make_normalizer({"normalize_obs": False, "standardize": [adapter.leaves[0].name]}, adapter)
+    # A still background, and little that moves.
+    rows = (np.linspace(0, 0.9, 25) + np.random.default_rng(0).uniform(0, 0.1, (6, 25))).astype(np.float32)
+    normalizer.observe(rows)
+    np.testing.assert_allclose(normalizer.array(rows), (rows - rows.mean()) / rows.std(), atol=1e-5)
