@@ -352,6 +352,15 @@ def test_xqcs_order_modes_and_lengths():
         assert layers[-1].bias.any() and (net[0].weight ** 2 + net[0].bias ** 2).mean().item() != pytest.approx(1)
 
 
+def test_xqcs_targets_follow_the_critics_weights_at_unit_length():
+    ours = build("algo", "algo=xqc", *SMALL, "algo.lr=0.3", "algo.tau=0.25")
+    before = copy.deepcopy(ours.critics_target.module)
+    update(ours)
+    each = (net.parameters() for net in (before, ours.critics, ours.critics_target.module))
+    for old, critics, new in zip(*each, strict=True):
+        assert_close(new, 0.75 * old + 0.25 * critics)
+
+
 def test_xqc_divides_rewards_by_the_deviation_of_the_returns_alone():
     ours = build("algo", "algo=xqc", *SMALL, "algo.gamma=0.5")
     for reward in (100.0, 51.0, 51.5):

@@ -71,6 +71,18 @@ def test_targets_ignore_forbidden_actions_even_where_all_values_are_negative():
     assert algorithm.td_target(batch).tolist() == [[1 - 1.5], [1 - 1], [1 - 0.5]]  # the last is an absorbing state
 
 
+@pytest.mark.parametrize("double", [False, True])
+def test_so_do_the_targets_of_a_distribution(double):
+    algorithm = drive([*MENU, "algo=qr_dqn", "algo.quantiles=2", f"algo.double={double}"], 0).algorithm
+    for q in (algorithm._q, algorithm.q_target.module):
+        last = q.unmasked.net.layers[-1]
+        last.weight.data.zero_(), last.bias.data.copy_(torch.tensor([-4.0, -3, -2, -1]).repeat_interleave(2))
+    following = torch.tensor([[0.0, 1, 1, 0, 0], [0, 1, 0, 1, 0]])
+    batch = Batch(following, torch.zeros(2, 1).long(), column(-3, -3), following, column(0.5, 0.5))
+    # The targets, -4.5 and -4, miss -4 by 0.5 and 0. The levels' weights sum to 1.
+    assert algorithm.loss(batch)["priority"].tolist() == [[0.5**2 / 2], [0]]
+
+
 @pytest.mark.parametrize(
     ("algo", "counts"),
     [("dqn", "env.kwargs.counts=[3,2]"), ("dqn", BRANCHED), ("discrete_sac", BRANCHED), ("ppo", BRANCHED)],

@@ -72,9 +72,9 @@ def test_entropy():
     assert bernoulli_entropy(column(0.5, 0.2).logit()).flatten().tolist() == pytest.approx(expected)
 
 
-def adversary(*overrides, linear=True):
-    """The expert is always at 1, with the zero action. The linear discriminator's logit is 3 obs + 4 action."""
-    expert = Rows(np.array([[1, 0, 99, 1, 0, 1]], np.float32), np.array([0.5], np.float32))
+def adversary(*overrides, linear=True, expert=None):
+    """The usual expert is at 1, with the zero action. The linear discriminator's logit is 3 obs + 4 action."""
+    expert = expert or Rows(np.array([[1, 0, 99, 1, 0, 1]], np.float32), np.array([0.5], np.float32))
     source = build(
         "reward", "reward=adversarial", "reward.batch_size=2", "reward.hidden=[16]", *overrides, obs_dim=1, demos=expert
     )
@@ -109,6 +109,16 @@ def test_the_whole_discriminator_loss_worked_by_hand(reduction, rows):
     assert source.take_metrics()["discriminator_loss"].item() == pytest.approx(rows * expected)
     # Only the penalty reaches the action's weight: 10 * 2 (5 - 1) * 4 / 5.
     assert source.discriminator.layers[0].weight.grad[0, 1].item() == pytest.approx(rows * 64)
+
+
+def test_each_expert_row_has_its_own_weight():
+    """The weights make both rows cost 1, so the loss is the same whichever are drawn."""
+    table = np.array([[1, 0, 0, 1, 0, 1], [-1, 0, 0, 1, 0, 1]], np.float32)
+    expert = Rows(table, np.float32([1 / math.log(1 + math.e**-3), 1 / math.log(1 + math.e**3)]))
+    plain_mean = "reward.gradient_penalty=0", "reward.entropy_bonus=0", "reward.reduction=mean"
+    source = adversary("reward.batch_size=32", *plain_mean, expert=expert)
+    source.update(steps_at(*[0] * 32))
+    assert source.take_metrics()["discriminator_loss"].item() == pytest.approx(math.log(2) + 1)
 
 
 def test_the_expert_is_the_positive_class():
