@@ -162,6 +162,13 @@ def test_the_mean_curve_keeps_its_seeds_throughout(results):
     assert [y.tolist() for _, y in curve.strays] == [[22, 50], [900, 900]]
 
 
+def test_the_mean_curve_begins_where_every_seed_has_a_value(results):
+    results.run("td3", [0, 10, 20], seed=0)
+    results.run("td3", {100: 30, 200: 40}, seed=1)
+    curve = learning_curve(results.series()[0], "return_mean", "step", smooth=1)
+    assert (curve.x.tolist(), curve.values.mean(0).tolist()) == ([100, 200], [20, 30])
+
+
 @pytest.mark.parametrize(("window", "means"), [(3, [0, 4, 4, 4, 0]), (2, [0, 3, 6, 3, 0]), (4, [1.5, 3, 3, 3, 1.5])])
 def test_smoothing_is_centred(results, window, means):
     results.run("td3", [0, 0, 12, 0, 0])

@@ -84,6 +84,17 @@ def test_comparison_across_tasks_by_hand(results):
     assert any("leaves out: dqn." in note for note in report.notes)
 
 
+def test_each_experiments_seeds_are_redrawn_on_their_own(results):
+    for env in ("A-v0", "B-v0"):
+        results.seeds("td3", [2, 4], env=env)
+        results.seeds("sac", [1, 3], env=env)
+    # On a task, td3 loses where its lower seed meets the higher of sac. Each takes one of these shares of a redraw.
+    shares = [0, 0.5, 0.5, 1]
+    exact = [1 - (a * b + c * d) / 2 for a, b, c, d in itertools.product(shares, repeat=4)]
+    expected = (0.75, *np.percentile(exact, [2.5, 97.5]))
+    assert results.report().across.improvements["td3", "sac"] == pytest.approx(expected)
+
+
 def test_experiments_that_each_lack_another_task_are_all_compared(results):
     names = ["ddpg", "sac", "td3", "td7"]
     for lacking, name in enumerate(names):
