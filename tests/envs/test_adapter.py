@@ -32,6 +32,14 @@ def test_bounds_may_differ_by_dimension_and_be_lopsided():
     assert adapter.inner_actions(np.array(actions))[:, :2].tolist() == [[-1, -1], [0.5, 0.5], [1, 1]]
 
 
+def test_random_actions_cover_the_bounds_evenly():
+    adapter = Adapter.from_spaces(BOX, spaces.Box(np.float32([0, -30]), np.float32([4, -10])))
+    drawn = adapter.env_batch(adapter.random_action(np.random.default_rng(0), np.zeros((4000, adapter.obs_dim))))
+    quartiles = np.quantile(drawn, [0, 0.25, 0.5, 0.75, 1], axis=0).T
+    assert quartiles[0] == pytest.approx([0, 1, 2, 3, 4], abs=0.1)
+    assert quartiles[1] == pytest.approx([-30, -25, -20, -15, -10], abs=0.5)
+
+
 def test_discrete_actions_count_from_zero_inside():
     adapter = Adapter.from_spaces(BOX, spaces.Discrete(3, start=-5))
     assert (adapter.action_dim, adapter.env_action(2)) == (3, -3)

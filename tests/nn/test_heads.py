@@ -30,6 +30,13 @@ def test_log_probability_stays_finite_where_tanh_saturates(mean):
     assert log_prob.item() == pytest.approx(100 - 2 * math.log(2) - 0.5 * math.log(2 * math.pi))
 
 
+def test_the_log_deviation_is_bounded_in_acting_as_in_learning():
+    actor, output, noise = GaussianActor(nn.Identity()), np.float32([[0, 0, 5, -30]]), np.float32([[0.1, 1e8]])
+    expected = np.tanh([0.1 * math.exp(2), 1e8 * math.exp(-20)])
+    assert actor.explore(output, noise)[0] == pytest.approx(expected, rel=1e-5)
+    assert actor.sample(torch.tensor(output), torch.tensor(noise))[0][0].tolist() == pytest.approx(expected, rel=1e-5)
+
+
 def test_clipped_and_dueling_outputs():
     assert Actor(nn.Identity(), "clip")(torch.tensor([[-3, 0.5, 2]])).tolist() == [[-1, 0.5, 1]]
     assert QNetwork(nn.Identity(), dueling=True)(torch.tensor([[10.0, 1, 2, 6]])).tolist() == [[8, 9, 13]]
