@@ -115,6 +115,11 @@ def test_redq_draws_one_subset_a_batch_and_its_actor_sees_the_mean():
     assert ours.actor_value(*pair).unique() == 3
 
 
+@pytest.mark.parametrize(("more", "entropy"), [([], -6), (["algo.entropy_per_dimension=-0.5"], -3)])
+def test_redqs_target_entropy_grows_with_the_actions_dimensions(more, entropy):
+    assert build("algo", "algo=redq", "algo.critics=2", *more, action_dim=6).usual_entropy() == entropy
+
+
 def test_redq_steps_its_actor_once_a_step_and_moves_every_target():
     agent = drive([*TINY, "env=Pendulum-v1", "algo=redq", "algo.critics=3", "algo.subset=1"], 22)
     ours = agent.algorithm

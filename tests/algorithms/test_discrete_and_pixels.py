@@ -84,6 +84,20 @@ def test_a_shift_is_a_crop_of_the_padded_stack():
     assert torch.equal(shifted(images, offsets), torch.stack(crops))
 
 
+def test_drq_v2_shifts_each_observation_and_each_next_one_by_its_own_draw():
+    task = ["env=pixel_toys:Spot", "env.kwargs.discrete=false", "env.kwargs.form=grey", "env.frame_stack=1"]
+    settings = [*TINY, *small("drq_v2")[1], "network.convolutions=[[2,3,2]]", "algo.shift=1"]
+    drq, seen = drive([*task, *settings], 0).algorithm, []
+    drq.encoder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    dot, zeros = torch.zeros(200, 12, 12), torch.zeros(200, 1)
+    dot[:, 5, 5] = 1
+    drq.begin_update(0)
+    drq.update(Batch(dot.flatten(1), zeros, zeros, dot.flatten(1), zeros))
+    first, second = (rows.argmax(1).tolist() for rows in seen)
+    assert {*first} == {*second} == {12 * row + across for row in (4, 5, 6) for across in (4, 5, 6)}
+    assert first != second
+
+
 def test_drq_v2s_actor_leaves_the_encoder_alone_and_its_gradient_passes_the_bounds():
     overrides = ["env=pixel_toys:Spot", "env.kwargs.discrete=false", "env.kwargs.size=84", "env.frame_stack=3"]
     drq = drive([*overrides, *TINY, "algo=drq_v2"], 0).algorithm

@@ -32,6 +32,10 @@ def test_cloning_averages_over_dimensions_and_the_q_term_keeps_its_gradient():
     metrics = td3_bc.update_actor(batch_of([[0.0, 1.0], [0.0, 0.5]]))
     assert metrics["actor_loss"].item() == pytest.approx(1.25 / 4 + 2.5)
     assert [*td3_bc.policy.parameters()][-1].grad.tolist() == pytest.approx([-2.5 / 4, -2 * 1.5 / 4])
+    # Values of both signs: their mean is -1, and their mean size 3.
+    giving(td3_bc.policy, 0)
+    td3_bc.actor_value = lambda obs, action: action[:, :1] + column(2, -4)
+    assert td3_bc.update_actor(batch_of([[0.0, 0.0]] * 2))["actor_loss"].item() == pytest.approx(2.5 / 3)
 
 
 def test_iql_by_hand():
