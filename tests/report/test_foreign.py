@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rl_runner.errors import BadInput
+from rl_runner.runs.foreign import Baseline, read_curves
 
 
 def write(name, text):
@@ -97,6 +98,13 @@ def test_the_zoos_folders(command, path):
         ["A-v0", "logs/td3", 0, 200, 70],
         ["B-v3", "logs/td3", 0, 200, 90],
     ]
+
+
+def test_evaluations_are_summarised_over_episodes_as_our_own_are(here):
+    evaluations(".", 30, ep_lengths=[[2, 4], [5, 9]])
+    (run,) = read_curves(Baseline(Path("evaluations.npz")), "return_mean", [])
+    found = [list(run.columns[name]) for name in ("return_mean", "return_std", "length_mean")]
+    assert found == [[10, 30], [5, 10], [3, 7]]
 
 
 def test_evaluations_take_the_only_task_and_a_name_makes_files_seeds(command, results):

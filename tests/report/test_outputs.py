@@ -108,6 +108,14 @@ def test_a_users_file_of_the_same_name_stops_the_report(tmp_path):
         write_files(tmp_path / "index.html", {"summary.csv": b"1"})
 
 
+def test_each_statistic_stands_under_its_own_heading(results):
+    results.seeds("td3", [0, 1, 2, 3, 5, 9, 10, 50])
+    table = results.report().tables[0]
+    # Squared deviations from 10 sum to 1920; t(0.975, 7) is 2.3646.
+    expected = {"Mean ± std": "10.00 ± 16.56", "Median": "4.00", "IQM": "4.75", "95% CI": "[-3.85, 23.85]"}
+    assert expected.items() <= dict(zip(table.header, table.groups[0][0], strict=True)).items()
+
+
 def test_a_narrow_terminal_drops_columns_before_it_folds_names(results, capsys, monkeypatch):
     results.seeds("td3", [10_000, 12_000], env="InvertedDoublePendulum-v4")
     monkeypatch.setenv("FORCE_COLOR", "1")
