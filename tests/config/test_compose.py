@@ -114,6 +114,15 @@ def test_tuned_settings_of_a_part_apply_only_with_it(mine):
     assert (mine(files).config["algo"]["tau"], "scale" in mine(files).config["reward"]) == (0.5, False)
 
 
+def test_a_parts_own_tuned_settings_beat_those_of_the_part_that_it_extends(mine):
+    files = {
+        "reward/bold.yaml": "defaults: [rnd]\nname: bold",
+        "tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nreward: {bold: {scale: 9}, rnd: {scale: 7, lr: 0.5}}",
+    }
+    reward = mine(files, "reward=bold").config["reward"]
+    assert (reward["scale"], reward["lr"]) == (9, 0.5)
+
+
 def test_what_a_users_tuned_file_sets_must_be_read_and_what_a_copy_sets_need_not(mine, tmp_path):
     init.run([str(tmp_path)])
     assert mine({}).watched == {}
