@@ -27,7 +27,14 @@ def test_each_cell_trains_or_is_refused_up_front(here, cell):
 @pytest.mark.parametrize("buffer", ["uniform", "her"])
 def test_demonstrations_seed_any_replay_and_outlive_the_ring(tmp_path, buffer):
     path = walk_demonstrations(tmp_path, discrete=False)
-    overrides = [*WALK, "algo=sac", f"buffer={buffer}", f"demos.path={path}", "buffer.capacity=10"]
+    overrides = [
+        *WALK,
+        "algo=sac",
+        "env.check_goals=false",
+        f"buffer={buffer}",
+        f"demos.path={path}",
+        "buffer.capacity=10",
+    ]
     before, after = drive(overrides, 0).buffer, drive(overrides, 40).buffer
     assert len(after) == len(before) + 10 > 20
     assert plain(after._rows[: len(before)]) == plain(before._rows[: len(before)])
