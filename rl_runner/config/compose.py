@@ -18,7 +18,7 @@ from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, flatten, lookup, show
 from rl_runner.config.tuned import tuned_layers, yielding_to_user
 from rl_runner.config.upgrade import filled, later_keys
-from rl_runner.config.variants import lineage, options_to_watch
+from rl_runner.config.variants import lineage, options_to_watch, with_class_defaults
 from rl_runner.errors import BadInput
 
 
@@ -46,17 +46,18 @@ class Composer:
             if key and not key.startswith("env.kwargs."):
                 raise BadInput(f"Cannot remove {key}: ~ removes only an existing key of env.kwargs.")
 
+        files = with_class_defaults(files, mine)
         declared = self._declared(files, mine)
         for layer in files + mine:
             schema.check_keys(layer, declared)
         files.insert(0, Layer("defaults", declared))
-        untuned = self._resolve(files + mine)
-        ancestry, differences = lineage(files, untuned)
-        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry)
+        untuned, below = self._resolve(files + mine), settings(files)
+        ancestry = {part: lineage(part, files[1:], untuned[part]["name"]) for part in KINDS}
+        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry, below)
         for layer in offered:
             schema.check_keys(layer, declared)
-        users = self._users_keys(ancestry["algo"][-1], files, mine + differences) if offered else set()
-        tuned = yielding_to_user(offered, users, settings(files))
+        rates = self._changed_rates([*ancestry["algo"]][-1], files) if offered else set()
+        tuned = yielding_to_user(offered, settings(mine), rates, below)
         config = self._resolve(files + tuned + mine) if tuned else untuned
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
@@ -138,12 +139,11 @@ class Composer:
             config = schema.check_values(interpolated(tree), origins)
         return config
 
-    def _users_keys(self, algo: str, files: list[Layer], mine: list[Layer]) -> set[str]:
-        """What they set, and rates that their files change. `algo` is the shipped one that theirs extends."""
+    def _changed_rates(self, algo: str, files: list[Layer]) -> set[str]:
+        """Those that the user's files change. `algo` is the shipped one that theirs extends."""
         below, edited = settings(files), settings(layer for layer in files if not layer.packaged)
         rates = [key for key in edited if re.fullmatch(r"algo\.\w*lr", key)]
-        changed = {key for key in rates if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo."))}
-        return changed | set(settings(mine))
+        return {key for key in rates if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo."))}
 
     def _parts(self, names: list[str], config: Config) -> list[str]:
         def choice(selected: list[str], part: str) -> str:

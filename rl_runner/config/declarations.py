@@ -13,6 +13,7 @@ from rl_runner.rules import TEXT, Rule, each
 class Declaration:
     option_rules: ClassVar[dict[str, Rule]] = each(TEXT, "class name")  # by key within the part's section
     added_options: ClassVar[Config] = {}  # keys that came later, with the values that give the earlier behaviour
+    default_options: ClassVar[Config] = {}  # of a user's class; a built-in's are in its YAML file
     needs_demonstrations = False
     per_env: ClassVar[tuple[str, ...]] = ()  # attributes of which each of `env.count` environments needs its own
 
@@ -46,6 +47,10 @@ def declarations(config: Config) -> dict[str, Any]:
 
 def _inherited(declared: type, table: str) -> dict[str, Any]:
     return {key: value for owner in declared.__mro__[::-1] for key, value in vars(owner).get(table, {}).items()}
+
+
+def default_options(part: str, name: Any) -> Config:
+    return _inherited(declaration(part, name), "default_options")
 
 
 def option_rules(config: Config) -> dict[str, Rule]:

@@ -21,6 +21,7 @@ class Layer:
     defaults: list[Any] | None = None
     packaged: bool = True
     removes: str | None = None  # the key of a `~` override
+    option: str = ""  # what selects it, such as `algo/td3`
 
     @cached_property
     def flat(self) -> Config:

@@ -9,7 +9,7 @@ from typing import Any
 from rl_runner.config.interpolation import escaped
 from rl_runner.config.layers import Layer
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS
-from rl_runner.config.tree import Config, assign, flatten, lookup, merge, nested, remove
+from rl_runner.config.tree import Config, assign, flatten, lookup, merge, remove, unflatten
 from rl_runner.config.upgrade import read_saved, upgraded
 from rl_runner.config.yaml_files import Document, read_document
 from rl_runner.errors import BadInput
@@ -91,8 +91,9 @@ class Library:
                 key = _untuned(name, key)
                 refuse_dotted_count(key, text, f" in {file}", self._examples.get(key))
         packaged = folder == PACKAGED_CONF
-        source = f"conf/{file.relative_to(folder).as_posix()}" if packaged else str(file)
-        return Layer(source, values, defaults, packaged)
+        path = file.relative_to(folder)
+        source = f"conf/{path.as_posix()}" if packaged else str(file)
+        return Layer(source, values, defaults, packaged, option=path.with_suffix("").as_posix())
 
     def _is_section(self, name: str, key: str) -> bool:
         key = _untuned(name, key)
@@ -137,7 +138,7 @@ def _placed(name: str, document: Document) -> tuple[Config, str]:
     for key, value in document.content.items():
         # An empty `algo:` must not undo an `algo.lr:` above it.
         if value is not None or lookup(values, f"{prefix}{key}") is None:
-            values = merge(values, nested(f"{prefix}{key}", value))  # also a dotted key such as `algo.lr: 0.001`
+            values = merge(values, unflatten({f"{prefix}{key}": value}))  # also a dotted key, as in `algo.lr: 0.001`
     return values, prefix
 
 

@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 
 from rl_runner.config.layers import COMMAND_LINE, Layer
 from rl_runner.config.library import TEXT_KEYS, refuse_dotted_count
-from rl_runner.config.tree import nested
+from rl_runner.config.tree import unflatten
 from rl_runner.config.yaml_files import LONG_NUMBER, MOST_DIGITS, MOST_LEVELS, MOST_VALUES, comma_problem
 from rl_runner.errors import BadInput
 
@@ -34,7 +34,7 @@ class Override:
     delete: bool = False
 
     def layer(self) -> Layer:
-        values = {} if self.delete else nested(self.key, self.value)
+        values = {} if self.delete else unflatten({self.key: self.value})
         return Layer(COMMAND_LINE, values, packaged=False, removes=self.key if self.delete else None)
 
 

@@ -1,6 +1,8 @@
 """Configs are plain nested dicts; these helpers address them by dotted key."""
 
 import re
+from collections.abc import Mapping
+from enum import IntEnum, StrEnum
 from typing import Any
 
 Config = dict[str, Any]
@@ -62,11 +64,22 @@ def assign(tree: Config, key: str, value: Any) -> None:
     tree[last] = value
 
 
-def nested(key: str, value: Any) -> Config:
-    """A tree that holds only this."""
+def unflatten(flat: Config) -> Config:
     tree: Config = {}
-    assign(tree, key, value)
+    for key, value in flat.items():
+        assign(tree, key, value)
     return tree
+
+
+def plain(value: Any) -> Any:
+    """Without NumPy's types, enums and tuples, which YAML does not have."""
+    if isinstance(value, IntEnum | StrEnum):
+        return value.value
+    if isinstance(value, Mapping):
+        return {key if isinstance(key, tuple) else plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(type(value), "tolist") else value
 
 
 def merge(base: Config, top: Config) -> Config:

@@ -1,46 +1,53 @@
 """Tuned settings: values for one algorithm on one task, between the group files and the user's own."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from rl_runner.config.layers import Layer, with_followers
 from rl_runner.config.library import Library
 from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.schema import RULES
-from rl_runner.config.tree import Config, assign, flatten, merge
+from rl_runner.config.tree import Config, flatten, merge, unflatten
+from rl_runner.config.variants import Lineage
 from rl_runner.errors import BadInput, suggest
 
-Names = dict[str, list[str]]  # by kind of part: its name, then those of the parts that it extends
 
-
-def tuned_layers(library: Library, config: Config, names: Names) -> list[Layer]:
-    """What the matching files of `tuned/` say about the named parts."""
-    ranked = []
+def tuned_layers(library: Library, config: Config, names: dict[str, Lineage], below: Config) -> list[Layer]:
+    """What the matching files of `tuned/` say about the parts with these `names`, whose files set `below`."""
+    ranked, algos = [], list(names["algo"])
     for name in library.options("tuned"):
         files = library.layers(f"tuned/{name}")
         match: Config = next((file.values["match"] for file in files[::-1] if "match" in file.values), {})
         for file in files:
-            fits = [_matches(match, algo, config, file.source) for algo in names["algo"]]
+            fits = [_matches(match, algo, config, file.source) for algo in algos]
             # An id with a module in front is the user's own, whatever its name ends in.
             if any(fits) and not (file.packaged and ":" in config["env"]["id"] and match["env"] != ["*"]):
                 distance = len(fits) - 1 if match["algo"] in ("*", ["*"]) else fits.index(True)
-                layer = Layer(file.source, _for_selected_parts(library, file, names), None, file.packaged)
+                values = _for_selected_parts(library, file, names, below)
+                values = _without(values, names["algo"][algos[distance]], below)
                 # The user's files come last, so that they win whatever they are called; so does the nearest name.
-                ranked.append(((not file.packaged, -distance), layer))
+                ranked.append(((not file.packaged, -distance), Layer(file.source, values, None, file.packaged)))
     return [layer for _, layer in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def yielding_to_user(layers: list[Layer], users_keys: set[str], below: Config) -> list[Layer]:
-    """The tuned layers without those keys. Packaged ones also yield to the user's own tuned files."""
-    reserved = with_followers(users_keys, below)
+def yielding_to_user(layers: list[Layer], chosen: Iterable[str], rates: set[str], below: Config) -> list[Layer]:
+    """Without the `chosen` keys. What is shipped also yields to these `rates`, and to the user's own tuned files."""
+    reserved = with_followers(chosen, below)
     shipped = [pair for layer in layers if layer.packaged for pair in layer.flat.items()]
     # A copy that `rlrun init` made is not yet the user's own.
-    theirs = with_followers({pair[0] for layer in layers for pair in layer.flat.items() if pair not in shipped}, below)
-    kept = [Layer(layer.source, {}, packaged=layer.packaged) for layer in layers]
-    for layer, into in zip(layers, kept, strict=True):
-        for key, value in layer.flat.items():
-            if key not in reserved and not (key in theirs and (key, value) in shipped):
-                assign(into.values, key, value)
-    return kept
+    edited = {pair[0] for layer in layers for pair in layer.flat.items() if pair not in shipped}
+    theirs = with_followers(edited | rates, below)
+
+    def stays(key: str, value: object) -> bool:
+        return key not in reserved and not (key in theirs and (key, value) in shipped)
+
+    return [replace(one, values=unflatten({k: v for k, v in one.flat.items() if stays(k, v)})) for one in layers]
+
+
+def _without(values: Config, keys: set[str], below: Config) -> Config:
+    reserved = with_followers(keys, below)
+    return unflatten({key: value for key, value in flatten(values).items() if key not in reserved})
 
 
 def _matches(match: object, algo: str, config: Config, source: str) -> bool:
@@ -61,7 +68,7 @@ def _matches(match: object, algo: str, config: Config, source: str) -> bool:
     return True
 
 
-def _for_selected_parts(library: Library, file: Layer, names: Names) -> Config:
+def _for_selected_parts(library: Library, file: Layer, names: dict[str, Lineage], below: Config) -> Config:
     values = {key: value for key, value in file.values.items() if key not in ("match", *SUPPORTING_KINDS)}
     for part in SUPPORTING_KINDS:
         by_name = file.values.get(part) or {}
@@ -70,9 +77,8 @@ def _for_selected_parts(library: Library, file: Layer, names: Names) -> Config:
             if name not in known or not isinstance(by_name, dict) or not isinstance(by_name[name], dict):
                 raise BadInput(
                     f"In {file.source}, settings of a {part} go under its name, as in "
-                    f"`{part}: {{{names[part][0]}: {{...}}}}`, but found '{name}'.{suggest(str(name), known)}"
+                    f"`{part}: {{{next(iter(names[part]))}: {{...}}}}`, but found '{name}'.{suggest(str(name), known)}"
                 )
-        for name in names[part][::-1]:
-            if name in by_name:
-                values = merge(values, {part: by_name[name]})
+        for name, nearer in reversed(names[part].items()):
+            values = merge(values, _without({part: by_name.get(name, {})}, nearer, below))
     return values

@@ -1,33 +1,41 @@
 """What a user's files change about the shipped parts, so that a variant is compared fairly with its parent."""
 
+from rl_runner.config.declarations import default_options
 from rl_runner.config.identity import same_value
 from rl_runner.config.layers import Layer, settings, with_followers
 from rl_runner.config.library import packaged_library
 from rl_runner.config.registry import KINDS
-from rl_runner.config.tree import Config, lookup
-from rl_runner.config.tuned import Names
+from rl_runner.config.tree import lookup, plain, unflatten
+
+# A part's names and those of the parts that it extends, each with the keys that the user's nearer files set.
+Lineage = dict[str, set[str]]
 
 
-def lineage(files: list[Layer], config: Config) -> tuple[Names, list[Layer]]:
-    """The names whose tuned settings each part gets: its own, and those that it extends up to a shipped one.
+def lineage(part: str, files: list[Layer], name: str) -> Lineage:
+    """From the part's `name` up to a shipped one. A file of the user's own also goes by the name that selects it."""
+    shipped, nearer, found = packaged_library().options(part), set[str](), Lineage()
+    for layer in files[::-1]:
+        group, _, option = layer.option.partition("/")
+        is_own = group == part and not packaged_library().has(layer.option)
+        stated = str(lookup(layer.values, f"{part}.name") or lookup(layer.values, f"{part}.class") or "???")
+        for one in [option] * is_own + [stated] * (stated != "???" and "${" not in stated):
+            found.setdefault(one, nearer)
+        if stated in shipped:
+            break
+        nearer = nearer.union(layer.flat) if is_own else nearer
+    return found if name in found else {name: set()} | ({} if name in shipped else found)
 
-    Also the layers in which a part departs from that shipped one. Tuned settings must leave those alone.
-    """
-    names, departures = {}, []
-    for part in KINDS:
-        shipped, passed = packaged_library().options(part), list[Layer]()
-        found = names[part] = [config[part]["name"]]
-        for layer in files[:0:-1]:  # the first only repeats the others
-            if found[-1] in shipped:
-                break
-            name = lookup(layer.values, f"{part}.name") or lookup(layer.values, f"{part}.class")
-            if isinstance(name, str) and "${" not in name:
-                found.append(name)
-            if found[-1] in shipped:
-                departures += passed
-            elif passed or name or not layer.packaged:
-                passed += [layer] * (part in layer.values and not layer.source.endswith("config.yaml"))
-    return names, departures
+
+def with_class_defaults(files: list[Layer], mine: list[Layer]) -> list[Layer]:
+    """A user's class brings its `default_options`, below the first file that names such a class."""
+    files, chosen = list(files), settings(files + mine)
+    for part in () if any(layer.is_complete for layer in mine) else KINDS:
+        if options := default_options(part, name := chosen.get(f"{part}.class")):
+            naming = (n for n, layer in enumerate(files) if ":" in str(layer.flat.get(f"{part}.class")))
+            values = {part: unflatten(plain(options) | {"class": name})}
+            layer = Layer(f"{name}.default_options", values, packaged=False, option=f"{part}/{name}")
+            files.insert(next(naming, len(files)), layer)
+    return files
 
 
 def options_to_watch(files: list[Layer], tuned: list[Layer], mine: list[Layer]) -> dict[str, list[str]]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
 from rl_runner.config.overrides import MOST_JOBS, parse
 from rl_runner.config.registry import KINDS, PARTS
-from rl_runner.config.tree import show
+from rl_runner.config.tree import plain, show
 from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
 from rl_runner.errors import BadInput
 
@@ -58,7 +57,7 @@ class Translator:
             value = name_for(_class_giving(value))
         elif callable(value) and _NAMES_CODE.fullmatch(key):
             value = name_for(value)
-        value = os.fspath(value) if isinstance(value, os.PathLike) else _plain(value)
+        value = os.fspath(value) if isinstance(value, os.PathLike) else plain(value)
         if isinstance(value, str):
             if re.fullmatch(r"[A-Za-z_][\w:./-]*", value, re.ASCII) and not _NOT_TEXT.fullmatch(value):
                 return value
@@ -91,8 +90,6 @@ class Translator:
             while Library([self.folder]).has(f"{part}/{name}"):
                 name = f"my_{name}"
             content: dict[str, Any] = {"defaults": parents[:1]} if parents else {}
-            for owner in found.__mro__[::-1]:
-                content |= _plain(vars(owner).get("default_options", {}))
             (self.folder / part).mkdir(exist_ok=True)
             text = dump(content | {"class": name_for(found), "name": name})
             (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")
@@ -123,14 +120,3 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield from _flat(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
-
-
-def _plain(value: Any) -> Any:
-    """Without NumPy's types, enums and tuples, which YAML does not have."""
-    if isinstance(value, IntEnum | StrEnum):
-        return value.value
-    if isinstance(value, Mapping):
-        return {key if isinstance(key, tuple) else _plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.tolist() if hasattr(type(value), "tolist") else value

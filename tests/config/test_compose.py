@@ -13,6 +13,7 @@ from rl_runner.config.library import PACKAGED_CONF
 from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
 from rl_runner.config.tree import flatten, merge, show
+from rl_runner.config.yaml_files import dump
 
 
 @pytest.fixture
@@ -114,13 +115,65 @@ def test_tuned_settings_of_a_part_apply_only_with_it(mine):
     assert (mine(files).config["algo"]["tau"], "scale" in mine(files).config["reward"]) == (0.5, False)
 
 
-def test_a_parts_own_tuned_settings_beat_those_of_the_part_that_it_extends(mine):
+@pytest.mark.parametrize("named", ["", "name: bold"])
+def test_a_parts_own_tuned_settings_beat_those_of_the_part_that_it_extends(mine, named):
     files = {
-        "reward/bold.yaml": "defaults: [rnd]\nname: bold",
+        "reward/bold.yaml": f"defaults: [rnd]\nscale: 3\nclip: 2\n{named}",
         "tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nreward: {bold: {scale: 9}, rnd: {scale: 7, lr: 0.5}}",
+        "tuned/u.yaml": "match: {algo: td3, env: Hopper-v4}\nreward: {rnd: {clip: 5}}",
     }
     reward = mine(files, "reward=bold").config["reward"]
-    assert (reward["scale"], reward["lr"]) == (9, 0.5)
+    assert (reward["scale"], reward["lr"], reward["clip"]) == (9, 0.5, 2)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_each_file_of_a_lineage_comes_after_its_parents_tuned_settings_and_before_its_own(mine, named):
+    files = {
+        "algo/child.yaml": "defaults: [sac]\nhidden: [8]\ntau: 0.1\nlr: 0.1\n" + "name: child" * named,
+        "algo/grandchild.yaml": "defaults: [child]\ntau: 0.3\n" + "name: grandchild" * named,
+        "tuned/t.yaml": "match: {algo: child, env: '*'}\nalgo: {tau: 0.2, lr: 0.2}",
+    }
+    for name, tau in ("child", 0.2), ("grandchild", 0.3):
+        algo = mine(files, f"algo={name}", "env=Pendulum-v1").config["algo"]
+        assert [algo[key] for key in ("hidden", "warmup_steps", "tau", "critic_lr")] == [[8], 1000, tau, 0.2]
+
+
+HOPEFUL = """
+import numpy, rl_runner
+class Hopeful(rl_runner.SAC):
+    default_options = {"hope": 0.25, "hidden": (numpy.int64(8),)}
+class Bolder(Hopeful):
+    default_options = {"tau": 0.5}
+"""
+
+
+@pytest.mark.parametrize(
+    ("overrides", "hope"),
+    [
+        ("algo=sac algo.class=hopeful:Bolder", 0.25),
+        ("algo.hope=1 algo=sac algo.class=hopeful:Bolder", 1),
+        ("algo=bare", 0.25),
+        ("algo=set", 0.75),
+        ("algo=extending", 0.75),
+    ],
+)
+def test_a_class_brings_its_default_options_however_it_is_named(mine, tmp_path, monkeypatch, overrides, hope):
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {
+        "hopeful.py": HOPEFUL,
+        "algo/bare.yaml": "defaults: [sac]\nclass: hopeful:Bolder",
+        "algo/set.yaml": "defaults: [sac]\nclass: hopeful:Bolder\nhope: 0.75",
+        "algo/extending.yaml": "defaults: [set]\nclass: hopeful:Bolder",
+    }
+    algo = mine(files, *overrides.split(), "env=Pendulum-v1").config["algo"]
+    assert [algo[key] for key in ("hope", "hidden", "tau", "warmup_steps")] == [hope, [8], 0.5, 1000]
+
+
+def test_a_stored_run_keeps_its_settings_when_its_class_has_other_defaults(mine, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    saved = compose("algo=sac")
+    saved["algo"]["class"] = "hopeful:Bolder"
+    assert mine({"hopeful.py": HOPEFUL, "config.yaml": dump(saved)}).config["algo"] == saved["algo"]
 
 
 def test_what_a_users_tuned_file_sets_must_be_read_and_what_a_copy_sets_need_not(mine, tmp_path):
