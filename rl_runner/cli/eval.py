@@ -66,7 +66,7 @@ def run(args: list[str]) -> int:
             ("task", "experiment", "policy", "with", "runs", "return over runs"), list(survey.over_seeds(scored))
         )
     if options.out:
-        survey.write_table(options.out, [row for _, row in scored])
+        survey.write_table(options.out, survey.rows_with_failures(scored))
     for written in filter(None, (options.video, options.out)):
         print(f"Wrote {written}")
     return int(any(row["return_mean"] is None for _, row in scored))

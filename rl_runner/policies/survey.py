@@ -19,6 +19,7 @@ from rl_runner.runs.cells import as_csv
 from rl_runner.runs.folder import RunFolder, find_runs, single_run
 from rl_runner.runs.named import named_modules
 from rl_runner.runs.relocate import module_folder
+from rl_runner.runs.task import task_settings
 from rl_runner.runs.trust import Untrusted
 
 _SCORES = ("return_mean", "return_std", "length_mean", "success_rate")
@@ -36,6 +37,10 @@ class Trial:
         """The folder of the run and its fellow seeds."""
         folder = self.run.parent if self.run.is_file() else single_run(self.run).path
         return folder.absolute().parent if RunFolder(folder).config_file.exists() else self.run
+
+    @property
+    def task(self) -> object:
+        return self.config["env"]["id"], task_settings(self.config)
 
     def row(self, policy: Policy, scores: dict[str, Any] | None) -> dict[str, Any]:
         changed = {"env.id" if one.key == "env" else one.key: one.value for one in map(parse, self.overrides)}
@@ -116,6 +121,15 @@ def _stage(trial: Trial, row: dict[str, Any]) -> str:
     end = trial.config["total_steps"]
     run = RunFolder(trial.run.parent) if trial.run.is_file() else single_run(trial.run)
     return f"{name}, at {end if run.read_record().get('stopped') else min(row['step'], end):,}"
+
+
+def rows_with_failures(scored: list[tuple[Trial, dict[str, Any]]]) -> list[dict[str, Any]]:
+    """A task may report only its successes, and a policy without any must not drop out of a mean."""
+    reporting = [trial.task for trial, row in scored if row["success_rate"] is not None]
+    return [
+        row | {"success_rate": row["success_rate"] or 0.0} if row["length_mean"] and trial.task in reporting else row
+        for trial, row in scored
+    ]
 
 
 def require_table(path: Path) -> None:

@@ -11,12 +11,11 @@ from rl_runner.config.compatibility import check_task
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of, needs_rewards
-from rl_runner.envs.make import read_spaces
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 from rl_runner.preflight.memory import require_memory
-from rl_runner.preflight.probe import Trial, probe
+from rl_runner.preflight.probe import Trial, glance, probe
 from rl_runner.preflight.settle import readings, settle
 from rl_runner.preflight.sources import check_source
 from rl_runner.runs.relocate import relocated
@@ -53,7 +52,7 @@ class Preflight:
             config["buffer"]["class"],
             needs_rewards(config),
             typed,
-            [config["eval"][key] for key in ("on", "envs", "max_steps", "cut")],
+            [config["eval"][key] for key in ("on", "envs", "max_steps", "cut", "success")],
             min(config["eval"]["episodes"], 2),
         )
         key = json.dumps(task, sort_keys=True, default=str)
@@ -78,8 +77,14 @@ class Preflight:
 
 def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
     trial = probe(config)
-    for name, other in evaluated_configs(config).items():
-        _check_evaluated(name, other, trial.adapter)
+    rules = {_try_evaluated(name, other, trial.adapter) for name, other in evaluated_configs(config).items()}
+    rules = {*rules, trial.choices["eval.success"]} - {None}
+    if len(rules) > 1 and config["eval"]["success"] == "auto":
+        raise BadInput(
+            "Among env and eval.envs, one reports info['success'], which counts at any step, and another "
+            "info['is_success'], which counts at the last. Choose for all: eval.success=any or eval.success=last."
+        )
+    trial.choices["eval.success"] = "any" if "any" in rules else "last"
     demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
     return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
@@ -96,15 +101,17 @@ def _check_fields(config: Config, adapter: Adapter) -> None:
         require_separable(config, adapter)
 
 
-def _check_evaluated(name: str, config: Config, trained: Adapter) -> None:
+def _try_evaluated(name: str, config: Config, trained: Adapter) -> str | None:
+    """Gives its rule for success."""
     try:
-        found = Recipe.of(config).look(read_spaces, config["env"], trained.absorbing)
+        found, rule = Recipe.of(config).look(glance, config["env"], trained.absorbing)
     except BadInput as error:
         raise BadInput(f"eval.envs.{name}: {error}") from error
     if found.layout != trained.layout:
         raise BadInput(f"eval.envs.{name} has {found.layout}, where the policy has {trained.layout}.")
     if found.actions != trained.actions:
         raise BadInput(f"eval.envs.{name} has actions from {found.actions.low} to {found.actions.high}, unlike env.")
+    return rule
 
 
 def _check_writable(out: Path) -> None:

@@ -7,7 +7,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried, users_layers
 from rl_runner.envs.checks import success_of
-from rl_runner.envs.make import layers, time_limit
+from rl_runner.envs.make import layers, opened_env, time_limit
 from rl_runner.envs.player import players_for_evaluation
 from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.simulator import OneLane
@@ -29,7 +29,7 @@ from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
 from rl_runner.ground.seeds import preserved_globals
 from rl_runner.preflight import pitfalls
-from rl_runner.preflight.settle import Ranges, choices
+from rl_runner.preflight.settle import Ranges, choices, success_rule
 from rl_runner.training.task import Task, native_lanes
 
 # Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.
@@ -82,8 +82,7 @@ def probe(config: Config) -> Trial:
     if first.error:  # the run will meet it too, and keep the traceback
         return first
     if first.choices["env.vector"] == "auto":
-        few = config | {"env": config["env"] | {"count": 2}}
-        Recipe.of(config).look(_try_batch, few)
+        Recipe.of(config).look(_try_batch, config | {"env": config["env"] | {"count": 2}})
     elif native_lanes(config) > 1:  # only the trial shows a mask, under which it trains on copies
         return probe(config | {"env": config["env"] | {"vector": "copies"}})
     steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
@@ -183,6 +182,15 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
         return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes, generator)
+
+
+def glance(env_options: Config, absorbing: bool) -> tuple[Adapter, str | None]:
+    """The spaces and the `success_rule` of an environment that is only evaluated on."""
+    with _seeded_globals(), opened_env(env_options, training=False) as env:
+        adapter, infos = Adapter.of(env, env_options["id"], absorbing), list[Any]()
+        with suppress(Exception):  # the run will meet it too, and keep the traceback
+            infos += (step.info for step in _steps(Stepper(env, adapter, "last"), adapter, to_the_end=True))
+        return adapter, success_rule(env, infos)
 
 
 def _try_batch(config: Config) -> None:

@@ -71,14 +71,16 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": draws_at_startup,
-        "eval.success": "any" if _reports_success(task, infos) else "last",
+        "eval.success": success_rule(task.env, infos),
     }
 
 
-def _reports_success(task: Task, infos: list[Any]) -> bool:
-    """By that key and not `is_success`. It may come only with a success, so a user's code is searched for it too."""
-    written = _texts_in([kind for layer in users_layers(task.env) for kind in type(layer).__mro__])
-    return any("success" in keys and "is_success" not in keys for keys in (*infos, written.union(*infos)))
+def success_rule(env: Any, infos: list[Any]) -> str | None:
+    """By the key that reports it. That may come only with a success, so a user's code is searched for it too."""
+    written = _texts_in([kind for layer in users_layers(env) for kind in type(layer).__mro__]).union(*infos)
+    if any("success" in keys and "is_success" not in keys for keys in (*infos, written)):
+        return "any"
+    return "last" if "is_success" in written else None
 
 
 def _texts_in(classes: list[type]) -> set[str]:

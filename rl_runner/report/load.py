@@ -13,9 +13,8 @@ from rl_runner.report.caveats import run_caveats
 from rl_runner.report.differences import difference_notes, find_differences
 from rl_runner.report.grouping import group_runs
 from rl_runner.report.labels import varying_keys
-from rl_runner.report.model import Series
 from rl_runner.runs.model import Run
-from rl_runner.runs.sources import read_sources
+from rl_runner.runs.sources import on_the_tasks_of, read_sources
 from rl_runner.runs.training_log import as_due, read_training_log
 
 
@@ -47,24 +46,24 @@ def load_results(
         | {key: tuple(flat[key]) if isinstance(flat[key], list) else flat[key] for key in keys if key in flat}
         for s, run, flat in runs
     )
-    frames = [_training_rows(run) if training else pd.DataFrame(run.columns) for _, run, _ in runs]
-    if training:
-        _count_failures([(series, run, frame) for (series, run, _), frame in zip(runs, frames, strict=True)])
+    shown = [run for _, run, _ in runs]
+    frames = _training_rows(shown) if training else [pd.DataFrame(run.columns) for run in shown]
     values = pd.concat(frames, ignore_index=True).astype({"step": "int64"})
     about = about.loc[about.index.repeat(list(map(len, frames)))].reset_index(drop=True)
     return pd.concat([about.iloc[:, :3], values, about.iloc[:, 3:]], axis=1)
 
 
-def _count_failures(logs: list[tuple[Series, Run, pd.DataFrame]]) -> None:
-    """A task may report only its successes. A seed without any must not drop out of the mean."""
-    reporting = {series for series, run, log in logs if "episode_success" in log or run.has("success_rate")}
-    for series, _, log in logs:
-        if series in reporting and "episode_length" in log and "episode_success" not in log:
-            log["episode_success"] = log["episode_length"] * 0
+def _training_rows(runs: list[Run]) -> list[pd.DataFrame]:
+    frames = {run: _by_name(as_due(read_training_log(run.path / "train.csv"), run.config)) for run in runs}
+    reporting = [run for run in runs if "episode_success" in frames[run] or run.has("success_rate")]
+    for run in on_the_tasks_of(reporting, runs, "episode_success"):
+        if "episode_length" in frames[run] and "episode_success" not in frames[run]:
+            frames[run]["episode_success"] = frames[run]["episode_length"] * 0
+    return list(frames.values())
 
 
-def _training_rows(run: Run) -> pd.DataFrame:
+def _by_name(log: pd.DataFrame) -> pd.DataFrame:
     taken = {name: f"logged_{name}" for name in ("env", "experiment", "seed", "step", "status", "path")}
-    log = as_due(read_training_log(run.path / "train.csv"), run.config).astype({"name": str}).replace({"name": taken})
+    log = log.astype({"name": str}).replace({"name": taken})
     log["repeat"] = log.groupby(["step", "name"]).cumcount()  # several episodes may end on one step
     return log.pivot(index=["step", "repeat"], columns="name", values="value").droplevel(1).reset_index()

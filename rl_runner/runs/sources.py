@@ -78,17 +78,21 @@ def read_sources(
 
 def _count_failures(runs: list[Run]) -> None:
     """Where a task reports successes, a row without any has none. Leaving it out would raise the mean."""
+    for name in {name for run in runs for name in run.columns if name.endswith(("success_rate", "episode_success"))}:
+        rated = [run for run in runs if name in run.columns]
+        for run in on_the_tasks_of([run for run in rated if run.has(name)], rated, name):
+            run.columns[name] = np.nan_to_num(run.columns[name])
 
-    def tasks(run: Run, column: str) -> set[str]:
-        """Another experiment's is the same only under the same code, which an edit may have taught to report."""
+
+def on_the_tasks_of(some: list[Run], runs: list[Run], column: str) -> list[Run]:
+    """Another experiment's task is the same only under the same code, which an edit may have taught to report."""
+
+    def tasks(run: Run) -> set[str]:
         code, task = lookup(run.record, "code.environment"), (run.env, task_settings(run.config, column))
         return {f"{run.path.absolute().parent} {run.settings}", *[f"{code} {task}"] * bool(code)}
 
-    rates = [(run, name) for run in runs for name in run.columns if name.endswith(("success_rate", "episode_success"))]
-    reported = {(task, name) for run, name in rates if run.has(name) for task in tasks(run, name)}
-    for run, name in rates:
-        if any((task, name) in reported for task in tasks(run, name)):
-            run.columns[name] = np.nan_to_num(run.columns[name])
+    theirs = set[str]().union(*map(tasks, some))
+    return [run for run in runs if tasks(run) & theirs]
 
 
 def plain_id(env_id: str) -> str:

@@ -105,6 +105,26 @@ class Brief(Plain):
         return {"success": self.time == 2}
 
 
+class BriefGoal(Plain):
+    def info(self):
+        return {"is_success": self.time == 2}
+
+
+class Lucky(Plain):
+    """Reports only its successes, and succeeds from one seed alone."""
+
+    def __init__(self, wins=""):
+        super().__init__()
+        self.wins = wins
+
+    def reset(self, *, seed=None, options=None):
+        self.won = str(seed) == self.wins
+        return super().reset(seed=seed)
+
+    def info(self):
+        return {"is_success": True} if self.won else {}
+
+
 class Sampling(Plain):
     """Draws from spaces that all instances share."""
 

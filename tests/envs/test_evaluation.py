@@ -12,6 +12,7 @@ from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.envs.player import Step
+from rl_runner.ground.seeds import derive_seed
 from rl_runner.policies.evaluate import score
 
 
@@ -105,6 +106,26 @@ def test_success_is_read_by_its_keys_convention(here):
 def test_success_counts_at_the_last_step_or_at_any(here, rule, rate):
     run = rl_runner.train([*TINY, "env=envs.awkward:Brief", f"eval.success={rule}", "total_steps=7"])
     assert (evaluations(run)[0], logged(run, "episode_success")) == (f"0,7.0,0.0,7.0,{rate}.0", [(7, rate)])
+
+
+def test_a_success_that_only_another_environment_reports_counts_at_any_step(here, probed_here):
+    run = rl_runner.train([*TINY, "env=envs.awkward:Plain", "eval.envs.other=envs.awkward:Brief", "total_steps=1"])
+    assert rl_runner.load_results(run)["other/success_rate"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("own", "other"), [("Brief", "BriefGoal"), ("BriefGoal", "Brief")])
+def test_environments_that_count_success_differently_need_a_choice(here, probed_here, own, other):
+    command = [*TINY, f"env=envs.awkward:{own}", f"eval.envs.other=envs.awkward:{other}", "--dry-run"]
+    with pytest.raises(BadInput, match=r"eval\.success=any or eval\.success=last"):
+        rl_runner.train(command)
+    rl_runner.train([*command, "eval.success=last"])
+
+
+def test_a_policy_without_a_success_scores_0_in_a_table_where_its_task_reports_some(here, probed_here):
+    task = ["env=envs.awkward:Lucky", f"env.kwargs.wins='{derive_seed(1, 'evaluation', 0)}'"]
+    runs = [rl_runner.train([*TINY, *task, "eval.episodes=1", "total_steps=1", f"seed={seed}"]) for seed in (0, 1)]
+    assert eval_command.run([*map(str, runs), "-m", f"{task[1]},nobody", "--out", "scores.json"]) == 0
+    assert [row["success_rate"] for row in json.loads((here / "scores.json").read_text())] == [0, None, 1, None]
 
 
 def test_only_another_id_is_evaluated_without_the_tasks_arguments():

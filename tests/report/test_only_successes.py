@@ -54,3 +54,11 @@ def test_each_episode_has_its_own_success(results, episodes):
     log(results.run("sac", [0, 1]), 100, *episodes)
     frame = rl_runner.load_results(results.root, training=True)
     assert frame[["episode_return", "episode_success"]].to_numpy().tolist() == [[0, 0], [1, 1]]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_notebook_sees_the_failures_of_a_method_that_never_succeeds_as_a_report_does(results):
+    log(results.run("sac", [0, 1], code={"environment": "a"}), 100, SUCCEEDED)
+    log(results.run("td3", [0, 1], code={"environment": "a"}), 100, FAILED)
+    log(results.run("tqc", [0, 1], code={"environment": "before it reported"}), 100, FAILED)
+    assert rl_runner.load_results(results.root, training=True).episode_success.fillna(-1).tolist() == [1, 0, -1]
