@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from functools import partial, reduce
 from typing import Any
 
@@ -87,6 +88,11 @@ class Infos(Sequence[dict[str, Any]]):
         return found
 
 
+def _add_own_copy(add: Callable[..., Any], infos: Any, info: dict[str, Any], lane: int) -> Any:
+    """Gymnasium notes the last observation and then resets, which overwrites an array that the environment reuses."""
+    return add(infos, (info | {"final_obs": deepcopy(info["final_obs"])}) if "final_obs" in info else info, lane)
+
+
 class Simulator:
     def __init__(self, env: Any) -> None:
         self.env, self.lost_last_observations = env, False
@@ -94,6 +100,8 @@ class Simulator:
         self.mode, self._declared = AutoresetMode(declared or AutoresetMode.NEXT_STEP), declared is not None
         self._tensor: Any = None  # one of its own, if it works in torch's
         self.keep: Callable[[Any], Any] = on_host  # copies its observations
+        if isinstance(vector := getattr(env, "unwrapped", env), SyncVectorEnv):
+            vector._add_info = partial(_add_own_copy, vector._add_info)  # type: ignore[method-assign]
 
     def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
         obs, info = self.env.reset(**arguments)

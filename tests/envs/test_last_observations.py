@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from envs.simulators import Clocks
@@ -22,3 +23,26 @@ def test_a_last_observation_that_the_reset_overwrote_counts_as_lost(tensors):
         obs, reached, *_ = simulator.step(np.zeros((8, 1), "f"), obs)
         assert np.array_equal(reached[:, 0], episodes)
     assert simulator.lost_last_observations
+
+
+class Reuses(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 9, (1,)), gymnasium.spaces.Discrete(2)
+
+    def __init__(self):
+        self.time = np.zeros(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        self.time[:] = 0
+        return self.time, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.time, 0.0, False, self.time[0] == 2, {}
+
+
+def test_gymnasiums_vector_keeps_a_last_observation_whose_array_the_reset_reuses():
+    simulator = Simulator(gymnasium.vector.SyncVectorEnv([Reuses] * 2, autoreset_mode="SameStep"))
+    obs, _ = simulator.reset(seed=0)
+    for _ in range(2):
+        obs, reached, *_ = simulator.step(np.zeros(2, int), obs)
+    assert (obs.tolist(), reached.tolist()) == ([[0], [0]], [[2], [2]])
