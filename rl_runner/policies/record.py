@@ -2,9 +2,8 @@
 
 import copy
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
+from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import writing
@@ -31,14 +31,20 @@ class RawStep(NamedTuple):
 
 def record_episodes(policy: Policy, config: Config) -> tuple[list[RawStep], dict[str, Any]]:
     """The steps and their score. The seeds are not evaluation's, or an imitator would be tested on what it saw."""
-    played = [
-        step._replace(observation=copy.deepcopy(step.observation), flat=np.zeros(0))  # environments reuse their arrays
-        for step in play(policy, config, purpose="recording")
-    ]
-    scores = score(step for step in played)
+    recorded: list[RawStep] = []
+
+    def keeping_copies() -> Iterator[Step]:
+        previous = None
+        for step in play(policy, config, purpose="recording"):
+            obs = copy.deepcopy(step.observation)  # environments reuse their arrays
+            if step.action is not None:
+                recorded.append(RawStep(previous, step.action, step.reward, obs, step.terminated, step.truncated))
+            previous = obs
+            yield step
+
+    scores = score(keeping_copies())
     assert scores is not None
-    pairs = [(before.observation, step) for before, step in pairwise(played) if step.action is not None]
-    return [RawStep(obs, s.action, s.reward, s.observation, s.terminated, s.truncated) for obs, s in pairs], scores
+    return recorded, scores
 
 
 def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
