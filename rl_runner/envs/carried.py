@@ -115,6 +115,12 @@ class Carried:
                     found |= {path: _Place(owner, name, value, None), **self._places({path: value}, depth - 1)}
         return found
 
+    @property
+    def generators(self) -> dict[str, Any]:
+        """Those that it was built with, by their owner's class and their name."""
+        places = self._built.values()
+        return {f"{type(owner).__name__}.{name}": value for owner, name, value, _ in places if generator_state(value)}
+
     def snapshot(self) -> Any:
         if not self._owners:
             return None

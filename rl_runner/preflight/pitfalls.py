@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import MASK_NAMES
-from rl_runner.envs.carried import generator_state, users_layers
+from rl_runner.envs.carried import generator_state
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
@@ -97,11 +97,6 @@ def _level_picks_the_episode(task: Task) -> bool:
         return False
     episode(1, 1, level)
     return first != episode(2, _STEPS_TO_COMPARE, {})
-
-
-def own_generators(task: Task) -> dict[str, Any]:
-    places = ((type(layer).__name__, *pair) for layer in users_layers(task.env) for pair in vars(layer).items())
-    return {f"{owner}.{name}": value for owner, name, value in places if generator_state(value)}
 
 
 def beyond_the_seed(task: Task, generators: dict[str, Any]) -> str | None:

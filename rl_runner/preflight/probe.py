@@ -149,7 +149,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     began = time.monotonic()
     with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
         rows, error, played, ranges, generator = [], None, list[_Played](), Ranges(), None
-        draws_at_startup, is_first, built = have_been_drawn_from(), steps is None, pitfalls.own_generators(task)
+        draws_at_startup, is_first, built = have_been_drawn_from(), steps is None, Carried(task.env).generators
         copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
             for step in itertools.islice(_steps(task.stepper, task.adapter, to_the_end=is_first), steps):

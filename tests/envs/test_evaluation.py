@@ -176,6 +176,25 @@ def test_a_generator_that_no_seed_reaches_is_named_and_copies_of_it_are_refused(
         rl_runner.train([*with_own_generator(0, of_torch), "env.count=2"])
 
 
+class Sampler:
+    def __init__(self):
+        self.rng = np.random.default_rng(42)
+
+
+class WithSampler(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.sampler = Sampler()
+
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=int(self.sampler.rng.integers(1000)))
+
+
+def test_so_are_copies_of_one_inside_a_helper(here, probed_here):
+    with pytest.raises(rl_runner.BadInput, match=r"Sampler\.rng ignores"):
+        rl_runner.train([*TINY, "env=Pendulum-v1", f"env.wrappers=['{__name__}:WithSampler']", "env.count=2"])
+
+
 @pytest.mark.parametrize("reseeds", [1, 1000])
 def test_one_that_is_made_from_the_first_seed_or_from_each_is_not(here, reseeds):
     assert not record(rl_runner.train([*with_own_generator(reseeds, False), "env.count=2"]))["warnings"]
