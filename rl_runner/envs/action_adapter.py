@@ -22,6 +22,7 @@ class ActionAdapter:
         self.resting_action = np.zeros(self.action_width, np.float32)
         self.resting_action[: self.choice_width] = actions.starts if self.branched else 0
         self._is_one_choice = self.discrete and not actions.shape
+        self._first_choice = int(actions.low[0]) if self._is_one_choice else 0
 
     @property
     def action_layout(self) -> str:
@@ -49,7 +50,7 @@ class ActionAdapter:
         """A member of the environment's space for each row."""
         actions = self.actions
         if self._is_one_choice:
-            return [int(choice + actions.low[0]) for (choice,) in rows.tolist()]
+            return [int(choice) + self._first_choice for choice in rows.ravel().tolist()]
         if actions.nesting is None:
             return actions.shaped(self._flat(rows))
         stacks = zip(actions.parts.values(), self.env_parts(rows), strict=True)
@@ -59,7 +60,7 @@ class ActionAdapter:
     def env_batch(self, rows: np.ndarray) -> Any:
         """As a vector environment takes them, with the stack inside each part."""
         if self._is_one_choice:
-            return rows[:, 0].astype(np.int64) + int(self.actions.low[0])
+            return rows[:, 0].astype(np.int64) + self._first_choice
         return self.actions.nested(self.env_parts(rows))
 
     def env_parts(self, rows: np.ndarray) -> list[np.ndarray]:

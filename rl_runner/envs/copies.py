@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -49,8 +49,8 @@ class _Group:
         """Columns, with an entry for each of these lanes."""
         steppers, checksums = [self._steppers[lane] for lane in lanes], self._checksums
         _, rows, rewards, terminated, truncated, infos = step_together(steppers, actions)
-        paid = zip(lanes, rows, map(_AS_BYTES, rewards), strict=True)
-        sums = [crc32(reward, crc32(row, checksums[lane])) for lane, row, reward in paid]
+        with_rows = map(crc32, rows, map(checksums.__getitem__, lanes))
+        sums = list(map(crc32, map(_AS_BYTES, rewards), with_rows))
         checksums.update(zip(lanes, sums, strict=True))
         stopped = [over or info.get(LOST_LIFE, False) for over, info in zip(terminated, infos, strict=True)]
         ended = list(map(operator.or_, terminated, truncated))
@@ -174,7 +174,7 @@ class Copies(Envs):
         for start, log in zip(range(0, len(data), size), self.logs, strict=True):
             log += data[start : start + size]
         obs, self.checksums = self.obs, checksums
-        self.over = [lane for lane, over in enumerate(ended) if over] if True in ended else []
+        self.over = list(compress(self._lanes, ended))
         if self.count == 1:
             self.obs = rows[0][None]
         else:

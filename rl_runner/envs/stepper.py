@@ -2,10 +2,12 @@
 
 import copy
 import math
+import operator
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import gymnasium
@@ -178,7 +180,8 @@ def step_together(steppers: Sequence[Stepper], actions: Any) -> Iterable[Any]:
     rows, rewards = np.array(raws, np.float32), tuple(map(float, rewards))
     terminated, truncated = tuple(map(bool, terminated)), tuple(map(bool, truncated))
     is_sound = not INSTABILITIES and math.isfinite(sum(rewards, rows.sum(dtype=float).item()))
-    for lane in np.flatnonzero(np.logical_or(terminated, truncated) | (not is_sound)).tolist():
+    lanes = range(len(steppers))
+    for lane in compress(lanes, map(operator.or_, terminated, truncated)) if is_sound else lanes:
         steppers[lane].read(results[lane])  # which judges its success, or says what is wrong
     return raws, rows, rewards, terminated, truncated, infos
 
