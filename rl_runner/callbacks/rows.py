@@ -32,8 +32,8 @@ class NewRows:
     def seen(self) -> tuple[float, ...]:
         return self._rows_seen, self._evaluated, *[self._logged] * math.isfinite(self._logged)
 
-    def take(self) -> list[Point]:
-        return [*self._training(), *self._evaluations()]
+    def take(self, evaluated_to: float = math.inf) -> list[Point]:
+        return [*self._training(), *self._evaluations(evaluated_to)]
 
     def _training(self) -> Iterator[Point]:
         with self._run.train_file.open("rb") as file:
@@ -46,9 +46,9 @@ class NewRows:
                 self._rows_seen, self._logged = self._lines, int(step)
                 yield _tag(original_text(name)), float(value), int(step)
 
-    def _evaluations(self) -> Iterator[Point]:
+    def _evaluations(self, last: float) -> Iterator[Point]:
         steps = (columns := read_evaluations(self._run.eval_file, finished=False)).pop("step")
-        for row in (row for row, step in enumerate(steps) if step > self._evaluated):
+        for row in (row for row, step in enumerate(steps) if self._evaluated < step <= last):
             known = ((name, column[row]) for name, column in columns.items() if column[row] == column[row])
             yield from ((f"eval/{name}", value, int(steps[row])) for name, value in known)
-        self._evaluated = int(max([self._evaluated, *steps]))
+            self._evaluated = int(steps[row])

@@ -23,7 +23,7 @@ class TensorBoard(Callback):
 
     def on_log(self, run: Run, values: Any) -> None:
         run.flush()
-        for point in self._rows.take():
+        for point in self._rows.take(run._results.evaluated_step):  # without the row that an extension will drop
             self._writer.add_scalar(*point)
 
     on_evaluation = on_log

@@ -35,15 +35,26 @@ class Results:
         self._next_try = 0.0
         self._unwritten: list[str] = []
 
-    def open(self) -> None:
-        """Make the files say what this object holds: whatever came after the checkpoint will be done again."""
+    def open(self, step: int = 0) -> None:
+        """Make the files say what this object holds: whatever came after the checkpoint's `step` will be done again.
+
+        A finished run's last evaluation, which no checkpoint holds, will not. So it stays until there is a later one.
+        """
         with patiently(lambda: self.folder.train_file.open("ab")) as file:
             if not file.truncate(min(self._train_bytes, file.tell())):
                 file.write(b"step,name,value\n")
         self.flush(durably=True)
+        last_stays = self.evaluated_step < self._step_of_last_file() <= step
         for which, policy in self._policies.items():
-            self._publish(self.folder.policy_file(which), policy)
-        self._write_evaluations()
+            if which == "best" or not last_stays:
+                self._publish(self.folder.policy_file(which), policy)
+        if not last_stays:
+            self._write_evaluations()
+
+    def _step_of_last_file(self) -> int:
+        with suppress(Exception):  # it may be missing, or damaged
+            return int(torch.load(self.folder.policy_file("last"), weights_only=True)["step"])
+        return -1
 
     def log(self, step: int, values: dict[str, float]) -> None:
         self._unwritten.extend(f"{step},{text_cell(str(name))},{value:.8g}\n" for name, value in values.items())

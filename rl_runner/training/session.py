@@ -190,7 +190,7 @@ class _Session:
         self.folder.write_config(self.job.config | {"tuned": "none", "resume": True})
         if self.job.definitions:
             write_atomically(self.folder.path / definitions.FILE_NAME, self.job.definitions)
-        self.results.open()
+        self.results.open(loop.step)
         cleanup.callback(lambda: None if self.lock.lost else self.results.close())
         self.evaluations_shown = len(self.results.evaluations)
         profile = Profile(loop) if self.config["profile"] else None

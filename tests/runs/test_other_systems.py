@@ -74,7 +74,7 @@ def test_training_outlasts_a_spreadsheet_and_loses_no_row(here, held, monkeypatc
     undisturbed, start = rl_runner.train([*args, "out=alone"]), Results.open
     with monkeypatch.context() as patch:
         opened = {"eval.csv": 10**9, "train.csv": 10**9}
-        patch.setattr(Results, "open", lambda self: (start(self), held.update(opened)))
+        patch.setattr(Results, "open", lambda *given: (start(*given), held.update(opened)))
         with pytest.raises(rl_runner.RunFailed, match=r"At step 100: .* Close any program .* repeat the command"):
             rl_runner.train(args)
     held.clear()

@@ -85,6 +85,20 @@ def test_extending_gives_the_longer_runs_numbers_and_drops_the_odd_evaluation(he
     assert fingerprint(extended) == fingerprint(rl_runner.train([*WALK, "total_steps=130", "out=longer"]))
 
 
+@pytest.mark.parametrize("episodes", [2, 0])
+def test_an_extension_keeps_the_odd_evaluation_and_its_policy_until_it_has_a_later_one(here, stop_at, episodes):
+    task = [*TINY, "env=toys:Counter", "env.max_episode_steps=5", "env.kwargs.bad=crash", "env.kwargs.bad_at=75"]
+    task += [f"eval.episodes={episodes}"]
+    run = rl_runner.train([*task, "total_steps=70"])
+    finished = evaluations(run), (run / "policy_last.pt").read_bytes()
+    for step in (71, 72):  # after which no checkpoint is of step 70
+        stop_at(task, step)
+    with pytest.raises(RunFailed, match="simulator broke"):
+        rl_runner.train(task)
+    assert rl_runner.load_policy(run).step == 70
+    assert (evaluations(run), (run / "policy_last.pt").read_bytes()) == finished
+
+
 def test_an_off_schedule_evaluation_is_never_the_best_policy(here):
     run = rl_runner.train([*TINY, "env=toys:Bandit", "algo.lr=0.01", "eval.every=1000", "total_steps=300"])
     assert returns(run)[300] > returns(run)[0]
