@@ -1,5 +1,6 @@
 """Wrappers that `env.wrappers` and `env.train_wrappers` know by name, besides Gymnasium's own."""
 
+import copy
 from typing import Any
 
 import gymnasium
@@ -40,7 +41,7 @@ class ActionRepeat(gymnasium.Wrapper):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         total, succeeded = 0.0, dict[str, Any]()
         for _ in range(self.steps):
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))  # it may change it
             total += float(np.asarray(reward).item())
             if self.keeps_success:
                 succeeded |= {key: info[key] for key in ("success", "is_success") if np.any(info.get(key))}

@@ -86,6 +86,20 @@ def test_a_held_action_ends_with_its_episode(terminate_at, ending):
     assert (obs.item(), reward, flags) == (4, 1, ending)
 
 
+def test_a_held_action_stays_the_same_where_the_task_scales_it_in_place():
+    executed = []
+
+    def doubled(action):
+        action *= 2
+        executed.append(action.item())
+        return action
+
+    env = ActionRepeat(gymnasium.wrappers.TransformAction(Counter(), doubled, None), 3)
+    env.reset()
+    env.step(np.float32([0.25]))
+    assert executed == [0.5, 0.5, 0.5]
+
+
 @pytest.mark.parametrize("repeat", [1, 3])
 @pytest.mark.parametrize("by", ["method", "info", "attribute"])
 def test_a_mask_is_used_unasked_and_ends_a_held_action(here, by, repeat):
