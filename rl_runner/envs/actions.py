@@ -92,7 +92,7 @@ class Actions:
 
     def shaped(self, rows: np.ndarray) -> np.ndarray:
         """Flat rows in this part's own shape and type."""
-        rows = rows.round() if np.dtype(self.dtype).kind in "iu" else rows
+        rows = rows.round() if np.dtype(self.dtype).kind in "biu" else rows
         return rows.astype(self.dtype).reshape(-1, *self.shape)
 
     @cached_property

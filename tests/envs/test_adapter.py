@@ -32,6 +32,11 @@ def test_bounds_may_differ_by_dimension_and_be_lopsided():
     assert adapter.inner_actions(np.array(actions))[:, :2].tolist() == [[-1, -1], [0.5, 0.5], [1, 1]]
 
 
+def test_a_box_of_bools_is_split_in_the_middle():
+    adapter = Adapter.from_spaces(BOX, spaces.Box(0, 1, (4,), bool))
+    assert adapter.env_action(np.float32([-1, -0.1, 0.1, 1])).tolist() == [False, False, True, True]
+
+
 def test_random_actions_cover_the_bounds_evenly():
     adapter = Adapter.from_spaces(BOX, spaces.Box(np.float32([0, -30]), np.float32([4, -10])))
     drawn = adapter.env_batch(adapter.random_action(np.random.default_rng(0), np.zeros((4000, adapter.obs_dim))))
