@@ -90,6 +90,10 @@ class Counter(gymnasium.Env):
         return self.obs, reward, self.obs[0] == self.terminate_at, False, {}
 
 
+def short_counter():
+    return gymnasium.wrappers.TimeLimit(Counter(), 6)
+
+
 class Spaces(gymnasium.Env):
     def __init__(self, kind):
         box = spaces.Box(-1.0, 1.0, (2,), np.float32)

@@ -101,8 +101,10 @@ def opened_env(
             close_env(env)
 
 
-def read_spaces(options: Config, absorbing: bool) -> Adapter:
+def read_spaces(options: Config, absorbing: bool, check_limit: bool = False) -> Adapter:
     with opened_env(options, training=False) as env:
+        if check_limit:
+            require_time_limit(env, options)
         return Adapter.of(env, options["id"], absorbing)
 
 
@@ -278,3 +280,12 @@ def time_limit(env: gymnasium.Env) -> int | None:
         limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
         limits += [-(-layer.time_limit // repeat)] if isinstance(layer, OneLane) and layer.time_limit else []
     return min(limits, default=None)
+
+
+def require_time_limit(env: gymnasium.Env, options: Config) -> None:
+    """Only a registered limit can be replaced. One that the user's code adds may count other steps."""
+    if (wanted := options["max_episode_steps"]) and (found := time_limit(env) or wanted) < wanted:
+        raise BadInput(
+            f"env.max_episode_steps={wanted} would have no effect: a TimeLimit inside {options['id']} or env.wrappers "
+            f"ends episodes after {found} steps. Raise that one, as with gymnasium.make(..., max_episode_steps=N)."
+        )

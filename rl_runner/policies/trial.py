@@ -49,5 +49,6 @@ def _check_spaces(policy: Policy, env: Config, overrides: list[str]) -> None:
 
 
 def _adapter(env: Config, policy: Policy) -> Adapter:
-    found = Recipe.of(policy.config | {"env": env}).look(read_spaces, env, policy.adapter.absorbing)
+    has_new_limit = env["max_episode_steps"] != policy.config["env"]["max_episode_steps"]
+    found = Recipe.of(policy.config | {"env": env}).look(read_spaces, env, policy.adapter.absorbing, has_new_limit)
     return found.seen_by(policy.config["env"]["actor_sees"])[0]

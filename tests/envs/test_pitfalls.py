@@ -15,6 +15,7 @@ from parts import TINY, WALK, compose, drive, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import BadInput, RunFailed
+from rl_runner.cli import eval as eval_command
 from rl_runner.config.tree import flatten
 from rl_runner.envs.make import opened_env
 
@@ -109,6 +110,17 @@ def test_the_authors_settings(command, settings):
         if part in command and not find_spec(package):
             pytest.skip(f"{package} is not installed")
     assert flatten(compose(*command.split())).items() >= settings.items()
+
+
+def test_a_time_limit_that_an_inner_one_would_undercut_is_refused(here):
+    task = [*TINY, "env=toys:short_counter", "total_steps=0"]
+    for more, found in (("env.max_episode_steps=7", 6), ("env.max_episode_steps=4 env.action_repeat=2", 3)):
+        with pytest.raises(BadInput, match=f"no effect.*after {found} steps"):
+            rl_runner.train([*task, *more.split()])
+    run = rl_runner.train([*task, "env.max_episode_steps=3", "env.action_repeat=2"])
+    assert returns(run) == {0: 6}
+    with pytest.raises(BadInput, match="no effect"):
+        eval_command.run([str(run), "env.max_episode_steps=4"])
 
 
 def test_the_first_evaluation_can_be_short(here):
