@@ -17,7 +17,7 @@ from rl_runner.buffers.replay import ReplayBuffer
 from rl_runner.config.identity import lasting_settings
 from rl_runner.config.tree import Config, merge, show
 from rl_runner.envs.spaces import Adapter
-from rl_runner.errors import BadInput, RunFailed
+from rl_runner.errors import BadInput, EnvFault, RunFailed
 from rl_runner.ground.state import Stateful, pack, unpack
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
@@ -202,6 +202,11 @@ class Source:
             # A rollout holds the action that was drawn, and replay the one that was executed.
             buffer.add(obs, action if self._adapter.discrete else action.clip(-1, 1), *outcome)
         buffer.abandon_episode()
+        try:
+            buffer.catch_up()  # HER checks its newest rows, which after a warm-up would all be its own
+        except (EnvFault, KeyError) as error:
+            lacking = ", and without buffer=her it kept no info" * (not with_infos)
+            raise self._refusal(f"its steps do not fit compute_reward{lacking}. Drop init.buffer") from error
 
 
 def warm_start(agent: Agent, config: Config) -> str:

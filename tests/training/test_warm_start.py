@@ -76,6 +76,16 @@ def test_quicks_critics_come_with_their_unit_and_are_refused_in_another(here):
             rl_runner.train([*sizes, *other, f"init.from={source}"])
 
 
+def test_her_takes_replay_without_infos_only_if_its_reward_reads_none(here):
+    def further(*task):
+        source = rl_runner.train([*TINY, *task, "total_steps=10"])
+        return rl_runner.train([*TINY, *task, "total_steps=0", "buffer=her", f"init.from={source}", "init.buffer=true"])
+
+    assert further("env=BitFlip-v0", "algo=dqn").exists()
+    with pytest.raises(rl_runner.BadInput, match=r"kept no info\. Drop init\.buffer"):
+        further("env=toys:Walk-v0")
+
+
 def test_critics_come_along_optimisers_do_not_and_replay_only_if_asked(here):
     overrides = [*SAC, "buffer=her", "buffer.capacity=41", "env.count=2"]
     source = rl_runner.train(overrides)
