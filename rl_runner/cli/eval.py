@@ -73,21 +73,21 @@ def run(args: list[str]) -> int:
 
 
 def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any]:
-    from rl_runner.policies.evaluate import is_scored_in_batch, play, score
+    from rl_runner.policies.evaluate import evaluated_at, is_scored_in_batch, play, score
     from rl_runner.policies.summary import describe_score, logged_score
     from rl_runner.speed.runtime import compute_settings
 
-    config = trial.config
+    config, own = trial.config, evaluated_at(policy.step, policy.config)
     with compute_settings(config["device"]["threads"]):
         scores = camera.film(policy, config) if camera else score(play(policy, config))
     assert scores is not None
     changes = f" with {' '.join(trial.overrides)}" if trial.overrides else ""
     print(f"  now:    {describe_score(scores, config)}{changes}", flush=True)
     if (logged := logged_score(trial.run, policy.step)) is not None:
-        print(f"  logged: {describe_score(logged, policy.config)}")
+        print(f"  logged: {describe_score(logged, own)}")
         if camera and is_scored_in_batch(policy, config):
             print("A film is of one lane, so its episodes are not those of the run's batch.")
-        elif all(config[key] == policy.config[key] for key in ("seed", "env", "eval")):
+        elif all(config[key] == own[key] for key in ("seed", "env", "eval")):
             warning = _DIFFERENT.format(", or drawing disturbs it" if camera else "")
             print("The two are identical." if scores == logged else warning)
     return scores

@@ -32,6 +32,14 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
         print(f"warning: {warning}")
 
 
+def evaluated_at(step: int, config: Config) -> Config:
+    """With as many episodes as a run plays at that step."""
+    options = config["eval"]
+    if step == 0 and options["first_episodes"] and config["total_steps"]:
+        return config | {"eval": options | {"episodes": min(options["episodes"], options["first_episodes"])}}
+    return config
+
+
 def is_scored_in_batch(policy: Policy, config: Config) -> bool:
     """As its own task was, unless `config` asks for another, or for what only one environment can do."""
     is_own_task = config["env"]["id"] == policy.config["env"]["id"] and not policy.adapter.mask

@@ -7,6 +7,7 @@ from rl_runner.envs.make import read_spaces
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
+from rl_runner.policies.evaluate import evaluated_at
 from rl_runner.policies.policy import Policy
 
 _EPISODES = 10  # for a run that had no evaluations
@@ -16,7 +17,7 @@ def trial_config(policy: Policy, overrides: list[str], seed: int | None, episode
     """The policy's config with the user's changes, checked to give an environment that the policy fits."""
     if len(expand(overrides)) > 1:
         raise BadInput(f"{' '.join(overrides)} gives several values. Give one, or write a list as [1,2].")
-    saved = policy.config
+    saved = evaluated_at(policy.step, policy.config)
     config = override_saved(saved, overrides) if overrides else saved
     _check_spaces(policy, config["env"], overrides)
     fixed_level = any(key_of(one) in ("env", "env.id") or key_of(one).startswith("env.kwargs") for one in overrides)

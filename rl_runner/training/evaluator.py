@@ -14,7 +14,7 @@ from rl_runner.envs.player import Player, Step, players_for_evaluation
 from rl_runner.envs.recipe import Recipe
 from rl_runner.errors import RunFailed
 from rl_runner.ground.seeds import preserved_globals
-from rl_runner.policies.evaluate import episodes, is_scored_in_batch, on_batch, on_new_batch, score
+from rl_runner.policies.evaluate import episodes, evaluated_at, is_scored_in_batch, on_batch, on_new_batch, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
 from rl_runner.runs.results import as_tensor
@@ -48,9 +48,7 @@ class Evaluator:
         return row
 
     def _score(self, config: Config, policy: Policy, should_stop: Callable[[], object]) -> dict[str, Any] | None:
-        task, options = self._task, config["eval"]
-        if policy.step == 0 and options["first_episodes"] and config["total_steps"]:
-            config = config | {"eval": options | {"episodes": min(options["episodes"], options["first_episodes"])}}
+        task, config = self._task, evaluated_at(policy.step, config)
         try:
             with preserved_globals(), task.stepper.spaces_left_alone():
                 return score(

@@ -123,13 +123,16 @@ def test_a_time_limit_that_an_inner_one_would_undercut_is_refused(here):
         eval_command.run([str(run), "env.max_episode_steps=4"])
 
 
-def test_the_first_evaluation_can_be_short(here):
+def test_the_first_evaluation_can_be_short(here, capsys):
     task = [*TINY, "env=Pendulum-v1", "env.max_episode_steps=3", "total_steps=1"]
     short, one, two = (
         returns(rl_runner.train([*task, more, f"out={more}"]))
         for more in ("eval.first_episodes=1", "eval.episodes=1", "eval.episodes=2")
     )
     assert (short[0], short[1]) == (one[0], two[1]) and one[0] != two[0]
+    eval_command.run([str(here / "eval.first_episodes=1"), "--policy", "best"])
+    printed = capsys.readouterr().out
+    assert printed.count("(1 episode,") == 2 and "identical" in printed
 
 
 @pytest.mark.parametrize(("reward", "more"), [(-7.0, []), (30.0, ["algo=rainbow", "buffer.n_step=3"])])
