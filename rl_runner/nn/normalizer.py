@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from rl_runner.config.tree import Config
+from rl_runner.envs.goals import goal_leaves
 from rl_runner.envs.spaces import Adapter
 from rl_runner.ground.state import Stateful
 
 _NO_LIMIT = float(np.finfo(np.float32).max)
+_GOAL_REACH = 3.0  # the most that HER's new goals come to once they are scaled, as a root mean square
 
 
 def _unless_constant(scale: Any, mean: Any, variance: Any) -> Any:
@@ -88,17 +90,19 @@ class Normalizer(Stateful):
 class InputNormalizer(Normalizer):
     """For `env.normalize_obs` and `env.standardize`. Masks and the absorbing indicator are left as they are."""
 
-    def __init__(self, adapter: Adapter, mode: bool | str | None, fields: Sequence[str]) -> None:
+    def __init__(self, adapter: Adapter, mode: bool | str | None, fields: Sequence[str], relabelled: bool) -> None:
         self._fields = [leaf for leaf in adapter.leaves if leaf.name in fields]
         size = adapter.vector_dim if adapter.images or adapter.mask else adapter.obs_dim
         size = max([size, *(leaf.columns.stop for leaf in self._fields)])
         super().__init__(size, _NO_LIMIT if mode in ("dataset", "unclipped") else 10.0)
         self._mode, self._vectors = mode, slice(adapter.vector_dim)
         self._scaled = self._vectors if mode in (True, "unclipped") else slice(0)
+        self._goals = goal_leaves(adapter) if relabelled and (mode or "desired_goal" in fields) else None
         if mode == "bounds":
             low, high = (bound[self._vectors] for bound in adapter.observation_bounds())
             self.shift[self._vectors] = (high + low) / 2
             self.scale[self._vectors] = 2 / np.where(high > low, high - low, 2)
+            self._cover_achieved_goals((high + low) / 2, (high - low) ** 2 / 12)
         if self._fields or not mode:  # what is not scaled is not clipped either
             self._limits = np.full(size, _NO_LIMIT, np.float32)
             for columns in (*(leaf.columns for leaf in self._fields), *[self._vectors] * bool(mode)):
@@ -109,6 +113,7 @@ class InputNormalizer(Normalizer):
             mean = self.shift[self._vectors] = x[:, self._vectors].mean(0, dtype=np.float64)
             deviation = x[:, self._vectors].std(0, dtype=np.float64)
             self.scale[self._vectors] = _unless_constant(1 / (deviation + 1e-3), mean, deviation**2)
+            self._cover_achieved_goals(mean, deviation**2)
             self.count = 0 if self._fields else len(x)
         if self._fields or self._mode in (True, "unclipped"):
             super().observe(x)
@@ -128,9 +133,17 @@ class InputNormalizer(Normalizer):
             self.shift[leaf.columns] = mean
             self.scale[leaf.columns] = _unless_constant((variance + 1e-30) ** -0.5, mean, variance)
             self._sent = False
+        self._cover_achieved_goals(self.mean, self.squares / max(self.count, 1))
+
+    def _cover_achieved_goals(self, mean: np.ndarray, variance: np.ndarray) -> None:
+        """HER puts them in place of the desired ones, which may vary far less."""
+        if self._goals:
+            achieved, desired = (leaf.columns for leaf in self._goals)
+            reach = (variance[achieved] + (mean[achieved] - self.shift[desired]) ** 2) ** 0.5
+            self.scale[desired] /= np.maximum(self.scale[desired] * reach / _GOAL_REACH, 1)
 
 
-def make_normalizer(env: Config, adapter: Adapter) -> InputNormalizer | None:
+def make_normalizer(env: Config, adapter: Adapter, relabelled: bool = False) -> InputNormalizer | None:
     """`env` is that section of the config."""
     mode, fields = env["normalize_obs"], env["standardize"] or ()
-    return InputNormalizer(adapter, mode, fields) if mode or fields else None
+    return InputNormalizer(adapter, mode, fields, relabelled) if mode or fields else None

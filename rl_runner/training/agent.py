@@ -44,7 +44,7 @@ class Agent(Stateful):
         self.envs, self.adapter, self.made_in, self.warn = task.open_envs(), task.adapter, task.made_in, task.warn
         torch.manual_seed(derive_seed(config["seed"], "networks"))
         setup = Setup(config, task.adapter, pick_device(config["device"]["name"]), goals=task.goals, unread=unread)
-        self.normalizer = make_normalizer(config["env"], task.adapter)
+        self.normalizer = make_normalizer(config["env"], task.adapter, relabelled=task.goals is not None)
         setup = replace(setup, normalizer=self.normalizer, demos=self._demonstrations(config))
         check_task(config, task.adapter, setup.demos and setup.demos.returns)
         self.network = part_class("network", config["network"]["class"])(setup)

@@ -194,6 +194,26 @@ def test_real_steps_are_held_against_compute_terminated():
         drive([*WALK, "buffer=her", f"env.wrappers=[{__name__}:GoesOn]"], 100)
 
 
+class OneSpot(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Dict({**env.observation_space, "desired_goal": spaces.Box(0.999, 1.001)})
+
+    def reset(self, **options):
+        observation, info = self.env.reset(**options)
+        observation["desired_goal"][:] = 1 + observation["desired_goal"] / 1000  # the walk's own array
+        return observation, info
+
+
+@pytest.mark.parametrize("scaling", ["normalize_obs=true", "normalize_obs=bounds", "standardize=[desired_goal]"])
+def test_new_goals_are_not_clipped_where_the_real_ones_hardly_vary(scaling):
+    task = [*WALK, f"env.{scaling}", f"env.wrappers=[{__name__}:OneSpot]", "algo.learning_starts=999"]
+    agent = drive([*task, "buffer=her"], 200)
+    scaled = agent.normalizer.tensor(agent.buffer.sample(500).obs)[:, 1]
+    assert scaled.abs().max() < 10 and 2 < scaled.square().mean().sqrt() < 3.3
+    assert drive(task, 200).normalizer.scale[1] > 900  # without HER the real ones set the scale
+
+
 def test_stacked_goals_are_refused(here):
     with pytest.raises(rl_runner.BadInput, match=r"2 numbers for one step\. If env\.frame_stack"):
         rl_runner.train(["algo=dqn", "env=BitFlip-v0", "buffer=her", "env.frame_stack=2"])
