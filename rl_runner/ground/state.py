@@ -3,9 +3,12 @@
 import dis
 import inspect
 import random
+import sys
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
 from types import CodeType, SimpleNamespace
 from typing import Any, ClassVar
 
@@ -17,12 +20,18 @@ from rl_runner.errors import RunFailed
 _NOT_STATE = object()
 _EMPTY: tuple[Any, ...] = (("plain", None), ("list", []), ("tuple", []), ("dict", []))
 # Checkpoints of earlier releases left out an attribute that held one of these.
-_LATER_KINDS = ("fixed_bytes", "frozenset", "random_state", "python_generator", "attributes")
+_LATER_KINDS = ("fixed_bytes", "frozenset", "random_state", "python_generator", "attributes", "member")
+_being_packed: set[int] = set()  # what a helper refers back to is saved once
+
+
+class _MadeLate(ValueError):
+    def __str__(self) -> str:
+        return "it holds an object that was made in mid-run. Make one in __init__ too, and add --accept-edits"
 
 
 class Stateful:
     """Checkpoints every public attribute that is a number, text, array, tensor, generator, an object with a
-    `state_dict`, or a collection or plain object of those. Anything else is taken to be fixed at construction.
+    `state_dict`, or a collection of those, also inside plain objects. Anything else is taken to be fixed.
     """
 
     _saved: ClassVar[tuple[str, ...] | None] = None  # the core names its attributes, so that no edit changes a format
@@ -31,13 +40,14 @@ class Stateful:
 
     def state_dict(self) -> dict[str, Any]:
         names = self._saved or [name for name in vars(self) if not name.startswith("_")]
-        packed = {name: _pack_attribute(getattr(self, name)) for name in names}
-        if self._saved and (unfit := [name for name, value in packed.items() if value is _NOT_STATE]):
+        values = {name: value for name in names if not isinstance(value := getattr(self, name), SimpleNamespace)}
+        packed = pack_attributes(self, values, objects=not self._saved)
+        if self._saved and (unfit := [name for name in names if name not in packed]):
             raise RunFailed(
                 f"{type(self).__name__}.{unfit[0]} cannot be saved. An environment's state_dict(), and what a callback "
                 "sets on it, may hold only numbers, text, arrays, tensors, and lists and dicts of those"
             )
-        return {name: value for name, value in packed.items() if value is not _NOT_STATE}
+        return packed
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         classes, title = type(self).__mro__, type(self).__name__
@@ -55,14 +65,15 @@ class Stateful:
                 f"the checkpoint of {title} {' and '.join(faults)}. Restore the code that wrote it, declare the change "
                 "in the class's renamed_state or added_state, or start over with resume=false"
             )
+        failures = []  # the others are still loaded: a callback's `on_start` may read them, and build what is missing
         for name, saved in state.items():
-            if saved[0] == "attributes" and not hasattr(getattr(self, name, None), "__dict__"):
-                continue  # there is no object to put them into
             try:
                 setattr(self, name, unpack(saved, getattr(self, name, None)))
             except (AttributeError, KeyError, RuntimeError, ValueError) as error:
-                cause = " ".join(str(error).split()).rstrip(".")
-                raise RunFailed(f"the checkpoint's {title}.{name} does not fit today's: {cause}") from error
+                failures.append((name, error))
+        for name, failure in failures:
+            cause = " ".join(str(failure).split()).rstrip(".")
+            raise RunFailed(f"the checkpoint's {title}.{name} does not fit today's: {cause}") from failure
 
 
 def _may_lack(packed: tuple[str, Any]) -> bool:
@@ -77,13 +88,52 @@ def _holds_later_kind(packed: tuple[str, Any]) -> bool:
     return kind in _LATER_KINDS or any(map(_holds_later_kind, items))
 
 
-def _pack_attribute(value: Any) -> Any:
-    """Also a plain object, such as a running mean. Those of rlrun and torch that have state have a `state_dict`."""
-    packed, is_fixed = pack(value), type(value).__module__.startswith(("rl_runner.", "torch."))
-    if packed is not _NOT_STATE or is_fixed or callable(value) or isinstance(value, SimpleNamespace):
-        return packed
-    inner = pack(getattr(value, "__dict__", None) or _NOT_STATE)
-    return inner if inner is _NOT_STATE else ("attributes", inner)
+def is_users(kind: type) -> bool:
+    """Whether a class is the user's own, and not rlrun's or a library's."""
+    package = kind.__module__.partition(".")[0]
+    is_installed = package != "__main__" and "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
+    return not (is_installed or package in ("rl_runner", "torch") or package in sys.stdlib_module_names)
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """Those in slots too. It does not count as reading an option."""
+    state: Any = object.__getstate__(owner) or {}
+    return (state[0] or {}) | state[1] if isinstance(state, tuple) else dict(state)
+
+
+def pack_attributes(owner: Any, values: dict[str, Any], objects: bool = True) -> dict[str, Any]:
+    """Those of these that are state."""
+    _being_packed.add(id(owner))
+    try:
+        packed = {name: pack(value, objects) for name, value in values.items()}
+    finally:
+        _being_packed.discard(id(owner))
+    return {name: value for name, value in packed.items() if value is not _NOT_STATE}
+
+
+def _pack_object(value: Any) -> Any:
+    """What is state in a helper of the user's. A library's, such as a running mean, counts only if all of it is."""
+    is_own = (is_users(type(value)) and not isinstance(value, type)) or isinstance(value, SimpleNamespace)
+    if not is_own and (callable(value) or type(value).__module__.startswith(("rl_runner.", "torch."))):
+        return _NOT_STATE
+    values = attributes_of(value) if is_own else getattr(value, "__dict__", {})
+    packed = pack_attributes(value, values, objects=is_own)
+    is_whole = len(packed) == len(values)
+    return ("attributes", (_name_of(value), is_whole, packed)) if packed and (is_own or is_whole) else _NOT_STATE
+
+
+def _name_of(value: Any) -> str:
+    kind = SimpleNamespace if isinstance(value, SimpleNamespace) else type(value)
+    return f"{kind.__module__}:{kind.__name__}"
+
+
+def _class_named(name: str, is_whole: bool = True) -> Any:
+    """A checkpoint imports nothing, and makes no object of a library's."""
+    module, _, inner = name.partition(":")
+    kind = getattr(sys.modules.get(module), inner, None)
+    if not (is_whole and isinstance(kind, type) and (is_users(kind) or kind is SimpleNamespace)):
+        raise _MadeLate
+    return kind
 
 
 def method_code(classes: Iterable[type]) -> Iterator[CodeType]:
@@ -101,8 +151,8 @@ def _assigned_names(classes: Iterable[type]) -> set[str]:
     return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 
-def pack(value: Any) -> Any:
-    """A (kind, content) pair."""
+def pack(value: Any, objects: bool = False) -> Any:
+    """A (kind, content) pair. With `objects`, plain ones count too."""
     import torch  # late, so that checking a config does not wait for it
 
     if isinstance(value, np.ndarray | np.generic | NDArrayOperatorsMixin):
@@ -125,16 +175,21 @@ def pack(value: Any) -> Any:
         return "python_generator", value.getstate()
     if isinstance(value, torch.Generator):
         return "torch_generator", (value.device.type, value.get_state())
+    if id(value) in _being_packed:
+        return _NOT_STATE
+    if objects and isinstance(value, Enum):
+        return ("member", (_name_of(value), value.name)) if value.name in type(value).__members__ else _NOT_STATE
     if hasattr(value, "state_dict") and not isinstance(value, type):
         return "object", value.state_dict()
     if isinstance(value, dict):
-        entries = [pack((key, item)) for key, item in value.items()]
-        return _NOT_STATE if any(entry is _NOT_STATE for entry in entries) else ("dict", entries)
+        pairs = [[pack(key), pack(item, objects)] for key, item in value.items()]
+        return _NOT_STATE if any(_NOT_STATE in pair for pair in pairs) else ("dict", [("tuple", one) for one in pairs])
     if kind := next((kind for kind in (list, tuple, deque, set, frozenset) if isinstance(value, kind)), None):
-        items = [pack(item) for item in (sorted(value, key=repr) if kind in (set, frozenset) else value)]
+        is_set = kind in (set, frozenset)
+        items = [pack(item, objects and not is_set) for item in (sorted(value, key=repr) if is_set else value)]
         content = (items, value.maxlen) if kind is deque else items
         return _NOT_STATE if any(item is _NOT_STATE for item in items) else (kind.__name__, content)
-    return _NOT_STATE
+    return _pack_object(value) if objects else _NOT_STATE
 
 
 def unpack(saved: Any, current: Any) -> Any:
@@ -165,7 +220,13 @@ def unpack(saved: Any, current: Any) -> Any:
     elif kind == "python_generator":
         (current := current or random.Random()).setstate(content)
     elif kind == "attributes":
-        unpack(content, vars(current))
+        name, is_whole, packed = content
+        if name != _name_of(current):
+            current = (made := _class_named(name, is_whole)).__new__(made)
+        for name, item in packed.items():
+            object.__setattr__(current, name, unpack(item, attributes_of(current).get(name)))  # it may be frozen
+    elif kind == "member":
+        return (type(current) if isinstance(current, Enum) else _class_named(content[0]))[content[1]]
     elif kind == "torch_generator":
         device, state = content
         if device == current.device.type:
@@ -173,6 +234,8 @@ def unpack(saved: Any, current: Any) -> Any:
         else:  # each kind of device has its own algorithm
             current.manual_seed(zlib.crc32(state.numpy().tobytes()))
     elif kind == "object":
+        if current is None:
+            raise _MadeLate
         current.load_state_dict(content)
     elif kind == "dict":
         keys = [unpack(key, None) for _, (key, _) in content]
@@ -196,6 +259,7 @@ def unpack(saved: Any, current: Any) -> Any:
     return current
 
 
-def put_back(owner: Any, name: str, value: Any) -> None:
-    """Sets an attribute. A tensor goes into the one that is there."""
-    setattr(owner, name, unpack(pack(value), getattr(owner, name, None)) if hasattr(value, "detach") else value)
+def put_back(owner: Any, name: str, saved: Any) -> None:
+    """Sets an attribute. An object that a module's forward pass has cached must not keep a policy from loading."""
+    with suppress(_MadeLate):
+        setattr(owner, name, unpack(saved, getattr(owner, name, None)))

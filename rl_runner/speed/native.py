@@ -107,14 +107,18 @@ class StepKernel:
     """Clips and steps in one call. `state` is the flat gradient, the two moments, the steps and the norm."""
 
     def __init__(self, parameters: Sequence[Tensor], state: Sequence[Tensor | None]) -> None:
-        self._parameters, self._state = parameters, state
+        self._parameters, self._state, self._sizes = parameters, state, list(map(Tensor.numel, parameters))
+        self._bind()
+
+    def _bind(self) -> None:
+        parameters, state = self._parameters, self._state
         self._weights = [parameter.detach() for parameter in parameters]  # keeps the addresses valid
         self._addresses = [weight.data_ptr() for weight in self._weights]
         usable = all(tensor is None or is_dense(tensor) for tensor in (*parameters, *state))
-        self._library = library() if usable else None
+        self._library = library() if usable and self._sizes == list(map(Tensor.numel, parameters)) else None
         self._adam = _Adam(
             len(parameters),
-            (c_long * len(parameters))(*(parameter.numel() for parameter in parameters)),
+            (c_long * len(parameters))(*self._sizes),
             (c_void_p * len(parameters))(*self._addresses),
             *map(address, state),
         )
@@ -124,7 +128,9 @@ class StepKernel:
 
     def step(self, function: str, lr: float, max_grad_norm: float | None, *constants: float) -> bool:
         """`function` and `constants` are as in adam.c. False, with nothing done, where torch must do the work."""
-        if self._library is None or self._addresses != list(map(Tensor.data_ptr, self._parameters)):
+        if self._addresses != list(map(Tensor.data_ptr, self._parameters)):
+            self._bind()  # torch would round otherwise than a resumed run, whose optimiser is new
+        if self._library is None:
             return False
         max_norm = math.inf if max_grad_norm is None else max_grad_norm
         getattr(self._library, function)(ctypes.addressof(self._adam), lr, max_norm, *constants)

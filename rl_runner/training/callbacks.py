@@ -70,9 +70,10 @@ class Callbacks:
         self._load()
         self._saved = None
 
-    def _load(self) -> None:
+    def _load(self, *ignored: type[Exception]) -> None:
         for callback, saved in zip(self._with_state, self._saved or (), strict=False):
-            callback.load_state_dict(copy.deepcopy(saved))
+            with suppress(*ignored):
+                callback.load_state_dict(copy.deepcopy(saved))
 
     def call(self, hook: str, *values: Any) -> None:
         """One that raises does not keep the event from the others."""
@@ -97,5 +98,4 @@ class Callbacks:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.run.stopped, self._saved = state["stopped"], state["each"]
-        with suppress(RunFailed):
-            self._load()
+        self._load(RunFailed)

@@ -6,29 +6,24 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
+from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
-from rl_runner.ground.state import put_back
+from rl_runner.ground.state import attributes_of, is_users, pack_attributes, put_back
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 
-_PLAIN = (bool, int, float, str, type(None))
 _OPTIMIZER_SETTINGS = ("scheduled", "lr", "first_lr", "decay", "decay_every", "max_grad_norm")  # in this order
 _HELD = (nn.Module, nn.Parameter, Optimizer, torch.optim.Optimizer, Target, SimpleNamespace)
-
-
-def _attributes(owner: Any) -> dict[str, Any]:
-    return dict(object.__getattribute__(owner, "__dict__"))  # which does not count as reading an option
 
 
 def _is_held(value: Any) -> bool:
     """A collection is judged by its first item, since it may be a long list of numbers."""
     if isinstance(value, list | tuple | dict):
         return any(map(_is_held, islice(value.values() if isinstance(value, dict) else value, 1)))
-    return isinstance(value, _HELD)
+    return isinstance(value, _HELD) or is_users(type(value))
 
 
 def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -46,51 +41,43 @@ def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             inner = list(value.items() if isinstance(value, dict) else enumerate(value))
         elif isinstance(value, Target):
             inner = [("module", value.module)]
-        elif path in parts or isinstance(value, SimpleNamespace):
-            inner = sorted(_attributes(value).items(), key=lambda one: (one[0][0] == "_", isinstance(one[1], list)))
+        elif path in parts or isinstance(value, SimpleNamespace) or is_users(type(value)):
+            inner = sorted(attributes_of(value).items(), key=lambda one: (one[0][0] == "_", isinstance(one[1], list)))
         waiting += [(f"{path}.{name}", item) for name, item in inner[::-1] if _is_held(item)]
         yield path, value
 
 
 class Settings:
-    """Rates, options, modes and frozen weights, where they are no longer as they were built."""
+    """Rates, options, frozen weights and what a module's `state_dict` leaves out, where they have changed."""
 
     def __init__(self, parts: dict[str, Any]) -> None:
         self._parts = parts
-        self._built = self._read()
+        self._built = {key: fingerprint(value) for key, value in self._read().items()}
 
     def _read(self) -> dict[tuple[str, str], Any]:
-        found = {}
+        found: dict[tuple[str, str], Any] = {}
         for path, owner in held(self._parts):
-            values = _attributes(owner) if isinstance(owner, nn.Module | SimpleNamespace) else {}
-            if isinstance(owner, nn.Parameter | Optimizer):
+            values = attributes_of(owner) if isinstance(owner, nn.Module | SimpleNamespace) else {}
+            if isinstance(owner, nn.Module):
+                values |= {name: one for name, one in owner.named_buffers("", False) if name not in owner.state_dict()}
+            elif isinstance(owner, nn.Parameter | Optimizer):
                 names = _OPTIMIZER_SETTINGS if isinstance(owner, Optimizer) else ["requires_grad"]
                 values = {name: getattr(owner, name) for name in names}
-            for name, value in values.items():
-                value = value.item() if isinstance(value, np.generic) else value
-                items = value if type(value) in (list, tuple) else [value]
-                if name[0] != "_" and all(type(item) in _PLAIN for item in items):
-                    found[path, name] = copy.copy(value)
-                elif name[0] != "_" and isinstance(value, torch.Tensor) and isinstance(owner, nn.Module):
-                    found[path, name] = value.detach().to("cpu", copy=True)
+            public = {name: value for name, value in values.items() if name[0] != "_"}
+            found |= {(path, name): saved for name, saved in pack_attributes(owner, public).items()}
         return found
 
     def changes(self) -> list[tuple[str, str, Any]]:
         now = self._read()
-        changed = {key for key, value in now.items() if key not in self._built or _differ(self._built[key], value)}
+        changed = {key for key, saved in now.items() if fingerprint(saved) != self._built.get(key)}
         changed |= {(path, "first_lr") for path, name in changed if name == "lr"}  # which setting a rate moves
-        return [(*key, value) for key, value in now.items() if key in changed]
+        return [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
 
     def restore(self, changes: list[tuple[str, str, Any]]) -> None:
         owners = dict(held(self._parts))
         for path, name, value in changes:
             if path in owners:
                 put_back(owners[path], name, value)
-
-
-def _differ(first: Any, second: Any) -> bool:
-    tensors = sum(isinstance(value, torch.Tensor) for value in (first, second))
-    return not (first == second if not tensors else tensors == 2 and torch.equal(first, second))
 
 
 class Untrained:

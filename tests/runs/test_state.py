@@ -3,11 +3,14 @@
 import io
 import random
 from collections import Counter, defaultdict, deque
+from enum import Enum
 
 import numpy as np
+import pytest
 import torch
 from gymnasium.wrappers.utils import RunningMeanStd
 
+from rl_runner import RunFailed
 from rl_runner.ground.state import Stateful
 
 
@@ -26,8 +29,40 @@ class Keeper(Stateful):
         return dict(self.visits), list(self.recent["all"]), float(self.mean.mean), self.average.item(), draws
 
 
-def test_a_restored_object_goes_on_like_the_one_that_was_saved():
-    saved, restored = Keeper(), Keeper()
+class Phase(Enum):
+    EARLY, LATE = 1, 2
+
+
+class Total:
+    __slots__ = ("sum",)
+
+    def __init__(self):
+        self.sum = 0
+
+    def __call__(self, amount):
+        self.sum += amount
+        return self.sum
+
+
+class Helper:
+    def __init__(self, owner):
+        self.owner, self.device, self.squash, self.total = owner, torch.device("cpu"), abs, Total()
+
+
+class WithHelpers(Stateful):
+    def __init__(self):
+        self.helper, self.listed, self.by_key = Helper(self), [Total()], defaultdict(Total)
+        self.late, self.phase = None, Phase.EARLY
+
+    def advance(self, step):
+        self.late, self.phase = self.late or Total(), Phase.LATE if step == 2 else self.phase
+        totals = self.helper.total, self.listed[0], self.by_key[step % 2], self.late
+        return self.phase, [total(self.helper.squash(step)) for total in totals]
+
+
+@pytest.mark.parametrize("kind", [Keeper, WithHelpers])
+def test_a_restored_object_goes_on_like_the_one_that_was_saved(kind):
+    saved, restored = kind(), kind()
     for step in range(5):
         saved.advance(step)
     torch.save(saved.state_dict(), file := io.BytesIO())
@@ -35,7 +70,17 @@ def test_a_restored_object_goes_on_like_the_one_that_was_saved():
     assert [restored.advance(step) for step in (5, 6)] == [saved.advance(step) for step in (5, 6)]
 
 
+@pytest.mark.parametrize("late", [RunningMeanStd(), Helper(None), torch.nn.Linear(1, 1)])
+def test_what_cannot_be_made_again_is_refused_after_the_rest_is_loaded(late):
+    saved, restored = WithHelpers(), WithHelpers()
+    saved.late, saved.phase = late, Phase.LATE
+    with pytest.raises(RunFailed, match=r"WithHelpers\.late .* Make one in __init__"):
+        restored.load_state_dict(saved.state_dict())
+    assert restored.phase is Phase.LATE
+
+
 def test_an_earlier_checkpoint_may_lack_what_was_not_saved_then():
     keeper = Keeper()
     keeper.load_state_dict({"average": ("tensor", torch.tensor(7))})
     assert keeper.average == 7
+    WithHelpers().load_state_dict({})

@@ -54,14 +54,15 @@ def test_a_change_in_mid_run_counts_and_survives_a_resume(here, what):
 
 
 class Drifting(nn.Module):
-    """Its output depends on a number and a tensor that are plain attributes."""
+    """Its output depends on attributes that its `state_dict` leaves out."""
 
     def __init__(self, net):
         super().__init__()
         self.net, self.gain, self.shift = net, 1.0, torch.zeros(())
+        self.counts, self.buffered = {"episodes": np.zeros(1)}, nn.Buffer(torch.zeros(()), persistent=False)
 
     def forward(self, obs):
-        return self.gain * self.net(obs) + self.shift
+        return self.gain * self.net(obs) + self.shift + self.buffered / (1 + self.counts["episodes"].item())
 
 
 class WithDrift(SAC):
@@ -73,6 +74,8 @@ class WithDrift(SAC):
     def end_episode(self):
         self.policy.net.gain *= 0.9
         self.policy.net.shift += 0.1
+        self.policy.net.buffered += 1
+        self.policy.net.counts["episodes"] += 1
 
 
 def test_a_modules_plain_attributes_reach_the_checkpoint_and_the_saved_policy(here):
@@ -82,6 +85,38 @@ def test_a_modules_plain_attributes_reach_the_checkpoint_and_the_saved_policy(he
     assert fingerprint(resumed) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
     net, episodes = rl_runner.load_policy(resumed).module.net, len(logged(resumed, "episode_return"))
     assert episodes > 2 and (net.gain, net.shift.item()) == pytest.approx((0.9**episodes, 0.1 * episodes))
+    assert net.buffered == net.counts["episodes"].item() == episodes
+
+
+class Model:
+    def __init__(self, algo):
+        self.options, self.net = algo.options, algo.network(algo.obs_dim, 1)
+        self.optimizer = algo.optimizer(self.net)
+
+
+class WithModel(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.model = Model(self)
+
+    def update(self, batch):
+        self.model.optimizer.lr *= 0.99
+        self.model.optimizer.minimize(loss := self.model.net(batch.obs).square().mean())
+        return super().update(batch) | {"model_loss": loss}
+
+
+class Shrinking(SAC):
+    def update(self, batch):
+        for weights in self.critics.parameters() if self.due(20) else ():
+            weights.data = 0.9 * weights.data
+        return super().update(batch)
+
+
+@pytest.mark.parametrize("name", ["WithModel", "Shrinking"])
+def test_a_helpers_optimiser_and_replaced_weights_resume_exactly(here, name):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:{name}", "device.graphs=false", "total_steps=60"]
+    rl_runner.train([*task[:-1], "total_steps=45"])
+    assert fingerprint(rl_runner.train(task)) == fingerprint(rl_runner.train([*task, "out=unbroken"]))
 
 
 class Halving(rl_runner.PPO):
