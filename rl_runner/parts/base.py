@@ -130,7 +130,8 @@ class Part(Stateful, Declaration):
     def separate_lanes(self) -> PerEnv | None:
         """Once it is built."""
         paths = {path for kind in type(self).__mro__ for path in vars(kind).get("per_env", ())}
-        self._per_env = PerEnv(self, paths, self.env_count) if paths and self.env_count > 1 else None
+        seed = derive_seed(self._setup.config["seed"], self.section, "lanes")
+        self._per_env = PerEnv(self, paths, self.env_count, seed) if paths and self.env_count > 1 else None
         return self._per_env
 
     def encoded(self, inputs: int, build: Callable[[int], nn.Module]) -> Any:

@@ -1,17 +1,35 @@
 """Gives each lane its own values of the attributes that a user's part lists in `per_env`."""
 
 import copy
+import random
 from functools import reduce
 from operator import attrgetter
 from typing import Any
 
-from rl_runner.ground.state import pack, unpack
+import numpy as np
+import torch
+
+from rl_runner.ground.seeds import derive_seed
+from rl_runner.ground.state import pack_attributes, unpack
 
 
 class PerEnv:
-    def __init__(self, part: object, paths: set[str], count: int) -> None:
+    def __init__(self, part: object, paths: set[str], count: int, seed: int) -> None:
         self._part, self._paths, self._current = part, sorted(paths), 0
-        self._values = [copy.deepcopy(self._read()) for _ in range(count)]
+        self._values = [self._copies(derive_seed(seed, lane)) for lane in range(count)]
+
+    def _copies(self, seed: int) -> dict[str, Any]:
+        """They share what they use of the part, such as its policy and `rng`. Their own generators get other seeds."""
+        values = self._read()
+        own = set(map(id, values.values()))
+        shared = {id(one): one for one in (self._part, *vars(self._part).values()) if id(one) not in own}
+        copies = copy.deepcopy(values, made := dict(shared))
+        for index, one in enumerate(one for key, one in made.items() if key not in shared):
+            if isinstance(one, np.random.Generator):
+                one.bit_generator.state = type(one.bit_generator)(derive_seed(seed, index)).state
+            elif isinstance(one, torch.Generator | np.random.RandomState | random.Random):
+                (one.manual_seed if isinstance(one, torch.Generator) else one.seed)(derive_seed(seed, index))
+        return copies
 
     def _read(self) -> dict[str, Any]:
         return {path: attrgetter(path)(self._part) for path in self._paths}
@@ -24,8 +42,12 @@ class PerEnv:
 
     def state_dict(self) -> dict[str, Any]:
         public = [path for path in self._paths if "._" not in f".{path}"]
-        others = {lane: values for lane, values in enumerate(self._values) if lane != self._current}
-        return {"current": self._current, "others": {n: {p: pack(v[p]) for p in public} for n, v in others.items()}}
+        others = {
+            lane: pack_attributes(self._part, {path: values[path] for path in public})
+            for lane, values in enumerate(self._values)
+            if lane != self._current
+        }
+        return {"current": self._current, "others": others}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._current = state["current"]

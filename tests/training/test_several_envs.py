@@ -190,6 +190,34 @@ def test_a_users_act_and_per_env_see_one_lane_at_a_time(here, stop_at):
     assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
 
 
+class Wander:
+    def __init__(self, policy, rng):
+        self.policy, self.rng, self.position = policy, rng, 0.0
+
+
+class Wandering(SAC):
+    per_env = ("shared", "own")
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.shared, self.own = Wander(self.policy, self.rng), Wander(self.policy, self.rng.spawn(1)[0])
+
+    def act(self, obs, step):
+        assert self.shared.policy is self.policy
+        for one in (self.shared, self.own):
+            one.position += one.rng.normal(0, 0.01)
+        return np.float32([getattr(self, self.use).position])
+
+
+@pytest.mark.parametrize("use", ["shared", "own"])
+def test_helpers_in_per_env_draw_apart_and_resume(here, stop_at, monkeypatch, use):
+    monkeypatch.setattr(Wandering, "use", use, raising=False)
+    overrides = [*TAGGED, "algo=sac", f"algo.class={__name__}:Wandering", "algo.warmup_steps=0"]
+    assert len(set(drive(overrides, 12).buffer._table[:12, 2])) == 12
+    stop_at(overrides, 51)
+    assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=unbroken"]))
+
+
 def test_rnd_adds_each_lanes_bonus_to_its_own_episode():
     agent = drive([*TAGGED, "reward=rnd"], 30)
     agent.reward.bonus, agent.reward.errors = (lambda errors: errors), (lambda obs: torch.ones(len(obs), 1))
