@@ -21,6 +21,10 @@ _NOT_STATE = object()
 _EMPTY: tuple[Any, ...] = (("plain", None), ("list", []), ("tuple", []), ("dict", []))
 # Checkpoints of earlier releases left out an attribute that held one of these.
 _LATER_KINDS = ("fixed_bytes", "frozenset", "random_state", "python_generator", "attributes", "member")
+_OVERWRITTEN = (
+    "__init__ gives another attribute the same tensor or network, and they have parted since. "
+    "Give each its own, or keep an index, and add --accept-edits"
+)
 _being_packed: set[int] = set()  # what a helper refers back to is saved once
 
 
@@ -65,15 +69,28 @@ class Stateful:
                 f"the checkpoint of {title} {' and '.join(faults)}. Restore the code that wrote it, declare the change "
                 "in the class's renamed_state or added_state, or start over with resume=false"
             )
-        failures = []  # the others are still loaded: a callback's `on_start` may read them, and build what is missing
+        self._load_attributes(state)
+
+    def _load_attributes(self, state: dict[str, Any]) -> None:
+        """All that can be, since a callback's `on_start` may read some and build others."""
+        failures, loaded = dict[str, Any](), {}
         for name, saved in state.items():
             try:
                 setattr(self, name, unpack(saved, getattr(self, name, None)))
+                loaded[name] = self._checksums(name)
             except (AttributeError, KeyError, RuntimeError, ValueError) as error:
-                failures.append((name, error))
-        for name, failure in failures:
-            cause = " ".join(str(failure).split()).rstrip(".")
-            raise RunFailed(f"the checkpoint's {title}.{name} does not fit today's: {cause}") from failure
+                failures[name] = " ".join(str(error).split()).rstrip(".")
+        failures |= {name: _OVERWRITTEN for name in loaded if loaded[name] != self._checksums(name)}
+        for name, cause in failures.items():
+            raise RunFailed(f"the checkpoint's {type(self).__name__}.{name} does not fit today's: {cause}")
+
+    def _checksums(self, name: str) -> list[int]:
+        """Of the tensors in an attribute of a user's."""
+        found = [] if self._saved else [pack_attributes(self, {name: getattr(self, name)})]
+        for item in found:
+            found += item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+        tensors: list[Any] = [item for item in found if hasattr(item, "to_dense")]
+        return [zlib.crc32(tensor.detach().to_dense().cpu().double().numpy().tobytes()) for tensor in tensors]
 
 
 def _may_lack(packed: tuple[str, Any]) -> bool:

@@ -79,6 +79,20 @@ def test_what_cannot_be_made_again_is_refused_after_the_rest_is_loaded(late):
     assert restored.phase is Phase.LATE
 
 
+class Ensemble(Stateful):
+    def __init__(self):
+        self.heads = torch.nn.ModuleList(torch.nn.Linear(1, 1) for _ in range(2))
+        self.head = self.heads[0]
+
+
+def test_one_attribute_is_not_loaded_over_another():
+    saved = Ensemble()
+    Ensemble().load_state_dict(saved.state_dict())
+    saved.head = saved.heads[1]
+    with pytest.raises(RunFailed, match=r"Ensemble\.heads .* keep an index"):
+        Ensemble().load_state_dict(saved.state_dict())
+
+
 def test_an_earlier_checkpoint_may_lack_what_was_not_saved_then():
     keeper = Keeper()
     keeper.load_state_dict({"average": ("tensor", torch.tensor(7))})
