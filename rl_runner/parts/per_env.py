@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from rl_runner.ground.packing import pack_attributes, unpack
 from rl_runner.ground.seeds import derive_seed
-from rl_runner.ground.state import pack_attributes, unpack
 
 
 class PerEnv:

@@ -20,8 +20,8 @@ from rl_runner.envs.actions import read_mask
 from rl_runner.envs.simulator import on_host
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
+from rl_runner.ground.packing import pack, put_back, unpack
 from rl_runner.ground.seeds import derive_seed
-from rl_runner.ground.state import pack, put_back, unpack
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.parts.base import Setup

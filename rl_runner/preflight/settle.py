@@ -19,6 +19,7 @@ from rl_runner.envs.carried import users_layers
 from rl_runner.envs.make import layers
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
+from rl_runner.ground.packing import is_users
 from rl_runner.training.task import Task, native_lanes
 
 _OPEN = (None, "auto")
@@ -89,9 +90,7 @@ def _texts_in(classes: list[type]) -> set[str]:
     homes = {kind.__module__.partition(".")[0] for kind in classes}
 
     def is_helper(thing: Any) -> bool:
-        home = str(thing.__module__).partition(".")[0]
-        is_installed = "-packages" in str(getattr(sys.modules.get(home), "__file__", ""))
-        return home not in sys.stdlib_module_names and (home in homes or not is_installed)
+        return is_users(thing) or str(thing.__module__).partition(".")[0] in homes - sys.stdlib_module_names
 
     def visit(thing: Any, scope: dict[str, Any]) -> None:
         inner: Iterable[Any] = ()

@@ -11,7 +11,7 @@ from torch import nn
 
 from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
-from rl_runner.ground.state import attributes_of, is_users, pack_attributes, put_back
+from rl_runner.ground.packing import attributes_of, is_users, pack_attributes, put_back
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 

@@ -11,7 +11,7 @@ from rl_runner.algorithms.categorical_sac import CategoricalSAC
 from rl_runner.algorithms.deterministic import NoisyActing
 from rl_runner.algorithms.flashsac import FlashSAC
 from rl_runner.algorithms.schedule import AssessmentSchedule
-from rl_runner.ground.state import pack, unpack
+from rl_runner.ground.packing import pack, unpack
 from rl_runner.rewards.rnd import RND
 
 if TYPE_CHECKING:

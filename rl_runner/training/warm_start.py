@@ -18,7 +18,8 @@ from rl_runner.config.identity import lasting_settings
 from rl_runner.config.tree import Config, merge, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, EnvFault, RunFailed
-from rl_runner.ground.state import Stateful, pack, unpack
+from rl_runner.ground.packing import pack, unpack
+from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
 from rl_runner.policies.load import read_policy
@@ -78,9 +79,7 @@ class Source:
         self._require_same_inputs(adapter)
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not self._parts and _holds_a_copy(algorithm):
-            raise self._refusal(
-                "it kept no checkpoint, and this algorithm's policy holds only a copy of what it trains"
-            )
+            raise self._refusal("this policy is only a copy of what trains. Name a run's folder, with its checkpoint")
         shared = sorted(own & self._learned.keys() - self._not_taken)
         taken = {name: self._fitted(name, getattr(algorithm, name)) for name in shared}
         units = [config["algo"].get("value_unit") for config in (self._theirs, self._config)]
