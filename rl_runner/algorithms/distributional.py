@@ -39,7 +39,7 @@ class Distributional(DQN):
             following = trailing.each(batch.next_obs)
             # The online head's atoms: the target's copy is in no checkpoint, and would round otherwise after a resume.
             values = online(batch.next_obs) if self.options.double else online.mean(following)
-            values = values if online is self._q else self._q.mask(values, batch.next_obs)  # type: ignore[operator]
+            values = values if online is self._q else self._q.mask(values, batch.next_obs)
             best_next = _of_action(following, batch.unless_absorbed(values.argmax(1, keepdim=True)))
         taken = _of_action(online.each(batch.obs), batch.action)
         per_row = self.row_losses(taken, best_next, batch)

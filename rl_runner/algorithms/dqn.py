@@ -16,11 +16,13 @@ from rl_runner.config.tree import Config
 from rl_runner.nn.choices import Branches, Streams
 from rl_runner.nn.heads import QNetwork
 from rl_runner.nn.noisy import noise_for_each_row, with_noise
+from rl_runner.nn.optimizer import Optimizer
 from rl_runner.parts.base import Setup, batched
 
 
 class EpsilonGreedy(Algorithm):
     option_rules = SCHEDULE_RULES
+    _q: Any
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -36,6 +38,12 @@ class EpsilonGreedy(Algorithm):
         action, explores = self.greedy(obs), self.rng.random(len(obs)) < epsilon
         action[explores] = at_random(self.rng, obs[explores])
         return action
+
+    def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
+        q: Any = getattr(getattr(self, "policy", None), "q", None)
+        if q in module.modules():
+            self._q = q  # so that the losses follow a variant that makes it anew
+        return super().optimizer(module, role, **settings)
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {"epsilon": scheduled(self.options.exploration, step)}

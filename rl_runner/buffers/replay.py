@@ -110,7 +110,7 @@ class ReplayBuffer(Ring, Part):
 
     def sample(self, count: int) -> Transitions:
         unwatched(self.catch_up)
-        slots = self.choose(count)
+        slots = torch.as_tensor(self.choose(count), device=self.device)
         steps = self._windows(slots)
         if self.priorities is not None:
             self._keep_sampled(slots)

@@ -8,6 +8,7 @@ import torch
 from grid import PPO
 from parts import WALK, fingerprint, logged
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 import rl_runner
 from rl_runner import SAC, Callback, RunFailed
@@ -170,3 +171,35 @@ def test_copies_frozen_weights_and_other_ways_to_train_are_left_alone(here):
     assert logged(
         rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:Careful", "total_steps=25"]), "actor_loss"
     )
+
+
+class Renewed(rl_runner.DQN):
+    def update(self, batch):
+        if self.due(10):
+            self.policy.q = self.make_q()
+            self.q_target, self.q_optimizer = self.target(self.policy.q), self.optimizer(self.policy.q)
+        before = parameters_to_vector(self.policy.parameters())
+        metrics = super().update(batch)
+        return metrics | {"stood_still": (before == parameters_to_vector(self.policy.parameters())).all().float()}
+
+
+def test_a_q_network_that_is_made_anew_is_the_one_that_learns(here):
+    variant = ["algo=dqn", "env.kwargs.discrete=true", f"algo.class={__name__}:Renewed", "algo.train_every=1"]
+    run = rl_runner.train([*WALK, *variant, "total_steps=50"])
+    assert {share for _, share in logged(run, "stood_still")} == {0}
+
+
+class FirstRow(rl_runner.ReplayBuffer):
+    def choose(self, count):
+        return np.zeros(count, int)
+
+
+class Rewarded(SAC):
+    def update(self, batch):
+        return super().update(batch) | {"spread": batch.reward.amax() - batch.reward.amin()}
+
+
+def test_a_buffer_may_choose_with_numpy(here):
+    parts = [f"algo.class={__name__}:Rewarded", f"buffer={__name__}:FirstRow"]
+    run = rl_runner.train([*WALK, "algo=sac", *parts, "total_steps=30"])
+    assert {spread for _, spread in logged(run, "spread")} == {0}
