@@ -37,6 +37,7 @@ _LEARNING_CODE = (
 # Covered by their recorded versions, wherever they lie.
 _VERSIONED = {"torch", "numpy", "gymnasium", "mujoco"}
 _NAMES_OBJECT = re.compile(r":|\.[A-Z]\w*$")  # an argument such as rewards:shaped, and not train.log
+_IMPORTED_BY_NAME = re.compile(r"(?:import_module|__import__)\('(\w[\w.]*)'")
 _QUOTED_FILE = re.compile(f"'({DATA_FILE})'")
 
 
@@ -196,7 +197,7 @@ def _read(file: Path, modified: object, module: str = "") -> tuple[str, list[str
             if isinstance(body := getattr(node, "body", None), list):
                 empty = [] if node is tree else [ast.Pass()]
                 body[:] = [line for line in body if not _is_prose(line)] or empty
-        return ast.unparse(tree), imports
+        return (text := ast.unparse(tree)), imports + _IMPORTED_BY_NAME.findall(text)
     except (SyntaxError, ValueError, RecursionError):  # generated formulas can nest too deeply to print
         return file.read_text("latin-1"), imports
 

@@ -177,7 +177,16 @@ def test_a_file_that_the_source_names_counts(name):
         rl_runner.train(RUN)
 
 
-def test_so_does_one_that_a_notebook_names():
+def test_so_does_a_module_that_it_imports_by_name():
+    by_name = "import importlib; PAY = importlib.import_module('edits_helper').PAY"
+    write("edits_task.py", TASK.replace("from edits_helper import PAY", by_name))
+    rl_runner.train(RUN)
+    write("edits_helper.py", "PAY = 2")
+    with pytest.raises(BadInput, match=REFUSAL):
+        rl_runner.train(RUN)
+
+
+def test_so_does_a_file_that_a_notebook_names():
     def make():
         return importlib.import_module("edits_task").Task(model="./bot.xml")
 
