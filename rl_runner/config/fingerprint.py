@@ -60,8 +60,7 @@ def fingerprint(value: Any) -> Fingerprint:
             digest.update(f"{value!r},".encode(errors="replace"))
         elif isinstance(value, bytes):
             digest.update(value)
-        elif isinstance(value, ModuleType) or importable_name(value):
-            name = importable_name(value) or value.__name__
+        elif name := value.__name__ if isinstance(value, ModuleType) else importable_name(value):
             modules.add(name.partition(":")[0])
             waiting.append(_EARLIER_NAMES.get(name, name))
         elif id(value) in seen and not isinstance(value, tuple | frozenset):

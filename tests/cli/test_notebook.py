@@ -177,6 +177,16 @@ def test_an_environments_own_process_gets_the_definition(cell):
     assert rl_runner.load_results(run).return_mean.tolist() == [40, 40]
 
 
+def test_a_callback_object_may_keep_the_run(cell):
+    main = cell(f"""REWARD = 1\n{CELL}\nimport rl_runner
+class Keeps(rl_runner.Callback):
+    def on_start(self, run):
+        self.run = run
+""")
+    rl_runner.train(SMALL | {"total_steps": 20}, env=main.Pays, callbacks=[mine := main.Keeps()])
+    assert mine.run.step == 20
+
+
 def test_callbacks_as_objects_and_further_environments_as_functions(cell):
     main = cell(f"""REWARD = 1\n{CELL}\nimport rl_runner
 class Enough(rl_runner.Callback):
