@@ -117,4 +117,5 @@ class Selector:
         options = [option for option in self.library.options(group) if not option.startswith("sampler/")]
         known = f"Options: {', '.join(options)}." if options else f"Put it in DIR/{group}/ and pass --config-dir DIR."
         hint = "".join(f" {text}" for text, _ in strays(self.library, [path]))
+        hint += f" For a class, choose its parent and add algo.class={name}." * (group == "algo" and ":" in name)
         return BadInput(f"Unknown {group or 'config'} '{name}'.{hint or suggest(name, options)} {known}")

@@ -104,7 +104,7 @@ def _check_fields(config: Config, adapter: Adapter) -> None:
 def _try_evaluated(name: str, config: Config, trained: Adapter) -> str | None:
     """Gives its rule for success."""
     try:
-        found, rule = Recipe.of(config).look(glance, config["env"], trained.absorbing)
+        found, rule = Recipe.of(config).look(glance, config, trained.absorbing)
     except BadInput as error:
         raise BadInput(f"eval.envs.{name}: {error}") from error
     if found.layout != trained.layout:

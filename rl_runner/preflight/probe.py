@@ -20,7 +20,7 @@ from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried, users_layers
 from rl_runner.envs.checks import success_of
-from rl_runner.envs.make import layers, opened_env, time_limit
+from rl_runner.envs.make import layers, opened_env, require_time_limit, time_limit
 from rl_runner.envs.player import players_for_evaluation
 from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.simulator import OneLane
@@ -184,10 +184,12 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes, generator)
 
 
-def glance(env_options: Config, absorbing: bool) -> tuple[Adapter, str | None]:
+def glance(config: Config, absorbing: bool) -> tuple[Adapter, str | None]:
     """The spaces and the `success_rule` of an environment that is only evaluated on."""
-    with _seeded_globals(), opened_env(env_options, training=False) as env:
-        adapter, infos = Adapter.of(env, env_options["id"], absorbing), list[Any]()
+    with _seeded_globals(), opened_env(config["env"], training=False) as env:
+        if not config["settled"]:
+            require_time_limit(env, config["env"])
+        adapter, infos = Adapter.of(env, config["env"]["id"], absorbing), list[Any]()
         with suppress(Exception):  # the run will meet it too, and keep the traceback
             infos += (step.info for step in _steps(Stepper(env, adapter, "last"), adapter, to_the_end=True))
         return adapter, success_rule(env, infos)

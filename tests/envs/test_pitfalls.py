@@ -117,6 +117,8 @@ def test_a_time_limit_that_an_inner_one_would_undercut_is_refused(here):
     for more, found in (("env.max_episode_steps=7", 6), ("env.max_episode_steps=4 env.action_repeat=2", 3)):
         with pytest.raises(BadInput, match=f"no effect.*after {found} steps"):
             rl_runner.train([*task, *more.split()])
+    with pytest.raises(BadInput, match=r"eval\.envs\.long: .*no effect"):
+        rl_runner.train([*task, "eval.envs.long.max_episode_steps=7"])
     run = rl_runner.train([*task, "env.max_episode_steps=3", "env.action_repeat=2"])
     assert returns(run) == {0: 6}
     with pytest.raises(BadInput, match="no effect"):
