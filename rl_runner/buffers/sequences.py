@@ -67,7 +67,7 @@ class Sequences(ReplayBuffer):
 
     def sample(self, count: int) -> Transitions:
         unwatched(self.catch_up)
-        drawn = self.choose(self._past.shape[1])
+        drawn = torch.as_tensor(self.choose(self._past.shape[1]))
         live(lambda: self._plan_around(drawn))
         steps = self._windows(slots := self._past.take(self._places))
         if self.priorities is not None:

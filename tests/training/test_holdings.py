@@ -199,7 +199,8 @@ class Rewarded(SAC):
         return super().update(batch) | {"spread": batch.reward.amax() - batch.reward.amin()}
 
 
-def test_a_buffer_may_choose_with_numpy(here):
+@pytest.mark.parametrize("memory", [[], ["network=gru", "network.size=4", "network.window=1"]])
+def test_a_buffer_may_choose_with_numpy(here, memory):
     parts = [f"algo.class={__name__}:Rewarded", f"buffer={__name__}:FirstRow"]
-    run = rl_runner.train([*WALK, "algo=sac", *parts, "total_steps=30"])
+    run = rl_runner.train([*WALK, "algo=sac", *parts, *memory, "total_steps=30"])
     assert {spread for _, spread in logged(run, "spread")} == {0}
