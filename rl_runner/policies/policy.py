@@ -163,10 +163,15 @@ class Policy:
         return buffer.getvalue()
 
 
-def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Path) -> Policy:
-    """From what `to_bytes` wrote. It runs the classes that the config names."""
+def untrained_algorithm(config: Config, adapter: Adapter) -> Any:
+    """On the CPU, without a trace in torch's generator. It runs the classes that the config names."""
     with torch.random.fork_rng(devices=[]):
-        algorithm = part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
+        return part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
+
+
+def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Path) -> Policy:
+    """From what `to_bytes` wrote."""
+    algorithm = untrained_algorithm(config, adapter)
     try:
         algorithm.policy.load_state_dict(content["weights"])
     except RuntimeError as error:
@@ -183,11 +188,9 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
 
 def require_separable(config: Config, adapter: Adapter) -> None:
     """That the algorithm's actor can do without what it is not to see, and that its critics get what they are to."""
-    kind, env, name = part_class("algo", config["algo"]["class"]), config["env"], config["algo"]["name"]
-    with torch.random.fork_rng(devices=[]):
-        whole, own = (
-            kind(Setup(config, one, torch.device("cpu"))) for one in (adapter, adapter.seen_by(env["actor_sees"])[0])
-        )
+    env, name = config["env"], config["algo"]["name"]
+    seen, columns = adapter.seen_by(env["actor_sees"])
+    whole, own = untrained_algorithm(config, adapter), untrained_algorithm(config, seen)
     shapes = [[weights.shape for weights in algorithm.policy.state_dict().values()] for algorithm in (whole, own)]
     if shapes[0] != shapes[1]:
         raise BadInput(
@@ -195,11 +198,7 @@ def require_separable(config: Config, adapter: Adapter) -> None:
             "layer with self.network or self.encoded, or list every key in env.actor_sees."
         )
     wants_others = env["critic_sees"] or hasattr(whole, "make_critic")
-    if (
-        wants_others
-        and not whole._has_built_critics
-        and adapter.seen_by(env["actor_sees"])[1] != adapter.seen_by(env["critic_sees"])[1]
-    ):
+    if wants_others and not whole._has_built_critics and columns != adapter.seen_by(env["critic_sees"])[1]:
         raise BadInput(
             f"algo={name} has no critic apart from its actor's networks. List the same keys in env.actor_sees and "
             "env.critic_sees, or use ppo, sac or td3."

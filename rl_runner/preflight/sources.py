@@ -19,17 +19,13 @@ def check_source(config: Config, adapter: Adapter) -> None:
         init["sha256"] = init["sha256"] or begun[-1]
         return
 
-    import torch  # late, so that other runs' mistakes do not wait for it
-
-    from rl_runner.config.registry import part_class
+    # Late, so that other runs' mistakes do not wait for torch.
     from rl_runner.nn.normalizer import make_normalizer
-    from rl_runner.parts.base import Setup
+    from rl_runner.policies.policy import untrained_algorithm
     from rl_runner.training.warm_start import Source
 
     source = Source(config)
-    with torch.random.fork_rng(devices=[]):
-        algorithm = part_class("algo", config["algo"]["class"])(Setup(config, adapter, torch.device("cpu")))
-    source.load_into(algorithm, make_normalizer(config["env"], adapter), adapter)
+    source.load_into(untrained_algorithm(config, adapter), make_normalizer(config["env"], adapter), adapter)
     init["sha256"] = source.sha256
 
 

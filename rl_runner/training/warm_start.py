@@ -79,7 +79,9 @@ class Source:
         self._require_same_inputs(adapter)
         own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not self._parts and _holds_a_copy(algorithm):
-            raise self._refusal("this policy is only a copy of what trains. Name a run's folder, with its checkpoint")
+            raise self._refusal(
+                "this algorithm's policy is only a copy of what it trains. Name a run with a checkpoint"
+            )
         shared = sorted(own & self._learned.keys() - self._not_taken)
         taken = {name: self._fitted(name, getattr(algorithm, name)) for name in shared}
         units = [config["algo"].get("value_unit") for config in (self._theirs, self._config)]
