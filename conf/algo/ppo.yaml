@@ -34,7 +34,7 @@ algo:
   value_weight: 0.25        # of the squared value error
   entropy_weight: 0.0       # of the entropy bonus
   normalize_advantage: true # standardises the advantages of each minibatch; rollout, those of the whole rollout
-  normalize_reward: true    # divides rewards by the deviation of the discounted return, in learning only
+  normalize_reward: true    # in learning, divides rewards by the discounted return's deviation, or a fifth of their mean if more, and clips at 10
   warmup_steps: 0
 
 env:

@@ -55,7 +55,9 @@ class RewardScale(_Returns):
         returns = running_sums(rewards, keeps, self.running)
         self.running = returns[-1] * ~ended[-1]
         self._note(returns[valid])
-        return (rewards / self._deviation()).clip(-_LARGEST_REWARD, _LARGEST_REWARD)
+        # Rewards of one-step episodes can all lie many deviations from 0, and the clip must not make them alike.
+        divisor = max(self._deviation(), 2 * abs(rewards[valid].mean()) / _LARGEST_REWARD)
+        return (rewards / divisor).clip(-_LARGEST_REWARD, _LARGEST_REWARD)
 
 
 class ReturnScale(_Returns):

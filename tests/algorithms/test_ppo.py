@@ -38,6 +38,12 @@ def test_rewards_are_divided_by_the_deviation_of_all_returns_so_far():
     assert scaled[:, 0] == pytest.approx(np.array([1, 1000, 8]) / np.std([4, 4, 3, 1000, 508]))
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rewards_that_lie_close_together_and_far_from_zero_stay_apart(sign):
+    scaled = RewardScale(0.99, 1)(sign * np.array([[99.0], [101]]), np.ones((2, 1), bool))
+    assert scaled[:, 0] == pytest.approx([sign * 4.95, sign * 5.05])
+
+
 def test_a_lanes_return_outlasts_the_rollout_only_if_its_episode_does():
     scale = RewardScale(0.5, 2)
     scale(np.array([[4.0, 2]]), np.array([[True, False]]))
