@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,7 +37,7 @@ class CategoricalSAC(OwnNetworks):
     }
     _horizon_in_steps = False
     _skipped_steps = ("target_value", "compute_critic_loss")
-    _returns_fit_the_atoms = True  # false scales rewards by the returns' deviation alone
+    _returns_fit_the_atoms = True  # false fits only their mean
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -61,7 +60,7 @@ class CategoricalSAC(OwnNetworks):
         super().__init__(setup)
         limit = self.options.value_limit
         self._atoms = torch.linspace(-limit, limit, self.options.atoms, device=self.device)
-        self.returns = ReturnScale(self.options.gamma, limit if self._returns_fit_the_atoms else np.inf, self.env_count)
+        self.returns = ReturnScale(self.options.gamma, limit, self.env_count, self._returns_fit_the_atoms)
 
     @batched
     def observe_reward(self, reward: Any, ended: Any) -> None:

@@ -63,9 +63,9 @@ class RewardScale(_Returns):
 class ReturnScale(_Returns):
     """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
 
-    def __init__(self, gamma: float, limit: float, lanes: int = 1) -> None:
+    def __init__(self, gamma: float, limit: float, lanes: int = 1, fit_all: bool = True) -> None:
         super().__init__(gamma, lanes)
-        self._limit, self.largest = limit, 0.0
+        self._limit, self._fit_all, self.largest = limit, fit_all, 0.0
 
     def observe(self, reward: Any, ended: Any, lanes: Any = 0) -> None:
         # As in the authors' code, an episode's last reward opens the next sum.
@@ -74,4 +74,5 @@ class ReturnScale(_Returns):
         self.largest = max(self.largest, float(abs(self.running).max()))
 
     def divisor(self) -> float:
-        return max(self._deviation(), self.largest / self._limit)
+        reach = self.largest if self._fit_all else 1.25 * abs(self.mean)  # the mean, with room to improve on it
+        return max(self._deviation(), reach / self._limit)

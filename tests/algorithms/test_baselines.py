@@ -368,6 +368,14 @@ def test_xqcs_targets_follow_the_critics_weights_at_unit_length():
 
 def test_xqc_divides_rewards_by_the_deviation_of_the_returns_alone():
     ours = build("algo", "algo=xqc", *SMALL, "algo.gamma=0.5")
-    for reward in (100.0, 51.0, 51.5):
+    for reward in (100.0, -50.0, *[0.0] * 98):
         ours.observe_reward(reward, False)
-    assert ours.returns.divisor() == pytest.approx(np.std([100, 101, 102]))
+    assert ours.returns.divisor() == pytest.approx(np.std([100, *[0] * 99]))
+
+
+@pytest.mark.parametrize(("ended", "value"), [(False, 6), (True, 3), (False, -6)])
+def test_xqcs_atoms_hold_returns_that_hardly_vary(ended, value):
+    ours = build("algo", "algo=xqc", *SMALL, "algo.gamma=0.5")
+    for _ in range(1000):
+        ours.observe_reward(math.copysign(3, value), ended)
+    assert value / ours.returns.divisor() == pytest.approx(math.copysign(4, value), rel=0.01)
