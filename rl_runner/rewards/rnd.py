@@ -48,7 +48,8 @@ class RND(RewardSource):
     def bonus(self, errors: Tensor) -> Tensor:
         # The paper divides by the deviation of intrinsic returns; replay has single steps, so this uses theirs.
         mean, mean_square = self.moments
-        bonus = errors / (mean_square - mean * mean).clamp(min=1e-16).sqrt()
+        variance = mean_square - mean * mean  # only rounding, while replay has a single observation
+        bonus = errors / torch.where(variance > 1e-5 * mean_square, variance, 1).sqrt()
         if self.options.clip is not None:
             bonus = bonus.clamp(max=self.options.clip)
         return bonus * self.options.scale

@@ -39,6 +39,13 @@ def test_rnd_bonus_fades_where_the_agent_has_been_and_its_target_never_moves():
     assert plain(rnd.random_net.state_dict()) == target
 
 
+@pytest.mark.parametrize("rows", [1, 7, 64])
+def test_rnd_does_not_divide_by_the_rounding_among_copies_of_one_step(rows):
+    rnd, steps = build("reward", "reward=rnd", obs_dim=1), steps_at(*[1] * rows)
+    errors = rnd.errors(steps.next_obs).flatten().tolist()
+    assert rnd.rewards(steps).flatten().tolist() == pytest.approx(errors)
+
+
 def test_rnd_logs_the_bonus_of_all_of_a_long_episode():
     rnd = build("reward", "reward=rnd", obs_dim=1)
     rnd.rewards(steps_at(1, 3))
