@@ -69,12 +69,13 @@ class AssessmentSchedule(UpdateSchedule):
 
     def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
         self.held_back += super().after_steps(before, step, returns)
+        if before == self.released_at > max(self.episode_began):
+            self._promote()  # after a burst in a task that goes on and on, and gives no returns to assess it by
         if returns:
             return self._after_episodes(step, returns)
         patience = (_LONGEST_EPISODE if self.episodes else _LONGEST_FIRST_EPISODE) * len(self.episode_began)
         if self.held_back <= patience * self._options.updates_per_step or step - max(self.episode_began) <= patience:
             return 0
-        self._promote()  # a task that goes on and on gives no returns to assess it by
         return self._release(step)
 
     def _after_episodes(self, step: int, returns: dict[int, float]) -> int:

@@ -111,7 +111,9 @@ def test_updates_do_not_wait_for_ever_for_an_episodes_end(first_ends, bursts):
     schedule._promote = lambda: promoted.append(True)
     due = [schedule.after_steps(at, at + 1, {0: 0.0} if first_ends and not at else {}) for at in range(bursts[-1])]
     assert [at + 1 for at, updates in enumerate(due) if updates] == bursts
-    assert (sum(due), len(promoted)) == (bursts[-1], 2)
+    assert (sum(due), len(promoted)) == (bursts[-1], 1)
+    schedule.after_steps(bursts[-1], bursts[-1] + 1, {})  # only now has the last burst's policy been trained
+    assert len(promoted) == 2
 
 
 def test_an_assessment_takes_the_worst_of_the_episodes_that_end_together():
