@@ -3,12 +3,14 @@ import math
 import numpy as np
 import pytest
 import torch
-from parts import WALK, build, column, drive, plain, walk_demonstrations
+from parts import WALK, build, column, compose, drive, plain, walk_demonstrations
 from torch import nn
 
 from rl_runner import MLP, Transitions
 from rl_runner.buffers.rows import Rows
+from rl_runner.parts.options import Unread
 from rl_runner.rewards.adversarial import bernoulli_entropy, classification_loss
+from rl_runner.training.agent import Agent
 
 
 def steps_at(*observations, reward=0.0):
@@ -91,6 +93,13 @@ def adversary(*overrides, linear=True, expert=None):
         nn.init.zeros_(source.discriminator.layers[0].bias)
         source.optimizer = source._optimizer(source.discriminator)
     return source
+
+
+def test_absorbing_is_not_reported_as_unread(tmp_path):
+    unread = Unread({"reward.absorbing": ["reward.absorbing"]})
+    demos = f"demos.path={walk_demonstrations(tmp_path, False)}"
+    Agent(compose(*WALK, "algo=dac", "reward.absorbing=false", demos), unread).close()
+    assert not unread.remaining()
 
 
 def test_the_discriminator_judges_the_action_that_the_environment_got():
