@@ -264,6 +264,9 @@ class Algorithm(Part):
         for optimizer in self._decaying:
             optimizer.decay_to(step, self.rate_share(self.rate_clock(optimizer, step)))
 
+    def count_episode(self, steps: int, terminated: bool) -> None:
+        """Called for each training episode that the task has ended."""
+
     def is_done_with_rollout(self) -> bool:
         """Asked of an on-policy algorithm after each update. True drops the rest of the epochs."""
         return False

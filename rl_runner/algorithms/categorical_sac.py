@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from rl_runner.algorithms.losses import project
 from rl_runner.algorithms.rollouts import ReturnScale
 from rl_runner.algorithms.sac import OwnNetworks
 from rl_runner.buffers.batch import Batch
+from rl_runner.buffers.rows import Layout
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.nn.heads import GaussianActor
@@ -61,6 +63,18 @@ class CategoricalSAC(OwnNetworks):
         limit = self.options.value_limit
         self._atoms = torch.linspace(-limit, limit, self.options.atoms, device=self.device)
         self.returns = ReturnScale(self.options.gamma, limit, self.env_count, self._returns_fit_the_atoms)
+        if setup.demos is not None:
+            self._observe_demonstrations(setup.demos.table, Layout(setup.adapter))
+
+    def _observe_demonstrations(self, table: np.ndarray, layout: Layout) -> None:
+        for reward, ended in table[:, [layout.reward, layout.ended]].tolist():
+            self.returns.observe(reward, ended)
+        lasts = np.flatnonzero(table[:, layout.ended])
+        for steps, last in zip(np.diff(lasts, prepend=-1).tolist(), lasts, strict=True):
+            self.count_episode(steps, bool(table[last, layout.terminated]))
+
+    def count_episode(self, steps: int, terminated: bool) -> None:
+        self.returns.count_episode(steps, terminated)
 
     @batched
     def observe_reward(self, reward: Any, ended: Any) -> None:

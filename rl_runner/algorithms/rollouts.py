@@ -8,6 +8,7 @@ import numpy as np
 from rl_runner.ground.state import Stateful
 
 _LARGEST_REWARD = 10.0
+_NEGLIGIBLE = 0.15  # share of a value
 
 
 def running_sums(values: np.ndarray, keeps: np.ndarray, start: Any = 0.0) -> np.ndarray:
@@ -63,9 +64,12 @@ class RewardScale(_Returns):
 class ReturnScale(_Returns):
     """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
 
+    added_state = ("steps", "unseen")
+
     def __init__(self, gamma: float, limit: float, lanes: int = 1, fit_all: bool = True) -> None:
         super().__init__(gamma, lanes)
         self._limit, self._fit_all, self.largest = limit, fit_all, 0.0
+        self.steps, self.unseen = 0, 0.0  # of ended episodes; and for each step, the share of a value past their cuts
 
     def observe(self, reward: Any, ended: Any, lanes: Any = 0) -> None:
         # As in the authors' code, an episode's last reward opens the next sum.
@@ -73,6 +77,12 @@ class ReturnScale(_Returns):
         self._note(self.running[lanes])
         self.largest = max(self.largest, float(abs(self.running).max()))
 
+    def count_episode(self, steps: int, terminated: bool) -> None:
+        self.steps += steps
+        self.unseen += 0 if terminated else steps * self._gamma**steps
+
     def divisor(self) -> float:
+        """Values go on past a time limit, where these returns end. The authors' tasks are too long for it to matter."""
         reach = self.largest if self._fit_all else 1.25 * abs(self.mean)  # the mean, with room to improve on it
-        return max(self._deviation(), reach / self._limit)
+        unseen = self.unseen / max(self.steps, 1)
+        return max(self._deviation(), reach / self._limit) / (max(1 - unseen, 1e-3) if unseen > _NEGLIGIBLE else 1)

@@ -8,7 +8,7 @@ import torch
 
 from rl_runner.algorithms.base import Algorithm
 from rl_runner.buffers.replay import ReplayBuffer
-from rl_runner.buffers.rows import Layout, Rows, demonstration_rows, offline_steps
+from rl_runner.buffers.rows import Rows, demonstration_rows, offline_steps
 from rl_runner.buffers.sequences import in_sequences
 from rl_runner.config.compatibility import check_task
 from rl_runner.config.registry import part_class
@@ -56,10 +56,6 @@ class Agent(Stateful):
             setup, store = self._with_memory(setup), in_sequences(store)
         self.buffer: ReplayBuffer = store(setup if demos_seed_replay(config) else replace(setup, demos=None))
         self._offline_steps = offline_steps(config)
-        if self._offline_steps and setup.demos is not None:
-            table, layout = setup.demos.table, Layout(task.adapter)
-            for reward, ended in zip(table[:, layout.reward], table[:, layout.ended], strict=True):
-                self.algorithm.observe_reward(float(reward), bool(ended))  # some scale their rewards by those seen
         parts = self.algorithm, self.buffer, self.reward
         self.collector = (RememberingCollector if setup.memory else Collector)(setup, self.envs, *parts)
         self.learner = (RolloutLearner if self.buffer.on_policy else Learner)(setup, *parts)

@@ -71,6 +71,8 @@ class Collector(Stateful):
             gap = (step.next_obs[:, self._goals[0].columns] - step.next_obs[:, self._goals[1].columns])[:, None]
             distance = (gap @ gap.swapaxes(1, 2)).ravel().astype(float) ** 0.5
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
+        for lane in step.successes:
+            self._algorithm.count_episode(self.lengths.item(lane), bool(step.terminated[lane]))
         return self._end_episodes(step.successes) if step.successes else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:

@@ -379,3 +379,19 @@ def test_xqcs_atoms_hold_returns_that_hardly_vary(ended, value):
     for _ in range(1000):
         ours.observe_reward(math.copysign(3, value), ended)
     assert value / ours.returns.divisor() == pytest.approx(math.copysign(4, value), rel=0.01)
+
+
+@pytest.mark.parametrize(("steps", "terminated", "value"), [(1, False, 4), (1, True, 2), (2, False, 4)])
+def test_the_atoms_hold_what_lies_past_a_time_limit(steps, terminated, value):
+    ours = build("algo", "algo=flashsac", *SMALL, "algo.gamma=0.5")
+    for _ in range(steps):
+        ours.observe_reward(2.0, False)
+    ours.count_episode(steps, terminated)
+    assert value / ours.returns.divisor() == pytest.approx(5)
+
+
+def test_a_long_time_limit_leaves_the_authors_scale():
+    ours = build("algo", "algo=flashsac", *SMALL)
+    ours.observe_reward(10.0, False)
+    ours.count_episode(200, False)
+    assert ours.returns.divisor() == 2
