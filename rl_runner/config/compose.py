@@ -57,7 +57,7 @@ class Composer:
         for layer in offered:
             schema.check_keys(layer, declared)
         rates = self._changed_rates([*ancestry["algo"]][-1], files) if offered else set()
-        tuned = yielding_to_user(offered, settings(mine), rates, below)
+        tuned = yielding_to_user(offered, set(settings(mine)), rates, below)
         config = self._resolve(files + tuned + mine) if tuned else untuned
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)

@@ -1,10 +1,9 @@
 """Tuned settings: values for one algorithm on one task, between the group files and the user's own."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from rl_runner.config.layers import Layer, with_followers
+from rl_runner.config.layers import Layer, settings, with_followers
 from rl_runner.config.library import Library
 from rl_runner.config.registry import SUPPORTING_KINDS
 from rl_runner.config.schema import RULES
@@ -18,31 +17,28 @@ def tuned_layers(library: Library, config: Config, names: dict[str, Lineage], be
     ranked, algos = [], list(names["algo"])
     for name in library.options("tuned"):
         files = library.layers(f"tuned/{name}")
-        match: Config = next((file.values["match"] for file in files[::-1] if "match" in file.values), {})
-        for file in files:
-            fits = [_matches(match, algo, config, file.source) for algo in algos]
-            # An id with a module in front is the user's own, whatever its name ends in.
-            if any(fits) and not (file.packaged and ":" in config["env"]["id"] and match["env"] != ["*"]):
-                distance = len(fits) - 1 if match["algo"] in ("*", ["*"]) else fits.index(True)
-                values = _for_selected_parts(library, file, names, below)
-                values = _without(values, names["algo"][algos[distance]], below)
-                # The user's files come last, so that they win whatever they are called; so does the nearest name.
-                ranked.append(((not file.packaged, -distance), Layer(file.source, values, None, file.packaged)))
+        matching = next((file for file in files[::-1] if "match" in file.values), files[-1])
+        match: Config = matching.values.get("match", {})
+        fits = [_matches(match, algo, config, matching.source) for algo in algos]
+        is_shipped = files[0].packaged and match == files[0].values["match"]
+        # An id with a module in front is the user's own, whatever its name ends in.
+        if not any(fits) or (is_shipped and ":" in config["env"]["id"] and match["env"] != ["*"]):
+            continue
+        distance = len(fits) - 1 if match["algo"] in ("*", ["*"]) else fits.index(True)
+        for place, file in enumerate(files):
+            copied = settings(files[:place]).items()  # what `rlrun init` wrote is not yet the user's own
+            edits = unflatten({key: value for key, value in file.flat.items() if (key, value) not in copied})
+            values = _for_selected_parts(library, replace(file, values=edits), names, below)
+            values = _without(values, names["algo"][algos[distance]], below)
+            # The user's files come last, so that they win whatever they are called; so does the nearest name.
+            ranked.append(((not file.packaged, -distance), Layer(file.source, values, None, file.packaged)))
     return [layer for _, layer in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def yielding_to_user(layers: list[Layer], chosen: Iterable[str], rates: set[str], below: Config) -> list[Layer]:
+def yielding_to_user(layers: list[Layer], chosen: set[str], rates: set[str], below: Config) -> list[Layer]:
     """Without the `chosen` keys. What is shipped also yields to these `rates`, and to the user's own tuned files."""
-    reserved = with_followers(chosen, below)
-    shipped = [pair for layer in layers if layer.packaged for pair in layer.flat.items()]
-    # A copy that `rlrun init` made is not yet the user's own.
-    edited = {pair[0] for layer in layers for pair in layer.flat.items() if pair not in shipped}
-    theirs = with_followers(edited | rates, below)
-
-    def stays(key: str, value: object) -> bool:
-        return key not in reserved and not (key in theirs and (key, value) in shipped)
-
-    return [replace(one, values=unflatten({k: v for k, v in one.flat.items() if stays(k, v)})) for one in layers]
+    theirs = chosen | rates | set(settings(layer for layer in layers if not layer.packaged))
+    return [replace(one, values=_without(one.values, theirs if one.packaged else chosen, below)) for one in layers]
 
 
 def _without(values: Config, keys: set[str], below: Config) -> Config:

@@ -213,6 +213,16 @@ def test_a_tuned_setting_yields_only_to_the_key_that_it_follows(mine):
         ({"algo/sac.yaml": "lr: 1e-4"}, "algo=sac", (1e-4, 1e-4, 1e-4)),
         ({"algo/sac.yaml": "critic_lr: 5e-4"}, "algo=sac", (3e-4, 5e-4, 1e-3)),
         ({"tuned/t.yaml": "match: {algo: [sac], env: [Hopper-v4]}\nalgo: {lr: 1e-4}"}, "algo=sac", (1e-4, 1e-4, 1e-4)),
+        (
+            {"tuned/a.yaml": "match: {algo: sac, env: '*'}\nalgo: {lr: 1e-4, critic_lr: 1e-3}"},
+            "algo=sac",
+            (1e-4, 1e-3, 1e-4),
+        ),
+        (
+            {"algo/sac.yaml": "lr: 1e-4", "tuned/a.yaml": "match: {algo: sac, env: '*'}\nalgo: {lr: 1e-3}"},
+            "algo=sac env=Pendulum-v1",
+            (1e-3, 1e-3, 1e-3),
+        ),
     ],
 )
 @pytest.mark.parametrize("beside_a_copy", [False, True])
@@ -221,6 +231,15 @@ def test_sacs_faster_rates_apply_wherever_no_rate_was_chosen(mine, tmp_path, fil
         init.run([str(tmp_path)])
     algo = mine(files, *overrides.split()).config["algo"]
     assert (algo["actor_lr"], algo["critic_lr"], algo["temperature_lr"]) == rates
+
+
+def test_a_copy_of_a_tuned_file_reaches_your_own_task_only_once_it_names_it(mine, tmp_path, monkeypatch):
+    init.run([str(tmp_path)])
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {"arcade.py": "import gymnasium\ngymnasium.register('MineNoFrameskip-v4', 'toys:Counter')"}
+    assert mine(files, "env=arcade:MineNoFrameskip-v4").tuned == {}
+    copy = (tmp_path / "tuned/pendulum.yaml").read_text().replace("Pendulum-v1", "'toys:Counter'")
+    assert mine({"tuned/pendulum.yaml": copy}, "env=toys:Counter").config["algo"]["gamma"] == 0.98
 
 
 def test_an_edit_that_a_preset_overrides_is_pointed_out(mine):
