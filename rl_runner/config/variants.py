@@ -14,16 +14,19 @@ Lineage = dict[str, set[str]]
 def lineage(part: str, files: list[Layer], name: str) -> Lineage:
     """From the part's `name` up to a shipped one. A file of the user's own also goes by the name that selects it."""
     shipped, nearer, found = packaged_library().options(part), set[str](), Lineage()
+    base = [name] * (name in shipped)  # the first of these ends it
     for layer in files[::-1]:
         group, _, option = layer.option.partition("/")
         is_own = group == part and not packaged_library().has(layer.option)
         stated = str(lookup(layer.values, f"{part}.name") or lookup(layer.values, f"{part}.class") or "???")
-        for one in [option] * is_own + [stated] * (stated != "???" and "${" not in stated):
+        for one in [option] * is_own + [stated] * (stated not in ("???", *shipped) and "${" not in stated):
             found.setdefault(one, nearer)
-        if stated in shipped:
+        base += [stated] * (stated in shipped)
+        if stated in shipped and not (is_own and layer.defaults):
             break
         nearer = nearer.union(layer.flat) if is_own else nearer
-    return found if name in found else {name: set()} | ({} if name in shipped else found)
+    found |= dict.fromkeys(base[:1], nearer)
+    return found if name in found else {name: set()} | found
 
 
 def with_class_defaults(files: list[Layer], mine: list[Layer]) -> list[Layer]:

@@ -138,6 +138,20 @@ def test_each_file_of_a_lineage_comes_after_its_parents_tuned_settings_and_befor
         assert [algo[key] for key in ("hidden", "warmup_steps", "tau", "critic_lr")] == [[8], 1000, tau, 0.2]
 
 
+@pytest.mark.parametrize(
+    ("content", "overrides"),
+    [
+        ("defaults: [sac]\nclass: sac", "env=Pendulum-v1"),
+        ("defaults: [sac]\nname: sac", "env=Pendulum-v1"),
+        ("defaults: [ddpg]", "env=Pendulum-v1 algo.class=td3"),
+        ("defaults: [rainbow]\nclass: c51", "env=CartPole-v1"),
+    ],
+)
+def test_a_variant_keeps_its_keys_under_a_shipped_name_or_class(mine, content, overrides):
+    algo = mine({"algo/wide.yaml": f"{content}\nhidden: [9]"}, "algo=wide", *overrides.split()).config["algo"]
+    assert (algo["hidden"], algo["batch_size"]) == ([9], 128)
+
+
 HOPEFUL = """
 import numpy, rl_runner
 class Hopeful(rl_runner.SAC):
