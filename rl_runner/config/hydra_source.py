@@ -112,6 +112,10 @@ def _extending(name: str, defaults: list[Any], below: list[Any]) -> list[Any]:
             raise BadInput(
                 f"`defaults` in {name}.yaml cannot move a file's keys to {place}. Write them there yourself."
             )
+        # From a subfolder, Hydra looks either there or in the group, depending on how the file was reached.
+        nearby = {f"{folder}/{text.lower().removesuffix('.yaml')}" for folder in (group, group.partition("/")[0])}
+        if "/" in group and len(found := list(filter(_library.get().has, nearby - {name.lower()}))) == 1:
+            entry = text = f"/{found[0]}"
         is_own = re.sub(r"^/|@_here_|\.yaml$", "", text.lower()) in (stem, name.lower(), f"{group}: {stem}")
         entries += [other for other in below if other != "_self_"] if is_own else [entry]
     return entries if "_self_" in entries else [*entries, "_self_"]

@@ -88,6 +88,15 @@ def test_a_file_extends_the_packaged_one_of_its_own_name(tmp_path, algo, entry):
     assert config == Composer().compose([*overrides, "algo.tau=0.5"]).config
 
 
+@pytest.mark.parametrize("algo", ["lab/sac", "lab/wide", "lab/beside", "lab/by_path", "outside"])
+def test_a_file_in_a_subfolder_has_the_same_parent_however_it_is_reached(tmp_path, algo):
+    parents = {"lab/sac": "sac", "lab/wide": "tqc", "lab/beside": "wide", "lab/by_path": "lab/wide"}
+    files = {f"algo/{name}.yaml": f"defaults: [{parent}]\ntau: 0.5" for name, parent in parents.items()}
+    write(tmp_path, files | {"algo/outside.yaml": "defaults: [lab/beside]"})
+    config = Composer([tmp_path]).compose([f"algo={algo}"]).config["algo"]
+    assert (config["class"], config["tau"]) == ("sac" if algo == "lab/sac" else "tqc", 0.5)
+
+
 def test_files_that_extend_each_other_are_refused(tmp_path):
     with pytest.raises(BadInput, match="in a circle"):
         compose(tmp_path, {"algo/a.yaml": "defaults: [b]", "algo/b.yaml": "defaults: [a]"}, "algo=a")
