@@ -105,10 +105,15 @@ class Selector:
         if unlisted and unlisted[1].startswith("hydra/"):
             return BadInput(f"{unlisted[1]} would have no effect: {HYDRAS_SETTINGS}")
         if unlisted and (group := unlisted[1]) in GROUPS:
+            if (primary := self.library.layers(self.primary)[-1]).is_complete:
+                return BadInput(
+                    f"{primary.source} is a run's config, so no {group} can be chosen. "
+                    "Set single keys, such as env.id=NAME, or begin from the command in its run.json."
+                )
             line = next(entry for entry in self.library.layers("config")[0].defaults or [] if group in entry)
             return BadInput(
-                f"{self.library.layers(self.primary)[-1].source} has no {group} in its `defaults`, so none can be "
-                f"chosen. Add the line `- {group}: {line[group]}` at their top."
+                f"{primary.source} has no {group} in its `defaults`, so none can be chosen. "
+                f"Add the line `- {group}: {line[group]}` at their top."
             )
         return BadInput(f"Cannot compose the config: {message}")
 

@@ -1,10 +1,11 @@
 """What a user's files change about the shipped parts, so that a variant is compared fairly with its parent."""
 
 from rl_runner.config.declarations import default_options
+from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.identity import same_value
 from rl_runner.config.layers import Layer, settings, with_followers
 from rl_runner.config.library import packaged_library
-from rl_runner.config.registry import KINDS
+from rl_runner.config.registry import KINDS, PARTS
 from rl_runner.config.tree import lookup, plain, unflatten
 
 # A part's names and those of the parts that it extends, each with the keys that the user's nearer files set.
@@ -27,6 +28,12 @@ def lineage(part: str, files: list[Layer], name: str) -> Lineage:
         nearer = nearer.union(layer.flat) if is_own else nearer
     found |= dict.fromkeys(base[:1], nearer)
     return found if name in found else {name: set()} | found
+
+
+def builtin_parent(part: str, found: type) -> str:
+    """The name of the nearest, if it has one."""
+    shipped = {target: name for name, target in reversed(PARTS[part].items())}
+    return next((shipped[target] for target in map(importable_name, found.__mro__) if target in shipped), "")
 
 
 def with_class_defaults(files: list[Layer], mine: list[Layer]) -> list[Layer]:

@@ -16,6 +16,7 @@ from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
 from rl_runner.config.overrides import MOST_JOBS, parse
 from rl_runner.config.registry import KINDS, PARTS
 from rl_runner.config.tree import plain, show
+from rl_runner.config.variants import builtin_parent
 from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
 from rl_runner.errors import BadInput
 
@@ -81,15 +82,14 @@ class Translator:
         raise BadInput(f"{key} must be {wanted}, but is {value!r}. For env, a function can hold any other object.")
 
     def _file_for(self, part: str, found: type) -> str:
-        shipped = {target: name for name, target in reversed(PARTS[part].items())}
-        parents = [shipped[target] for owner in found.__mro__ if (target := importable_name(owner)) in shipped]
-        if importable_name(found) in shipped:
-            return parents[0]
+        parent = builtin_parent(part, found)
+        if importable_name(found) in PARTS[part].values():
+            return parent
         if found not in self._files:
             name = plain_name(found)
             while Library([self.folder]).has(f"{part}/{name}"):
                 name = f"my_{name}"
-            content: dict[str, Any] = {"defaults": parents[:1]} if parents else {}
+            content: dict[str, Any] = {"defaults": [parent]} if parent else {}
             (self.folder / part).mkdir(exist_ok=True)
             text = dump(content | {"class": name_for(found), "name": name})
             (self.folder / part / f"{name}.yaml").write_text(text, encoding="utf-8")

@@ -1,4 +1,5 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -188,6 +189,37 @@ def test_a_stored_run_keeps_its_settings_when_its_class_has_other_defaults(mine,
     saved = compose("algo=sac")
     saved["algo"]["class"] = "hopeful:Bolder"
     assert mine({"hopeful.py": HOPEFUL, "config.yaml": dump(saved)}).config["algo"] == saved["algo"]
+
+
+@pytest.mark.parametrize("algo", ["sac", "hopeful:Bolder"])
+def test_a_stored_run_refuses_a_change_that_its_followers_would_miss(mine, tmp_path, monkeypatch, algo):
+    monkeypatch.syspath_prepend(tmp_path)
+    files = {"hopeful.py": HOPEFUL, "config.yaml": dump(merge(compose("algo=sac"), {"algo": {"class": algo}}))}
+    with pytest.raises(BadInput, match="no longer follow") as refusal:
+        mine(files, "algo.lr=0.5", "algo.critic_lr=0.25", "algo.warmup_steps=7")
+    advice = shlex.split(str(refusal.value).partition("Add ")[2].partition(", or")[0])
+    changed = mine(files, "algo.lr=0.5", "algo.critic_lr=0.25", "algo.warmup_steps=7", *advice).config["algo"]
+    assert [changed[key] for key in ("actor_lr", "temperature_lr", "critic_lr", "learning_starts")] == [
+        0.5,
+        0.5,
+        0.25,
+        7,
+    ]
+    assert mine(files, "algo.lr=3e-4", "algo.gamma=0.5").config["algo"]["critic_lr"] == 1e-3
+
+
+def test_another_seed_of_a_stored_run_does_not_start_from_the_first_seeds_source(mine):
+    files = {"config.yaml": dump(compose("init.from=td3/seed_${seed}", "seed=3"))}
+    with pytest.raises(BadInput, match=r"Add 'init.from=td3/seed_\${seed}'"):
+        mine(files, "seed=1")
+    assert mine(files, "seed=1", "init.from=td3/seed_${seed}").config["init"]["from"] == "td3/seed_1"
+    unpaired = mine(files, "init.from=null").config
+    assert mine({"config.yaml": dump(unpaired)}, "seed=1").config["init"]["from"] is None
+
+
+def test_a_stored_run_refuses_a_group_without_sending_anyone_to_edit_it(mine):
+    with pytest.raises(BadInput, match=r"is a run's config.*such as env\.id="):
+        mine({"config.yaml": dump(compose("algo=sac"))}, "env=Ant-v4")
 
 
 def test_what_a_users_tuned_file_sets_must_be_read_and_what_a_copy_sets_need_not(mine, tmp_path):
