@@ -131,3 +131,15 @@ def test_a_trial_that_was_extended_keeps_its_score(here):
     for steps in (120, 70):
         rl_runner.train([*search, f"total_steps={steps}"])
     assert yaml.safe_load(file.read_text()) == first
+
+
+def test_pruning_ignores_the_odd_evaluation_that_an_extension_has_yet_to_drop(here, monkeypatch):
+    search = [*OPTUNA, "algo.lr=interval(0.001,0.01)", "hydra.sweeper.n_trials=1", "hydra.sweeper.prune=true"]
+    search += ["env=toys:Counter", "env.max_episode_steps=5", "env.kwargs.bad=crash", "env.kwargs.bad_at=75"]
+    search += ["eval.every=40", "-j", "1"]
+    rl_runner.train([*search, "total_steps=70"])
+    judged = []
+    monkeypatch.setattr("rl_runner.jobs.search.study.Study.lags", lambda _, trial, step, score: judged.append(step))
+    with pytest.raises(rl_runner.RunFailed):
+        rl_runner.train([*search, "total_steps=120"])
+    assert judged == [0, 40]

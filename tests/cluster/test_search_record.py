@@ -27,6 +27,7 @@ RELEASED = [
     *("hydra.sweeper.n_jobs=2", "hydra.sweeper.sampler.n_startup_trials=2"),
 ]
 SEARCH = ["-m", "hydra/sweeper=optuna", "env=Pendulum-v1", "total_steps=400", "algo.tau=interval(0.1,0.9)"]
+SEARCH += ["eval.every=100"]
 
 
 class Launches(list):

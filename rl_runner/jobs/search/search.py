@@ -231,8 +231,10 @@ class Search:
                     return
             curves, total = [curve_of(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
             after = total / 4 if self._options["prune_after_steps"] is None else self._options["prune_after_steps"]
+            # On the schedule alone: a shorter run's last evaluation is there only until its extension has another.
             for step in sorted(set(curves[0]).intersection(*curves)):
-                if trial.judged_to < step <= (total if trial.pruned_at is None else trial.pruned_at):
+                is_due = step % trial.jobs[0].config["eval"]["every"] == 0
+                if is_due and trial.judged_to < step <= (total if trial.pruned_at is None else trial.pruned_at):
                     lags = self._study.lags(trial.number, step, fmean(curve[step] for curve in curves))
                     trial.judged_to = step
                     if lags and after <= step < total and trial.is_open:
