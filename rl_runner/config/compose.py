@@ -57,6 +57,9 @@ class Composer:
         offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry, below)
         for layer in offered:
             schema.check_keys(layer, declared)
+        if own := [layer for layer in offered if layer.flat and not layer.packaged]:  # shipped conditions count these
+            again = tuned_layers(self.library, self._resolve(files + own + mine), ancestry, below)
+            offered = [layer for layer in again if layer.packaged] + own
         rates = self._changed_rates([*ancestry["algo"]][-1], files) if offered else set()
         tuned = yielding_to_user(offered, set(settings(mine)), rates, below)
         config = self._resolve(files + tuned + mine) if tuned else untuned

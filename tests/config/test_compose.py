@@ -234,6 +234,13 @@ def test_a_tuned_file_may_match_a_key_that_other_runs_lack(mine, key, value):
     assert [mine(files, one).config["algo"]["gamma"] for one in (f"{key}={value}", "algo=sac")] == [0.5, 0.99]
 
 
+def test_a_shipped_tuned_file_is_matched_against_what_your_own_sets(mine):
+    files = {"tuned/t.yaml": "match: {algo: c51, env: '*', algo.gamma: 0.99}\nalgo: {gamma: 0.999}"}
+    task = ["algo=c51", "env=CartPole-v1"]
+    assert mine(files, *task).config == compose(*task, "algo.gamma=0.999")
+    assert mine(files, *task, "algo.gamma=0.99").config["algo"]["value_range"] == [0, 100]
+
+
 def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
     files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {lr: 0.5, actor_lr: 0.6}"}
     files |= {"experiment/e.yaml": "algo.lr: 1e-2", "algo/fancy.yaml": "defaults: [td3]\nlr: 1e-2"}
