@@ -14,7 +14,7 @@ def check_source(config: Config, adapter: Adapter) -> None:
     """Completes `config["init"]`. A run that has a checkpoint of its own no longer needs its source."""
     init = config["init"]
     init["from"] = str(Path(init["from"]).expanduser().absolute())
-    begun = _digests_of_begun_runs(config)
+    begun = _digests_of_begun_runs(config) if config["resume"] else []
     if init["sha256"] in begun or (begun and not init["sha256"] and not Path(init["from"]).exists()):
         init["sha256"] = init["sha256"] or begun[-1]
         return

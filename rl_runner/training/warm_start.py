@@ -69,6 +69,7 @@ class Source:
         if init["paired"]:
             early = self.run.read_record().get("stopped")  # at a step of its own
             content = [lasting_settings(self._theirs), self._theirs["total_steps"] if early else self.step]
+            content += ["a policy alone"] * (not self._parts and self._file != Path(init["from"]).expanduser())
         else:
             content = [self._learned, self._normalizer, self.step if init["buffer"] else None]
         text = json.dumps(content, sort_keys=True, default=lambda x: _digest(x) if isinstance(x, Tensor) else str(x))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from grid import overrides_for
-from parts import TINY, build, column, compose, drive, plain, random_batch, returns, setup_for
+from parts import TINY, build, column, compose, drive, plain, random_batch, record_demonstrations, returns, setup_for
 from torch import nn
 from torch.testing import assert_close
 
@@ -395,3 +395,16 @@ def test_a_long_time_limit_leaves_the_authors_scale():
     ours.observe_reward(10.0, False)
     ours.count_episode(200, False)
     assert ours.returns.divisor() == 2
+
+
+def test_the_scale_learns_of_a_time_limit_from_training():
+    task = ["env=Pendulum-v1", "env.max_episode_steps=2", *TINY, "algo=flashsac", *SMALL, "algo.gamma=0.5"]
+    scale = drive(task, 6).algorithm.returns
+    assert scale.unseen / scale.steps == 0.25
+
+
+def test_the_scale_fits_demonstrations_beside_the_agents_steps(tmp_path):
+    path = record_demonstrations(tmp_path / "d.npz", ["env=Pendulum-v1"], lambda _: np.zeros(1, "f"), episodes=1)
+    agent = drive(["env=Pendulum-v1", *TINY, "algo=flashsac", *SMALL, "algo.gamma=0", f"demos.path={path}"], 0)
+    with np.load(path) as recorded:
+        assert agent.algorithm.returns.largest == pytest.approx(abs(recorded["rewards"]).max())

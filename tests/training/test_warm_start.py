@@ -220,3 +220,22 @@ def test_a_simulators_rollout_is_refused_as_replay(here):
     source = rl_runner.train([*task, "algo=ppo", *PPO, "total_steps=24"])
     with pytest.raises(rl_runner.BadInput, match=r"only reset a lane\. Drop init\.buffer"):
         rl_runner.train([*task, "algo=td3", "algo.actor_output=clip", f"init.from={source}", "init.buffer=true"])
+
+
+def test_a_run_is_not_set_aside_for_a_start_whose_source_is_gone(here):
+    task = [*WALK, "algo=sac", "total_steps=0"]
+    source = rl_runner.train([*task, "out=source"])
+    run = rl_runner.train([*task, f"init.from={source}"])
+    shutil.rmtree(source / "checkpoint")
+    with pytest.raises(rl_runner.BadInput, match="no longer holds"):
+        rl_runner.train(["--config-dir", str(run), "resume=false"])
+    assert [path.name for path in run.parent.glob("seed_*")] == ["seed_0"] and returns(run)
+
+
+def test_paired_seeds_that_get_less_than_the_others_are_another_experiment(here):
+    task = [*WALK, "algo=sac", "total_steps=0"]
+    sources = [rl_runner.train([*task, "out=source", f"seed={seed}"]) for seed in range(3)]
+    shutil.rmtree(sources[2] / "checkpoint")
+    paired = f"init.from={sources[0].parent}/seed_${{seed}}"
+    first, second, third = (rl_runner.train([*task, paired, f"seed={seed}"]).parent for seed in range(3))
+    assert first == second != third
