@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from rl_runner.callbacks.trackers import require_trackers
 from rl_runner.config.compatibility import check_task
-from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of, needs_rewards
-from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
+from rl_runner.preflight.evaluated import check_evaluated
 from rl_runner.preflight.memory import require_memory
-from rl_runner.preflight.probe import Trial, glance, probe
+from rl_runner.preflight.probe import Trial, probe
 from rl_runner.preflight.settle import readings, settle
 from rl_runner.preflight.sources import check_source
 from rl_runner.runs.relocate import relocated
@@ -77,14 +76,7 @@ class Preflight:
 
 def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
     trial = probe(config)
-    rules = {_try_evaluated(name, other, trial.adapter) for name, other in evaluated_configs(config).items()}
-    rules = {*rules, trial.choices["eval.success"]} - {None}
-    if len(rules) > 1 and config["eval"]["success"] == "auto":
-        raise BadInput(
-            "Among env and eval.envs, one reports info['success'], which counts at any step, and another "
-            "info['is_success'], which counts at the last. Choose for all: eval.success=any or eval.success=last."
-        )
-    trial.choices["eval.success"] = "any" if "any" in rules else "last"
+    trial.choices["eval.success"] = check_evaluated(config, trial.adapter, trial.choices["eval.success"])
     demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
     return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
@@ -99,19 +91,6 @@ def _check_fields(config: Config, adapter: Adapter) -> None:
         from rl_runner.policies.policy import require_separable  # imports torch
 
         require_separable(config, adapter)
-
-
-def _try_evaluated(name: str, config: Config, trained: Adapter) -> str | None:
-    """Gives its rule for success."""
-    try:
-        found, rule = Recipe.of(config).look(glance, config, trained.absorbing)
-    except BadInput as error:
-        raise BadInput(f"eval.envs.{name}: {error}") from error
-    if found.layout != trained.layout:
-        raise BadInput(f"eval.envs.{name} has {found.layout}, where the policy has {trained.layout}.")
-    if found.actions != trained.actions:
-        raise BadInput(f"eval.envs.{name} has actions from {found.actions.low} to {found.actions.high}, unlike env.")
-    return rule
 
 
 def _check_writable(out: Path) -> None:

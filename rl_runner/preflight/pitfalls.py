@@ -16,6 +16,7 @@ from rl_runner.envs.carried import generator_state
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
+from rl_runner.preflight.random_play import random_action
 from rl_runner.training.task import Task
 
 _SECONDS_FOR_AN_EPISODE, _STEPS_TO_COMPARE = 3.0, 200
@@ -72,7 +73,7 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
 
 
 def _random_step(task: Task, rng: np.random.Generator, obs: np.ndarray) -> Any:
-    return task.stepper.step(task.adapter.env_action(task.adapter.random_action(rng, obs)))
+    return task.stepper.step(random_action(task.adapter, rng, obs))
 
 
 def _level_picks_the_episode(task: Task) -> bool:

@@ -1,52 +1,41 @@
 """Tries an environment for a few steps before a run: its interface, whether it repeats, whether a copy disturbs it."""
 
-import inspect
 import itertools
-import pickle
-import random
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import chdir, closing, contextmanager, suppress
+from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried, users_layers
-from rl_runner.envs.checks import success_of
-from rl_runner.envs.make import layers, opened_env, require_time_limit, time_limit
+from rl_runner.envs.make import time_limit
 from rl_runner.envs.player import players_for_evaluation
-from rl_runner.envs.recipe import Recipe, seed_every_global
+from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane
 from rl_runner.envs.spaces import Adapter
-from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput, EnvFault
-from rl_runner.ground.seeds import preserved_globals
 from rl_runner.preflight import pitfalls
-from rl_runner.preflight.settle import Ranges, choices, success_rule
+from rl_runner.preflight.random_play import (
+    MOST_STEPS,
+    SECONDS,
+    Played,
+    fault_within,
+    random_action,
+    random_steps,
+    seeded_globals,
+)
+from rl_runner.preflight.settle import Ranges, choices
 from rl_runner.training.task import Task, native_lanes
 
-# Whole episodes until the fewest steps are taken, unless the most steps or the time run out first.
-_FEWEST_STEPS, _MOST_STEPS, _SECONDS = 20, 200, 1.0
 _MOST_AT_ONCE, _QUICK_TO_MAKE = 16, 1.0  # evaluation's copies, and the seconds that the first may take
 _MOST_BYTES_AT_ONCE = 200_000_000
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
 _USE_THE_SEED = "Draw its random numbers from self.np_random, after super().reset(seed=seed)"
-
-
-class _Played(NamedTuple):
-    obs: Any
-    reward: float
-    next_obs: Any
-    info: dict[str, Any]
-    ended: bool
 
 
 @dataclass
@@ -147,12 +136,12 @@ def _trial(config: Config, steps: int | None = None, copy_after: int | None = No
 def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
     began = time.monotonic()
-    with chdir(Path.cwd()), _seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
-        rows, error, played, ranges, generator = [], None, list[_Played](), Ranges(), None
+    with chdir(Path.cwd()), seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
+        rows, error, played, ranges, generator = [], None, list[Played](), Ranges(), None
         draws_at_startup, is_first, built = have_been_drawn_from(), steps is None, Carried(task.env).generators
         copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
-            for step in itertools.islice(_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
+            for step in itertools.islice(random_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
                 rows.append(_as_row(step, task.adapter))
                 ranges.add(step.next_obs)
                 played.append(step if task.goals else step._replace(obs=None, next_obs=None))
@@ -172,35 +161,24 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             error = f"{type(raised).__name__}: {raised}"
             # Once a copy has been at work, the fault may be its doing.
             disturbed = copy_after is not None and len(rows) >= copy_after
-            if not disturbed and (fault := raised if isinstance(raised, EnvFault) else _fault_within(task.env)):
+            if not disturbed and (fault := raised if isinstance(raised, EnvFault) else fault_within(task.env)):
                 raise _unusable(config, fault) from fault
         found = choices(config, task, ranges, [step.info for step in played], draws_at_startup)
         only_batched = found["env.vector"] == "auto" and isinstance(task.env.unwrapped, OneLane)
         in_batch = only_batched and config["eval"]["on"] != "process"
         found["eval.at_once"] = "batch" if in_batch else _MOST_AT_ONCE if side_by_side else 1
-        deadline = time.monotonic() + _SECONDS
+        deadline = time.monotonic() + SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
         return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes, generator)
 
 
-def glance(config: Config, absorbing: bool) -> tuple[Adapter, str | None]:
-    """The spaces and the `success_rule` of an environment that is only evaluated on."""
-    with _seeded_globals(), opened_env(config["env"], training=False) as env:
-        if not config["settled"]:
-            require_time_limit(env, config["env"])
-        adapter, infos = Adapter.of(env, config["env"]["id"], absorbing), list[Any]()
-        with suppress(Exception):  # the run will meet it too, and keep the traceback
-            infos += (step.info for step in _steps(Stepper(env, adapter, "last"), adapter, to_the_end=True))
-        return adapter, success_rule(env, infos)
-
-
 def _try_batch(config: Config) -> None:
     """Until an episode has ended and the next begun."""
-    with chdir(Path.cwd()), _seeded_globals(), closing(Task(config, native_lanes(config))) as task:
-        envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + _SECONDS
+    with chdir(Path.cwd()), seeded_globals(), closing(Task(config, native_lanes(config))) as task:
+        envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + SECONDS
         try:
-            for _ in range(_MOST_STEPS):
+            for _ in range(MOST_STEPS):
                 over = envs.over and len(envs.obs)
                 envs.begin()
                 envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
@@ -210,7 +188,7 @@ def _try_batch(config: Config) -> None:
             raise _unusable(config, fault) from fault
 
 
-def _as_row(step: _Played, adapter: Adapter) -> np.ndarray:
+def _as_row(step: Played, adapter: Adapter) -> np.ndarray:
     return np.concatenate([_brief(step.obs, adapter), _brief(step.next_obs, adapter), [step.reward, step.ended]])
 
 
@@ -218,7 +196,7 @@ def _has_no_past(task: Task, rows: list[np.ndarray]) -> bool:
     """Whether episodes may as well be played in several instances. No trial could show it of a user's own class."""
     if users_layers(task.env):
         return False
-    again = (_as_row(step, task.adapter) for step in _steps(task.stepper, task.adapter))
+    again = (_as_row(step, task.adapter) for step in random_steps(task.stepper, task.adapter))
     return all(map(np.array_equal, rows, again))
 
 
@@ -228,11 +206,11 @@ def _unusable(config: Config, fault: EnvFault) -> BadInput:
 
 def _use_a_copy(config: Config, task: Task) -> int:
     """As an evaluation would. Returns the memory that it took."""
-    with _seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
+    with seeded_globals(), task.stepper.spaces_left_alone(), chdir(task.made_in):
         try:
             before = psutil.Process().memory_info().rss
             with players_for_evaluation(task.recipe, task.adapter) as (player,):
-                player.act(_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
+                player.act(random_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
                 return max(psutil.Process().memory_info().rss - before, 0)
         except EnvFault as fault:
@@ -243,64 +221,7 @@ def _use_a_copy(config: Config, task: Task) -> int:
             raise BadInput(f"Beside the first, it raised {type(error).__name__}: {error}.") from error
 
 
-def _steps(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Iterator[_Played]:
-    """Random steps, the same each time. With `to_the_end` it stops by itself."""
-    rng, deadline, ended = np.random.default_rng(0), time.monotonic() + _SECONDS, True
-    for step in range(1, _MOST_STEPS + 1):
-        if ended:
-            _, obs = stepper.reset(step)
-        _, next_obs, reward, terminated, truncated, info = stepper.step(_action(adapter, rng, obs))
-        success_of(info)
-        ended = terminated or truncated
-        yield _Played(obs, reward, next_obs, dict(info), ended)
-        obs = next_obs
-        if to_the_end and ((ended and step >= _FEWEST_STEPS) or (step > 2 and time.monotonic() > deadline)):
-            return
-
-
 def _brief(obs: np.ndarray, adapter: Adapter) -> np.ndarray:
     """With each image's rows summed."""
     sums = [obs[leaf.columns].reshape(leaf.planes).sum((0, 2)) for leaf in adapter.images]
     return np.concatenate([obs[: adapter.images[0].offset], *sums]) if sums else obs
-
-
-def _action(adapter: Adapter, rng: np.random.Generator, obs: np.ndarray) -> Any:
-    return adapter.env_action(adapter.random_action(rng, obs))
-
-
-def _fault_within(env: gymnasium.Env) -> EnvFault | None:
-    """An exception may come from a wrapper that chokes on what the layer inside it returns."""
-    for layer in layers(env):
-        try:
-            inspect.signature(layer.reset).bind(seed=0, **({} if layer is env else {"options": None}))
-        except (AttributeError, TypeError):
-            return EnvFault(
-                f"{type(layer).__name__}.reset() is not Gymnasium's, but perhaps the old gym API's. Define "
-                "reset(self, *, seed=None, options=None), and return (observation, info)"
-            )
-        if getattr(type(layer), "step", gymnasium.Env.step) is gymnasium.Env.step:
-            return EnvFault(f"{type(layer).__name__} has no step(self, action) method. Define one")
-        try:
-            adapter = Adapter.from_spaces(layer.observation_space, layer.action_space)
-            for _ in _steps(Stepper(layer, adapter, "last"), adapter, to_the_end=True):
-                pass
-        except EnvFault as fault:
-            return fault
-        except (Exception, SystemExit):
-            continue
-        break
-    return None
-
-
-@contextmanager
-def _seeded_globals() -> Iterator[Callable[[], bool]]:
-    """Yields whether they have been drawn from, and leaves them as they were. Torch's counts if it is imported."""
-    torch: Any = sys.modules.get("torch")
-
-    def states() -> bytes:
-        return pickle.dumps((random.getstate(), np.random.get_state(), torch and torch.get_rng_state().numpy()))
-
-    with preserved_globals():
-        seed_every_global(0)
-        fresh = states()
-        yield lambda: states() != fresh
