@@ -59,8 +59,8 @@ def sources(layers: Iterable[Layer]) -> dict[str, str]:
 
 def with_followers(keys: Iterable[str], flat: Config) -> list[str]:
     """Also the keys whose values refer to these, as actor_lr follows lr."""
-    leaders = {key: _leaders(key, value) for key, value in flat.items()}
     found = list(keys)
+    leaders = {key: _leaders(key, value) for key, value in flat.items()} if found else {}
     for leader in found:
         found += [key for key in flat if leader in leaders[key] and key not in found]
     return found

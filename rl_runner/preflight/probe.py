@@ -138,7 +138,8 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     began = time.monotonic()
     with chdir(Path.cwd()), seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
         rows, error, played, ranges, generator = [], None, list[Played](), Ranges(), None
-        draws_at_startup, is_first, built = have_been_drawn_from(), steps is None, Carried(task.env).generators
+        draws_at_startup, is_first = have_been_drawn_from(), steps is None
+        built = Carried(task.env).generators if is_first and not config["settled"] else {}
         copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
         try:
             for step in itertools.islice(random_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
