@@ -36,7 +36,7 @@ algo:
     episodes: 1             # least length of an assessment at first
     late_episodes: 20       # its length ...
     late_after: 750_000     # ... after this many updates
-    late_discount: 0.9      # multiplies the score to beat, once, at that point
+    late_discount: 0.9      # then the score to beat falls once, by 1 minus this of its size
   actor_output: tanh        # tanh, or clip for a clipped linear output
   exploration:              # noise on the actions, in the [-1, 1] scale
     noise: gaussian         # gaussian, or ou for Ornstein-Uhlenbeck

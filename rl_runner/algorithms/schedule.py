@@ -94,7 +94,8 @@ class AssessmentSchedule(UpdateSchedule):
         self.released, self.released_at = self.released + due, step
         if not self.late and self.released > self._options.assessment.late_after:
             self.late = True
-            self.score_to_beat *= self._options.assessment.late_discount
+            discount = self._options.assessment.late_discount
+            self.score_to_beat *= discount if self.score_to_beat > 0 else 2 - discount  # lower, whatever its sign
         return due
 
     def _assessment_ends(self, returns: list[float]) -> bool:

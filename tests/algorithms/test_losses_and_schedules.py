@@ -105,6 +105,13 @@ def test_assessments_hold_updates_back_and_promote_only_a_policy_that_lasts():
     assert schedule.score_to_beat == 9.2
 
 
+@pytest.mark.parametrize(("best", "bar"), [(200.0, 180.0), (-200.0, -220.0)])
+def test_longer_assessments_begin_with_a_lower_bar(best, bar):
+    schedule = build("algo", "algo=td7", "algo.assessment.late_after=0", "algo.warmup_steps=0").schedule
+    schedule.after_steps(0, 1, {0: best})
+    assert schedule.score_to_beat == pytest.approx(bar)
+
+
 @pytest.mark.parametrize(("first_ends", "bursts"), [(False, [1001, 2002]), (True, [1, 10_002])])
 def test_updates_do_not_wait_for_ever_for_an_episodes_end(first_ends, bursts):
     schedule, promoted = build("algo", "algo=td7", "algo.warmup_steps=0").schedule, []
