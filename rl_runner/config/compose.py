@@ -1,7 +1,6 @@
 """Builds one job's config: group files, then tuned settings, then the user's files, then the command line."""
 
 import re
-import shlex
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +10,11 @@ from rl_runner.config.compatibility import check_combination
 from rl_runner.config.eval_envs import by_name, refuse_training_changes
 from rl_runner.config.identity import differing_keys, experiment_settings, same_value
 from rl_runner.config.interpolation import escaped, interpolated
-from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sources, with_followers
+from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sources
 from rl_runner.config.library import GROUPS, Library
 from rl_runner.config.overrides import Override, is_for_hydra, parse
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin, part_class
+from rl_runner.config.saved_followers import refuse_stale_followers, without_followers
 from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, flatten, lookup, show
 from rl_runner.config.tuned import tuned_layers, yielding_to_user
@@ -66,11 +66,12 @@ class Composer:
 
         config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
         config["eval"]["envs"] = by_name(config, self._env_section)
-        self._refuse_stale_followers(mine, config)
+        shipped = self._as_shipped(config) if any(layer.is_complete for layer in mine) else {}
+        refuse_stale_followers(mine, config, shipped)
         check_combination(config)
 
         result = Composition(config, self._parts(names, config), notes=_replacements(files[1:] + tuned, mine, config))
-        result.watched = options_to_watch(files, tuned, mine)
+        result.watched = options_to_watch(files, tuned, mine) | without_followers(config, shipped)
         flat, flat_untuned = flatten(config), flatten(untuned)
         for key in differing_keys(flat, flat_untuned):
             source = sources(tuned).get(key, tuned[-1].source)
@@ -132,6 +133,8 @@ class Composer:
 
     def _resolve(self, layers: list[Layer]) -> Config:
         tree, origins = merged(layers), sources(layers)
+        if tree["algo"]["class"] == "???":
+            raise BadInput("The algo's YAML file names no class. Set `class`, or extend one, as in `defaults: [td3]`.")
         if "${seed}" in str(tree["init"]["from"]):
             tree["init"]["paired"] = True
         for key, value in flatten(tree).items():
@@ -144,22 +147,13 @@ class Composer:
             config = schema.check_values(interpolated(tree), origins)
         return config
 
-    def _refuse_stale_followers(self, mine: list[Layer], config: Config) -> None:
-        """A saved config holds plain values, and does not show which of them followed another."""
-        saved, later = settings(one for one in mine if one.is_complete), settings(m for m in mine if not m.is_complete)
-        changed = [key for key in later if key in saved and not same_value(lookup(config, key), saved[key])]
+    def _as_shipped(self, config: Config) -> Config:
+        """The flat, unresolved settings of its parts' nearest built-ins."""
         written: Config = {}
-        for part in KINDS if changed else ():
+        for part in KINDS:
             parent = builtin_parent(part, part_class(part, name)) if ":" in (name := config[part]["class"]) else name
             written |= flatten({part: self._shipped(part, parent) | {"name": name}})
-        if saved.get("init.paired") and (source := saved.get("init.from")):
-            written["init.from"] = "${seed}".join(source.rsplit(str(saved.get("seed")), 1))
-        fixed = [key for key in saved if key not in later and "${" not in str(saved[key])]
-        if stale := [f"{key}={written[key]}" for key in with_followers(changed, written) if key in fixed]:
-            raise BadInput(
-                f"In a run's saved config, keys no longer follow those that you change. Add {shlex.join(stale)}, "
-                "or give them values."
-            )
+        return written
 
     def _changed_rates(self, algo: str, files: list[Layer]) -> set[str]:
         """Those that the user's files change. `algo` is the shipped one that theirs extends."""

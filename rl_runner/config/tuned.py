@@ -1,6 +1,8 @@
 """Tuned settings: values for one algorithm on one task, between the group files and the user's own."""
 
+import re
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from rl_runner.config.layers import Layer, settings, with_followers
@@ -21,6 +23,8 @@ def tuned_layers(library: Library, config: Config, names: dict[str, Lineage], be
         match: Config = matching.values.get("match", {})
         fits = [_matches(match, algo, config, matching.source) for algo in algos]
         is_shipped = files[0].packaged and match == files[0].values["match"]
+        if not any(fits) and not is_shipped:
+            _refuse_misspelt(match, algos, library.options("algo"), config["env"]["id"], matching.source)
         # An id with a module in front is the user's own, whatever its name ends in.
         if not any(fits) or (is_shipped and ":" in config["env"]["id"] and match["env"] != ["*"]):
             continue
@@ -56,12 +60,30 @@ def _matches(match: object, algo: str, config: Config, source: str) -> bool:
             if key in RULES or str(key).startswith("env.kwargs."):
                 return False
             raise BadInput(f"Unknown key {key} in the `match` of {source}.{suggest(str(key), facts)}")
-        patterns = wanted if isinstance(wanted, list) else [wanted]
         fact = str(facts[key]).lower()
         names = {fact, fact.removeprefix("envpool/")} if key == "env" else {fact}  # EnvPool's are the same tasks
-        if not any(fnmatchcase(name, str(pattern).lower()) for name in names for pattern in patterns):
+        if not any(fnmatchcase(name, pattern) for name in names for pattern in _patterns(wanted)):
             return False
     return True
+
+
+def _patterns(wanted: object) -> list[str]:
+    return [str(pattern).lower() for pattern in (wanted if isinstance(wanted, list) else [wanted])]
+
+
+def _refuse_misspelt(match: Config, algos: list[str], options: list[str], env: str, source: str) -> None:
+    """A name that nothing has, and that is nearly this run's. One that holds the run's may be a variant's."""
+    from gymnasium import registry  # late, so that most mistakes do not wait for Gymnasium
+
+    for key, names, known in (("algo", algos, options), ("env", [env] * (env in registry), list(registry))):
+        ours = {name.lower(): name for name in names}
+        for pattern in sorted(set(_patterns(match[key])).difference(_patterns(known))):
+            for near in get_close_matches(pattern, ours, 1, 0.8):
+                if near not in pattern and not re.search(r"[*?\[]|^envpool/", pattern):
+                    raise BadInput(
+                        f"{source} matches the {key} '{pattern}', but there is none. Write {ours[near]}; "
+                        "or, for one that exists elsewhere, end the name with *."
+                    )
 
 
 def _for_selected_parts(library: Library, file: Layer, names: dict[str, Lineage], below: Config) -> Config:

@@ -336,6 +336,8 @@ def test_no_break_spaces_count_as_spaces_except_inside_a_value(mine):
         ("algo/td3.yaml", "dueling: true", r"Unknown key algo.dueling .* not an option of the algo 'td3'"),
         ("algo/td3.yaml", "defaults: [td33]", r"Unknown algo 'td33'"),
         ("tuned/t.yaml", "algo: {tau: 1}", r"must say where it applies"),
+        ("tuned/t.yaml", "match: {algo: [sac, tdd3], env: '*'}", r"t.yaml matches the algo 'tdd3'.* Write td3;"),
+        ("tuned/t.yaml", "match: {algo: td3, env: [Hopper]}", r"matches the env 'hopper'.* Write Hopper-v4;"),
         ("tuned/t.yaml", "defaults: [other]\nmatch: {algo: td3, env: '*'}", r"t.yaml would have no effect"),
         ("algo/_common.yaml", "defaults: [override /buffer: her]", r"_common.yaml would have no effect"),
         ("tuned/t.yaml", "match: {algo: td3, env: '*', env.pixel: true}", r"t.yaml.*Did you mean env.pixels"),
@@ -421,3 +423,20 @@ def test_only_a_stored_run_keeps_a_shift_that_its_reward_never_reads():
     with pytest.raises(BadInput, match="reward_shift edits"):
         compose(*overrides)
     check_combination(merge(compose(*overrides[:2]), {"settled": True, "algo": {"reward_shift": 1.0}}))
+
+
+@pytest.mark.parametrize("match", ["algo: [td7, td3b, tdd3*], env: '*'", "algo: td3, env: [Hopper-v5, 'Hopper-v[23]']"])
+def test_a_tuned_file_for_a_similar_name_is_left_alone(mine, match):
+    assert mine({"tuned/t.yaml": f"match: {{{match}}}\nalgo: {{tau: 0.5}}"}).config["algo"]["tau"] == 0.005
+
+
+def test_a_key_that_was_edited_in_a_saved_config_is_watched_if_none_follows_it(mine):
+    saved = Composer().compose(["algo.hidden=[8]"]).config
+    assert mine({"config.yaml": dump(saved)}).watched == {}
+    saved["algo"]["lr"] = 0.5
+    assert mine({"config.yaml": dump(saved)}).watched == {"algo.lr": ["algo.lr"]}
+
+
+def test_an_empty_file_of_an_algorithm_is_explained(mine):
+    with pytest.raises(BadInput, match=r"names no class.*defaults: \[td3\]"):
+        mine({"algo/new.yaml": ""}, "algo=new")
