@@ -4,7 +4,8 @@ import random
 import sys
 import zlib
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from types import SimpleNamespace
 from typing import Any
@@ -14,15 +15,30 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 _NOT_STATE = object()
 _being_packed: set[int] = set()  # what a helper refers back to is saved once
+# Two names for one value get one pair, which a file keeps as one, and so one value again. Both tables go by id.
+_pairs: dict[int, tuple[Any, Any]] = {}
+_restored: list[dict[int, tuple[Any, Any]]] = []
+_SHARED_KINDS = ("array", "list", "deque", "set", "dict", "attributes")
+users_packages: set[str] = set()  # those that define a part or a callback, even if they are installed
 
 
-class _MadeLate(ValueError):
+class MadeLate(ValueError):
     def __str__(self) -> str:
         return "it holds an object that was made in mid-run. Make one in __init__ too, and add --accept-edits"
 
 
 def pack(value: Any, objects: bool = False) -> Any:
-    """With `objects`, plain ones count too."""
+    """With `objects`, plain ones count too, and a collection may hold functions beside its state."""
+    if value is None or type(value) in (bool, int, float, str):
+        return "plain", value
+    if not objects:
+        return _pack(value, objects)
+    if id(value) not in _pairs:
+        _pairs[id(value)] = value, _pack(value, objects)
+    return _pairs[id(value)][1]
+
+
+def _pack(value: Any, objects: bool) -> Any:
     import torch  # late, so that checking a config does not wait for it
 
     if isinstance(value, np.ndarray | np.generic | NDArrayOperatorsMixin):
@@ -33,8 +49,6 @@ def pack(value: Any, objects: bool = False) -> Any:
         return "fixed_bytes", value.hex()
     if isinstance(value, bytearray):
         return "bytes", torch.from_numpy(np.array(value, np.uint8))
-    if value is None or type(value) in (bool, int, float, str):
-        return "plain", value
     if isinstance(value, torch.Tensor):
         return "tensor", value.detach()
     if isinstance(value, np.random.Generator):
@@ -52,18 +66,46 @@ def pack(value: Any, objects: bool = False) -> Any:
     if hasattr(value, "state_dict") and not isinstance(value, type):
         return "object", value.state_dict()
     if isinstance(value, dict):
-        pairs = [[pack(key), pack(item, objects)] for key, item in value.items()]
-        return _NOT_STATE if any(_NOT_STATE in pair for pair in pairs) else ("dict", [("tuple", one) for one in pairs])
+        keys, items = list(map(pack, value)), _pack_items(value.values(), objects)
+        is_state = items is not None and _NOT_STATE not in keys
+        return ("dict", [("tuple", list(pair)) for pair in zip(keys, items, strict=True)]) if is_state else _NOT_STATE
     if kind := next((kind for kind in (list, tuple, deque, set, frozenset) if isinstance(value, kind)), None):
         is_set = kind in (set, frozenset)
-        items = [pack(item, objects and not is_set) for item in (sorted(value, key=repr) if is_set else value)]
-        content = (items, value.maxlen) if kind is deque else items
-        return _NOT_STATE if any(item is _NOT_STATE for item in items) else (kind.__name__, content)
+        if (items := _pack_items(sorted(value, key=repr) if is_set else value, objects and not is_set)) is None:
+            return _NOT_STATE
+        return kind.__name__, (items, value.maxlen) if kind is deque else items
     return _pack_object(value) if objects else _NOT_STATE
+
+
+def _pack_items(values: Any, objects: bool) -> Any:
+    """None if the collection is no state."""
+    items = [pack(value, objects) for value in values]
+    fixed = sum(item is _NOT_STATE for item in items)
+    if fixed and (fixed == len(items) or not objects):
+        return None
+    return [("fixed", None) if item is _NOT_STATE else item for item in items]
+
+
+@contextmanager
+def one_checkpoint() -> Iterator[None]:
+    """Within it, what was one value when it was saved is unpacked as one."""
+    _restored.append(_restored[-1] if _restored else {})
+    try:
+        yield
+    finally:
+        _restored.pop()
 
 
 def unpack(saved: Any, current: Any) -> Any:
     """The saved value, loaded into `current` where others may hold a reference to it."""
+    if not _restored or saved[0] not in _SHARED_KINDS:
+        return _unpack(saved, current)
+    if id(saved) not in _restored[-1]:
+        _restored[-1][id(saved)] = saved, _unpack(saved, current)
+    return _restored[-1][id(saved)][1]
+
+
+def _unpack(saved: Any, current: Any) -> Any:
     import torch
 
     kind, content = saved
@@ -103,9 +145,9 @@ def unpack(saved: Any, current: Any) -> Any:
             current.set_state(state)
         else:  # each kind of device has its own algorithm
             current.manual_seed(zlib.crc32(state.numpy().tobytes()))
+    elif kind in ("object", "fixed") and current is None:
+        raise MadeLate
     elif kind == "object":
-        if current is None:
-            raise _MadeLate
         current.load_state_dict(content)
     elif kind == "dict":
         keys = [unpack(key, None) for _, (key, _) in content]
@@ -124,22 +166,17 @@ def unpack(saved: Any, current: Any) -> Any:
         if kind == "tuple":
             return type(current)(*values) if hasattr(current, "_fields") else tuple(values)
         return deque(values, current.maxlen) if isinstance(current, deque) else values
-    else:
+    elif kind != "fixed":
         return content
     return current
-
-
-def put_back(owner: Any, name: str, saved: Any) -> None:
-    """Sets an attribute. An object that a module's forward pass has cached must not keep a policy from loading."""
-    with suppress(_MadeLate):
-        setattr(owner, name, unpack(saved, getattr(owner, name, None)))
 
 
 def is_users(code: Any) -> bool:
     """Whether a class or function is the user's own, and not rlrun's or a library's."""
     package = str(code.__module__).partition(".")[0]
     is_installed = package != "__main__" and "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
-    return not (is_installed or package in ("rl_runner", "torch") or package in sys.stdlib_module_names)
+    is_library = is_installed and package not in users_packages
+    return not (is_library or package in ("rl_runner", "torch") or package in sys.stdlib_module_names)
 
 
 def attributes_of(owner: Any) -> dict[str, Any]:
@@ -155,18 +192,25 @@ def pack_attributes(owner: Any, values: dict[str, Any], objects: bool = True) ->
         packed = {name: pack(value, objects) for name, value in values.items()}
     finally:
         _being_packed.discard(id(owner))
+        if not _being_packed:
+            _pairs.clear()
     return {name: value for name, value in packed.items() if value is not _NOT_STATE}
 
 
 def _pack_object(value: Any) -> Any:
     """What is state in a helper of the user's. A library's, such as a running mean, counts only if all of it is."""
-    is_own = (is_users(type(value)) and not isinstance(value, type)) or isinstance(value, SimpleNamespace)
+    is_own = _is_open(type(value)) and not isinstance(value, type)
     if not is_own and (callable(value) or type(value).__module__.startswith(("rl_runner.", "torch."))):
         return _NOT_STATE
     values = attributes_of(value) if is_own else getattr(value, "__dict__", {})
     packed = pack_attributes(value, values, objects=is_own)
     is_whole = len(packed) == len(values)
     return ("attributes", (_name_of(value), is_whole, packed)) if packed and (is_own or is_whole) else _NOT_STATE
+
+
+def _is_open(kind: type) -> bool:
+    """Whether a checkpoint may read and set all its attributes: those of a user's class, or of a kept batch."""
+    return is_users(kind) or issubclass(kind, SimpleNamespace) or kind.__module__ == "rl_runner.buffers.batch"
 
 
 def _name_of(value: Any) -> str:
@@ -178,6 +222,6 @@ def _class_named(name: str, is_whole: bool = True) -> Any:
     """A checkpoint imports nothing, and makes no object of a library's."""
     module, _, inner = name.partition(":")
     kind = getattr(sys.modules.get(module), inner, None)
-    if not (is_whole and isinstance(kind, type) and (is_users(kind) or kind is SimpleNamespace)):
-        raise _MadeLate
+    if not (is_whole and isinstance(kind, type) and _is_open(kind)):
+        raise MadeLate
     return kind

@@ -8,11 +8,11 @@ from types import CodeType, SimpleNamespace
 from typing import Any, ClassVar
 
 from rl_runner.errors import RunFailed
-from rl_runner.ground.packing import pack_attributes, unpack
+from rl_runner.ground.packing import one_checkpoint, pack_attributes, unpack, users_packages
 
 _EMPTY: tuple[Any, ...] = (("plain", None), ("list", []), ("tuple", []), ("dict", []))
 # Checkpoints of earlier releases left out an attribute that held one of these.
-_LATER_KINDS = ("fixed_bytes", "frozenset", "random_state", "python_generator", "attributes", "member")
+_LATER_KINDS = ("fixed_bytes", "frozenset", "random_state", "python_generator", "attributes", "member", "fixed")
 _OVERWRITTEN = (
     "__init__ gives another attribute the same tensor or network, and they have parted since. "
     "Give each its own, or keep an index, and add --accept-edits"
@@ -27,6 +27,10 @@ class Stateful:
     _saved: ClassVar[tuple[str, ...] | None] = None  # the core names its attributes, so that no edit changes a format
     renamed_state: ClassVar[dict[str, str | None]] = {}  # older checkpoints' names to today's; None drops one
     added_state: ClassVar[tuple[str, ...]] = ()  # attributes that keep their first value where a checkpoint lacks them
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        users_packages.add(cls.__module__.partition(".")[0])
 
     def state_dict(self) -> dict[str, Any]:
         names = self._saved or [name for name in vars(self) if not name.startswith("_")]
@@ -57,6 +61,7 @@ class Stateful:
             )
         self._load_attributes(state)
 
+    @one_checkpoint()
     def _load_attributes(self, state: dict[str, Any]) -> None:
         """All that can be, since a callback's `on_start` may read some and build others."""
         failures, loaded = dict[str, Any](), {}

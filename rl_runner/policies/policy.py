@@ -20,7 +20,8 @@ from rl_runner.envs.actions import read_mask
 from rl_runner.envs.simulator import on_host
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.ground.packing import pack, put_back, unpack
+from rl_runner.ground.changes import Change, has_other_code, put_back
+from rl_runner.ground.packing import pack, unpack
 from rl_runner.ground.seeds import derive_seed
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
@@ -41,8 +42,7 @@ class Policy:
     config: Config
     step: int
     level: dict[int, Any] = field(default_factory=dict)  # the environment's `state_dict()`, from which it is scored
-    # The plain attributes that training has changed: the path of a module from "policy" on, a name and its value.
-    changes: list[tuple[str, str, Any]] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)  # their paths begin with "policy"
     _memories: dict[int, Memory] = field(default_factory=dict, init=False, repr=False)  # by the size of the batch
 
     def __call__(self, observation: Any, action_mask: Any = None, reward: Any = None) -> Any:
@@ -182,7 +182,13 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
     level = unpack(content["level"], None) if "level" in content else {}
     module, changes = algorithm.policy.eval().requires_grad_(False), content.get("changes", [])
     for place, name, value in changes:
-        put_back(module.get_submodule(place.partition(".")[2]), name, value)
+        owner = module.get_submodule(place.partition(".")[2])
+        if getattr(owner, name, None) is not None and has_other_code(owner, name, value):  # else it may be a cache
+            raise BadInput(
+                f"{path} cannot be built again: training replaced a layer or function of {place}. "
+                "Build each in __init__, and choose between them by a number."
+            )
+        put_back(owner, name, value)
     return Policy(module, adapter, normalizer, config, content["step"], level, changes)
 
 

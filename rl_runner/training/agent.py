@@ -62,7 +62,7 @@ class Agent(Stateful):
         self.evaluator = Evaluator(config, task, self.collector)
         self._config = config
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
-        self._settings, self.untrained = Settings(named), Untrained(named)
+        self.settings, self.untrained = Settings(named), Untrained(named)
         self._policy_settings = Settings({"policy": self.algorithm.policy})
 
     def _with_memory(self, setup: Setup) -> Setup:
@@ -106,13 +106,13 @@ class Agent(Stateful):
         return policy.for_actor() if self._config["env"]["actor_sees"] else policy
 
     def state_dict(self) -> dict[str, Any]:
-        return {"parts": super().state_dict(), "globals": global_states(), "settings": self._settings.changes()}
+        return {"parts": super().state_dict(), "globals": global_states(), "settings": self.settings.changes()}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Continue from `state`, given that the buffer's rows are back."""
         is_format_1 = "envs" not in state["parts"]["collector"][1]
         self.load_state_dict(from_format_1(state["parts"], self) if is_format_1 else state["parts"])
-        self._settings.restore(state.get("settings", []))
+        self.settings.restore(state.get("settings", []))
         self.buffer.restored()
         if is_format_1 and self.buffer.finish_round():
             self.learner.after_steps(self.collector.step, self.collector.step, {})

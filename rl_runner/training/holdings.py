@@ -11,7 +11,8 @@ from torch import nn
 
 from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
-from rl_runner.ground.packing import attributes_of, is_users, pack_attributes, put_back
+from rl_runner.ground.changes import ITERATOR, Change, has_other_code, outline, put_back
+from rl_runner.ground.packing import attributes_of, is_users, pack_attributes
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
 
@@ -51,8 +52,9 @@ class Settings:
     """Rates, options, frozen weights and what a module's `state_dict` leaves out, where they have changed."""
 
     def __init__(self, parts: dict[str, Any]) -> None:
-        self._parts = parts
+        self._parts, self._restored = parts, list[Change]()
         self._built = {key: fingerprint(value) for key, value in self._read().items()}
+        self._built_code = set(self._outlines())
 
     def _read(self) -> dict[tuple[str, str], Any]:
         found: dict[tuple[str, str], Any] = {}
@@ -67,17 +69,34 @@ class Settings:
             found |= {(path, name): saved for name, saved in pack_attributes(owner, public).items()}
         return found
 
-    def changes(self) -> list[tuple[str, str, Any]]:
+    def _outlines(self) -> Iterator[Change]:
+        for path, owner in held(self._parts):
+            for name, value in attributes_of(owner).items() if "._" not in path else ():
+                if (name[0] != "_" or name == "_modules") and (text := outline(value)):
+                    yield path, name, ("outline", text)
+
+    def changes(self) -> list[Change]:
         now = self._read()
         changed = {key for key, saved in now.items() if fingerprint(saved) != self._built.get(key)}
         changed |= {(path, "first_lr") for path, name in changed if name == "lr"}  # which setting a rate moves
-        return [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
+        code = [one for one in self._outlines() if one not in self._built_code or ITERATOR in one[2][1]]
+        return code + [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
 
-    def restore(self, changes: list[tuple[str, str, Any]]) -> None:
+    def restore(self, changes: list[Change]) -> None:
         owners = dict(held(self._parts))
-        for path, name, value in changes:
-            if path in owners:
-                put_back(owners[path], name, value)
+        self._restored = [one for one in changes if one[0] in owners]
+        for path, name, value in self._restored:
+            put_back(owners[path], name, value)
+
+    def unrestored(self) -> list[str]:
+        """Once, after the callbacks' `on_start`, which may make the same changes again."""
+        changes, self._restored = self._restored, []
+        owners = dict(held(self._parts)) if changes else {}
+        return [
+            f"{path}.{name}".removesuffix("._modules")
+            for path, name, saved in changes
+            if has_other_code(owners.get(path), name, saved) or (saved[0] == "outline" and ITERATOR in saved[1])
+        ]
 
 
 class Untrained:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ class Profile:
         self._loop, self._first_step, self._began = loop, loop.step, time.perf_counter()
 
     def _timed(self, section: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
         def timed(*args: Any, **kwargs: Any) -> Any:
             began = time.perf_counter()
             result = function(*args, **kwargs)

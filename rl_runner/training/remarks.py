@@ -21,6 +21,8 @@ class Remarks:
         whole, update, reward = self._learner.whole, self._learner.update, self._learner.reward_update
         if self._agent.lost_an_episode:
             self._once(doubt, "the environment has state that could not be brought back, so a new episode starts")
+        if lost := self._agent.settings.unrestored():
+            doubt(f"no checkpoint holds an iterator, or a function or layer set in mid-run, as in {', '.join(lost)}")
         if self._agent.buffer.moved:
             self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")
         if update.refusal:
@@ -29,6 +31,9 @@ class Remarks:
             self._once(log, f"The algorithm's update is recorded, but not the sampling around it: {whole.refusal}.")
         if reward.refusal:
             self._once(say, f"note: The reward's updates are not recorded: {reward.refusal}.")
+        is_past_warmup = self._agent.collector.step > self._algorithm.options.learning_starts
+        if ended and is_past_warmup and not self._algorithm.updates:
+            self._once(say, "warning: Nothing was learned: the run ended before its first update. Raise total_steps.")
         updates = self._algorithm.updates - self._first_update
         if updates >= _UPDATES_TO_READ_OPTIONS or (ended and updates):
             for option in self._unread.remaining():

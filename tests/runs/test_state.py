@@ -1,5 +1,7 @@
 """The kinds of attribute that a checkpoint keeps."""
 
+import importlib
+import inspect
 import io
 import random
 from collections import Counter, defaultdict, deque
@@ -10,7 +12,7 @@ import pytest
 import torch
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from rl_runner import RunFailed
+from rl_runner import Batch, RunFailed
 from rl_runner.ground.state import Stateful
 
 
@@ -60,7 +62,26 @@ class WithHelpers(Stateful):
         return self.phase, [total(self.helper.squash(step)) for total in totals]
 
 
-@pytest.mark.parametrize("kind", [Keeper, WithHelpers])
+class Sharing(Stateful):
+    """Some of its names are for one value, and `before` and `now` only begin so."""
+
+    def __init__(self):
+        self.helper, self.table, self.batch = Helper(self), {"squash": abs, "calls": 0}, None
+        self.seen = self.helper.seen = []
+        self.scale = self.helper.scale = np.ones(1)
+        self.before = self.now = np.zeros(1)
+
+    def advance(self, step):
+        self.seen.append(step)
+        self.scale *= 2
+        self.table["calls"] += self.table["squash"](-1)
+        self.before, self.now = self.now, self.now + 1
+        kept, self.batch = self.batch, Batch(*torch.full((5, 1), float(step)))
+        shared = list(self.helper.seen), self.helper.scale.item()
+        return *shared, self.table["calls"], self.before.item(), self.now.item(), kept and kept.reward.item()
+
+
+@pytest.mark.parametrize("kind", [Keeper, WithHelpers, Sharing])
 def test_a_restored_object_goes_on_like_the_one_that_was_saved(kind):
     saved, restored = kind(), kind()
     for step in range(5):
@@ -98,3 +119,15 @@ def test_an_earlier_checkpoint_may_lack_what_was_not_saved_then():
     keeper.load_state_dict({"average": ("tensor", torch.tensor(7))})
     assert keeper.average == 7
     WithHelpers().load_state_dict({})
+
+
+def test_the_helpers_of_an_installed_part_are_saved(tmp_path, monkeypatch):
+    (site := tmp_path / "site-packages").mkdir()
+    header = "from rl_runner.ground.state import Stateful\n"
+    part = "class Part(Stateful):\n    def __init__(self):\n        self.total = Total()\n"
+    (site / "installed_lab.py").write_text(header + inspect.getsource(Total) + part)
+    monkeypatch.syspath_prepend(site)
+    saved, restored = (importlib.import_module("installed_lab").Part() for _ in range(2))
+    saved.total(3)
+    restored.load_state_dict(saved.state_dict())
+    assert restored.total(1) == 4

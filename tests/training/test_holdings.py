@@ -1,6 +1,8 @@
 """What a user sets in mid-run is obeyed and kept, and a weight that nothing trains is named."""
 
 import copy
+import itertools
+import json
 
 import numpy as np
 import pytest
@@ -204,3 +206,63 @@ def test_a_buffer_may_choose_with_numpy(here, memory):
     parts = [f"algo.class={__name__}:Rewarded", f"buffer={__name__}:FirstRow"]
     run = rl_runner.train([*WALK, "algo=sac", *parts, *memory, "total_steps=30"])
     assert {spread for _, spread in logged(run, "spread")} == {0}
+
+
+class Squashing(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.squash, self.lazy = torch.tanh, nn.Sequential(nn.LazyLinear(1))
+        self.policy.net = nn.Sequential(self.policy.net, nn.Identity())
+        self.lazy_optimizer = torch.optim.SGD(self.lazy.parameters())
+
+    def update(self, batch):
+        self.lazy(batch.reward)
+        return super().update(batch)
+
+
+class SwapsAFunction(Squashing):
+    def end_episode(self):
+        self.squash = torch.sigmoid
+
+
+class SwapsALayer(Squashing):
+    def end_episode(self):
+        self.policy.net[1] = nn.Tanh()
+
+
+class Counts(Squashing):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.clocks = {"episodes": itertools.count()}
+
+
+class SwapsAtEachStart(rl_runner.Callback):
+    def on_start(self, run):
+        run.algorithm.squash = torch.sigmoid
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [("Squashing", None), ("SwapsAFunction", "squash"), ("SwapsALayer", "policy.net"), ("Counts", "clocks")],
+)
+def test_a_resume_names_what_no_checkpoint_holds(here, name, lost):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:{name}", "device.graphs=false", "total_steps=60"]
+    task += [f"callbacks=[{__name__}:SwapsAtEachStart]"] * (not lost)
+    rl_runner.train([*task, "total_steps=45", "profile=true"])
+    record = json.loads((rl_runner.train(task) / "run.json").read_text())
+    assert record["exact"] == (not lost)
+    assert [note.rpartition(" as in ")[2] for note in record["notes"]] == [f"algorithm.{lost}"] * bool(lost)
+
+
+def test_a_policy_is_not_loaded_with_another_layer_than_it_was_scored_with(here):
+    run = rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:SwapsALayer", "device.graphs=false"])
+    with pytest.raises(rl_runner.BadInput, match=r"replaced a layer or function of policy\.net"):
+        rl_runner.load_policy(run)
+
+
+def test_a_run_says_that_it_has_ended_before_its_first_update(here, capsys):
+    task = ["algo=td7", "env=Pendulum-v1", "algo.warmup_steps=10", "eval.episodes=0", "algo.batch_size=2"]
+    rl_runner.train([*task, "total_steps=50"])
+    assert "Nothing was learned" in "".join(capsys.readouterr())
+    rl_runner.train([*task, "total_steps=20", "algo.assessment.enabled=false"])
+    assert "Nothing was learned" not in "".join(capsys.readouterr())
