@@ -73,7 +73,10 @@ class Stateful:
                 failures[name] = " ".join(str(error).split()).rstrip(".")
         failures |= {name: _OVERWRITTEN for name in loaded if loaded[name] != self._checksums(name)}
         for name, cause in failures.items():
-            raise RunFailed(f"the checkpoint's {type(self).__name__}.{name} does not fit today's: {cause}")
+            raise RunFailed(
+                f"the checkpoint's {type(self).__name__}.{name} does not fit today's: {cause}. "
+                f"If it may start anew, declare renamed_state = {{{name!r}: None}} and added_state = ({name!r},)"
+            )
 
     def _checksums(self, name: str) -> list[int]:
         """Of the tensors in an attribute of a user's."""

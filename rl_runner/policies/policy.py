@@ -20,12 +20,12 @@ from rl_runner.envs.actions import read_mask
 from rl_runner.envs.simulator import on_host
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
-from rl_runner.ground.changes import Change, has_other_code, put_back
 from rl_runner.ground.packing import pack, unpack
 from rl_runner.ground.seeds import derive_seed
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.parts.base import Setup
+from rl_runner.parts.changes import Change, outline_of, put_back
 from rl_runner.policies.memory import Memory
 
 POLICY_FORMAT = 1
@@ -183,7 +183,7 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
     module, changes = algorithm.policy.eval().requires_grad_(False), content.get("changes", [])
     for place, name, value in changes:
         owner = module.get_submodule(place.partition(".")[2])
-        if getattr(owner, name, None) is not None and has_other_code(owner, name, value):  # else it may be a cache
+        if value[0] == "outline" and outline_of(owner, name)[1] not in (value[1], ""):  # one made late may be a cache
             raise BadInput(
                 f"{path} cannot be built again: training replaced a layer or function of {place}. "
                 "Build each in __init__, and choose between them by a number."

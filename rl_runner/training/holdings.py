@@ -11,10 +11,10 @@ from torch import nn
 
 from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
-from rl_runner.ground.changes import ITERATOR, Change, has_other_code, outline, put_back
 from rl_runner.ground.packing import attributes_of, is_users, pack_attributes
 from rl_runner.nn.optimizer import Optimizer
 from rl_runner.nn.target import Target
+from rl_runner.parts.changes import ITERATOR, Change, outline_of, put_back
 
 _OPTIMIZER_SETTINGS = ("scheduled", "lr", "first_lr", "decay", "decay_every", "max_grad_norm")  # in this order
 _HELD = (nn.Module, nn.Parameter, Optimizer, torch.optim.Optimizer, Target, SimpleNamespace)
@@ -54,7 +54,7 @@ class Settings:
     def __init__(self, parts: dict[str, Any]) -> None:
         self._parts, self._restored = parts, list[Change]()
         self._built = {key: fingerprint(value) for key, value in self._read().items()}
-        self._built_code = set(self._outlines())
+        self._built_outlines = set(self._outlines())
 
     def _read(self) -> dict[tuple[str, str], Any]:
         found: dict[tuple[str, str], Any] = {}
@@ -71,16 +71,16 @@ class Settings:
 
     def _outlines(self) -> Iterator[Change]:
         for path, owner in held(self._parts):
-            for name, value in attributes_of(owner).items() if "._" not in path else ():
-                if (name[0] != "_" or name == "_modules") and (text := outline(value)):
-                    yield path, name, ("outline", text)
+            names = attributes_of(owner) if "._" not in path else ()
+            outlines = {name: outline_of(owner, name) for name in names if name[0] != "_" or name == "_modules"}
+            yield from ((path, name, saved) for name, saved in outlines.items() if saved[1])
 
     def changes(self) -> list[Change]:
         now = self._read()
         changed = {key for key, saved in now.items() if fingerprint(saved) != self._built.get(key)}
         changed |= {(path, "first_lr") for path, name in changed if name == "lr"}  # which setting a rate moves
-        code = [one for one in self._outlines() if one not in self._built_code or ITERATOR in one[2][1]]
-        return code + [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
+        unsaved = [one for one in self._outlines() if one not in self._built_outlines or ITERATOR in one[2][1]]
+        return unsaved + [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
 
     def restore(self, changes: list[Change]) -> None:
         owners = dict(held(self._parts))
@@ -95,7 +95,7 @@ class Settings:
         return [
             f"{path}.{name}".removesuffix("._modules")
             for path, name, saved in changes
-            if has_other_code(owners.get(path), name, saved) or (saved[0] == "outline" and ITERATOR in saved[1])
+            if saved[0] == "outline" and (saved != outline_of(owners.get(path), name) or ITERATOR in saved[1])
         ]
 
 

@@ -22,7 +22,7 @@ class Remarks:
         if self._agent.lost_an_episode:
             self._once(doubt, "the environment has state that could not be brought back, so a new episode starts")
         if lost := self._agent.settings.unrestored():
-            doubt(f"no checkpoint holds an iterator, or a function or layer set in mid-run, as in {', '.join(lost)}")
+            doubt(f"an iterator, function, layer or library's object could not be brought back, in {', '.join(lost)}")
         if self._agent.buffer.moved:
             self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")
         if update.refusal:

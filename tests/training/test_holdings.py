@@ -5,9 +5,11 @@ import itertools
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from grid import PPO
+from gymnasium.wrappers.utils import RunningMeanStd
 from parts import WALK, fingerprint, logged
 from torch import nn
 from torch.nn.utils import parameters_to_vector
@@ -236,6 +238,16 @@ class Counts(Squashing):
         self.clocks = {"episodes": itertools.count()}
 
 
+class Tabulates(Squashing):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.table, self.mean = pd.Series([0.0]), RunningMeanStd()  # a checkpoint holds the second
+
+    def end_episode(self):
+        self.table += 1
+        self.mean.update(np.ones(1))
+
+
 class SwapsAtEachStart(rl_runner.Callback):
     def on_start(self, run):
         run.algorithm.squash = torch.sigmoid
@@ -243,7 +255,13 @@ class SwapsAtEachStart(rl_runner.Callback):
 
 @pytest.mark.parametrize(
     ("name", "lost"),
-    [("Squashing", None), ("SwapsAFunction", "squash"), ("SwapsALayer", "policy.net"), ("Counts", "clocks")],
+    [
+        ("Squashing", None),
+        ("SwapsAFunction", "squash"),
+        ("SwapsALayer", "policy.net"),
+        ("Counts", "clocks"),
+        ("Tabulates", "table"),
+    ],
 )
 def test_a_resume_names_what_no_checkpoint_holds(here, name, lost):
     task = [*WALK, "algo=sac", f"algo.class={__name__}:{name}", "device.graphs=false", "total_steps=60"]
@@ -251,7 +269,7 @@ def test_a_resume_names_what_no_checkpoint_holds(here, name, lost):
     rl_runner.train([*task, "total_steps=45", "profile=true"])
     record = json.loads((rl_runner.train(task) / "run.json").read_text())
     assert record["exact"] == (not lost)
-    assert [note.rpartition(" as in ")[2] for note in record["notes"]] == [f"algorithm.{lost}"] * bool(lost)
+    assert [note.rpartition(", in ")[2] for note in record["notes"]] == [f"algorithm.{lost}"] * bool(lost)
 
 
 def test_a_policy_is_not_loaded_with_another_layer_than_it_was_scored_with(here):
