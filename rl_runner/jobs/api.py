@@ -18,7 +18,6 @@ from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
 from rl_runner.jobs.dataset_task import DatasetComposer
-from rl_runner.jobs.from_python import Translator
 from rl_runner.jobs.request import Ending, Request, parse_request
 
 T = TypeVar("T")
@@ -40,6 +39,8 @@ def train(
     `trust` lets someone else's run, as --config-dir or init.from, run code of its own.
     Returns the run's folder, or the one that holds a sweep's runs.
     """
+    from rl_runner.jobs.from_python import Translator  # late, so that a command's mistakes do not wait for NumPy
+
     if isinstance(overrides, str):
         raise BadInput(f"Give the overrides as a list, such as {overrides.split()}, or as a dict.")
     named = {

@@ -11,6 +11,7 @@ from rl_runner.config.overrides import is_for_hydra, key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
+from rl_runner.jobs.from_python import refuse_used
 from rl_runner.preflight.check import Preflight
 from rl_runner.preflight.memory import replay_bytes
 from rl_runner.runs.claim import Placer, out_of, readable_label, refuse_other_run
@@ -43,7 +44,9 @@ class Planner:
         job.path = str(self._placer.place(config, job.label).path)
         job.tuned, job.watched = composition.tuned, composition.watched
         job.notes = [*composition.notes, *job.notes, *(f"warning: {warning}" for warning in warnings_for(config))]
-        if job.action() == "start":  # also refuses what cannot be extended or read
+        if (action := job.action()) in ("start", "restart"):  # also refuses what cannot be extended or read
+            refuse_used(config["callbacks"])
+        if action == "start":
             job.notes += self._placer.earlier_run(job.run, config, command)
         return job
 

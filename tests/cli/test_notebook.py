@@ -277,3 +277,65 @@ def test_a_stored_class_that_knows_network_as_mlp_still_builds_its_networks():
 
     for kind, width in ((Calls, 3), (Overrides, 5)):
         assert len(next(_migrated(kind)(setup_for("algo=sac")).critics.parameters())) == width
+
+
+REUSED = f"""REWARD = 1\n{CELL}\nimport rl_runner
+class Counts(rl_runner.Callback):
+    def __init__(self):
+        self.episodes = 0
+    def on_episode(self, run, values):
+        self.episodes += run.step > 0
+class Stops(Counts):
+    def on_episode(self, run, values):
+        self.episodes += 1
+        if self.episodes == 1:
+            run.stop()
+def stop_at_first(episodes, run):
+    if episodes == 1:
+        run.stop()
+class Delegates(Counts):
+    def on_episode(self, trained, values):
+        self.episodes += 1
+        stop_at_first(self.episodes, trained)
+class Resets(Stops):
+    def on_start(self, run):
+        self.episodes = 0
+class Collects(rl_runner.Callback):
+    def __init__(self):
+        self.episodes = []
+    def on_episode(self, run, values):
+        self.episodes.append(values["episode_return"])
+        run.stop()
+"""
+
+
+@pytest.mark.parametrize("kind", ["Stops", "Delegates"])
+def test_what_a_run_left_in_a_callback_object_steers_no_other(cell, kind):
+    main = cell(REUSED)
+    given = {"env": main.Pays, "callbacks": [mine := getattr(main, kind)()]}
+    run = rl_runner.train(SMALL, **given)
+    assert rl_runner.train(SMALL, **given) == run
+    for other, sweep in (({"seed": 1}, None), ({"resume": False}, None), ({}, {"seed": [0, 1]})):
+        with pytest.raises(BadInput, match=rf"{kind}\.episodes holds what an earlier run left"):
+            rl_runner.train(SMALL | other, sweep=sweep, **given)
+    assert mine.episodes == 1 and list(run.parent.glob("seed_*")) == [run]
+    second = rl_runner.train(SMALL | {"seed": 1}, env=main.Pays, callbacks=[type(mine)()])
+    assert second.parent == run.parent and rl_runner.load_results(second).step.max() == 10
+
+
+def test_a_used_callback_object_still_resumes_its_own_run(cell, interrupt):
+    main = cell(REUSED)
+    given = {"env": main.Pays, "callbacks": [mine := main.Stops()]}
+    mine.episodes = -1
+    interrupt(lambda loop: loop.step >= 15)
+    with pytest.raises(SystemExit):
+        rl_runner.train(SMALL | {"total_steps": 50}, **given)
+    assert rl_runner.load_results(rl_runner.train(SMALL | {"total_steps": 50}, **given)).step.max() == 20
+
+
+@pytest.mark.parametrize(("kind", "held", "end"), [("Counts", 4, 20), ("Resets", 1, 10), ("Collects", [10, 10], 10)])
+def test_a_callback_object_whose_past_cannot_matter_serves_every_seed(cell, kind, held, end):
+    main = cell(REUSED)
+    mine = getattr(main, kind)()
+    first, second = (rl_runner.train(SMALL | {"seed": seed}, env=main.Pays, callbacks=[mine]) for seed in (0, 1))
+    assert (first.parent, mine.episodes, rl_runner.load_results(second).step.max()) == (second.parent, held, end)
