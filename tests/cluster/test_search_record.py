@@ -148,6 +148,21 @@ def test_the_percent_is_the_share_that_is_kept(launches, keep, pruned):
     assert sum(was_pruned(job.run.path) for job in launches) == len(pruned)
 
 
+@pytest.mark.parametrize(
+    ("keep", "later", "pruned"), [(75, {}, [5, 15]), (25, {"prune_after_steps": 400}, [])], ids=["percent", "steps"]
+)
+def test_a_repeat_prunes_by_its_own_settings(launches, keep, later, pruned):
+    assert pruned_levels(launches, [5, 15, 28, 35], 25) == [5, 15, 28]
+    assert pruned_levels(launches, [5, 15, 28, 35], keep, **later) == pruned and len(launches) == 8
+
+
+def test_a_verdict_does_not_outlive_the_curves_that_gave_it(launches):
+    assert pruned_levels(launches, [5], 50) == [5]
+    shutil.rmtree("outputs/Pendulum-v1")
+    launches.clear()
+    assert pruned_levels(launches, [99], 50) == []
+
+
 def test_a_search_that_was_pruned_by_the_inverse_percent_goes_on_so(launches, capsys):
     assert pruned_levels(launches, [5, 20, 30, 40], 75) == [5]  # as 25 did in format 2
     (file,) = Path("outputs").glob("search-*.yaml")

@@ -154,11 +154,12 @@ class Search:
             self._refuse_other_task(trial, is_recorded=bool(earlier))
             trial.jobs = [self._jobs.setdefault(job.path, job) for job in trial.jobs]
             twin = next((other for other in self._trials[:start] if other.overrides == trial.overrides), None)
-            earlier = twin.entry() if twin else earlier
-            trial.pruned_at = earlier.get("pruned_at") if self._options["prune"] else None
-            trial.recorded_score = earlier.get("score")
-            trial.withdraw_if_pruned()
+            trial.recorded_score = twin.score if twin else earlier.get("score")
+            trial.pruned_at = twin.pruned_at if twin else None
             self._trials.append(trial)
+        for trial in self._trials[start:]:  # afresh, since the pruning's settings or the runs may have changed
+            self._judge(trial)
+            trial.withdraw_if_pruned()
         return self._trials[start:]
 
     def _fresh_jobs(self) -> list[Job]:
@@ -212,11 +213,10 @@ class Search:
         if not self._next_watch:  # by now the launcher has been reached, and a kill must not lose the proposals
             self._save()
         if time.monotonic() >= self._next_watch:
-            for trial in batch:
-                if trial.pruned_at is None:
-                    self._judge(trial)
-                    if trial.pruned_at is not None:
-                        self._save()  # `rlrun status` reads the verdict there
+            for trial in (trial for trial in batch if trial.pruned_at is None):
+                self._judge(trial)
+                if trial.pruned_at is not None:
+                    self._save()  # `rlrun status` reads the verdict there
             self._next_watch = time.monotonic() + _WATCH_SECONDS
         return {job.launch_id for trial in batch if trial.pruned_at is not None for job in trial.jobs}
 
@@ -227,7 +227,7 @@ class Search:
         with suppress(BadInput):  # scoring reports it
             for job in trial.jobs:  # until a job begins, its files may be those of a run that it will replace
                 ours = job.outcome.status != "pending" or job.run.read_record().get("launch_id") == job.launch_id
-                if not ours and job.action() != "skip":
+                if not ours and job.action() == "restart":
                     return
             curves, total = [curve_of(job) for job in trial.jobs], trial.jobs[0].config["total_steps"]
             after = total / 4 if self._options["prune_after_steps"] is None else self._options["prune_after_steps"]

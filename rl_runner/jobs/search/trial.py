@@ -24,7 +24,7 @@ class Trial:
 
     @property
     def is_open(self) -> bool:
-        """False once this command, an earlier one or an equal trial has decided whether it is pruned."""
+        """False once it is pruned, or has a score from an earlier command or an equal trial."""
         return self.recorded_score is None and self.pruned_at is None
 
     @property
