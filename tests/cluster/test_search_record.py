@@ -163,6 +163,12 @@ def test_a_verdict_does_not_outlive_the_curves_that_gave_it(launches):
     assert pruned_levels(launches, [99], 50) == []
 
 
+def test_a_range_tagged_log_is_drawn_so(launches):
+    args = [*SEARCH[:4], "algo.batch_size=tag(log,range(1,1000))"]
+    sizes = sorted(int(trial["overrides"][0].partition("=")[2]) for trial in search(*args, n_trials=9, n_jobs=9))
+    assert sizes[4] < 150
+
+
 def test_a_search_that_was_pruned_by_the_inverse_percent_goes_on_so(launches, capsys):
     assert pruned_levels(launches, [5, 20, 30, 40], 75) == [5]  # as 25 did in format 2
     (file,) = Path("outputs").glob("search-*.yaml")

@@ -66,12 +66,13 @@ def _distribution(argument: str) -> BaseDistribution:
     try:
         override = parse_with_hydra(argument)
         sweep: Any = override.value()
+        log = "log" in getattr(sweep, "tags", ())
         if override.is_interval_sweep():
             whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
-            return (IntDistribution if whole else FloatDistribution)(sweep.start, sweep.end, log="log" in sweep.tags)
+            return (IntDistribution if whole else FloatDistribution)(sweep.start, sweep.end, log)
         if override.is_range_sweep() and not sweep.shuffle:
             whole = all(isinstance(number, int) for number in (sweep.start, sweep.stop, sweep.step))
-            return (IntDistribution if whole else FloatDistribution)(sweep.start, sweep.stop, step=sweep.step)
+            return (IntDistribution if whole else FloatDistribution)(sweep.start, sweep.stop, log, sweep.step)
         return CategoricalDistribution(list[Any](override.sweep_iterator(Transformer.encode)))
     except (AssertionError, HydraException, ValueError) as error:
         raise BadInput(
