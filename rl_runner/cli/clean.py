@@ -23,8 +23,10 @@ def run(args: list[str]) -> int:
     parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=Path("outputs"))
     parser.add_argument("-y", "--yes", action="store_true", help="delete without asking")
     options = parser.parse_args(args)
-    if not (doomed := _plan(options.folder)):
-        print_line(f"Nothing to delete in {options.folder}.")
+    runs = require_runs(root := options.folder)
+    awaited = {source: waiting for waiting in runs if (source := _awaited_source(waiting))}
+    if not (doomed := {folder: files for folder in runs if (files := _deletable(folder, root, awaited))}):
+        print_line(f"Nothing to delete in {root}.")
         return 0
     sizes = {folder: sum(files.values()) for folder, files in doomed.items()}
     print_table(("checkpoint", "size"), ((one.checkpoint_folder, format_bytes(size)) for one, size in sizes.items()))
@@ -32,7 +34,7 @@ def run(args: list[str]) -> int:
     if not (options.yes or _agreed()):
         print_line("Nothing was deleted. Add --yes to delete without being asked.")
         return 0
-    print_line(f"Freed {format_bytes(sum(_delete(folder, files) for folder, files in doomed.items()))}.")
+    print_line(f"Freed {format_bytes(sum(_delete(folder, root, files) for folder, files in doomed.items()))}.")
     return 0
 
 
@@ -42,27 +44,26 @@ def _agreed() -> bool:
     return False
 
 
-def _plan(root: Path) -> dict[RunFolder, dict[Path, int]]:
-    runs, doomed = require_runs(root), {}
-    awaited = {source: waiting for waiting in runs if (source := _awaited_source(waiting))}
-    for folder in runs:
-        try:
-            if folder.status() != "finished" or not (files := _sizes(folder.checkpoint_folder)):
-                continue
-            real = folder.path.resolve()
-            if not folder.checkpoint_folder.resolve().is_relative_to(root.resolve()):
-                print_line(f"Keeping {folder.checkpoint_folder}: a link leads outside {root}.")
-            elif folder.checkpoint_folder.is_symlink():
-                print_line(f"Keeping {folder.checkpoint_folder}: it is a link, perhaps to another run's.")
-            elif not folder.policy_file("last").exists():
-                print_line(f"Keeping {folder.checkpoint_folder}: it holds the only copy of the policy.")
-            elif waiting := next((awaited[source] for source in awaited if real.is_relative_to(source)), None):
-                print_line(f"Keeping {folder.checkpoint_folder}: {waiting.path} has yet to start from it.")
-            else:
-                doomed[folder] = files
-        except BadInput as error:
-            print_line(f"Keeping {folder.checkpoint_folder}: {error}")
-    return doomed
+def _deletable(folder: RunFolder, root: Path, awaited: dict[Path, RunFolder]) -> dict[Path, int]:
+    """The files, with their sizes. Says why, if a finished run keeps them."""
+    try:
+        record, checkpoints = folder.read_record(), folder.checkpoint_folder
+        if record.get("status") != "finished" or not (files := own_files(checkpoints)):
+            return {}
+        if not checkpoints.resolve().is_relative_to(root.resolve()):
+            raise BadInput(f"a link leads outside {root}.")
+        if checkpoints.is_symlink():
+            raise BadInput("it is a link, perhaps to another run's.")
+        if not folder.policy_file("last").exists():
+            raise BadInput("it holds the only copy of the policy.")
+        if "extending_to" in record:
+            raise BadInput(f"the run waits to be extended to {record['extending_to']:,} steps.")
+        for source in filter(folder.path.resolve().is_relative_to, awaited):
+            raise BadInput(f"{awaited[source].path} has yet to start from it.")
+    except BadInput as error:
+        print_line(f"Keeping {folder.checkpoint_folder}: {error}")
+        return {}
+    return {path: path.stat().st_size for path in files if path.is_file() and not path.is_symlink()}
 
 
 def _awaited_source(folder: RunFolder) -> Path | None:
@@ -74,15 +75,11 @@ def _awaited_source(folder: RunFolder) -> Path | None:
     return None
 
 
-def _sizes(checkpoints: Path) -> dict[Path, int]:
-    return {path: path.stat().st_size for path in own_files(checkpoints) if path.is_file() and not path.is_symlink()}
-
-
-def _delete(folder: RunFolder, files: dict[Path, int]) -> int:
+def _delete(folder: RunFolder, root: Path, files: dict[Path, int]) -> int:
     """Returns the bytes freed."""
     try:
         with RunLock(folder):
-            if folder.read_record().get("status") != "finished" or _sizes(folder.checkpoint_folder) != files:
+            if _deletable(folder, root, {}) != files:
                 raise BadInput("the run has gone on since it was listed.")
             for path in files:
                 path.unlink()

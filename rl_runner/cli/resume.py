@@ -27,7 +27,7 @@ def run(args: list[str]) -> int:
                 print(f"{folder.path} is running already.")
             elif state == "pruned":
                 print(f"{folder.path} was pruned by its search. To train it on: rlrun --config-dir {folder.path}")
-            elif state != "finished":
+            elif state != "finished" or "extending_to" in folder.read_record():
                 job = planner.plan_saved(folder)
                 Review([job], options.accept_edits)
                 jobs.append(job)

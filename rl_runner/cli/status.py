@@ -1,8 +1,8 @@
 """List every run with its state, progress and latest return."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rl_runner.config.arguments import Parser
 from rl_runner.errors import BadInput
@@ -13,8 +13,7 @@ from rl_runner.runs.heartbeat import read_beat
 from rl_runner.runs.task import task_settings
 
 
-@dataclass
-class _Row:
+class _Row(NamedTuple):
     cells: tuple[object, ...]
     task: str = ""
     score: float = -math.inf
@@ -38,11 +37,12 @@ def run(args: list[str]) -> int:
 def _row(run: RunFolder) -> _Row:
     try:
         state, record, config = run.status(), run.read_record(), run.read_config()
-        columns, total = run.evaluations(), config.get("total_steps", 0)
+        columns, total = run.evaluations(), record.get("extending_to", config.get("total_steps", 0))
     except BadInput as error:
         return _Row((run.path, "unreadable", "-", "-", "-", "-", str(error).splitlines()[0]))
     if misnamed := run.misnamed(config):
         return _Row((run.path, "misnamed", "-", "-", "-", "-", misnamed))
+    state = "pending" if state == "finished" and "extending_to" in record else state
     beat = read_beat(run.heartbeat_file) or {}
     step = max(record.get("step", 0), beat.get("step", 0), *map(int, columns["step"][-1:]))
     score = columns["return_mean"][-1] if columns["step"] else math.nan

@@ -55,6 +55,7 @@ class Planner:
         modules = admit_run(run, self._trust, training=True)
         config, record = upgraded(run.read_config(), of_users=True), run.read_record()
         config["resume"], config["out"] = True, str(out_of(run, config))
+        config["total_steps"] = record.get("extending_to", config["total_steps"])
         job = self._checked(config, record.get("command", shlex.join(["rlrun", "--config-dir", str(run.path)])), {})
         job.path, job.label, job.module_folder = str(run.path), run.path.parent.name, modules or job.module_folder
         job.tuned, job.watched = record.get("tuned", {}), record.get("unread_options", {})

@@ -1,6 +1,7 @@
 """Takes planned jobs to their end: announces, claims, launches and sums up."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from rl_runner.config.launching import Plugin
@@ -57,6 +58,9 @@ def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch
     for job in jobs:
         if job.outcome.is_unfinished:
             claim_folder(job)
+            with suppress(OSError):  # the job will report it
+                if job.action() == "extend":  # it reads as finished until its turn comes
+                    job.run.write_record(job.run.read_record() | {"extending_to": job.config["total_steps"]})
         else:
             cause = job.run.read_record().get("stopped")
             ending = f"stopped early: {cause}" if cause else f"run {job.config['total_steps']:,} steps"

@@ -8,7 +8,8 @@ import filelock
 import pytest
 
 import rl_runner
-from rl_runner.cli import clean, status
+from rl_runner.cli import clean, resume, status
+from rl_runner.jobs.launchers.local import Here, Processes
 from rl_runner.runs import lock
 from rl_runner.runs.manifest import write_manifest
 
@@ -82,3 +83,18 @@ def test_a_cleaned_run_is_still_done_and_its_policy_loads(here):
     assert rl_runner.load_policy(folder).step == 30
     with pytest.raises(rl_runner.BadInput, match="cannot be extended"):
         rl_runner.train([*command, "total_steps=40"])
+
+
+def test_a_run_that_waits_to_be_extended_is_kept_listed_and_resumed(here, monkeypatch, capsys):
+    command = ["env=Pendulum-v1", "algo.warmup_steps=20", "eval.episodes=1", "algo.hidden=[4]"]
+    folder = rl_runner.train([*command, "total_steps=30"])
+    monkeypatch.setattr(Processes, "run", lambda *_: None)  # stopped before the job's turn
+    with pytest.raises(rl_runner.RunFailed):
+        rl_runner.train(["-m", *command, "total_steps=40"])
+    clean.run(["--yes"])
+    status.run([])
+    assert capsys.readouterr().out.splitlines()[-1].split()[1:4] == ["pending", "30", "40"]
+    monkeypatch.setattr(Processes, "run", Here.run)
+    assert resume.run(["outputs"]) == 0 and rl_runner.load_policy(folder).step == 40
+    clean.run(["--yes"])
+    assert not (folder / "checkpoint").exists()
