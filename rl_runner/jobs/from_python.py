@@ -1,7 +1,5 @@
 """Turns the dicts, classes and functions given to `train` into the arguments of `rlrun`."""
 
-import dis
-import inspect
 import itertools
 import os
 import re
@@ -13,7 +11,7 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from rl_runner.config.definitions import name_for, plain_name
-from rl_runner.config.fingerprint import fingerprint, importable_name
+from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.library import GROUPS, TEXT_KEYS, Library
 from rl_runner.config.overrides import MOST_JOBS, parse
 from rl_runner.config.registry import KINDS, PARTS
@@ -21,15 +19,13 @@ from rl_runner.config.tree import plain, show
 from rl_runner.config.variants import builtin_parent
 from rl_runner.config.yaml_files import MOST_DIGITS, MOST_VALUES, dump
 from rl_runner.errors import BadInput
-from rl_runner.ground.state import method_code
+from rl_runner.jobs.callback_objects import name_for_object
 
 # Where a config names code. Anywhere else a name would arrive as mere text.
 _NAMES_CODE = re.compile(
     r"(env|eval\.envs(\.[\w-]+)?)(\.id|\.\w*wrappers)?|callbacks|(?!.*\.kwargs\.).*\.(class|optimizer)"
 )
 _NOT_TEXT = re.compile(r"true|false|null|inf|nan", re.IGNORECASE)
-_WATCHING, _COLLECTING = {"step", "config", "folder", "resumed", "policy"}, {"=", "append", "extend"}
-_objects: dict[str, tuple[Any, dict[str, Any]]] = {}  # by name: a callback, and its attributes before any run
 
 
 class Translator:
@@ -60,7 +56,7 @@ class Translator:
         if key in KINDS and isinstance(value, type):
             value = self._file_for(key, value)
         elif key == "callbacks" and hasattr(value, "on_start") and not isinstance(value, type):
-            value = _name_for_object(value)
+            value = name_for_object(value)
         elif callable(value) and _NAMES_CODE.fullmatch(key):
             value = name_for(value)
         value = os.fspath(value) if isinstance(value, os.PathLike) else plain(value)
@@ -109,46 +105,6 @@ def _refuse_misread_keys(key: str, value: Mapping[Any, Any]) -> None:
         if None not in read and list(map(repr, read)) == list(map(repr, value)):
             return
     raise BadInput(f"{key} has keys that cannot be passed as they are. Set it in a YAML file, or in env's function.")
-
-
-def _name_for_object(instance: Any) -> str:
-    """A config names classes. Calling this one gives the very object, so that its owner can read it afterwards."""
-    members = {"__new__": lambda _: instance, "__module__": "__main__"}
-    name = name_for(type(type(instance).__name__, (type(instance),), members))
-    held = {key: fingerprint(value) for key, value in vars(instance).items()}
-    _objects[name] = instance, _objects[name][1] if name in _objects else held
-    return name
-
-
-def refuse_used(callbacks: list[Any]) -> None:
-    """A run that begins with what another left in an object would pass for a seed of the same experiment."""
-    for instance, first in (_objects[name] for name in map(str, callbacks) if name in _objects):
-        for key, value in vars(instance).items():
-            if fingerprint(value) != first.get(key) and _may_steer(instance, key):
-                raise BadInput(
-                    f"callbacks: {type(instance).__name__}.{key} holds what an earlier run left in it, which could "
-                    f"change this one. Give each run a new object or the class, or set self.{key} in on_start."
-                )
-
-
-def _may_steer(instance: Any, key: str) -> bool:
-    """Not if the hooks only watch the run, if `on_start` sets the attribute, or if it is only added to."""
-    hooks = {name: getattr(instance, name) for name in dir(instance) if name.startswith("on_")}
-    if not all(map(inspect.ismethod, hooks.values())):
-        return True
-    codes = {name: inspect.unwrap(hook).__code__ for name, hook in hooks.items()}
-    acts = any(set(_uses(code.co_varnames[:2][-1], [code])) - _WATCHING for code in codes.values())  # of `run`
-    is_reset = next(_uses(key, [codes["on_start"]]), None) in ("=", "clear")
-    own = method_code(kind for kind in type(instance).__mro__ if not kind.__module__.startswith("rl_runner."))
-    return acts and not is_reset and not _COLLECTING.issuperset(_uses(key, own))
-
-
-def _uses(name: str, codes: Iterable[Any]) -> Iterator[str]:
-    """For each mention in the code: "=" where it is set, or the member that is taken from it, or else ""."""
-    for step, after in (pair for code in codes for pair in itertools.pairwise(dis.get_instructions(code))):
-        if name in re.findall(r"\w+", step.argrepr):
-            member = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
-            yield "=" if step.opname == "STORE_ATTR" else member
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

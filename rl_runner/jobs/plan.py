@@ -11,7 +11,7 @@ from rl_runner.config.overrides import is_for_hydra, key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
-from rl_runner.jobs.from_python import refuse_used
+from rl_runner.jobs.callback_objects import refuse_used
 from rl_runner.preflight.check import Preflight
 from rl_runner.preflight.memory import replay_bytes
 from rl_runner.runs.claim import Placer, out_of, readable_label, refuse_other_run
