@@ -36,7 +36,8 @@ def outline(value: Any, with_objects: bool) -> str:
 
 def outline_of(owner: Any, name: str) -> tuple[str, str]:
     """What a module keeps of a library's, such as its latest distribution, is taken to be a cache."""
-    return "outline", outline(getattr(owner, name, None), not isinstance(owner, nn.Module))
+    is_module, value = isinstance(owner, nn.Module), getattr(owner, name, None)
+    return "outline", outline(list(owner.children()) if is_module and name == "children" else value, not is_module)
 
 
 def put_back(owner: Any, name: str, saved: Any) -> None:

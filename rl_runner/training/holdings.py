@@ -71,8 +71,8 @@ class Settings:
 
     def _outlines(self) -> Iterator[Change]:
         for path, owner in held(self._parts):
-            names = attributes_of(owner) if "._" not in path else ()
-            outlines = {name: outline_of(owner, name) for name in names if name[0] != "_" or name == "_modules"}
+            names = [*attributes_of(owner), "children"] if "._" not in path else ()
+            outlines = {name: outline_of(owner, name) for name in names if name[0] != "_"}
             yield from ((path, name, saved) for name, saved in outlines.items() if saved[1])
 
     def changes(self) -> list[Change]:
@@ -93,7 +93,7 @@ class Settings:
         changes, self._restored = self._restored, []
         owners = dict(held(self._parts)) if changes else {}
         return [
-            f"{path}.{name}".removesuffix("._modules")
+            f"{path}.{name}".removesuffix(".children")
             for path, name, saved in changes
             if saved[0] == "outline" and (saved != outline_of(owners.get(path), name) or ITERATOR in saved[1])
         ]
