@@ -59,8 +59,8 @@ def options_to_watch(files: list[Layer], tuned: list[Layer], mine: list[Layer]) 
         changed = key not in shipped or not same_value(final[key], shipped[key])
         if part in KINDS and changed and option not in ("class", "name", "actions", "offline_steps"):
             followers = with_followers([key], final)
-            # What goes into the environment's settings has an effect that no part sees.
-            if not any(follower.startswith("env.") for follower in followers):
+            # What the task reads has an effect that no part sees.
+            if not any(follower.startswith("env.") or follower == "reward.absorbing" for follower in followers):
                 watched[key] = followers
     if final["network.class"] != "auto":
         watched["network.class"] = ["network.class"]

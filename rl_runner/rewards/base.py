@@ -53,7 +53,6 @@ class RewardSource(Part):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._metrics: dict[str, Any] = {}
-        getattr(self.options, "absorbing", None)  # counts as a use: the task reads it, before there are parts
 
     def rewards(self, steps: Transitions) -> Tensor:
         """A column with the reward to learn from for each row."""

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from parts import WALK, build, column, compose, drive, plain, walk_demonstrations
+from parts import WALK, build, column, composer, drive, plain, walk_demonstrations
 from torch import nn
 
 from rl_runner import MLP, Transitions
@@ -96,9 +96,11 @@ def adversary(*overrides, linear=True, expert=None):
 
 
 def test_absorbing_is_not_reported_as_unread(tmp_path):
-    unread = Unread({"reward.absorbing": ["reward.absorbing"]})
     demos = f"demos.path={walk_demonstrations(tmp_path, False)}"
-    Agent(compose(*WALK, "algo=dac", "reward.absorbing=false", demos), unread).close()
+    composed = composer().compose([*WALK, "algo=dac", "reward.absorbing=false", "reward.lr=0.1", demos])
+    assert [key for key in composed.watched if key.startswith("reward.")] == ["reward.lr"]
+    unread = Unread({key: keys for key, keys in composed.watched.items() if key.startswith("reward.")})
+    Agent(composed.config, unread).close()
     assert not unread.remaining()
 
 
