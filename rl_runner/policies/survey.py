@@ -5,24 +5,34 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from rl_runner.config.overrides import parse
 from rl_runner.config.tree import Config, show
 from rl_runner.errors import BadInput
+from rl_runner.policies.evaluate import evaluated_at, is_scored_in_batch, play, score
 from rl_runner.policies.load import open_policy
 from rl_runner.policies.output import require_suffix, require_writable, writing
 from rl_runner.policies.policy import Policy
+from rl_runner.policies.summary import describe_policy, describe_score, logged_score
 from rl_runner.policies.trial import trial_config
+from rl_runner.policies.video import Camera
 from rl_runner.runs.cells import as_csv
+from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.folder import RunFolder, find_runs, single_run
+from rl_runner.runs.model import Run
 from rl_runner.runs.named import named_modules
 from rl_runner.runs.relocate import module_folder
-from rl_runner.runs.task import task_settings
 from rl_runner.runs.trust import Untrusted
+from rl_runner.speed.runtime import compute_settings
 
 _SCORES = ("return_mean", "return_std", "length_mean", "success_rate")
+_DIFFERENT = (
+    "warning: This differs from the logged score. Either the code, packages or CPU have changed since training "
+    "(run.json lists them), or the environment does not repeat itself from a seed{}."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Trial:
     which: str
     overrides: list[str]
     config: Config
+    code: dict[str, str]  # the digests of what is played, which may have been edited since training
 
     @property
     def experiment(self) -> Path:
@@ -38,9 +49,9 @@ class Trial:
         folder = self.run.parent if self.run.is_file() else single_run(self.run).path
         return folder.absolute().parent if RunFolder(folder).config_file.exists() else self.run
 
-    @property
-    def task(self) -> object:
-        return self.config["env"]["id"], task_settings(self.config)
+    def as_run(self) -> Run:
+        env, seed = self.config["env"]["id"], self.config["seed"]
+        return Run(env, "", seed, self.experiment / str(seed), {}, config=self.config, record={"code": self.code})
 
     def row(self, policy: Policy, scores: dict[str, Any] | None) -> dict[str, Any]:
         changed = {"env.id" if one.key == "env" else one.key: one.value for one in map(parse, self.overrides)}
@@ -78,7 +89,10 @@ def plan_trials(
             print(f"warning: Left out {run}. {error}", file=sys.stderr)
             continue
         try:
-            trials += [Trial(run, which, one, trial_config(policy, one, seed, episodes)) for one in grid]
+            for overrides in grid:
+                config = trial_config(policy, overrides, seed, episodes)
+                played: Config = config | {"env": config["env"] | {"train_wrappers": []}, "eval": {"envs": {}}}
+                trials.append(Trial(run, which, overrides, config, read_code(played).parts if len(runs) > 1 else {}))
         except BadInput as error:
             raise BadInput(f"{run}: {error}" if len(runs) > 1 else str(error)) from error
     if not trials:
@@ -98,6 +112,37 @@ def _refuse_namesakes(runs: list[RunFolder]) -> None:
             for file in (Path(str(folder), module + ending).resolve() for ending in (".py", "")):
                 if file.exists() and sources.setdefault(module, file) != file:
                     raise BadInput(f"These runs use both {sources[module]} and {file}. Score them in two commands.")
+
+
+def play_trials(trials: list[Trial], trust: bool, camera: Camera | None) -> Iterator[tuple[Trial, dict[str, Any]]]:
+    for (run, which), own_trials in groupby(trials, lambda trial: (trial.run, trial.which)):
+        policy = open_policy(run, which, trust)
+        print(describe_policy(policy, run, which), flush=True)
+        for trial in own_trials:
+            try:
+                yield trial, trial.row(policy, _score(policy, trial, camera))
+            except Exception as error:  # one environment that breaks must not cost the other scores
+                if len(trials) == 1:
+                    raise
+                print(f"  error:  {type(error).__name__}: {error} {' '.join(trial.overrides)}")
+                yield trial, trial.row(policy, None)
+
+
+def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any]:
+    config, own = trial.config, evaluated_at(policy.step, policy.config)
+    with compute_settings(config["device"]["threads"]):
+        scores = camera.film(policy, config) if camera else score(play(policy, config))
+    assert scores is not None
+    changes = f" with {' '.join(trial.overrides)}" if trial.overrides else ""
+    print(f"  now:    {describe_score(scores, config)}{changes}", flush=True)
+    if (logged := logged_score(trial.run, policy.step)) is not None:
+        print(f"  logged: {describe_score(logged, own)}")
+        if camera and is_scored_in_batch(policy, config):
+            print("A film is of one lane, so its episodes are not those of the run's batch.")
+        elif all(config[key] == own[key] for key in ("seed", "env", "eval")):
+            warning = _DIFFERENT.format(", or drawing disturbs it" if camera else "")
+            print("The two are identical." if scores == logged else warning)
+    return scores
 
 
 def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
@@ -125,11 +170,13 @@ def _stage(trial: Trial, row: dict[str, Any]) -> str:
 
 def rows_with_failures(scored: list[tuple[Trial, dict[str, Any]]]) -> list[dict[str, Any]]:
     """A task may report only its successes, and a policy without any must not drop out of a mean."""
-    reporting = [trial.task for trial, row in scored if row["success_rate"] is not None]
-    return [
-        row | {"success_rate": row["success_rate"] or 0.0} if row["length_mean"] and trial.task in reporting else row
-        for trial, row in scored
-    ]
+    from rl_runner.runs.sources import on_the_tasks_of  # late, since it imports pandas
+
+    rows = {trial.as_run(): row for trial, row in scored}
+    reporting = [run for run, row in rows.items() if row["success_rate"] is not None]
+    for run in on_the_tasks_of(reporting, [run for run, row in rows.items() if row["length_mean"]], "success_rate"):
+        rows[run]["success_rate"] = rows[run]["success_rate"] or 0.0
+    return list(rows.values())
 
 
 def require_table(path: Path) -> None:

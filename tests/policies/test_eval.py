@@ -10,6 +10,7 @@ from policies import policy_toys
 
 from rl_runner import BadInput
 from rl_runner.cli import eval as eval_command
+from rl_runner.ground.seeds import derive_seed
 
 
 @pytest.fixture
@@ -157,3 +158,25 @@ def test_only_like_policies_are_averaged(train, evaluate, here):
     output = evaluate(*runs, runs[0] / "policy_best.pt")
     rows = re.findall(r"(last, at \d+|best) +- +(\d)", output)
     assert rows == [("last, at 40", "2"), ("last, at 20", "1"), ("best", "1")]
+
+
+def test_silence_is_failure_only_under_the_code_that_reports_successes(train, evaluate, here, monkeypatch):
+    main = type(sys)("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    script = """from policies.policy_toys import Toy
+class Task(Toy):
+    def step(self, action):
+        return *super().step(action)[:4], INFO"""
+    for name, info in (("a", "{'is_success': True}"), ("b", "{}")):
+        exec(script.replace("INFO", info), vars(main))
+        train("env=__main__:Task", "eval.success=last", "total_steps=0", out=here / name)
+    monkeypatch.setattr("rl_runner.config.definitions._THIS_PROCESS", "a later one")
+    evaluate("a", "b", "--out", "scores.json")
+    assert [row["success_rate"] for row in json.loads((here / "scores.json").read_text())] == [1, None]
+
+
+def test_a_method_without_a_success_scores_0_whatever_it_trained_under(train, evaluate, here):
+    task = ["env=envs.awkward:Lucky", f"env.kwargs.wins='{derive_seed(1, 'evaluation', 0)}'", "total_steps=0"]
+    runs = train(*task, "env.train_wrappers=[SparseReward]"), train(*task, "seed=1")
+    evaluate(*runs, "--out", "scores.json")
+    assert [row["success_rate"] for row in json.loads((here / "scores.json").read_text())] == [0, 1]
