@@ -1,6 +1,7 @@
 """The agent's own steps have infos and training's wrappers, and demonstrations have neither."""
 
 import json
+from contextlib import nullcontext
 
 import gymnasium
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import rl_runner
+from rl_runner.cli import resume
 
 PARTS = "observation", "achieved_goal", "desired_goal"
 SETTINGS = {"algo": "dqn", "algo.hidden": [8], "total_steps": 0, "eval.episodes": 1, "demos.path": "demos.npz"}
@@ -55,7 +57,53 @@ def test_her_takes_demonstrations_otherwise():
     assert not json.loads((run / "run.json").read_text())["warnings"]
 
 
-def test_a_run_warns_that_train_wrappers_miss_the_demonstrations():
-    run = rl_runner.train(SETTINGS | {"env.train_wrappers": ["SparseReward"]}, env=Tolled)
+class Changes(gymnasium.Wrapper):
+    def __init__(self, env, what):
+        super().__init__(env)
+        self.what = what
+
+    def step(self, action):
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        assert self.env.reads is None  # a wrapper may reach into the task
+        bonuses = {"scale": reward, "end": terminated, "success": info.get("is_success", 0)}
+        obs = obs | {"observation": obs["observation"] / 2} if self.what == "obs" else obs
+        return obs, reward + bonuses.get(self.what, 0), terminated, truncated, info
+
+
+class Unpaid(Tolled):
+    """Random steps never reach what the demonstrations were paid for."""
+
+    def step(self, action):
+        return super().step(action)[0], 0.0, False, True, {}
+
+
+@pytest.mark.parametrize(
+    ("what", "more", "refused"),
+    [
+        *[(what, {}, "rewards") for what in ("scale", "end", "success")],
+        ("obs", {"algo": "bc"}, "observations"),
+        ("scale", {"algo": "bc"}, None),
+        ("scale", {"reward": "adversarial", "buffer.n_step": 1}, None),
+        ("nothing", {}, None),
+    ],
+)
+def test_train_wrappers_may_not_change_what_is_learned_from_demonstrations(what, more, refused):
+    settings = SETTINGS | more | {"env.train_wrappers": [{"class": Changes, "what": what}]}
+    with pytest.raises(rl_runner.BadInput, match=f"the agent's {refused}, but") if refused else nullcontext():
+        rl_runner.train(settings, env=Unpaid)
+
+
+def test_a_file_may_already_pay_as_a_wrapper_does():
+    np.savez("demos.npz", **dict(np.load("demos.npz")) | {"rewards": [1.0]})
+    rl_runner.train(SETTINGS | {"env.train_wrappers": ["SparseReward"]}, env=Tolled)
+
+
+def test_a_stored_run_goes_on_and_warns_that_train_wrappers_miss_the_demonstrations(monkeypatch, stop_at, here):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("rl_runner.demos.for_run._require_unchanged", lambda *_: None)
+        task = [f"env={__name__}:Tolled", "env.train_wrappers=[SparseReward]", "demos.path=demos.npz"]
+        stop_at([*task, "algo=dqn", "total_steps=4", "eval.episodes=1"], 2)
+    (run,) = here.glob("outputs/*/*/seed_0")
+    assert resume.run([str(run)]) == 0 and rl_runner.load_policy(run).step == 4
     (warning,) = json.loads((run / "run.json").read_text())["warnings"]
     assert "The demonstrations keep the file's rewards" in warning

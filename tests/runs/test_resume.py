@@ -254,7 +254,7 @@ def test_a_project_resumes_after_moving_with_its_demonstrations_and_modules(here
     (here / "old/moving_wrapper.py").write_text("from toys import PayDouble")
     monkeypatch.chdir(here / "old")
     demos = walk_demonstrations(here / "old/data", discrete=False)
-    stop_at([*WALK, f"demos.path=data/{demos.name}", "env.train_wrappers=[moving_wrapper:PayDouble]"], 30)
+    stop_at([*WALK, f"demos.path=data/{demos.name}", "env.wrappers=[moving_wrapper:PayDouble]"], 30)
     monkeypatch.chdir(here)
     (here / "old").rename(here / "new")
     assert "Resuming from step 30" in rlrun("resume", "new/outputs", cwd=here)
