@@ -16,7 +16,7 @@ def run(args: list[str]) -> int:
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.policies.load import load_policy
-    from rl_runner.policies.record import record_episodes, refuse_foreign_file, write_demonstrations
+    from rl_runner.policies.record import record_episodes, refuse_foreign_file
     from rl_runner.policies.summary import describe_policy, describe_score
     from rl_runner.policies.trial import trial_config
     from rl_runner.speed.runtime import compute_settings
@@ -25,10 +25,9 @@ def run(args: list[str]) -> int:
     policy = load_policy(options.run, options.policy, trust=options.trust)
     config = trial_config(policy, options.overrides, options.seed, options.episodes)
     print(describe_policy(policy, options.run, options.policy), flush=True)
-    with compute_settings(config["device"]["threads"]):
-        steps, scores = record_episodes(policy, config)
     verb = "Replaced the earlier recording in" if options.out.exists() else "Wrote"
-    write_demonstrations(options.out, steps)
+    with compute_settings(config["device"]["threads"]):
+        scores = record_episodes(options.out, policy, config)
     print(f"  {describe_score(scores, config)}")
-    print(f"{verb} {options.out} ({len(steps):,} steps)")
+    print(f"{verb} {options.out} ({scores['length_mean'] * options.episodes:,.0f} steps)")
     return 0

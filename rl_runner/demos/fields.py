@@ -19,13 +19,14 @@ SPELLINGS = {
     "next_observations": ("next_observations", "next_observation", "next_obs", "next_states", "next_state"),
     "terminals": ("terminals", "terminal", "terminations", "terminated", *DONE_SPELLINGS),
     "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
+    "lost_lives": ("lost_lives",),
     "episode_starts": ("episode_starts", "episode_start"),
     "episode_ends": ("episode_terminals",),
     "episode_returns": ("episode_returns", "ep_rets", "rets"),
     "lengths": ("len_B", "lens", "lengths", "episode_lengths"),
     "indices": ("indices",),
 }
-PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts", "masks")
+PER_STEP = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts", "lost_lives", "masks")
 
 
 class Fields:
@@ -121,6 +122,7 @@ class Fields:
             next_observations=self.parts("next_observations"),
             terminals=self.flags("terminals") if "terminals" in self else None,
             timeouts=self.flags("timeouts") if "timeouts" in self else None,
+            lost_lives=self.flags("lost_lives") if "lost_lives" in self else None,
             masks=self.parts("masks").get(""),
             returns=self.vector("episode_returns") if "episode_returns" in self else None,
             flags="dones" if self.keys.get("terminals") in DONE_SPELLINGS else "plain",

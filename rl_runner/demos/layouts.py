@@ -69,7 +69,7 @@ def _read_arrays(entries: dict[str, Entry], mask_names: tuple[str, ...]) -> Reco
         return _read_imitation(fields)
     if _has_a_row_per_episode(fields):
         return _read_episode_rows(fields)
-    return _read_step_rows(fields, entries.get(OWN_FORMAT_KEY))
+    return _read_step_rows(fields, entries)
 
 
 def _has_a_row_per_episode(fields: Fields) -> bool:
@@ -89,7 +89,7 @@ def _has_a_row_per_episode(fields: Fields) -> bool:
     return actions.dtype.hasobject or (len(shape) > 2 and shape[1] > 1)
 
 
-def _read_step_rows(fields: Fields, own_format: Entry | None) -> Recording:
+def _read_step_rows(fields: Fields, entries: dict[str, Entry]) -> Recording:
     """D4RL, Stable-Baselines and our own: one stream of steps."""
     fields.require("key that shows where episodes end", _EPISODE_MARKS)
     recording = fields.as_steps("D4RL-style")
@@ -107,10 +107,11 @@ def _read_step_rows(fields: Fields, own_format: Entry | None) -> Recording:
                 "Write the file again."
             )
         recording.ends = last_rows(lengths)
-    if own_format is not None:
-        if not np.array_equal(own_format.read(), OWN_FORMAT):
+    if OWN_FORMAT_KEY in entries:
+        if not np.array_equal(entries[OWN_FORMAT_KEY].read(), OWN_FORMAT):
             raise BadInput("It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun.")
         recording.layout, recording.flags = "rlrun", "exact"
+        recording.action_repeat = int(entries["action_repeat"].read()) if "action_repeat" in entries else None
     return recording
 
 

@@ -17,6 +17,7 @@ from rl_runner.demos.observations import Observer, describe_shapes
 from rl_runner.demos.recording import Parts, Recording, counted, keep_rows, last_rows, require_finite
 from rl_runner.demos.source import Source
 from rl_runner.envs.actions import MASK_NAMES
+from rl_runner.envs.make import opened_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
 
@@ -38,11 +39,15 @@ def load_demonstrations(
                 "It has no rewards, and this algorithm learns from them. "
                 "Add a 'rewards' array, or use algo=dac, which needs none."
             )
+        if need_rewards and (held := recording.action_repeat) and held != env.get("action_repeat", held):
+            choices.doubt(f"Its steps are those of env.action_repeat={held}. Set that, or record it with the run's.")
         found = find_episodes(recording, time_limit, choices)
         _require_usable(found, observer, time_limit, source.env, choices)
         returns = _returns(recording, found)
         rows: dict[str, Any] = {"reward": None} | _transitions(recording, found, observer, adapter, choices)
-        sha256 = source.sha256()
+        lost, sha256 = rows.pop("lost_lives", None), source.sha256()
+        if env.get("atari") in ("classic", "100k") and (need_rewards or adapter.absorbing):
+            _stop_at_lost_lives(rows, lost, choices)
     fell, counting = found.terminated.sum(), np.count_nonzero(~found.fragment)
     read_as = {"rescale_actions": bool(choices.rescale_actions), "zero_rows": choices.zero_rows, "ends": choices.ends}
     return Demonstrations(
@@ -83,6 +88,8 @@ def _transitions(
     if found.gaps is not None:
         ended |= found.gaps
     rows = {"obs": obs, "action": action, "terminated": terminated, "ended": ended}
+    if recording.lost_lives is not None:
+        rows["lost_lives"] = recording.lost_lives[: len(action)]
     if recording.rewards is not None:
         rows["reward"] = recording.rewards = recording.rewards[: len(action)].astype(np.float32)
     if recording.finals:
@@ -93,6 +100,19 @@ def _transitions(
     if not (recording.flags == "exact" or recording.whole_episodes):
         recording.repairs += replace_reset_states(obs, next_obs, ended, terminated)
     return rows | {"next_obs": next_obs}
+
+
+def _stop_at_lost_lives(rows: Parts, lost: np.ndarray | None, choices: Choices) -> None:
+    """As the agent's own rows do."""
+    if lost is not None:
+        rows |= {name: rows[name] | lost for name in ("terminated", "ended")}
+        return
+    with opened_env(choices.env, training=False) as game:
+        if game.get_wrapper_attr("ale").lives():  # Pong, for one, has none
+            choices.doubt(
+                "It does not show where lives were lost, which ends the agent's own returns under this env.atari. "
+                "Record it again, flag those steps in 'lost_lives', or set env.atari=sticky."
+            )
 
 
 def _require_usable(

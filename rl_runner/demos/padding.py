@@ -122,7 +122,7 @@ def _zeros(arrays: Iterable[np.ndarray | None], among: np.ndarray) -> np.ndarray
 
 
 def _rows(recording: Recording, rows: np.ndarray | slice) -> Recording:
-    names = "actions", "rewards", "terminals", "timeouts", "ends", "masks"
+    names = "actions", "rewards", "terminals", "timeouts", "lost_lives", "ends", "masks"
     arrays = {name: array[rows] for name in names if (array := getattr(recording, name)) is not None}
     seen, reached = (take_rows(parts, rows) for parts in (recording.observations, recording.next_observations))
     return replace(recording, observations=seen, next_observations=reached, **arrays)

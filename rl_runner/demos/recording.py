@@ -31,6 +31,8 @@ class Recording:
     finals: bool = False
     terminals: np.ndarray | None = None
     timeouts: np.ndarray | None = None
+    lost_lives: np.ndarray | None = None
+    action_repeat: int | None = None
     # Each episode's last row, where the layout marks episodes apart from the two flags.
     ends: np.ndarray | None = None
     # One for each episode that ran to its end.

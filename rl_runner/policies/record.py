@@ -2,8 +2,9 @@
 
 import copy
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
-from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import writing
@@ -29,27 +29,25 @@ class RawStep(NamedTuple):
     truncated: bool
 
 
-def record_episodes(policy: Policy, config: Config) -> tuple[list[RawStep], dict[str, Any]]:
-    """The steps and their score. The seeds are not evaluation's, or an imitator would be tested on what it saw."""
-    recorded: list[RawStep] = []
-
-    def keeping_copies() -> Iterator[Step]:
-        previous = None
-        for step in play(policy, config, purpose="recording"):
-            obs = copy.deepcopy(step.observation)  # environments reuse their arrays
-            if step.action is not None:
-                recorded.append(RawStep(previous, step.action, step.reward, obs, step.terminated, step.truncated))
-            previous = obs
-            yield step
-
-    scores = score(keeping_copies())
-    assert scores is not None
-    return recorded, scores
+def record_episodes(path: Path, policy: Policy, config: Config) -> dict[str, Any]:
+    """Returns their score. The seeds are not evaluation's, or an imitator would be tested on what it saw."""
+    played, lives, env = [], [], config["env"]
+    for step in play(policy, config, purpose="recording"):
+        played.append(step._replace(observation=copy.deepcopy(step.observation), flat=np.zeros(0)))  # it may be reused
+        lives.append(step.env.unwrapped.ale.lives() if env["atari"] else 0)
+    acted = [step.action is not None for step in played[1:]]
+    steps = [
+        RawStep(before.observation, step.action, step.reward, step.observation, step.terminated, step.truncated)
+        for before, step in compress(pairwise(played), acted)
+    ]
+    lost = {"lost_lives": np.diff(lives)[acted] < 0} if env["atari"] else {}
+    write_demonstrations(path, steps, action_repeat=np.array(env["action_repeat"]), **lost)
+    return score(step for step in played) or {}
 
 
-def write_demonstrations(path: Path, steps: Sequence[RawStep]) -> None:
+def write_demonstrations(path: Path, steps: Sequence[RawStep], **more: np.ndarray) -> None:
     observations, actions, rewards, next_observations, terminated, truncated = zip(*steps, strict=True)
-    arrays: dict[str, Any] = {
+    arrays: dict[str, Any] = more | {
         OWN_FORMAT_KEY: np.array(OWN_FORMAT),
         "rewards": np.array(rewards),
         "terminals": np.array(terminated, bool),

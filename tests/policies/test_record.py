@@ -3,11 +3,13 @@ import shlex
 
 import numpy as np
 import pytest
+from parts import compose
 from policies.policy_toys import Toy
 from support import REPO, rlrun
 
 from rl_runner import BadInput, load_policy
 from rl_runner.cli import main, record
+from rl_runner.demos.for_run import demonstrations_of
 from rl_runner.ground.seeds import derive_seed
 from rl_runner.policies.evaluate import play
 
@@ -79,3 +81,33 @@ def test_the_walk_in_the_docs_teaches_the_imitator(tmp_path, monkeypatch, capsys
     output = capsys.readouterr().out
     assert "policy of dac" in output
     assert float(re.search(r"now: +return (\S+)", output)[1]) > -13
+
+
+def test_steps_of_another_length_are_not_mixed_into_replay(train, toy_run, tmp_path):
+    recorded(toy_run, path := tmp_path / "demos.npz", "env.action_repeat=2")
+    with pytest.raises(BadInput, match=r"env\.action_repeat=2\. Set that"):
+        train(f"demos.path={path}", "total_steps=0")
+    train(f"demos.path={path}", "total_steps=0", "env.action_repeat=2")
+
+
+def test_demonstrations_stop_at_lost_lives_where_the_agents_own_steps_do(train, tmp_path):
+    pytest.importorskip("ale_py")
+    game = ["algo=dqn", "env=ALE/Breakout-v5", "env.kwargs.obs_type=ram", "env.max_episode_steps=90", "total_steps=0"]
+    game += ["buffer.capacity=200", "eval.episodes=0", "eval.epsilon=1"]
+    run, path = train(*game, "env.atari=classic"), tmp_path / "demos.npz"
+    data = recorded(run, path, "--episodes", "2")
+    lost = data["next_observations"][:, -1, 57] < data["observations"][:, -1, 57]  # where Breakout counts lives
+    assert lost.sum() >= 2 and not data["terminals"].any()
+
+    def read(*more):
+        config = compose(*game, f"demos.path={path}", *more)
+        return demonstrations_of(config, load_policy(run).adapter, 90)
+
+    demos = read("env.atari=classic")
+    assert (demos.terminated == lost).all() and (demos.ended == lost | data["timeouts"]).all()
+    assert len(demos.returns) == 2 and not read("env.atari=sticky").terminated.any()
+    np.savez(path, **{key: array for key, array in data.items() if key != "lost_lives"})
+    with pytest.raises(BadInput, match="where lives were lost"):
+        read("env.atari=classic")
+    game[1] = "env=ALE/Freeway-v5"  # which has no lives
+    assert not read("env.atari=classic").terminated.any()
