@@ -1,13 +1,12 @@
 """Turns a recording's observations into what the run's environment would have shown, in the adapter's inner form."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from rl_runner.demos.archive import require_memory
 from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite, take_rows
-from rl_runner.envs.spaces import Adapter, Leaf
+from rl_runner.envs.spaces import Adapter, Leaf, same_layout
 from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
 from rl_runner.errors import BadInput, EnvFault
 
@@ -88,16 +87,16 @@ class Observer:
         """The paths of which the file holds one frame, where the environment has several."""
         stored = {path: array.shape[1:] for path, array in self._as_observed(take_rows(parts, slice(1))).items()}
         wanted = {path: tuple(leaf.shape) for path, leaf in self._leaves.items()}
-        unfit = [path for path in wanted if path not in stored or not _fits(stored[path], wanted[path])]
+        unfit = [path for path in wanted if path not in stored or not same_layout(stored[path], wanted[path])]
         frame = {path: shape[1:] for path, shape in wanted.items() if self._frames > 1 and shape[:1] == (self._frames,)}
-        single = [path for path in unfit if path in stored and path in frame and _fits(stored[path], frame[path])]
+        single = [path for path in unfit if path in stored and path in frame and same_layout(stored[path], frame[path])]
         actions = tuple(self._adapter.actions.shape)
         if set(unfit) - set(single) == {"mission"} and "mission" not in stored:
             raise BadInput(
                 "It has no missions, and in this task the mission says what to do. Store each observation's as "
                 "text, in the part 'mission'."
             )
-        if unfit != single or not _fits(recording.actions.shape[1:], actions):
+        if unfit != single or not same_layout(recording.actions.shape[1:], actions):
             raise BadInput(
                 f"It has {describe_shapes(recording)}, but the environment has {_shapes_text(wanted, actions)}. "
                 f"{OTHER_TASK}"
@@ -122,7 +121,7 @@ def _decoded(values: np.ndarray, leaf: Leaf) -> np.ndarray:
         except (EnvFault, UnicodeDecodeError) as error:
             raise BadInput(f"It has a mission that the task cannot have given. {OTHER_TASK}") from error
     grid = (*shape[-3:-1], 3)
-    if len(shape) < 3 or shape[-1] != _PLANES or not (values.shape[-3:] == grid or _fits(values.shape[1:], grid)):
+    if len(shape) < 3 or shape[-1] != _PLANES or not (values.shape[-3:] == grid or same_layout(values.shape[1:], grid)):
         return values
     planes = category_planes(values if values.shape[-3:] == grid else values.reshape(-1, *grid))
     if (planes.sum(axis=-1, dtype=np.uint8) != 3).any():
@@ -140,12 +139,6 @@ def _arranged(parts: Parts, paths: list[str]) -> Parts:
     if paths == [""] and set(parts) == set(members) and all(array.ndim == 1 for array in parts.values()):
         return {"": np.stack([parts[path] for path in members], axis=1)}
     return parts
-
-
-def _fits(stored: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """The same shape apart from axes of length 1, or that shape flattened."""
-    axes = [length for length in stored if length != 1]
-    return axes in ([length for length in wanted if length != 1], [math.prod(wanted)])
 
 
 def _shapes_text(observations: dict[str, tuple[int, ...]], actions: tuple[int, ...]) -> str:

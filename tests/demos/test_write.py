@@ -106,3 +106,10 @@ def test_images_and_several_choices(toy, observed, acted, own_format):
     arrays["actions"][2, 1] = 2
     with pytest.raises(BadInput, match=r"action 2 at step 3 of episode 1.* from 0 to 1"):
         toy.load(arrays, observations=observed, actions=acted)
+
+
+def test_a_matrix_for_a_flat_box_loads_as_training_takes_it(toy):
+    space, seen = spaces.Box(0, 20, (6,)), np.arange(12.0).reshape(2, 2, 3)
+    write_demonstrations(toy.path, [RawStep(seen[0], [0], 0, seen[1], True, False)])
+    adapter = Adapter.from_spaces(space, toy.action_space)
+    assert np.array_equal(toy.load(toy.path, observations=space).obs, [adapter.observation(seen[0])])
