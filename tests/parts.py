@@ -1,6 +1,7 @@
 """Builds single parts and tiny runs for the tests."""
 
 import csv
+from collections import namedtuple
 from functools import cache
 
 import numpy as np
@@ -14,7 +15,7 @@ from rl_runner.config.tree import assign
 from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.parts.base import Setup
-from rl_runner.policies.record import RawStep, write_demonstrations
+from rl_runner.policies.record import write_demonstrations
 from rl_runner.runs.manifest import manifest_paths, read_manifest
 from rl_runner.training.agent import Agent
 
@@ -22,6 +23,7 @@ TINY = ["tuned=none", "algo.hidden=[8,8]", "algo.batch_size=8", "algo.warmup_ste
 TINY += ["eval.every=40", "log.every=20", "total_steps=100", "buffer.capacity=1000", "device=cpu", "eval.cut=scored"]
 WALK = ["env=toys:Walk-v0", *TINY]
 composer = cache(Composer)
+RawStep = namedtuple("RawStep", "observation action reward next_observation terminated truncated")
 
 
 def compose(*overrides):

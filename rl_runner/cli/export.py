@@ -3,20 +3,18 @@
 from pathlib import Path
 
 from rl_runner.cli.policy_arguments import PolicyParser
-from rl_runner.policies.output import require_suffix, require_writable, writing
+from rl_runner.policies.output import require_writable, writing
 
 
 def run(args: list[str]) -> int:
     parser = PolicyParser("export", __doc__, plays=False)
     parser.add_argument("--out", type=Path, default="policy.onnx", metavar="FILE", help="default: %(default)s")
     options = parser.read(args)
-    require_suffix(options.out, ".onnx")
-    require_writable(options.out)
+    require_writable(options.out, ".onnx")
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.policies.export import describe_signature, to_onnx
-    from rl_runner.policies.load import load_policy
-    from rl_runner.policies.summary import describe_policy
+    from rl_runner.policies.load import describe_policy, load_policy
 
     policy = load_policy(options.run, options.policy, trust=options.trust)
     print(describe_policy(policy, options.run, options.policy), flush=True)

@@ -15,9 +15,9 @@ def run(args: list[str]) -> int:
     require_writable(options.out)
 
     # Imported late, so that --help and mistakes are answered at once.
-    from rl_runner.policies.load import load_policy
+    from rl_runner.policies.evaluate import describe_score
+    from rl_runner.policies.load import describe_policy, load_policy
     from rl_runner.policies.record import record_episodes, refuse_foreign_file
-    from rl_runner.policies.summary import describe_policy, describe_score
     from rl_runner.policies.trial import trial_config
     from rl_runner.speed.runtime import compute_settings
 

@@ -17,14 +17,10 @@ class Demonstrations:
     terminated: np.ndarray
     # True on each episode's last row, however the episode ended.
     ended: np.ndarray
-    # Of the whole file's content, whatever its path and however many episodes were taken.
-    sha256: str
-    # An absolute path, or a Minari id.
-    location: str
     # What the file holds, counted before any repair.
     contents: tuple[str, ...] = ()
     repairs: tuple[str, ...] = ()
-    # The keys of `demos` that a run saves, so that it reads the file alike each time.
+    # The keys of `demos` that a run saves, so that it reads the file alike: also its full path and digest.
     settings: dict[str, Any] = field(default_factory=dict)
     # Of each episode, fragments apart, before any step was dropped. None without rewards, or if rows are shuffled.
     returns: np.ndarray | None = None
@@ -32,4 +28,4 @@ class Demonstrations:
     def summary(self) -> list[str]:
         """Lines that say what was understood of the file and what was changed."""
         repairs = [f"repair: {repair}" for repair in self.repairs] or ["no repairs"]
-        return [f"demonstrations: {self.location}", *(f"  {line}" for line in (*self.contents, *repairs))]
+        return [f"demonstrations: {self.settings['path']}", *(f"  {line}" for line in (*self.contents, *repairs))]

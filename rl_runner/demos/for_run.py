@@ -50,7 +50,7 @@ def demonstrations_of(
     chosen = {key: options[key] for key in ("episodes", "allow_pickle", "rescale_actions", "zero_rows", "ends")}
     choices = Choices(**chosen, env=config["env"], typed=typed, settled=config["settled"])
     demos = load_demonstrations(options["path"], adapter, limit, choices, need_rewards=needs_rewards(config))
-    if options["sha256"] not in (None, demos.sha256):
+    if options["sha256"] not in (None, demos.settings["sha256"]):
         raise BadInput(
             f"{options['path']} no longer holds what this run learned from (demos.sha256 differs). "
             "Restore the file, or start a new run with it."

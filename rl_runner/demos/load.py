@@ -52,8 +52,6 @@ def load_demonstrations(
     read_as = {"rescale_actions": bool(choices.rescale_actions), "zero_rows": choices.zero_rows, "ends": choices.ends}
     return Demonstrations(
         **rows,
-        sha256=sha256,
-        location=source.location,
         contents=(*_contents(source, recording, found, returns), f"{fell:,} terminated, {counting - fell:,} truncated"),
         repairs=tuple(recording.repairs),
         settings={"path": source.location, "sha256": sha256, **read_as},

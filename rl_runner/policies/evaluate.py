@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rl_runner.config.tree import Config
+from rl_runner.demos.recording import counted
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.make import has_batched_form, opened_env, time_limit
 from rl_runner.envs.native import Native
@@ -151,3 +152,11 @@ def score(steps: Iterator[Step], should_stop: Callable[[], object] = lambda: Fal
         "length_mean": sum(len(each) - 1 for each in rewards.values()) / len(returns),
         "success_rate": float(np.mean([success or 0.0 for success in successes])) if reported else None,
     }
+
+
+def describe_score(scores: dict[str, Any], config: Config) -> str:
+    success = "" if scores["success_rate"] is None else f", success {scores['success_rate']:.0%}"
+    return (
+        f"return {scores['return_mean']:.3f} +/- {scores['return_std']:.3f}, length {scores['length_mean']:.1f}"
+        f"{success} ({counted(config['eval']['episodes'], 'episode')}, seed {config['seed']})"
+    )

@@ -11,6 +11,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 import numpy as np
 import torch
 
+from rl_runner.demos.recording import join_path
 from rl_runner.envs.actions import Actions
 from rl_runner.envs.spaces import Leaf
 from rl_runner.errors import RunFailed, import_extra
@@ -28,7 +29,7 @@ def to_onnx(policy: Policy) -> bytes:
     for package in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(package, "rlrun export", "onnx")
     rng = np.random.default_rng(0)
-    inputs = {_name("observation", *leaf.path): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
+    inputs = {join_path("observation", *leaf.path): _examples(leaf, policy, rng) for leaf in policy.adapter.leaves}
     if (memory := policy.new_memory(_CHECKED_ROWS)).networks:
         inputs["memory"] = np.asarray(rng.uniform(-1, 1, memory.rows.shape), np.float32)
         inputs |= {"reward": rng.normal(size=_CHECKED_ROWS).astype(np.float32)} if memory.takes_reward else {}
@@ -61,10 +62,6 @@ def describe_signature(model: bytes) -> list[str]:
     return lines
 
 
-def _name(*path: object) -> str:
-    return "/".join(map(str, path))
-
-
 def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
     size = (_CHECKED_ROWS, *leaf.shape)
     if leaf.one_hot:
@@ -82,7 +79,7 @@ def _examples(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarra
 
 def _trace(policy: Policy, inputs: dict[str, np.ndarray], sampled: bool) -> bytes:
     batch = torch.export.Dim("batch", max=2**31)  # without a bound, torch 2.6 cannot export a slice
-    outputs = [_name("action", *place) for place in policy.adapter.actions.parts]
+    outputs = [join_path("action", *place) for place in policy.adapter.actions.parts]
     program = torch.onnx.export(
         Standalone(policy, sampled).eval(),
         ([torch.from_numpy(rows) for rows in inputs.values()],),

@@ -41,6 +41,11 @@ def open_policy(path: Path, which: str, trust: bool, replace: bool = True) -> Po
     return read_policy(path.read_bytes, path, trust=trust)
 
 
+def describe_policy(policy: Policy, run: Path, which: str) -> str:
+    name = "policy" if run.is_file() else f"{which} policy"
+    return f"{run}: {name} of {policy.config['algo']['name']} on {policy.config['env']['id']}, at step {policy.step:,}"
+
+
 def read_policy(read: Callable[[], bytes], path: Path, config: Config | None = None, *, trust: bool = False) -> Policy:
     """Built from `config` if one is given, and else from the file's own."""
     try:

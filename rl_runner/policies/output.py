@@ -10,14 +10,10 @@ from rl_runner.errors import BadInput
 from rl_runner.ground.files import replacing
 
 
-def require_suffix(path: Path, *suffixes: str) -> None:
-    """Also keeps a slip of the shell's completion from replacing one of the run's own files."""
-    if path.suffix.lower() not in suffixes:
+def require_writable(path: Path, *suffixes: str) -> None:
+    """Finds out before the work is done. The `suffixes` keep a slip of the shell from replacing a run's own file."""
+    if suffixes and path.suffix.lower() not in suffixes:
         raise BadInput(f"Cannot write {path}: give it a name that ends in {' or '.join(suffixes)}.")
-
-
-def require_writable(path: Path) -> None:
-    """Finds out before the work is done, and leaves nothing behind."""
     with _refusing_os_errors(path):
         if path.exists() and not path.is_file():
             raise BadInput(f"Cannot write {path}: it is a folder or a device. Name a file.")

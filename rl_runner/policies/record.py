@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +18,6 @@ from rl_runner.policies.output import writing
 from rl_runner.policies.policy import Policy
 
 
-class RawStep(NamedTuple):
-    """One step, in the environment's own values."""
-
-    observation: Any
-    action: Any
-    reward: Any
-    next_observation: Any
-    terminated: bool
-    truncated: bool
-
-
 def record_episodes(path: Path, policy: Policy, config: Config) -> dict[str, Any]:
     """Returns their score. The seeds are not evaluation's, or an imitator would be tested on what it saw."""
     played, lives, env = [], [], config["env"]
@@ -37,7 +26,7 @@ def record_episodes(path: Path, policy: Policy, config: Config) -> dict[str, Any
         lives.append(step.env.unwrapped.ale.lives() if env["atari"] else 0)
     acted = [step.action is not None for step in played[1:]]
     steps = [
-        RawStep(before.observation, step.action, step.reward, step.observation, step.terminated, step.truncated)
+        (before.observation, step.action, step.reward, step.observation, step.terminated, step.truncated)
         for before, step in compress(pairwise(played), acted)
     ]
     lost = {"lost_lives": np.diff(lives)[acted] < 0} if env["atari"] else {}
@@ -45,7 +34,7 @@ def record_episodes(path: Path, policy: Policy, config: Config) -> dict[str, Any
     return score(step for step in played) or {}
 
 
-def write_demonstrations(path: Path, steps: Sequence[RawStep], **more: np.ndarray) -> None:
+def write_demonstrations(path: Path, steps: Sequence[tuple[Any, ...]], **more: np.ndarray) -> None:
     observations, actions, rewards, next_observations, terminated, truncated = zip(*steps, strict=True)
     arrays: dict[str, Any] = more | {
         OWN_FORMAT_KEY: np.array(OWN_FORMAT),

@@ -1,6 +1,7 @@
 """Scores many policies under many settings."""
 
 import json
+import math
 import statistics
 import sys
 from collections.abc import Iterator
@@ -12,11 +13,10 @@ from typing import Any
 from rl_runner.config.overrides import parse
 from rl_runner.config.tree import Config, show
 from rl_runner.errors import BadInput
-from rl_runner.policies.evaluate import evaluated_at, is_scored_in_batch, play, score
-from rl_runner.policies.load import open_policy
-from rl_runner.policies.output import require_suffix, require_writable, writing
+from rl_runner.policies.evaluate import describe_score, evaluated_at, is_scored_in_batch, play, score
+from rl_runner.policies.load import describe_policy, open_policy
+from rl_runner.policies.output import require_writable, writing
 from rl_runner.policies.policy import Policy
-from rl_runner.policies.summary import describe_policy, describe_score, logged_score
 from rl_runner.policies.trial import trial_config
 from rl_runner.policies.video import Camera
 from rl_runner.runs.cells import as_csv
@@ -145,6 +145,19 @@ def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any
     return scores
 
 
+def logged_score(run: Path, step: int) -> dict[str, Any] | None:
+    """The row of eval.csv at `step`; None for a policy file, or where no such row can be read."""
+    if run.is_file():
+        return None
+    try:
+        columns = single_run(run).evaluations()
+        row = columns["step"].index(step)
+    except (BadInput, ValueError):
+        return None
+    scores, success = ("return_mean", "return_std", "length_mean"), columns["success_rate"][row]
+    return {key: columns[key][row] for key in scores} | {"success_rate": None if math.isnan(success) else success}
+
+
 def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
     """A row of text for each experiment, policy and setting."""
     groups: dict[tuple[Any, ...], list[float | None]] = {}
@@ -180,11 +193,10 @@ def rows_with_failures(scored: list[tuple[Trial, dict[str, Any]]]) -> list[dict[
 
 
 def require_table(path: Path) -> None:
-    require_suffix(path, ".csv", ".json")
+    require_writable(path, ".csv", ".json")
     run = RunFolder(path.parent)
     if run.config_file.exists() and path in (run.eval_file, run.train_file, run.record_file, run.heartbeat_file):
         raise BadInput(f"Cannot write {path}: it is one of the run's own files. Choose another name.")
-    require_writable(path)
 
 
 def write_table(path: Path, rows: list[dict[str, Any]]) -> None:

@@ -12,7 +12,7 @@ from rl_runner.envs.player import Step
 from rl_runner.errors import BadInput, import_extra
 from rl_runner.ground.opengl import prepare_drawing
 from rl_runner.policies.evaluate import play, score
-from rl_runner.policies.output import require_suffix, require_writable, writing
+from rl_runner.policies.output import require_writable, writing
 from rl_runner.policies.policy import Policy
 
 _DEFAULT_FPS = 30
@@ -39,8 +39,7 @@ class Camera:
     """Make it before anything imports mujoco, which reads MUJOCO_GL at that moment."""
 
     def __init__(self, path: Path) -> None:
-        require_suffix(path, ".mp4", ".gif")
-        require_writable(path)
+        require_writable(path, ".mp4", ".gif")
         self._ffmpeg = import_extra("imageio_ffmpeg", "--video", "video")
         try:
             self._ffmpeg.get_ffmpeg_exe()

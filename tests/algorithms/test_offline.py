@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from grid import ON_POLICY, OPTIONS, small
-from parts import TINY, WALK, build, column, drive, fingerprint, logged, returns, walk_demonstrations
+from parts import TINY, WALK, RawStep, build, column, drive, fingerprint, logged, returns, walk_demonstrations
 from support import real_data
 from torch import nn
 
 import rl_runner
 from rl_runner import Batch
 from rl_runner.buffers.rows import Rows
-from rl_runner.policies.record import RawStep, write_demonstrations
+from rl_runner.policies.record import write_demonstrations
 
 
 def giving(module, value):

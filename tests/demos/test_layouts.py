@@ -151,11 +151,11 @@ def test_absorbing_indicator_is_zero(toy, without):
 
 def test_hash_follows_the_content_and_location_is_absolute(toy, tmp_path, monkeypatch):
     first = toy.load(toy.flat(5, 3))
-    assert first.sha256 == hashlib.sha256(toy.path.read_bytes()).hexdigest()
+    assert first.settings["sha256"] == hashlib.sha256(toy.path.read_bytes()).hexdigest()
     shutil.copy(toy.path, tmp_path / "copy-v0")
     monkeypatch.chdir(tmp_path)
     copy = toy.load("copy-v0", episodes=1)
-    assert (copy.sha256, copy.location) == (first.sha256, str(tmp_path / "copy-v0"))
+    assert (copy.settings["sha256"], copy.settings["path"]) == (first.settings["sha256"], str(tmp_path / "copy-v0"))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

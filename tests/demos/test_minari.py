@@ -86,13 +86,13 @@ def test_flags_that_gymnasium_would_not_have_set(toy, folder):
 
 
 def test_the_hash_follows_the_data_alone(toy, folder, tmp_path):
-    original = toy.load(ID, observations=SPACE).sha256
+    original = toy.load(ID, observations=SPACE).settings["sha256"]
     copy = shutil.copytree(folder, tmp_path / "copy")
     edit_metadata(copy, lambda metadata: metadata | {"dataset_id": "copy-v1"})
-    assert toy.load(copy, observations=SPACE).sha256 == original
+    assert toy.load(copy, observations=SPACE).settings["sha256"] == original
     with h5py.File(copy / "data" / "main_data.hdf5", "a") as file:
         file["episode_0/rewards"][0] = 7
-    assert toy.load(copy, observations=SPACE).sha256 != original
+    assert toy.load(copy, observations=SPACE).settings["sha256"] != original
 
 
 @pytest.mark.parametrize(

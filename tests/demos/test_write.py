@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
+from parts import RawStep
 
 from rl_runner.envs.images import Image
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput
-from rl_runner.policies.record import RawStep, write_demonstrations
+from rl_runner.policies.record import write_demonstrations
 
 
 def steps_of(arrays):

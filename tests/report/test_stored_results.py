@@ -10,7 +10,7 @@ import rl_runner
 from rl_runner import BadInput
 from rl_runner.cli import status
 from rl_runner.config.compose import Composer
-from rl_runner.policies.summary import logged_score
+from rl_runner.policies.survey import logged_score
 from rl_runner.runs.folder import RunFolder, find_runs
 from rl_runner.runs.sources import read_sources
 
