@@ -91,7 +91,7 @@ def plan_trials(
         try:
             for overrides in grid:
                 config = trial_config(policy, overrides, seed, episodes)
-                played: Config = config | {"env": config["env"] | {"train_wrappers": []}, "eval": {"envs": {}}}
+                played: Config = config | {"eval": {"envs": {}}}
                 trials.append(Trial(run, which, overrides, config, read_code(played).parts if len(runs) > 1 else {}))
         except BadInput as error:
             raise BadInput(f"{run}: {error}" if len(runs) > 1 else str(error)) from error

@@ -57,7 +57,10 @@ def read_code(config: Config) -> Code:
     for part, kind in KINDS.items():
         ours = [target_of(part, config[part]["class"]), kind.target(kind.base)]
         _add_part(code, kind.noun, {part: config[part]}, [name.partition(":")[0] for name in ours])
-    _add_part(code, "environment", {"env": config["env"], "eval": {"envs": config["eval"]["envs"]}}, [])
+    scored = config["env"] | {"train_wrappers": []}
+    _add_part(code, "environment", {"env": scored, "eval": {"envs": config["eval"]["envs"]}}, [])
+    if config["env"]["train_wrappers"]:  # apart, since they make no other task
+        _add_part(code, "training's environment", {"env": config["env"]}, [])
     _add_part(code, "loop", {}, ["rl_runner.training.loop"])
     if config["callbacks"]:
         _add_part(code, "callbacks", {"callbacks": config["callbacks"]}, [])

@@ -1,8 +1,10 @@
 """Tasks that put a success into info, and say nothing of a failure."""
 
 import pytest
+from parts import compose
 
 import rl_runner
+from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.sources import read_sources
 
 FAILED, SUCCEEDED = "episode_return,0 episode_length,5", "episode_return,1 episode_length,5 episode_success,1"
@@ -31,6 +33,14 @@ def test_a_method_that_never_succeeds_scores_0_on_the_same_task(results):
     results.run("td3", [0, 1], code={"environment": "a"})
     results.run("tqc", [0, 1], code={"environment": "before it reported"})
     assert scores(results, "success_rate") == [[0, 0.5], [0, 0], None]
+
+
+def test_a_shaped_method_is_on_the_same_task():
+    bare, shaped = (
+        read_code(compose("env=toys:Walk-v0", f"env.train_wrappers=[{one}]")) for one in ("", "SparseReward")
+    )
+    assert bare.parts["environment"] == shaped.parts["environment"]
+    assert shaped.parts["training's environment"] != bare.parts["environment"]
 
 
 def test_a_training_episode_without_a_success_counts_as_0(results):
