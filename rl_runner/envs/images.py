@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
 
 from rl_runner.envs.actions import each_space
 from rl_runner.envs.simulator import each_array
@@ -55,7 +56,7 @@ def _channels_of(space: spaces.Box) -> str | None:
 def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasium.Env:
     """Marks the images. They are stacked and the rest is left; an observation without any is stacked whole."""
     images: list[Image] = []
-    by_shape = []  # the arrays that `auto` reads otherwise than `is_image` would
+    by_shape = []  # the arrays that `auto` reads otherwise than earlier releases did
 
     def as_table(space: Any) -> Space[Any]:
         if channels != "auto" or not is_image(space):
@@ -79,24 +80,29 @@ def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasi
         images.append(Image(frame, place == "first", frames))
         return images[-1]
 
-    if channels is None and stack == 1:
+    def stacked(space: Any) -> Space[Any]:
+        frames: Any = batch_space(space, stack)
+        if channels != "auto" or not isinstance(space, spaces.MultiDiscrete):
+            return as_table(frames)
+        by_shape.append(space)  # Gymnasium's stack of it is a Box, whose codes would pass for amounts
+        return spaces.MultiDiscrete(frames.high - frames.low + 1, frames.dtype, start=frames.low)
+
+    if (channels is None and stack == 1) or not isinstance(getattr(env, "observation_space", None), Space):
         return env
-    space = each_space(marked, getattr(env, "observation_space", None))
-    if stack > 1 and not images:
-        copied = gymnasium.wrappers.TransformObservation(env, copy.deepcopy, None)  # arrays may be reused
-        env, stack = gymnasium.wrappers.FrameStackObservation(copied, stack), 1
-        space = each_space(as_table, env.observation_space)
+    space = each_space(marked, env.observation_space)
+    if whole := stack > 1 and not images:
+        space = each_space(stacked, space)
     if by_shape or stack > 1 or (images and channels != "auto"):
-        return Frames(env, space, stack, read_by_shape=bool(by_shape))
+        return Frames(env, space, stack, whole, read_by_shape=bool(by_shape))
     return env
 
 
 class Frames(gymnasium.ObservationWrapper):
     """Before an episode's start, its first frame is repeated."""
 
-    def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int, read_by_shape: bool) -> None:
+    def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int, whole: bool, read_by_shape: bool) -> None:
         super().__init__(env)
-        self.observation_space, self._stack, self.read_by_shape = space, stack, read_by_shape
+        self.observation_space, self._stack, self.whole, self.read_by_shape = space, stack, whole, read_by_shape
         self._recent: deque[Any] = deque(maxlen=stack)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -108,7 +114,7 @@ class Frames(gymnasium.ObservationWrapper):
             return observation
         self._recent += [copy.deepcopy(observation)] * (1 if self._recent else self._stack)  # arrays may be reused
         return each_array(
-            lambda part, *recent: np.stack(recent) if isinstance(part, Image) else recent[-1],
+            lambda part, *recent: np.stack(recent) if self.whole or isinstance(part, Image) else recent[-1],
             self.observation_space,
             *self._recent,
         )

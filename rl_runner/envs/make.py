@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import FrameStackObservation, TimeLimit
+from gymnasium.wrappers import TimeLimit
 
 from rl_runner.config.env_ids import BATCHED_SUITES, canonical_id, env_class, working_folder
 from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
-from rl_runner.envs.images import Pixels, drawing_problem, with_frames
+from rl_runner.envs.images import Frames, Pixels, drawing_problem, with_frames
 from rl_runner.envs.pool import make_pool, obeying_seeds
 from rl_runner.envs.simulator import OneLane, attribute_of, is_batched
 from rl_runner.envs.spaces import Adapter
@@ -69,7 +69,7 @@ def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env
         env = as_numbers(env, options["mission"])
     if options["action_bounds"] is not None:
         env = Bounded(env, options["action_bounds"])
-    unstacked, env = env, with_frames(env, options["channels"], options["frame_stack"])
+    env = with_frames(env, options["channels"], options["frame_stack"])
     if (found := find_mask(env, name := options["action_mask"])) is None:
         if name not in ("none", "auto"):
             raise BadInput(
@@ -82,8 +82,7 @@ def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env
             "The action mask comes from one of env.wrappers, so env.action_repeat would hold actions that it forbids. "
             "Let the environment itself offer the mask, or drop env.action_repeat."
         )
-    added = layers(env)[: -len(layers(unstacked))]
-    return Masked(env, *found, stacked=any(isinstance(layer, FrameStackObservation) for layer in added))
+    return Masked(env, *found, stacked=isinstance(env, Frames) and env.whole)
 
 
 @contextmanager

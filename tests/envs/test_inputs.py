@@ -168,3 +168,21 @@ def test_each_copy_draws_its_own_in_its_constructor(here, source, parallel):
     run = rl_runner.train([*TINY, "algo=ppo", *PPO, "env=envs.pitfalls:Startup", *more])
     trained, scored = {value for _, value in logged(run, "episode_return")}, set(returns(run).values())
     assert (len(trained), len(scored), trained & scored) == (3, 1, set())
+
+
+class Codes(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.MultiDiscrete([3, 2], start=[1, 0]), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.array([1, 1]), {}
+
+    def step(self, action):
+        return np.array([3, 0]), 0.0, True, False, {}
+
+
+@pytest.mark.parametrize(("channels", "row"), [("auto", [1, 0, 0, 0, 1, 0, 0, 1, 1, 0]), ("null", [1, 1, 3, 0])])
+def test_stacked_codes_are_one_hot_but_in_stored_runs(here, channels, row):
+    run = rl_runner.train([*SHORT, f"env={__name__}:Codes", "env.frame_stack=2", f"env.channels={channels}"])
+    policy = rl_runner.load_policy(run)
+    (env := make_env(policy.config["env"], training=False)).reset()
+    assert policy.adapter.observation(env.step(0)[0]).tolist() == row
