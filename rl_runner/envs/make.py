@@ -35,7 +35,9 @@ _OWN_STATISTICS = (
 INSTABILITIES: list[str] = []  # what MuJoCo has reported, and no step has yet failed for
 
 
-def make_env(options: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1) -> gymnasium.Env:
+def make_env(
+    options: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1, check_limit: bool = False
+) -> gymnasium.Env:
     """With several `lanes`, a view of its batched form. It may change the current folder until it is closed."""
     mujoco_problem = prepare_drawing() if options["pixels"] else None
     env = _make_base(options, "rgb_array" if options["pixels"] else render_mode, lanes)
@@ -46,6 +48,13 @@ def make_env(options: Config, *, training: bool, render_mode: str | None = None,
         if options["pixels"] and (problem := drawing_problem(env, mujoco_problem)):
             raise BadInput(f"env.pixels=true, but {options['id']} cannot be drawn: {problem}")
         env = _as_the_policy_sees_it(wrapped(_under_protocol(env, options), options, "wrappers"), options)
+        # Only a registered limit can be replaced. One that the user's code adds may count other steps.
+        if check_limit and (wanted := options["max_episode_steps"]) and (found := time_limit(env) or wanted) < wanted:
+            raise BadInput(
+                f"env.max_episode_steps={wanted} would have no effect: a TimeLimit inside {options['id']} or "
+                f"env.wrappers ends episodes after {found} steps. Raise that one, as with "
+                "gymnasium.make(..., max_episode_steps=N)."
+            )
         return wrapped(env, options, "train_wrappers") if training else env
     except BadInput:
         close_env(env)
@@ -86,12 +95,10 @@ def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env
 
 
 @contextmanager
-def opened_env(
-    options: Config, *, training: bool, render_mode: str | None = None, lanes: int = 1
-) -> Iterator[gymnasium.Env]:
-    """Afterwards it is closed, and the current folder is as before."""
+def opened_env(options: Config, **arguments: Any) -> Iterator[gymnasium.Env]:
+    """From `make_env`. Afterwards it is closed, and the current folder is as before."""
     with chdir(Path.cwd()):
-        env = make_env(options, training=training, render_mode=render_mode, lanes=lanes)
+        env = make_env(options, **arguments)
         try:
             yield env
         except SystemExit as error:
@@ -101,9 +108,7 @@ def opened_env(
 
 
 def read_spaces(options: Config, absorbing: bool, check_limit: bool = False) -> Adapter:
-    with opened_env(options, training=False) as env:
-        if check_limit:
-            require_time_limit(env, options)
+    with opened_env(options, training=False, check_limit=check_limit) as env:
         return Adapter.of(env, options["id"], absorbing)
 
 
@@ -279,12 +284,3 @@ def time_limit(env: gymnasium.Env) -> int | None:
         limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
         limits += [-(-layer.time_limit // repeat)] if isinstance(layer, OneLane) and layer.time_limit else []
     return min(limits, default=None)
-
-
-def require_time_limit(env: gymnasium.Env, options: Config) -> None:
-    """Only a registered limit can be replaced. One that the user's code adds may count other steps."""
-    if (wanted := options["max_episode_steps"]) and (found := time_limit(env) or wanted) < wanted:
-        raise BadInput(
-            f"env.max_episode_steps={wanted} would have no effect: a TimeLimit inside {options['id']} or env.wrappers "
-            f"ends episodes after {found} steps. Raise that one, as with gymnasium.make(..., max_episode_steps=N)."
-        )

@@ -5,7 +5,7 @@ from typing import Any
 
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.config.tree import Config
-from rl_runner.envs.make import opened_env, require_time_limit
+from rl_runner.envs.make import opened_env
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
@@ -41,9 +41,7 @@ def _try_evaluated(name: str, config: Config, trained: Adapter) -> str | None:
 
 def _glance(config: Config, absorbing: bool) -> tuple[Adapter, str | None]:
     """The spaces and the `success_rule` of an environment that is only evaluated on."""
-    with seeded_globals(), opened_env(config["env"], training=False) as env:
-        if not config["settled"]:
-            require_time_limit(env, config["env"])
+    with seeded_globals(), opened_env(config["env"], training=False, check_limit=not config["settled"]) as env:
         adapter, infos = Adapter.of(env, config["env"]["id"], absorbing), list[Any]()
         with suppress(Exception):  # the run will meet it too, and keep the traceback
             infos += (step.info for step in random_steps(Stepper(env, adapter, "last"), adapter, to_the_end=True))

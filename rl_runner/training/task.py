@@ -15,7 +15,7 @@ from rl_runner.demos.for_run import demonstrations_of
 from rl_runner.envs.batch import Envs
 from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.make import close_env, has_batched_form, make_env, require_time_limit, time_limit, wrapped
+from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit, wrapped
 from rl_runner.envs.native import Native
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane
@@ -47,14 +47,13 @@ class Task:
         self._config, self._lanes, env_id = config, lanes, config["env"]["id"]
         self.recipe = Recipe.of(config)
         self.made_in = Path.cwd()  # which the environment may change
-        self.env = self.scored_env = make_env(config["env"], training=False, lanes=lanes)
+        is_new = not config["settled"]  # stored runs go on
+        self.env = self.scored_env = make_env(config["env"], training=False, lanes=lanes, check_limit=is_new)
         try:
             self.env = wrapped(self.scored_env, config["env"], "train_wrappers")
             self.adapter = Adapter.of(self.env, env_id, config["reward"].get("absorbing") is True)
             for problem in self._problems():
                 raise BadInput(problem)
-            if not config["settled"]:  # stored runs go on
-                require_time_limit(self.scored_env, config["env"])
             needs_goals, with_demos = declarations(config)["buffer"].needs_goals, config["demos"]["path"] is not None
             self.goals = Goals(self.env, self.adapter, env_id, with_demos) if needs_goals else None
         except BadInput:
