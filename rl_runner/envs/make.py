@@ -18,6 +18,7 @@ from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
+from rl_runner.envs.construction import under_construction
 from rl_runner.envs.images import Frames, Pixels, drawing_problem, with_frames
 from rl_runner.envs.pool import make_pool, obeying_seeds
 from rl_runner.envs.simulator import OneLane, attribute_of, is_batched
@@ -190,6 +191,7 @@ def _registered_batch(options: Config, env_id: str, lanes: int, kwargs: Config) 
     return None
 
 
+@under_construction()
 def _make_base(options: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
     env_id = canonical_id(options["id"], [])
     kwargs = (

@@ -2,7 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 from envs.simulators import Clocks
+from parts import compose
 
+from rl_runner.envs.make import opened_env
 from rl_runner.envs.simulator import Simulator
 
 
@@ -46,3 +48,31 @@ def test_gymnasiums_vector_keeps_a_last_observation_whose_array_the_reset_reuses
     for _ in range(2):
         obs, reached, *_ = simulator.step(np.zeros(2, int), obs)
     assert (obs.tolist(), reached.tolist()) == ([[0], [0]], [[2], [2]])
+
+
+class ReusesInfo(Reuses):
+    def __init__(self):
+        super().__init__()
+        self.info = {}
+
+    def reset(self, *, seed=None, options=None):
+        self.info["is_success"] = False
+        return super().reset()[0], self.info
+
+    def step(self, action):
+        self.info["is_success"] = True
+        return *super().step(action)[:4], self.info
+
+
+def in_processes(num_envs, **arguments):
+    return gymnasium.vector.AsyncVectorEnv([ReusesInfo] * num_envs, **arguments)
+
+
+@pytest.mark.parametrize("context", ["fork", pytest.param("spawn", marks=pytest.mark.second_tier)])
+def test_so_does_the_vector_whose_environments_are_in_processes(context):
+    task = [f"env={__name__}:in_processes", "env.kwargs.autoreset_mode=SameStep", f"env.kwargs.context={context}"]
+    with opened_env(compose(*task)["env"], training=True, lanes=2) as view:
+        obs, _ = view.simulator.reset(seed=0)
+        for _ in range(2):
+            obs, reached, *_, infos = view.simulator.step(np.zeros(2, int), obs)
+    assert (obs.tolist(), reached.tolist(), infos[1]["is_success"]) == ([[0], [0]], [[2], [2]], True)
