@@ -15,7 +15,7 @@ from gymnasium.vector import SyncVectorEnv
 
 from rl_runner.envs.levels import layers_of, level_of, set_level
 from rl_runner.envs.views import view_of, views_among
-from rl_runner.ground.seeds import seed_globals
+from rl_runner.ground.seeds import derive_seed, seed_globals
 
 # Their tasks begin each episode from its seed alone, and their objects are no part of a task's own state.
 _LIBRARIES = {"gymnasium", "rl_runner", "ale_py", "minatar", "minigrid", "shimmy", "dm_control", "highway_env"}
@@ -115,12 +115,6 @@ class Carried:
                     found |= {path: _Place(owner, name, value, None), **self._places({path: value}, depth - 1)}
         return found
 
-    @property
-    def generators(self) -> dict[str, Any]:
-        """Those that it was built with, by their owner's class and their name."""
-        places = self._built.values()
-        return {f"{type(owner).__name__}.{name}": value for owner, name, value, _ in places if generator_state(value)}
-
     def snapshot(self) -> Any:
         if not self._owners:
             return None
@@ -194,6 +188,27 @@ class Carried:
             for place in before
             if (type(place.value) in (int, float) or isinstance(place.value, np.number)) and time.monotonic() < deadline
         )
+
+
+def generators_in(env: Any) -> list[Any]:
+    """Those that a user's environment holds, also within Gymnasium's vector."""
+    places = Carried(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv))._built.values()
+    return [place.value for place in places if generator_state(place.value)]
+
+
+def generators_to_seed(env: Any) -> list[Any]:
+    if generators_in(env):
+        env.reset(seed=0)  # what it draws only the first time, such as a maze, must not depend on the episode
+    return generators_in(env)
+
+
+def seed_each(generators: list[Any], seed: int) -> None:
+    for index, generator in enumerate(generators):
+        own = derive_seed(seed, "generator", index)
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(own).state
+        else:
+            getattr(generator, "manual_seed", generator.seed)(own)
 
 
 def _put_back(places: Iterable[_Place]) -> None:

@@ -6,11 +6,12 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
-from functools import cache
+from functools import cache, partialmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
+import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from rl_runner.config.env_ids import BATCHED_SUITES, canonical_id, env_class, working_folder
@@ -18,10 +19,10 @@ from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
 from rl_runner.envs.actions import Bounded, Masked, find_mask
-from rl_runner.envs.construction import under_construction
 from rl_runner.envs.images import Frames, Pixels, drawing_problem, with_frames
 from rl_runner.envs.pool import make_pool, obeying_seeds
-from rl_runner.envs.simulator import OneLane, attribute_of, is_batched
+from rl_runner.envs.recipe import ENTROPY
+from rl_runner.envs.simulator import OneLane, attribute_of, is_batched, start_workers
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest
@@ -126,6 +127,19 @@ def _warn_once(text: str) -> None:
     print(f"warning: {text}", file=sys.stderr)
 
 
+@contextmanager
+def _under_construction() -> Iterator[None]:
+    """Neither a passing generator nor the environments in an `AsyncVectorEnv` can be reached afterwards."""
+    seeding, vector = cast(Any, np.random.bit_generator), cast(Any, gymnasium.vector.AsyncVectorEnv)
+    before = seeding.randbits, vector.__init__
+    seeding.randbits, vector.__init__ = ENTROPY.getrandbits, partialmethod(start_workers, vector.__init__)
+    try:
+        yield
+    finally:
+        seeding.randbits, vector.__init__ = before
+
+
+@_under_construction()
 def wrapped(env: gymnasium.Env, options: Config, key: str) -> gymnasium.Env:
     for entry in options[key]:
         name, arguments = wrapper_call(entry)
@@ -191,7 +205,7 @@ def _registered_batch(options: Config, env_id: str, lanes: int, kwargs: Config) 
     return None
 
 
-@under_construction()
+@_under_construction()
 def _make_base(options: Config, render_mode: str | None, lanes: int) -> gymnasium.Env:
     env_id = canonical_id(options["id"], [])
     kwargs = (

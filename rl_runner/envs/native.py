@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rl_runner.envs.batch import Envs, Round
-from rl_runner.envs.carried import Carried
+from rl_runner.envs.carried import Carried, generators_to_seed, seed_each
 from rl_runner.envs.checks import require_finite, success_of
 from rl_runner.envs.levels import level_of, set_level
 from rl_runner.envs.recipe import Recipe, seed_every_global
@@ -30,6 +30,7 @@ class Native(Envs):
     def __init__(self, recipe: Recipe, adapter: Adapter, simulator: Simulator, purpose: object = "batch") -> None:
         super().__init__(simulator.env.num_envs)
         self._simulator, self._adapter, self._seed = simulator, adapter, (recipe.seed, purpose)
+        self._generators = generators_to_seed(simulator.env) if recipe.env["own_startup"] else []
         self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
         self._rewinds: bool | None = None
         self._never_ended: set[int] = set()  # the lanes that have not since all were started
@@ -50,6 +51,7 @@ class Native(Envs):
             self.restarts, self._never_ended = self.restarts + 1, set(range(self.count))
             self.successes[:] = False  # of episodes that were abandoned
             seed = derive_seed(*self._seed, self.restarts) >> 1
+            seed_each(self._generators, seed)
             self._raw, _ = (
                 self._carried.reset_keeping(simulator.reset, seed) if self._keeps_level else simulator.reset(seed=seed)
             )

@@ -93,6 +93,22 @@ def _add_own_copy(add: Callable[..., Any], infos: Any, info: dict[str, Any], lan
     return add(infos, (info | {"final_obs": deepcopy(info["final_obs"])}) if "final_obs" in info else info, lane)
 
 
+def start_workers(vector: Any, start: Callable[..., None], env_fns: Any, *args: Any, **kwargs: Any) -> None:
+    """`AsyncVectorEnv.__init__`. Its workers reset before they send the last step, so there that is copied."""
+    start(vector, [partial(_copying_last_steps, make) for make in env_fns], *args, **kwargs)
+
+
+def _copying_last_steps(make: Callable[[], Any]) -> Any:
+    env = make()
+    env.step = partial(_step_and_copy, env.step)  # a wrapper would catch the attributes that `set_attr` adds
+    return env
+
+
+def _step_and_copy(step: Callable[[Any], Any], action: Any) -> Any:
+    result = step(action)
+    return deepcopy(result) if any(result[2:4]) else result
+
+
 class Simulator:
     def __init__(self, env: Any) -> None:
         self.env, self.lost_last_observations = env, False

@@ -15,8 +15,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
+from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers
-from rl_runner.envs.carried import Carried
+from rl_runner.envs.carried import Carried, generators_to_seed, seed_each
 from rl_runner.envs.checks import fault_in, require_finite, success_of
 from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
 from rl_runner.envs.recipe import Recipe
@@ -31,15 +32,12 @@ _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two
 
 class Stepper:
     def __init__(
-        self,
-        env: gymnasium.Env,
-        adapter: Adapter,
-        success: str,
-        name: str = "the environment",
-        clears_on_seed: bool = False,
+        self, env: gymnasium.Env, adapter: Adapter, success: str, training: bool = True, options: Config | None = None
     ) -> None:
-        self._keeper = Carried(env) if clears_on_seed else None
-        self.env, self._adapter, self._name, self._any_step = env, adapter, name, success == "any"
+        self._generators = generators_to_seed(env) if options and options["own_startup"] else []
+        self._keeper = Carried(env) if options and options["clears_on_seed"] else None
+        self.env, self._adapter, self._any_step = env, adapter, success == "any"
+        self._name = "the environment" if training else "the evaluation environment"
         self.success: float | None = None  # of the episode, once it has ended
         for layer in layers(env):
             if isinstance(layer, wrappers.ActionRepeat):
@@ -59,6 +57,7 @@ class Stepper:
     def reset(self, seed: int) -> tuple[Any, np.ndarray]:
         """The observation, raw and flat."""
         seed_globals(seed)
+        seed_each(self._generators, seed)
         self._bits.state = self._origin
         self._bits.advance(seed * _STRIDE % 2**128)
         for space in self._spaces:
@@ -96,13 +95,9 @@ class Stepper:
         except Exception:
             self._refuse(result, "step")
             raise
-        if terminated or truncated or self._any_step:
-            self._judge(info)
-        return raw, obs, reward, terminated, truncated, info
-
-    def _judge(self, info: dict[str, Any]) -> None:
-        if (success := success_of(info)) is not None:
+        if (terminated or truncated or self._any_step) and (success := success_of(info)) is not None:
             self.success = max(success, self.success or 0.0)
+        return raw, obs, reward, terminated, truncated, info
 
     def _refuse(self, result: Any, method: str) -> None:
         if fault := fault_in(result, method, self._adapter):
@@ -166,8 +161,7 @@ def stepper_for(env: gymnasium.Env, adapter: Adapter, recipe: Recipe, among: int
     given = [*recipe.env["wrappers"], *recipe.env["train_wrappers"]]  # which may hold a user's function
     shares = among > 1 and (shares or any(wrapper_call(one)[0] not in wrappers.__all__ for one in given))
     kind = Stepper if not shares else _Apart if training else _AsIfAlone
-    name = "the environment" if training else "the evaluation environment"
-    return kind(env, adapter, recipe.evaluation["success"], name, bool(recipe.env["clears_on_seed"]))
+    return kind(env, adapter, recipe.evaluation["success"], training, recipe.env)
 
 
 def step_together(steppers: Sequence[Stepper], actions: Any) -> Iterable[Any]:

@@ -1,6 +1,5 @@
 """Ways of setting a task up that would run, and give wrong numbers."""
 
-import pickle
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +11,6 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rl_runner.config.tree import Config
 from rl_runner.envs.actions import MASK_NAMES
-from rl_runner.envs.carried import generator_state
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
@@ -98,17 +96,6 @@ def _level_picks_the_episode(task: Task) -> bool:
         return False
     episode(1, 1, level)
     return first != episode(2, _STEPS_TO_COMPARE, {})
-
-
-def beyond_the_seed(task: Task, generators: dict[str, Any]) -> str | None:
-    """The name of one that is drawn from, and that a seeded reset does not put back."""
-
-    def after_reset() -> dict[str, bytes]:
-        _random_step(task, np.random.default_rng(0), task.stepper.reset(1)[1])
-        return {name: pickle.dumps(generator_state(one)) for name, one in generators.items()}
-
-    first, second = (after_reset(), after_reset()) if generators else ({}, {})
-    return next((name for name in first if first[name] != second[name]), None)
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -1,6 +1,7 @@
 """Tries an environment for a few steps before a run: its interface, whether it repeats, whether a copy disturbs it."""
 
 import itertools
+import pickle
 import time
 from contextlib import chdir, closing
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import psutil
 
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.carried import Carried, users_layers
+from rl_runner.envs.carried import Carried, generator_state, generators_in, users_layers
 from rl_runner.envs.make import time_limit
 from rl_runner.envs.player import players_for_evaluation
 from rl_runner.envs.recipe import Recipe
@@ -35,7 +36,6 @@ _MOST_AT_ONCE, _QUICK_TO_MAKE = 16, 1.0  # evaluation's copies, and the seconds 
 _MOST_BYTES_AT_ONCE = 200_000_000
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
-_USE_THE_SEED = "Draw its random numbers from self.np_random, after super().reset(seed=seed)"
 
 
 @dataclass
@@ -46,15 +46,13 @@ class Trial:
     rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
     error: str | None  # what the environment raised
     copy_bytes: int = 0
-    own_generator: str | None = None  # one that the run's seed does not reach
     repeats: bool = True
 
     @property
     def warnings(self) -> list[str]:
-        if not self.repeats:
-            return [f"The environment does not repeat itself from a seed, so neither will this run. {_USE_THE_SEED}."]
-        alike = f"{self.own_generator} ignores reset's seed, so every seed, and evaluation, draws the same numbers."
-        return [f"{alike} {_USE_THE_SEED}."] if self.own_generator else []
+        advice = "Draw its random numbers from self.np_random, after super().reset(seed=seed)."
+        warning = f"The environment does not repeat itself from a seed, so neither will this run. {advice}"
+        return [] if self.repeats else [warning]
 
 
 def probe(config: Config) -> Trial:
@@ -85,9 +83,6 @@ def probe(config: Config) -> Trial:
         if other.error and copies:
             raise _disturbed(config, f"training's instance raised {other.error}")
         if not beside and np.array_equal(other.rows, first.rows):
-            if first.own_generator and config["env"]["count"] > native_lanes(config):
-                alike = f"{first.own_generator} ignores reset's seed, so all copies would draw the same numbers"
-                raise BadInput(f"{alike}. {_USE_THE_SEED}, or set env.count=1.")
             return first
         alone = _again(config, steps, None) if copies else other
         plain.append(alone.rows)
@@ -137,10 +132,12 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
     began = time.monotonic()
     with chdir(Path.cwd()), seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
-        rows, error, played, ranges, generator = [], None, list[Played](), Ranges(), None
-        draws_at_startup, is_first = have_been_drawn_from(), steps is None
-        built = Carried(task.env).generators if is_first and not config["settled"] else {}
-        copy_bytes, side_by_side = 0, time.monotonic() - began < _QUICK_TO_MAKE
+        is_quick = time.monotonic() - began < _QUICK_TO_MAKE
+        rows, error, played, ranges, copy_bytes = [], None, list[Played](), Ranges(), 0
+        own_startup, is_first = have_been_drawn_from() and config["env"]["count"] > 1, steps is None
+        generators = generators_in(task.env) if is_first and not config["settled"] else []
+        # Evaluation may use several instances if an episode has no past. No trial could show that of a user's class.
+        side_by_side = is_first and is_quick and not users_layers(task.env)
         try:
             for step in itertools.islice(random_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
                 rows.append(_as_row(step, task.adapter))
@@ -148,11 +145,14 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
                 played.append(step if task.goals else step._replace(obs=None, next_obs=None))
                 if len(rows) == copy_after:
                     copy_bytes = _use_a_copy(config, task)
-            side_by_side = side_by_side and is_first and _has_no_past(task, rows)
+            if generators or side_by_side:  # the same steps again leave a generator as it is, if their seeds reach it
+                left = pickle.dumps([*map(generator_state, generators)])
+                again = itertools.islice(random_steps(task.stepper, task.adapter), len(rows))
+                side_by_side &= np.array_equal(rows, [_as_row(step, task.adapter) for step in again])
+                own_startup |= pickle.dumps([*map(generator_state, generators)]) != left
             if is_first and not config["settled"]:
                 for pitfall in pitfalls.in_task(config, task):
                     raise BadInput(pitfall)
-                generator = None if draws_at_startup else pitfalls.beyond_the_seed(task, built)
             task.stepper.reset(0)  # a lost connection may show only here
             if task.goals and config["env"]["check_goals"]:
                 task.goals.audit.check(*(np.array(column) for column in list(zip(*played, strict=True))[:4]))
@@ -164,14 +164,14 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
             disturbed = copy_after is not None and len(rows) >= copy_after
             if not disturbed and (fault := raised if isinstance(raised, EnvFault) else fault_within(task.env)):
                 raise _unusable(config, fault) from fault
-        found = choices(config, task, ranges, [step.info for step in played], draws_at_startup)
+        found = choices(config, task, ranges, [step.info for step in played], own_startup)
         only_batched = found["env.vector"] == "auto" and isinstance(task.env.unwrapped, OneLane)
         in_batch = only_batched and config["eval"]["on"] != "process"
         found["eval.at_once"] = "batch" if in_batch else _MOST_AT_ONCE if side_by_side else 1
         deadline = time.monotonic() + SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
-        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes, generator)
+        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
 
 
 def _try_batch(config: Config) -> None:
@@ -191,14 +191,6 @@ def _try_batch(config: Config) -> None:
 
 def _as_row(step: Played, adapter: Adapter) -> np.ndarray:
     return np.concatenate([_brief(step.obs, adapter), _brief(step.next_obs, adapter), [step.reward, step.ended]])
-
-
-def _has_no_past(task: Task, rows: list[np.ndarray]) -> bool:
-    """Whether episodes may as well be played in several instances. No trial could show it of a user's own class."""
-    if users_layers(task.env):
-        return False
-    again = (_as_row(step, task.adapter) for step in random_steps(task.stepper, task.adapter))
-    return all(map(np.array_equal, rows, again))
 
 
 def _unusable(config: Config, fault: EnvFault) -> BadInput:

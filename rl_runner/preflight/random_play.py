@@ -14,7 +14,7 @@ import numpy as np
 
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.make import layers
-from rl_runner.envs.recipe import seed_every_global
+from rl_runner.envs.recipe import ENTROPY, seed_every_global
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import EnvFault
@@ -85,5 +85,6 @@ def seeded_globals() -> Iterator[Callable[[], bool]]:
 
     with preserved_globals():
         seed_every_global(0)
+        ENTROPY.seed(0)
         fresh = states()
         yield lambda: states() != fresh

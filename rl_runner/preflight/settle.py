@@ -52,7 +52,7 @@ class Ranges:
         return bool(peak <= _LARGEST and not may_grow and not 0 < deviation < _LEAST_DEVIATION)
 
 
-def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_at_startup: bool) -> Config:
+def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], own_startup: bool) -> Config:
     """By key, for the keys that a look at the task decides."""
     adapter, env = task.adapter, config["env"]
     own_wrappers = env["wrappers"] + env["train_wrappers"]
@@ -71,7 +71,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], draws_
         "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
         "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
-        "env.own_startup": draws_at_startup,
+        "env.own_startup": own_startup,
         "eval.success": success_rule(task.env, infos),
     }
 

@@ -69,7 +69,9 @@ class Startup(gymnasium.Env):
     observation_space = action_space = spaces.Box(-1, 1, (1,))
 
     def __init__(self, source="numpy"):
-        self.mass = float({"numpy": np.random.rand, "python": random.random, "torch": lambda: torch.rand(())}[source]())
+        draws = {"numpy": np.random.rand, "python": random.random, "torch": lambda: torch.rand(())}
+        draws |= {"own": self.np_random.random, "passing": np.random.default_rng().random}
+        self.mass = float(draws[source]())
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(1, "f"), {}

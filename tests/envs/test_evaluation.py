@@ -14,6 +14,7 @@ from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.envs.player import Step
 from rl_runner.ground.seeds import derive_seed
 from rl_runner.policies.evaluate import score
+from rl_runner.training.agent import Agent
 
 
 def record(run):
@@ -169,11 +170,16 @@ def with_own_generator(reseeds, of_torch):
 
 
 @pytest.mark.parametrize("of_torch", [False, True])
-def test_a_generator_that_no_seed_reaches_is_named_and_copies_of_it_are_refused(here, of_torch):
-    (warning,) = record(rl_runner.train(with_own_generator(0, of_torch)))["warnings"]
-    assert warning.startswith("OwnGenerator.rng ignores")
-    with pytest.raises(rl_runner.BadInput, match="all copies would draw the same numbers"):
-        rl_runner.train([*with_own_generator(0, of_torch), "env.count=2"])
+def test_a_generator_that_reset_leaves_alone_gets_each_episodes_seed(here, of_torch):
+    runs = [rl_runner.train([*with_own_generator(0, of_torch), "total_steps=0", f"seed={seed}"]) for seed in (0, 1)]
+    assert not record(runs[0])["warnings"]
+    assert first_draws(rl_runner.load_policy(runs[0]).config) != first_draws(rl_runner.load_policy(runs[1]).config)
+
+
+def first_draws(config):
+    envs = Agent(config).envs
+    envs.begin()
+    return envs.obs[:, 0].tolist()
 
 
 class Sampler:
@@ -190,14 +196,45 @@ class WithSampler(gymnasium.Wrapper):
         return self.env.reset(seed=int(self.sampler.rng.integers(1000)))
 
 
-def test_so_are_copies_of_one_inside_a_helper(here, probed_here):
-    with pytest.raises(rl_runner.BadInput, match=r"Sampler\.rng ignores"):
-        rl_runner.train([*TINY, "env=Pendulum-v1", f"env.wrappers=['{__name__}:WithSampler']", "env.count=2"])
+def test_so_does_one_inside_a_helper_in_each_copy_but_not_in_stored_runs(here, probed_here):
+    task = [*TINY, "env=Pendulum-v1", f"env.wrappers=['{__name__}:WithSampler']", "env.count=2", "total_steps=0"]
+    config = rl_runner.load_policy(rl_runner.train([*task, "eval.episodes=1"])).config
+    assert len(set(first_draws(config))) == 2
+    assert len(set(first_draws(config | {"env": config["env"] | {"own_startup": False}}))) == 1
+
+
+class Maze(gymnasium.Env):
+    """Shows a draw for each episode, and pays the one that its first reset made."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def __init__(self):
+        self.rng, self.layout = np.random.default_rng(0), None
+
+    def reset(self, *, seed=None, options=None):
+        self.layout = self.layout or self.rng.random()
+        return self.rng.random(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, "f"), self.layout, False, True, {}
+
+
+def mazes(num_envs):
+    return gymnasium.vector.SyncVectorEnv([Maze] * num_envs)
+
+
+@pytest.mark.parametrize("maker", ["Maze", "mazes"])
+def test_what_such_a_generator_gives_only_the_first_reset_stays_as_it_was(here, maker):
+    run = rl_runner.train([*TINY, f"env={__name__}:{maker}", "env.count=2", "total_steps=8"])
+    paid = [*returns(run).values(), *(value for _, value in logged(run, "episode_return"))]
+    assert paid == pytest.approx([np.random.default_rng(0).random()] * len(paid), rel=1e-5)
+    assert len(set(first_draws(rl_runner.load_policy(run).config))) == 2
 
 
 @pytest.mark.parametrize("reseeds", [1, 1000])
-def test_one_that_is_made_from_the_first_seed_or_from_each_is_not(here, reseeds):
-    assert not record(rl_runner.train([*with_own_generator(reseeds, False), "env.count=2"]))["warnings"]
+def test_one_that_is_made_from_the_first_seed_or_from_each_needs_none(here, reseeds):
+    assert not record(run := rl_runner.train([*with_own_generator(reseeds, False), "env.count=2"]))["warnings"]
+    assert rl_runner.load_policy(run).config["env"]["own_startup"] is False
 
 
 def test_the_columns_describe_the_episodes():

@@ -19,6 +19,10 @@ SHORT = [*TINY, "algo=dqn", "total_steps=30"]
 BYTES = {"dtype": "uint8", "bounds": [0, 255]}
 
 
+def trained_and_scored(run):
+    return ({round(value, 5) for _, value in pairs} for pairs in (logged(run, "episode_return"), returns(run).items()))
+
+
 def shown(**kwargs):
     return ["env=envs.pitfalls:Shown", *(f"env.kwargs.{key}={value}".replace(" ", "") for key, value in kwargs.items())]
 
@@ -161,13 +165,23 @@ def test_ataris_other_observations(here, kind, shape, role):
     assert policy.config["env"]["standardize"] == ["observation"] * (kind == "ram")
 
 
-@pytest.mark.parametrize(("source", "parallel"), [("numpy", False), ("python", True), ("torch", False)])
+@pytest.mark.parametrize(("source", "parallel"), [("numpy", False), ("python", True), ("torch", False), ("own", False)])
 @pytest.mark.sampled
 def test_each_copy_draws_its_own_in_its_constructor(here, source, parallel):
     more = [f"env.kwargs.source={source}", "env.count=3", f"env.parallel={parallel}", "total_steps=48"]
     run = rl_runner.train([*TINY, "algo=ppo", *PPO, "env=envs.pitfalls:Startup", *more])
-    trained, scored = {value for _, value in logged(run, "episode_return")}, set(returns(run).values())
-    assert (len(trained), len(scored), trained & scored) == (3, 1, set())
+    trained, scored = trained_and_scored(run)
+    assert (len(trained), len(scored), scored - trained) == (3, 1, set())
+
+
+@pytest.mark.parametrize("source", ["numpy", "torch", "own", "passing"])
+def test_a_task_that_the_constructor_draws_is_the_one_that_is_scored(here, source):
+    task = [*TINY, "env=envs.pitfalls:Startup", f"env.kwargs.source={source}", "total_steps=2"]
+    runs = [rl_runner.train([*task, f"seed={seed}"]) for seed in (0, 1)]
+    for run in runs:
+        trained, scored = trained_and_scored(run)
+        assert trained == scored
+    assert returns(runs[0]) != returns(runs[1])
 
 
 class Codes(gymnasium.Env):
