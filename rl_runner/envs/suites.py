@@ -119,10 +119,8 @@ def as_numbers(env: gymnasium.Env, mission: bool | None) -> gymnasium.Env:
         if words == 0 or (mission is False and (is_text or changes)):
             del parts["mission"]
         elif words:
-            parts["mission"], changes["mission"] = (
-                spaces.MultiBinary((words, WORD_BITS)),
-                partial(word_bits, words=words),
-            )
+            parts["mission"] = spaces.MultiBinary((words, WORD_BITS))
+            changes["mission"] = partial(word_bits, words=words)
 
     def convert(observation: Any) -> Any:
         return {key: changes[key](observation[key]) if key in changes else observation[key] for key in parts}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 from zlib import crc32
 
@@ -14,10 +15,10 @@ from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import layers, time_limit, wrapper_call
 from rl_runner.envs.player import cut_episode
-from rl_runner.preflight.random_play import random_action
+from rl_runner.preflight.random_play import random_action, random_steps
 from rl_runner.training.task import Task
 
-_SECONDS_FOR_AN_EPISODE, _STEPS_TO_COMPARE = 3.0, 200
+_SECONDS_FOR_AN_EPISODE = 3.0
 # Gymnasium's and Stable-Baselines3's wrappers for what `env.atari` does.
 _ATARI_PREPROCESSING = {
     *("AtariPreprocessing", "MaxAndSkipObservation", "StickyAction", "FrameStackObservation", "GrayscaleObservation"),
@@ -59,7 +60,7 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
     obs, ale = task.stepper.reset(0)[1], getattr(task.env.unwrapped, "ale", None) if env["atari"] else None
     frame, deadline = ale and ale.getFrameNumber(), time.monotonic() + _SECONDS_FOR_AN_EPISODE
     for length in range(1, config["eval"]["max_steps"] + 1):
-        _, obs, _, terminated, truncated, info = _random_step(task, rng, obs)
+        _, obs, _, terminated, truncated, info = task.stepper.step(random_action(adapter, rng, obs))
         if ale and length == 1 and (frames := ale.getFrameNumber() - frame) > env["action_repeat"]:
             yield f"An action lasts {frames} frames: a wrapper skips on top of env.action_repeat. {_OWN_PREPROCESSING}"
         if adapter.choice_dim and not adapter.mask and env["action_mask"] == "auto" and info.keys() & MASK_NAMES:
@@ -70,32 +71,24 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
     yield cut_episode(config["eval"]["max_steps"]) + "."
 
 
-def _random_step(task: Task, rng: np.random.Generator, obs: np.ndarray) -> Any:
-    return task.stepper.step(random_action(task.adapter, rng, obs))
-
-
 def _level_picks_the_episode(task: Task) -> bool:
     """Whether seeds give one and the same episode from a `state_dict()`, but a single step later another one."""
-    level = level_of(task.env)
 
-    def episode(seed: int, steps: int, level: Level) -> list[Any]:
+    def episode(seed: int, level: Level, steps: int | None = None) -> list[Any]:
         set_level(task.env, level)
-        obs, rng = task.stepper.reset(seed)[1], np.random.default_rng(0)
-        seen: list[Any] = [crc32(obs.data)]
-        for _ in range(steps):
-            _, obs, reward, *ends, _ = _random_step(task, rng, obs)
-            seen += crc32(obs.data), reward
-            if any(ends):
+        seen: list[Any] = []
+        for step in islice(random_steps(task.stepper, task.adapter, seed=seed), steps):
+            seen += crc32(step.obs.data), crc32(step.next_obs.data), step.reward
+            if step.ended:
                 break
         return seen
 
-    if not level or episode(1, 0, level) != episode(2, 0, level):
+    if not (level := level_of(task.env)) or episode(0, level, steps=1) != episode(1, level, steps=1):
         return False
-    first = episode(1, _STEPS_TO_COMPARE, level)
-    if first != episode(2, _STEPS_TO_COMPARE, level):
+    if (first := episode(0, level)) != episode(1, level):
         return False
-    episode(1, 1, level)
-    return first != episode(2, _STEPS_TO_COMPARE, {})
+    episode(0, level, steps=1)
+    return first != episode(1, {})
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -97,8 +97,6 @@ def _again(config: Config, steps: int, copy_after: int | None) -> Trial:
     try:
         return _trial(config, steps, copy_after)
     except BadInput as error:
-        if isinstance(error.__cause__, EnvFault):
-            raise
         advice = _other_places(config) if copy_after else "Let its close() release what it holds."
         raise BadInput(f"A second instance of the environment failed. {error}\n{advice}") from error
 
@@ -130,14 +128,13 @@ def _trial(config: Config, steps: int | None = None, copy_after: int | None = No
 
 def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
     env_class(config["env"]["id"])  # which may import torch
-    began = time.monotonic()
+    began, is_first = time.monotonic(), steps is None
     with chdir(Path.cwd()), seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
-        is_quick = time.monotonic() - began < _QUICK_TO_MAKE
-        rows, error, played, ranges, copy_bytes = [], None, list[Played](), Ranges(), 0
-        own_startup, is_first = have_been_drawn_from() and config["env"]["count"] > 1, steps is None
-        generators = generators_in(task.env) if is_first and not config["settled"] else []
         # Evaluation may use several instances if an episode has no past. No trial could show that of a user's class.
-        side_by_side = is_first and is_quick and not users_layers(task.env)
+        side_by_side = is_first and time.monotonic() - began < _QUICK_TO_MAKE and not users_layers(task.env)
+        rows, error, played, ranges, copy_bytes = [], None, list[Played](), Ranges(), None
+        own_startup = have_been_drawn_from() and config["env"]["count"] > 1
+        generators = generators_in(task.env) if is_first and not config["settled"] else []
         try:
             for step in itertools.islice(random_steps(task.stepper, task.adapter, to_the_end=is_first), steps):
                 rows.append(_as_row(step, task.adapter))
@@ -161,9 +158,8 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         except (Exception, SystemExit) as raised:
             error = f"{type(raised).__name__}: {raised}"
             # Once a copy has been at work, the fault may be its doing.
-            disturbed = copy_after is not None and len(rows) >= copy_after
-            if not disturbed and (fault := raised if isinstance(raised, EnvFault) else fault_within(task.env)):
-                raise _unusable(config, fault) from fault
+            if copy_bytes is None and (fault := raised if isinstance(raised, EnvFault) else fault_within(task.env)):
+                raise fault from None
         found = choices(config, task, ranges, [step.info for step in played], own_startup)
         only_batched = found["env.vector"] == "auto" and isinstance(task.env.unwrapped, OneLane)
         in_batch = only_batched and config["eval"]["on"] != "process"
@@ -171,30 +167,23 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         deadline = time.monotonic() + SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
-        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes)
+        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes or 0)
 
 
 def _try_batch(config: Config) -> None:
     """Until an episode has ended and the next begun."""
     with chdir(Path.cwd()), seeded_globals(), closing(Task(config, native_lanes(config))) as task:
         envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + SECONDS
-        try:
-            for _ in range(MOST_STEPS):
-                over = envs.over and len(envs.obs)
-                envs.begin()
-                envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
-                if over or time.monotonic() > deadline:
-                    return
-        except EnvFault as fault:
-            raise _unusable(config, fault) from fault
+        for _ in range(MOST_STEPS):
+            over = envs.over and len(envs.obs)
+            envs.begin()
+            envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
+            if over or time.monotonic() > deadline:
+                return
 
 
 def _as_row(step: Played, adapter: Adapter) -> np.ndarray:
     return np.concatenate([_brief(step.obs, adapter), _brief(step.next_obs, adapter), [step.reward, step.ended]])
-
-
-def _unusable(config: Config, fault: EnvFault) -> BadInput:
-    return BadInput(f"Cannot train on {config['env']['id']}: {fault}.")
 
 
 def _use_a_copy(config: Config, task: Task) -> int:
@@ -206,9 +195,7 @@ def _use_a_copy(config: Config, task: Task) -> int:
                 player.act(random_action(task.adapter, np.random.default_rng(1), player.begin(1000).flat))
                 player.begin(1001)
                 return max(psutil.Process().memory_info().rss - before, 0)
-        except EnvFault as fault:
-            raise _unusable(config, fault) from fault
-        except BadInput:
+        except (BadInput, EnvFault):
             raise
         except Exception as error:
             raise BadInput(f"Beside the first, it raised {type(error).__name__}: {error}.") from error

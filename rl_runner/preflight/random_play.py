@@ -32,12 +32,12 @@ class Played(NamedTuple):
     ended: bool
 
 
-def random_steps(stepper: Stepper, adapter: Adapter, to_the_end: bool = False) -> Iterator[Played]:
+def random_steps(stepper: Stepper, adapter: Adapter, to_the_end: bool = False, seed: int = 0) -> Iterator[Played]:
     """Random steps, the same each time. With `to_the_end` it stops by itself."""
     rng, deadline, ended = np.random.default_rng(0), time.monotonic() + SECONDS, True
     for step in range(1, MOST_STEPS + 1):
         if ended:
-            _, obs = stepper.reset(step)
+            _, obs = stepper.reset(seed + step)
         _, next_obs, reward, terminated, truncated, info = stepper.step(random_action(adapter, rng, obs))
         success_of(info)
         ended = terminated or truncated
