@@ -12,7 +12,7 @@ pixels: false             # true observes the rendered image ...
 pixel_size: 84            # ... as a square of this many pixels
 channels: auto            # an image's axis of channels, by its shape. first or last also makes a small 3-D grid an image
 mission: null             # whether MiniGrid's mission is an input; null keeps one that varies
-own_startup: null         # whether each copy's constructor draws random numbers of its own; null is true where it draws any
+own_startup: null         # whether each copy's constructor draws its own numbers, and episodes' seeds reach its generators; null finds out
 atari: null               # the protocol of an ALE game: sticky, classic or 100k; null is the bare game
 clears_on_seed: null      # whether a seed makes it forget its state, which is then put back; null finds out
 actor_sees: null          # the keys of a Dict observation that the actor gets; null is all but the robot libraries' privileged one

@@ -131,7 +131,7 @@ def _warn_once(text: str) -> None:
 def _under_construction() -> Iterator[None]:
     """Neither a passing generator nor the environments in an `AsyncVectorEnv` can be reached afterwards."""
     seeding, vector = cast(Any, np.random.bit_generator), cast(Any, gymnasium.vector.AsyncVectorEnv)
-    before = seeding.randbits, vector.__init__
+    before = getattr(seeding, "randbits", None), vector.__init__
     seeding.randbits, vector.__init__ = ENTROPY.getrandbits, partialmethod(start_workers, vector.__init__)
     try:
         yield

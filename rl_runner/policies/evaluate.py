@@ -27,10 +27,15 @@ def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mod
         with preserved_globals():
             yield from on_new_batch(policy, config, warnings.add)
     else:
-        with preserved_globals(), new_player(Recipe.of(config), policy.adapter, render_mode) as player:
+        with preserved_globals(), new_player(_as_trained(policy, config), policy.adapter, render_mode) as player:
             yield from episodes([player], policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")
+
+
+def _as_trained(policy: Policy, config: Config) -> Recipe:
+    """Another seed gives other episodes, but not another draw of a task that the constructor makes."""
+    return Recipe.of(config)._replace(seed=policy.config["seed"])
 
 
 def evaluated_at(step: int, config: Config) -> Config:
@@ -62,7 +67,7 @@ def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpo
 def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
     """A simulator's `state_dict()` is for as many lanes as it trains, and so are its scores on training's batch."""
     level, count = _level(policy, config), config["env"]["count"]
-    Recipe.of(config).seed_startup("evaluation")
+    _as_trained(policy, config).seed_startup("evaluation")
     lanes = count if level or config["eval"]["on"] == "training_env" else min(count, config["eval"]["episodes"])
     with opened_env(config["env"], training=False, lanes=lanes) as view:
         if isinstance(view.unwrapped, OneLane):

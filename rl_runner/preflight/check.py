@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rl_runner.callbacks.trackers import require_trackers
 from rl_runner.config.compatibility import check_task
@@ -20,12 +21,20 @@ from rl_runner.runs.relocate import relocated
 from rl_runner.training.callbacks import users_callbacks
 
 
+class _Demos(NamedTuple):
+    """What is kept of the demonstrations, whose rows may be too many to hold beside the run's own."""
+
+    settings: Config  # the file's absolute path and its hash
+    summary: list[str]
+    returns: object  # of their episodes
+
+
 class Preflight:
     """With `local` false the jobs will run elsewhere, so this machine's memory and GPUs do not count."""
 
     def __init__(self, local: bool = True) -> None:
         self._local = local
-        self._by_task: dict[str, tuple[Trial, Config, list[str], object]] = {}
+        self._by_task: dict[str, tuple[Trial, _Demos]] = {}
 
     def check(self, config: Config, typed: Sequence[str] = ()) -> tuple[Trial, list[str]]:
         """Settles what `config` leaves open, and gives notes. `typed` are the keys of `env` that the command sets."""
@@ -48,10 +57,10 @@ class Preflight:
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config, typed)
-        trial, of_file, summary, returns = self._by_task[key]
-        demos.update(of_file)
+        trial, found = self._by_task[key]
+        demos.update(found.settings)
         settle(config, trial.adapter, trial.choices)
-        check_task(config, trial.adapter, returns)
+        check_task(config, trial.adapter, found.returns)
         _check_fields(config, trial.adapter)  # which builds the algorithm, so that must fit the task
         if config["init"]["from"] is not None:
             check_source(config, trial.adapter)
@@ -62,18 +71,17 @@ class Preflight:
             from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
-        return trial, [*readings(config, trial.adapter), *summary]
+        return trial, [*readings(config, trial.adapter), *found.summary]
 
 
-def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, Config, list[str], object]:
-    """With the demonstrations' settings, summary and returns. Their rows may be too many to hold beside the run's."""
+def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
     try:
         trial = probe(config)
     except EnvFault as fault:
         raise BadInput(f"Cannot train on {config['env']['id']}: {fault}.") from fault
     trial.choices["eval.success"] = check_evaluated(config, trial.adapter, trial.choices["eval.success"])
     demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
-    return (trial, demos.settings, demos.summary(), demos.returns) if demos else (trial, {}, [], None)
+    return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
 
 def _check_fields(config: Config, adapter: Adapter) -> None:

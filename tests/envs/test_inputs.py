@@ -14,6 +14,7 @@ from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import word_bits
 from rl_runner.envs.wrappers import ActionRepeat
+from rl_runner.policies.evaluate import play, score
 
 SHORT = [*TINY, "algo=dqn", "total_steps=30"]
 BYTES = {"dtype": "uint8", "bounds": [0, 255]}
@@ -182,6 +183,8 @@ def test_a_task_that_the_constructor_draws_is_the_one_that_is_scored(here, sourc
         trained, scored = trained_and_scored(run)
         assert trained == scored
     assert returns(runs[0]) != returns(runs[1])
+    policy = rl_runner.load_policy(runs[1])
+    assert {round(score(play(policy, policy.config | {"seed": 5}))["return_mean"], 5)} == trained
 
 
 class Codes(gymnasium.Env):
