@@ -264,8 +264,8 @@ class Algorithm(Part):
         for optimizer in self._decaying:
             optimizer.decay_to(step, self.rate_share(self.rate_clock(optimizer, step)))
 
-    def count_episode(self, steps: int, terminated: bool) -> None:
-        """Called for each training episode that the task has ended."""
+    def count_episode(self, steps: int, total: float, terminated: bool) -> None:
+        """Called for each training episode that the task has ended, with the sum of its rewards."""
 
     def is_done_with_rollout(self) -> bool:
         """Asked of an on-policy algorithm after each update. True drops the rest of the epochs."""

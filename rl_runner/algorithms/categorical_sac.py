@@ -70,11 +70,15 @@ class CategoricalSAC(OwnNetworks):
         for reward, ended in table[:, [layout.reward, layout.ended]].tolist():
             self.returns.observe(reward, ended)
         lasts = np.flatnonzero(table[:, layout.ended])
-        for steps, last in zip(np.diff(lasts, prepend=-1).tolist(), lasts, strict=True):
-            self.count_episode(steps, bool(table[last, layout.terminated]))
+        steps, totals = (
+            np.diff(lasts, prepend=-1),
+            np.diff(table[:, layout.reward].cumsum(dtype=float)[lasts], prepend=0),
+        )
+        if (cut := table[lasts, layout.terminated] == 0).any():  # pooled, since a piece may be a single lucky row
+            self.count_episode(round(steps[cut].mean()), float(totals[cut].mean()), False)
 
-    def count_episode(self, steps: int, terminated: bool) -> None:
-        self.returns.count_episode(steps, terminated)
+    def count_episode(self, steps: int, total: float, terminated: bool) -> None:
+        self.returns.count_episode(steps, total, terminated)
 
     @batched
     def observe_reward(self, reward: Any, ended: Any) -> None:

@@ -9,6 +9,8 @@ from rl_runner.ground.state import Stateful
 
 _LARGEST_REWARD = 10.0
 _NEGLIGIBLE = 0.15  # share of a value
+_ROOM = 1.25  # to improve on a value
+_FADE = 0.05  # the latest episode's weight
 
 
 def running_sums(values: np.ndarray, keeps: np.ndarray, start: Any = 0.0) -> np.ndarray:
@@ -64,25 +66,30 @@ class RewardScale(_Returns):
 class ReturnScale(_Returns):
     """What rewards are divided by, so that returns have a deviation of at most 1 and stay within `limit`."""
 
-    added_state = ("steps", "unseen")
+    added_state = ("best_reward", "above", "below")
 
     def __init__(self, gamma: float, limit: float, lanes: int = 1, fit_all: bool = True) -> None:
         super().__init__(gamma, lanes)
         self._limit, self._fit_all, self.largest = limit, fit_all, 0.0
-        self.steps, self.unseen = 0, 0.0  # of ended episodes; and for each step, the share of a value past their cuts
+        self.best_reward, self.above, self.below = -math.inf, 0.0, 0.0  # the last two: how far from 0 values must fit
 
     def observe(self, reward: Any, ended: Any, lanes: Any = 0) -> None:
         # As in the authors' code, an episode's last reward opens the next sum.
         self.running[lanes] = reward + self._gamma * self.running[lanes] * np.logical_not(ended)
         self._note(self.running[lanes])
         self.largest = max(self.largest, float(abs(self.running).max()))
+        self.best_reward = max(self.best_reward, float(np.max(reward)))
 
-    def count_episode(self, steps: int, terminated: bool) -> None:
-        self.steps += steps
-        self.unseen += 0 if terminated else steps * self._gamma**steps
+    def count_episode(self, steps: int, total: float, terminated: bool) -> None:
+        """Values go on past a time limit, where these returns end. The authors' tasks are too long for it to matter.
+
+        Only the best values must fit. To hold a poor policy's too would make the atoms coarse, and slow learning.
+        """
+        is_cut_short = not terminated and self._gamma**steps > _NEGLIGIBLE
+        horizon = is_cut_short / max(1 - self._gamma, 1e-3 / steps)
+        self.above = max(self.above, _ROOM * horizon * total / steps)
+        self.below += _FADE * (2 * horizon * max(-self.best_reward, 0) - self.below)
 
     def divisor(self) -> float:
-        """Values go on past a time limit, where these returns end. The authors' tasks are too long for it to matter."""
-        reach = self.largest if self._fit_all else 1.25 * abs(self.mean)  # the mean, with room to improve on it
-        unseen = self.unseen / max(self.steps, 1)
-        return max(self._deviation(), reach / self._limit) / (max(1 - unseen, 1e-3) if unseen > _NEGLIGIBLE else 1)
+        seen = self.largest if self._fit_all else _ROOM * abs(self.mean)
+        return max(self._deviation(), max(seen, self.above, self.below) / self._limit)

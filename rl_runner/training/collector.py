@@ -72,7 +72,7 @@ class Collector(Stateful):
             distance = (gap @ gap.swapaxes(1, 2)).ravel().astype(float) ** 0.5
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         for lane in step.successes:
-            self._algorithm.count_episode(self.lengths.item(lane), bool(step.terminated[lane]))
+            self._algorithm.count_episode(self.lengths.item(lane), self.returns.item(lane), bool(step.terminated[lane]))
         return self._end_episodes(step.successes) if step.successes else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:

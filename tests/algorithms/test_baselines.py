@@ -381,26 +381,40 @@ def test_xqcs_atoms_hold_returns_that_hardly_vary(ended, value):
     assert value / ours.returns.divisor() == pytest.approx(math.copysign(4, value), rel=0.01)
 
 
-@pytest.mark.parametrize(("steps", "terminated", "value"), [(1, False, 4), (1, True, 2), (2, False, 4)])
-def test_the_atoms_hold_what_lies_past_a_time_limit(steps, terminated, value):
+@pytest.mark.parametrize(
+    ("rewards", "terminated", "reach"),
+    [
+        ([2], False, 1.25 * 4),  # a reward of 2 for ever is worth 4
+        ([2], True, 2),
+        ([3, 1], False, 1.25 * 4),
+        ([-2], False, 2 * 4),
+        ([-2], True, 2),
+    ],
+)
+def test_the_atoms_hold_what_lies_past_a_time_limit(rewards, terminated, reach):
     ours = build("algo", "algo=flashsac", *SMALL, "algo.gamma=0.5")
-    for _ in range(steps):
-        ours.observe_reward(2.0, False)
-    ours.count_episode(steps, terminated)
-    assert value / ours.returns.divisor() == pytest.approx(5)
+    for _ in range(500):
+        for reward in rewards:
+            ours.observe_reward(float(reward), True)
+        ours.count_episode(len(rewards), sum(rewards), terminated)
+    assert reach / ours.returns.divisor() == pytest.approx(5)
 
 
-def test_a_long_time_limit_leaves_the_authors_scale():
+@pytest.mark.parametrize(("rewards", "steps"), [([10.0], 200), ([-0.01, -10.0], 2)], ids=["long", "avoidable costs"])
+def test_other_tasks_keep_the_authors_scale(rewards, steps):
     ours = build("algo", "algo=flashsac", *SMALL)
-    ours.observe_reward(10.0, False)
-    ours.count_episode(200, False)
-    assert ours.returns.divisor() == 2
+    for reward in rewards:
+        ours.observe_reward(reward, True)
+    before = ours.returns.divisor()
+    for _ in range(500):
+        ours.count_episode(steps, steps * np.mean(rewards), False)
+    assert ours.returns.divisor() == before
 
 
 def test_the_scale_learns_of_a_time_limit_from_training():
     task = ["env=Pendulum-v1", "env.max_episode_steps=2", *TINY, "algo=flashsac", *SMALL, "algo.gamma=0.5"]
-    scale = drive(task, 6).algorithm.returns
-    assert scale.unseen / scale.steps == 0.25
+    scale = drive(task, 2).algorithm.returns
+    assert scale.below == pytest.approx(0.05 * 2 * 2 * -scale.best_reward) and scale.below > 0
 
 
 def test_the_scale_fits_demonstrations_beside_the_agents_steps(tmp_path):
