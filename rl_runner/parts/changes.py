@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from rl_runner.config.fingerprint import fingerprint
-from rl_runner.ground.packing import MadeLate, is_users, unpack
+from rl_runner.ground.packing import MadeLate, attributes_of, is_users, unpack
 
 Change = tuple[str, str, Any]  # the owner's path, the attribute's name, and its packed value or ("outline", text)
 ITERATOR = "<iterator>"
@@ -36,7 +36,8 @@ def outline(value: Any, with_objects: bool) -> str:
 
 def outline_of(owner: Any, name: str) -> tuple[str, str]:
     """What a module keeps of a library's, such as its latest distribution, is taken to be a cache."""
-    is_module, value = isinstance(owner, nn.Module), getattr(owner, name, None)
+    is_module, own = isinstance(owner, nn.Module), attributes_of(owner)
+    value = own[name] if name in own else getattr(owner, name, None)  # getattr would count as reading an option
     return "outline", outline(list(owner.children()) if is_module and name == "children" else value, not is_module)
 
 

@@ -16,6 +16,8 @@ from torch.nn.utils import parameters_to_vector
 
 import rl_runner
 from rl_runner import SAC, Callback, RunFailed
+from rl_runner.parts.options import Unread, as_attributes
+from rl_runner.training.holdings import Settings
 
 CHANGES = {
     "rate": lambda algo: setattr(algo.critic_optimizer, "lr", np.float64(0.05)),
@@ -284,3 +286,9 @@ def test_a_run_says_that_it_has_ended_before_its_first_update(here, capsys):
     assert "Nothing was learned" in "".join(capsys.readouterr())
     rl_runner.train([*task, "total_steps=20", "algo.assessment.enabled=false"])
     assert "Nothing was learned" not in "".join(capsys.readouterr())
+
+
+def test_watching_the_options_does_not_count_as_reading_them():
+    unread = Unread({"algo.tau": ["algo.tau"]})
+    Settings({"options": as_attributes({"tau": 0.1}, "algo", unread)}).changes()
+    assert list(unread.remaining()) == ["algo.tau"]
