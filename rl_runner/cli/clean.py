@@ -57,7 +57,10 @@ def _deletable(folder: RunFolder, root: Path, awaited: dict[Path, RunFolder]) ->
         if not folder.policy_file("last").exists():
             raise BadInput("it holds the only copy of the policy.")
         if "extending_to" in record:
-            raise BadInput(f"the run waits to be extended to {record['extending_to']:,} steps.")
+            raise BadInput(
+                f"the run waits to be extended to {record['extending_to']:,} steps. "
+                f"To call that off, repeat its command with total_steps={record['step']}."
+            )
         for source in filter(folder.path.resolve().is_relative_to, awaited):
             raise BadInput(f"{awaited[source].path} has yet to start from it.")
     except BadInput as error:

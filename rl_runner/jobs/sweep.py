@@ -58,15 +58,22 @@ def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch
     for job in jobs:
         if job.outcome.is_unfinished:
             claim_folder(job)
-            with suppress(OSError):  # the job will report it
-                if job.action() == "extend":  # it reads as finished until its turn comes
-                    job.run.write_record(job.run.read_record() | {"extending_to": job.config["total_steps"]})
         else:
             cause = job.run.read_record().get("stopped")
             ending = f"stopped early: {cause}" if cause else f"run {job.config['total_steps']:,} steps"
             print_line(f"{job.path} has already {ending}. To redo it, add resume=false.")
+        _note_extension(job)
     if due:
         launcher.run(due, watch)
+
+
+def _note_extension(job: Job) -> None:
+    """A run reads as finished until its turn comes. A command that asks for no more steps calls the extension off."""
+    with suppress(OSError):  # the job will report it
+        if (action := job.action()) == "extend":
+            job.run.write_record(job.run.read_record() | {"extending_to": job.config["total_steps"]})
+        elif action == "skip" and (record := job.run.read_record()).pop("extending_to", None):
+            job.run.write_record(record)
 
 
 def summarise(jobs: list[Job], stop: StopRequest) -> Ending:

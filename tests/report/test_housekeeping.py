@@ -98,3 +98,14 @@ def test_a_run_that_waits_to_be_extended_is_kept_listed_and_resumed(here, monkey
     assert resume.run(["outputs"]) == 0 and rl_runner.load_policy(folder).step == 40
     clean.run(["--yes"])
     assert not (folder / "checkpoint").exists()
+
+
+def test_the_shorter_command_calls_an_extension_off(here, monkeypatch):
+    command = ["env=Pendulum-v1", "algo.warmup_steps=20", "eval.episodes=1", "algo.hidden=[4]"]
+    folder = rl_runner.train([*command, "total_steps=10"])
+    monkeypatch.setattr(Processes, "run", lambda *_: None)
+    with pytest.raises(rl_runner.RunFailed):
+        rl_runner.train(["-m", *command, "total_steps=40"])
+    rl_runner.train([*command, "total_steps=10"])
+    clean.run(["--yes"])
+    assert not (folder / "checkpoint").exists()
