@@ -6,8 +6,9 @@ import random
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _WITH_STATISTICS = ("NormalizeReward", "NormalizeObservation", "RunningMeanStd")
 _MOST_ITEMS = 100_000  # in an attribute that is copied at each episode's start; a larger one is taken for data
 _GENERATOR, _MEMBER = "<generator>", "<member of an enum>"
 _TRIES = 10  # so that no value that a reset draws passes for one that it counts on from
+_MOST_HELPERS = 200  # of a collection's items, in which generators are looked for
 _DEPTH = 2  # of objects within the environment
 
 
@@ -191,9 +193,22 @@ class Carried:
 
 
 def generators_in(env: Any) -> list[Any]:
-    """Those that a user's environment holds, also within Gymnasium's vector."""
-    places = Carried(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv))._built.values()
-    return [place.value for place in places if generator_state(place.value)]
+    """Those that a user's environment holds, also in a list of helpers, or within Gymnasium's vector."""
+    owners = Carried(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv))._owners.values()
+    held = (value for owner in owners for value in vars(owner).values())
+    return list({id(one): one for value in held for one in _generators_within(value, _DEPTH)}.values())
+
+
+def _generators_within(value: Any, depth: int) -> Iterator[Any]:
+    if generator_state(value):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        for item in islice(items, _MOST_HELPERS if depth else 0):
+            yield from _generators_within(item, depth - 1)
+    elif depth and _is_tasks_own(value):
+        for item in vars(value).values():
+            yield from _generators_within(item, depth - 1)
 
 
 def generators_to_seed(env: Any) -> list[Any]:

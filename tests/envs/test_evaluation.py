@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -13,7 +14,7 @@ from rl_runner.cli import eval as eval_command
 from rl_runner.config.eval_envs import evaluated_configs
 from rl_runner.envs.player import Step
 from rl_runner.ground.seeds import derive_seed
-from rl_runner.policies.evaluate import score
+from rl_runner.policies.evaluate import play, score
 from rl_runner.training.agent import Agent
 
 
@@ -201,6 +202,21 @@ def test_so_does_one_inside_a_helper_in_each_copy_but_not_in_stored_runs(here, p
     config = rl_runner.load_policy(rl_runner.train([*task, "eval.episodes=1"])).config
     assert len(set(first_draws(config))) == 2
     assert len(set(first_draws(config | {"env": config["env"] | {"own_startup": False}}))) == 1
+
+
+class Crowd(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.people = [SimpleNamespace(rng=np.random.default_rng())]
+
+    def reset(self, *, seed=None, options=None):
+        return self.env.reset(seed=int(self.people[0].rng.integers(10**6)))
+
+
+def test_another_seed_of_evaluation_reaches_the_generators_of_a_list_of_helpers(here, probed_here):
+    task = [*TINY, "env=Pendulum-v1", f"env.wrappers=['{__name__}:Crowd']", "total_steps=0", "eval.episodes=1"]
+    policy = rl_runner.load_policy(rl_runner.train(task))
+    assert len({score(play(policy, policy.config | {"seed": seed}))["return_mean"] for seed in (1, 2)}) == 2
 
 
 class Maze(gymnasium.Env):
