@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -83,7 +84,8 @@ def _pack_items(values: Any, objects: bool) -> Any:
     fixed = sum(item is _NOT_STATE for item in items)
     if fixed and (fixed == len(items) or not objects):
         return None
-    return [("fixed", None) if item is _NOT_STATE else item for item in items]
+    paths = (str(value) if isinstance(value, Path) else None for value in values)
+    return [("fixed", path) if item is _NOT_STATE else item for item, path in zip(items, paths, strict=True)]
 
 
 @contextmanager
@@ -145,6 +147,8 @@ def _unpack(saved: Any, current: Any) -> Any:
             current.set_state(state)
         else:  # each kind of device has its own algorithm
             current.manual_seed(zlib.crc32(state.numpy().tobytes()))
+    elif kind == "fixed" and content:  # a path, which is stale if the project has moved and it has been built anew
+        return current or Path(content)
     elif kind in ("object", "fixed") and current is None:
         raise MadeLate
     elif kind == "object":

@@ -6,6 +6,7 @@ import io
 import random
 from collections import Counter, defaultdict, deque
 from enum import Enum
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ class Sharing(Stateful):
         self.before = self.now = np.zeros(1)
 
     def advance(self, step):
-        self.seen.append(step)
+        self.seen.append((step, Path(f"{step}.gif")))
         self.scale *= 2
         self.table["calls"] += self.table["squash"](-1)
         self.before, self.now = self.now, self.now + 1
@@ -91,7 +92,7 @@ def test_a_restored_object_goes_on_like_the_one_that_was_saved(kind):
     assert [restored.advance(step) for step in (5, 6)] == [saved.advance(step) for step in (5, 6)]
 
 
-@pytest.mark.parametrize("late", [RunningMeanStd(), Helper(None), torch.nn.Linear(1, 1)])
+@pytest.mark.parametrize("late", [RunningMeanStd(), Helper(None), torch.nn.Linear(1, 1), [1, abs]])
 def test_what_cannot_be_made_again_is_refused_after_the_rest_is_loaded(late):
     saved, restored = WithHelpers(), WithHelpers()
     saved.late, saved.phase = late, Phase.LATE
