@@ -23,11 +23,14 @@ from rl_runner.policies.policy import Policy
 def play(policy: Policy, config: Config, purpose: str = "evaluation", render_mode: str | None = None) -> Iterator[Step]:
     """`eval.episodes` episodes. The environment is new and the seeds fixed, so nothing carries over between calls."""
     warnings = set[str]()
+    if purpose != "evaluation" or config["seed"] != policy.config["seed"]:  # other episodes, also for a stored run
+        config = config | {"env": config["env"] | {"own_startup": True}}
+    recipe = _as_trained(policy, config)
     if is_scored_in_batch(policy, config) and purpose == "evaluation" and not render_mode:
         with preserved_globals():
             yield from on_new_batch(policy, config, warnings.add)
     else:
-        with preserved_globals(), new_player(_as_trained(policy, config), policy.adapter, render_mode) as player:
+        with preserved_globals(), new_player(recipe, policy.adapter, render_mode) as player:
             yield from episodes([player], policy, config, warnings.add, purpose)
     for warning in warnings:
         print(f"warning: {warning}")

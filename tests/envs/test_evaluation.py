@@ -216,7 +216,9 @@ class Crowd(gymnasium.Wrapper):
 def test_another_seed_of_evaluation_reaches_the_generators_of_a_list_of_helpers(here, probed_here):
     task = [*TINY, "env=Pendulum-v1", f"env.wrappers=['{__name__}:Crowd']", "total_steps=0", "eval.episodes=1"]
     policy = rl_runner.load_policy(rl_runner.train(task))
-    assert len({score(play(policy, policy.config | {"seed": seed}))["return_mean"] for seed in (1, 2)}) == 2
+    for own_startup in (True, False):
+        config = policy.config | {"env": policy.config["env"] | {"own_startup": own_startup}}
+        assert len({score(play(policy, config | {"seed": seed}))["return_mean"] for seed in (1, 2)}) == 2
 
 
 class Maze(gymnasium.Env):
