@@ -45,7 +45,8 @@ def run(args: list[str]) -> int:
 
     from rl_runner.config.compose import compose_env
     from rl_runner.config.overrides import expand, key_of
-    from rl_runner.envs.make import opened_env, time_limit
+    from rl_runner.envs.layers import time_limit
+    from rl_runner.envs.make import opened_env
     from rl_runner.envs.spaces import Adapter
 
     if len(expand(overrides)) > 1:

@@ -12,8 +12,9 @@ import numpy as np
 
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import in_child
+from rl_runner.envs.layers import time_limit
 from rl_runner.envs.levels import set_level
-from rl_runner.envs.make import opened_env, time_limit
+from rl_runner.envs.make import opened_env
 from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import stepper_for

@@ -19,7 +19,9 @@ from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers
 from rl_runner.envs.carried import Carried, generators_to_seed, seed_each
 from rl_runner.envs.checks import fault_in, require_finite, success_of
-from rl_runner.envs.make import INSTABILITIES, layers, wrapper_call
+from rl_runner.envs.construct import INSTABILITIES
+from rl_runner.envs.layers import layers
+from rl_runner.envs.make import wrapper_call
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault

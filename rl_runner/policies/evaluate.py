@@ -10,7 +10,9 @@ import numpy as np
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import counted
 from rl_runner.envs.checks import require_finite
-from rl_runner.envs.make import has_batched_form, opened_env, time_limit
+from rl_runner.envs.construct import has_batched_form
+from rl_runner.envs.layers import time_limit
+from rl_runner.envs.make import opened_env
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
 from rl_runner.envs.recipe import Recipe, seed_every_global

@@ -13,7 +13,7 @@ import psutil
 from rl_runner.config.env_ids import env_class
 from rl_runner.config.tree import Config
 from rl_runner.envs.carried import Carried, generator_state, generators_in, users_layers
-from rl_runner.envs.make import time_limit
+from rl_runner.envs.layers import time_limit
 from rl_runner.envs.player import players_for_evaluation
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane

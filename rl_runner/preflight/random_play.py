@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 
 from rl_runner.envs.checks import success_of
-from rl_runner.envs.make import layers
+from rl_runner.envs.layers import layers
 from rl_runner.envs.recipe import ENTROPY, seed_every_global
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper

@@ -16,7 +16,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
 from rl_runner.envs.carried import users_layers
-from rl_runner.envs.make import layers
+from rl_runner.envs.layers import layers
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
 from rl_runner.ground.packing import is_users

@@ -13,9 +13,11 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of
 from rl_runner.envs.batch import Envs
+from rl_runner.envs.construct import has_batched_form
 from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.make import close_env, has_batched_form, make_env, time_limit, wrapped
+from rl_runner.envs.layers import time_limit
+from rl_runner.envs.make import close_env, make_env, wrapped
 from rl_runner.envs.native import Native
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.simulator import OneLane

@@ -7,7 +7,8 @@ from gymnasium import spaces
 from parts import compose
 
 from rl_runner.envs.bit_flip import BitFlip
-from rl_runner.envs.make import make_env, time_limit
+from rl_runner.envs.layers import time_limit
+from rl_runner.envs.make import make_env
 from rl_runner.envs.spaces import Adapter
 
 BOX = spaces.Box(-1, 1, (2,))

@@ -14,7 +14,8 @@ from support import rlrun
 
 import rl_runner
 from rl_runner import BadInput
-from rl_runner.envs.make import make_env, time_limit
+from rl_runner.envs.layers import time_limit
+from rl_runner.envs.make import make_env
 from rl_runner.envs.native import Native
 from rl_runner.ground.opengl import prepare_drawing
 from rl_runner.runs.task import task_settings

@@ -1,0 +1,24 @@
+"""What an environment is wrapped in."""
+
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import TimeLimit
+
+from rl_runner.envs import wrappers as shipped_wrappers
+from rl_runner.envs.simulator import OneLane
+
+
+def layers(env: Any) -> list[Any]:
+    """Its wrappers from the outside in, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper) else [env]
+
+
+def time_limit(env: gymnasium.Env) -> int | None:
+    """The tightest limit among the wrappers, in the policy's steps."""
+    limits, repeat = [], 1
+    for layer in layers(env):
+        repeat *= layer.steps if isinstance(layer, shipped_wrappers.ActionRepeat) else 1
+        limits += [-(-layer._max_episode_steps // repeat)] if isinstance(layer, TimeLimit) else []
+        limits += [-(-layer.time_limit // repeat)] if isinstance(layer, OneLane) and layer.time_limit else []
+    return min(limits, default=None)
