@@ -16,7 +16,7 @@ from gymnasium.vector import SyncVectorEnv
 
 from rl_runner.envs.levels import layers_of, level_of, set_level
 from rl_runner.envs.views import view_of, views_among
-from rl_runner.ground.seeds import derive_seed, seed_globals
+from rl_runner.ground.seeds import derive_seed, reseed, seed_globals
 
 # Their tasks begin each episode from its seed alone, and their objects are no part of a task's own state.
 _LIBRARIES = {"gymnasium", "rl_runner", "ale_py", "minatar", "minigrid", "shimmy", "dm_control", "highway_env"}
@@ -219,11 +219,7 @@ def generators_to_seed(env: Any) -> list[Any]:
 
 def seed_each(generators: list[Any], seed: int) -> None:
     for index, generator in enumerate(generators):
-        own = derive_seed(seed, "generator", index)
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(own).state
-        else:
-            getattr(generator, "manual_seed", generator.seed)(own)
+        reseed(generator, derive_seed(seed, "generator", index))
 
 
 def _put_back(places: Iterable[_Place]) -> None:

@@ -48,3 +48,11 @@ def preserved_globals() -> Iterator[None]:
         yield
     finally:
         restore_globals(states)
+
+
+def reseed(generator: Any, seed: int) -> None:
+    """One of NumPy's, Python's or torch's, in place."""
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        getattr(generator, "manual_seed", generator.seed)(seed)

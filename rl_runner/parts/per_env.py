@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rl_runner.ground.packing import pack_attributes, unpack
-from rl_runner.ground.seeds import derive_seed
+from rl_runner.ground.seeds import derive_seed, reseed
 
 
 class PerEnv:
@@ -25,10 +25,8 @@ class PerEnv:
         shared = {id(one): one for one in (self._part, *vars(self._part).values()) if id(one) not in own}
         copies = copy.deepcopy(values, made := dict(shared))
         for index, one in enumerate(one for key, one in made.items() if key not in shared):
-            if isinstance(one, np.random.Generator):
-                one.bit_generator.state = type(one.bit_generator)(derive_seed(seed, index)).state
-            elif isinstance(one, torch.Generator | np.random.RandomState | random.Random):
-                (one.manual_seed if isinstance(one, torch.Generator) else one.seed)(derive_seed(seed, index))
+            if isinstance(one, np.random.Generator | torch.Generator | np.random.RandomState | random.Random):
+                reseed(one, derive_seed(seed, index))
         return copies
 
     def _read(self) -> dict[str, Any]:
