@@ -70,10 +70,8 @@ class CategoricalSAC(OwnNetworks):
         for reward, ended in table[:, [layout.reward, layout.ended]].tolist():
             self.returns.observe(reward, ended)
         lasts = np.flatnonzero(table[:, layout.ended])
-        steps, totals = (
-            np.diff(lasts, prepend=-1),
-            np.diff(table[:, layout.reward].cumsum(dtype=float)[lasts], prepend=0),
-        )
+        steps = np.diff(lasts, prepend=-1)
+        totals = np.diff(table[:, layout.reward].cumsum(dtype=float)[lasts], prepend=0)
         if (cut := table[lasts, layout.terminated] == 0).any():  # pooled, since a piece may be a single lucky row
             self.count_episode(round(steps[cut].mean()), float(totals[cut].mean()), False)
 

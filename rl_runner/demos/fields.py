@@ -9,12 +9,15 @@ import numpy as np
 from rl_runner.demos.recording import Parts, Recording, is_text, keep_rows, last_rows, stack_parts
 from rl_runner.errors import BadInput
 
+# These flag every episode's end, time limits included.
+_DONE_SPELLINGS = ("dones", "done")
+
 SPELLINGS = {
     "observations": ("observations", "observation", "obs", "states", "state", "obs_B_T_Do"),
     "actions": ("actions", "action", "acs", "acts", "act", "a_B_T_Da"),
     "rewards": ("rewards", "reward", "rews", "rew", "r_B_T"),
     "next_observations": ("next_observations", "next_observation", "next_obs", "next_states", "next_state"),
-    "terminals": ("terminals", "terminal", "terminations", "terminated", "dones", "done"),
+    "terminals": ("terminals", "terminal", "terminations", "terminated", *_DONE_SPELLINGS),
     "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
     "lost_lives": ("lost_lives",),
     "episode_starts": ("episode_starts", "episode_start"),
@@ -122,7 +125,7 @@ class Fields:
             lost_lives=self.flags("lost_lives") if "lost_lives" in self else None,
             masks=self.parts("masks").get(""),
             returns=self.vector("episode_returns") if "episode_returns" in self else None,
-            flags="dones" if self.keys.get("terminals") in ("dones", "done") else "plain",
+            flags="dones" if self.keys.get("terminals") in _DONE_SPELLINGS else "plain",
             keys=tuple(self.keys.values()),
             action_parts={path: part.shape[1:] for path, part in parts.items()},
             repairs=self.repairs,
