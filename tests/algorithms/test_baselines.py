@@ -400,15 +400,19 @@ def test_the_atoms_hold_what_lies_past_a_time_limit(rewards, terminated, reach):
     assert reach / ours.returns.divisor() == pytest.approx(5)
 
 
-@pytest.mark.parametrize(("rewards", "steps"), [([10.0], 200), ([-0.01, -10.0], 2)], ids=["long", "avoidable costs"])
-def test_other_tasks_keep_the_authors_scale(rewards, steps):
+@pytest.mark.parametrize(
+    ("rewards", "steps", "divisor"),
+    [([10.0], 200, 2), ([-0.01, -10.0], 2, pytest.approx(4.995))],
+    ids=["long", "avoidable costs"],
+)
+def test_other_tasks_keep_the_authors_scale(rewards, steps, divisor):
     ours = build("algo", "algo=flashsac", *SMALL)
     for reward in rewards:
         ours.observe_reward(reward, True)
     before = ours.returns.divisor()
     for _ in range(500):
         ours.count_episode(steps, steps * np.mean(rewards), False)
-    assert ours.returns.divisor() == before
+    assert ours.returns.divisor() == before == divisor
 
 
 def test_the_scale_learns_of_a_time_limit_from_training():
