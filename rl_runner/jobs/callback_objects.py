@@ -13,7 +13,7 @@ from rl_runner.errors import BadInput
 from rl_runner.ground.state import method_code
 
 _WATCHING = {"step", "config", "folder", "resumed", "policy"}  # the members of `run` that cannot change it
-_COLLECTING = {"=", "append", "extend"}
+_COLLECTING = {"=", "+=", "append", "extend"}
 _objects: dict[str, tuple[Any, dict[str, Any]]] = {}  # by name: a callback, and its attributes before any run
 
 
@@ -38,7 +38,7 @@ def refuse_used(callbacks: list[Any]) -> None:
 
 
 def _may_steer(instance: Any, key: str) -> bool:
-    """Not if the hooks only watch the run, if `on_start` sets the attribute, or if it is only added to."""
+    """Not if the hooks only watch the run, if `on_start` sets the attribute, or if it only tallies."""
     hooks = {name: getattr(instance, name) for name in dir(instance) if name.startswith("on_")}
     if not all(map(inspect.ismethod, hooks.values())):
         return True
@@ -50,8 +50,11 @@ def _may_steer(instance: Any, key: str) -> bool:
 
 
 def _uses(name: str, codes: Iterable[Any]) -> Iterator[str]:
-    """For each mention in the code: "=" where it is set, or the member that is taken from it, or else ""."""
-    for step, after in (pair for code in codes for pair in itertools.pairwise(dis.get_instructions(code))):
-        if name in re.findall(r"\w+", step.argrepr):
-            member = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
-            yield "=" if step.opname == "STORE_ATTR" else member
+    """For each mention: "=" where it is set, "+=" where it is read for that alone, else the member taken or ""."""
+    for steps in map(list, map(dis.get_instructions, codes)):
+        for _, on_a_line in itertools.groupby(itertools.pairwise(steps), lambda pair: (pair[0].positions or ())[:1]):
+            pairs = list(on_a_line)
+            effects = [step.argval for step, _ in pairs if re.match("STORE|.*JUMP|POP_TOP", step.opname)]
+            for step, after in (pair for pair in pairs if name in re.findall(r"\w+", pair[0].argrepr)):
+                member = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+                yield "=" if step.opname == "STORE_ATTR" else "+=" if effects == [name] else member

@@ -297,6 +297,15 @@ class Delegates(Counts):
     def on_episode(self, trained, values):
         self.episodes += 1
         stop_at_first(self.episodes, trained)
+class Tallies(Counts):
+    def on_episode(self, run, values):
+        self.episodes = max(self.episodes, 0) + 1
+        run.stop()
+class Compares(Counts):
+    def on_episode(self, run, values):
+        before, self.episodes = self.episodes, self.episodes + 1
+        if not before:
+            run.stop()
 class Resets(Stops):
     def on_start(self, run):
         self.episodes = 0
@@ -309,7 +318,7 @@ class Collects(rl_runner.Callback):
 """
 
 
-@pytest.mark.parametrize("kind", ["Stops", "Delegates"])
+@pytest.mark.parametrize("kind", ["Stops", "Delegates", "Compares"])
 def test_what_a_run_left_in_a_callback_object_steers_no_other(cell, kind):
     main = cell(REUSED)
     given = {"env": main.Pays, "callbacks": [mine := getattr(main, kind)()]}
@@ -333,7 +342,9 @@ def test_a_used_callback_object_still_resumes_its_own_run(cell, interrupt):
     assert rl_runner.load_results(rl_runner.train(SMALL | {"total_steps": 50}, **given)).step.max() == 20
 
 
-@pytest.mark.parametrize(("kind", "held", "end"), [("Counts", 4, 20), ("Resets", 1, 10), ("Collects", [10, 10], 10)])
+@pytest.mark.parametrize(
+    ("kind", "held", "end"), [("Counts", 4, 20), ("Resets", 1, 10), ("Tallies", 2, 10), ("Collects", [10, 10], 10)]
+)
 def test_a_callback_object_whose_past_cannot_matter_serves_every_seed(cell, kind, held, end):
     main = cell(REUSED)
     mine = getattr(main, kind)()
