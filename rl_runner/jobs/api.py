@@ -13,7 +13,7 @@ import yaml
 
 from rl_runner.config import definitions
 from rl_runner.config.launching import Plugin, Settings, read_settings
-from rl_runner.config.overrides import expand
+from rl_runner.config.overrides import expand, key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
 from rl_runner.errors import BadInput, RunFailed
@@ -94,11 +94,13 @@ def carry_out(request: Request) -> Ending:
 
     # Late, so that a mistake in the config is reported sooner.
     from rl_runner.jobs import sweep
-    from rl_runner.jobs.plan import Planner, refuse_clashes
+    from rl_runner.jobs.plan import Planner, refuse_clashes, refuse_originals
 
     planner = Planner(request.config_flags, local=settings.launcher.name == "basic")
     jobs = _for_each_job(grid, lambda index: planner.plan(compositions[index], grid[index]))
     refuse_clashes(jobs)
+    if "out" not in map(key_of, overrides):
+        refuse_originals(jobs, request.config_dirs)
     if request.dry_run:
         return sweep.show_plan(jobs, request.accept_edits)
     return sweep.run(

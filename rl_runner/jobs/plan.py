@@ -102,3 +102,16 @@ def refuse_clashes(jobs: list[Job]) -> None:
                 "or tell them apart with name='run-${total_steps}'."
             )
         refuse_other_run(job.run, job.config)
+
+
+def refuse_originals(jobs: list[Job], config_dirs: list[Path]) -> None:
+    """The config of a run that was copied still leads to the original, which the command does not name."""
+    for named in map(RunFolder, config_dirs):
+        launch = named.config_file.exists() and named.read_record().get("launch_id")
+        for job in jobs if launch else ():
+            is_other = job.action() in ("resume", "extend") and not job.run.path.samefile(named.path)
+            if is_other and job.run.read_record().get("launch_id") == launch:
+                raise BadInput(
+                    f"{named.path} is a copy of {job.path}. Say which goes on: "
+                    f"out={out_of(named, job.config)} for the copy, or out={job.config['out']} for the original."
+                )

@@ -2,6 +2,7 @@
 
 import io
 import math
+import shutil
 from pathlib import Path
 
 import filelock
@@ -98,6 +99,17 @@ def test_a_run_that_waits_to_be_extended_is_kept_listed_and_resumed(here, monkey
     assert resume.run(["outputs"]) == 0 and rl_runner.load_policy(folder).step == 40
     clean.run(["--yes"])
     assert not (folder / "checkpoint").exists()
+
+
+def test_a_copy_is_extended_only_once_the_command_says_which_goes_on(here):
+    command = ["env=Pendulum-v1", "algo.warmup_steps=20", "eval.episodes=1", "algo.hidden=[4]", "total_steps=10"]
+    original = rl_runner.train(command)
+    copy = shutil.copytree("outputs", "backup") / original.relative_to("outputs")
+    with pytest.raises(rl_runner.BadInput, match=r"out=.*backup for the copy, or out=outputs for the original"):
+        rl_runner.train(["--config-dir", str(copy), "total_steps=15"])
+    rl_runner.train(["--config-dir", str(copy), "total_steps=15", "out=backup"])
+    rl_runner.train(["--config-dir", str(original), "total_steps=12"])
+    assert [rl_runner.load_policy(run).step for run in (original, copy)] == [12, 15]
 
 
 def test_the_shorter_command_calls_an_extension_off(here, monkeypatch):
