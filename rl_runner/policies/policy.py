@@ -25,7 +25,7 @@ from rl_runner.ground.seeds import derive_seed
 from rl_runner.nn.heads import Greedy, infer_each
 from rl_runner.nn.normalizer import Normalizer, make_normalizer
 from rl_runner.parts.base import Setup
-from rl_runner.parts.changes import Change, outline_of, put_back
+from rl_runner.parts.changes import Change, change_modules
 from rl_runner.policies.memory import Memory
 
 POLICY_FORMAT = 1
@@ -181,14 +181,7 @@ def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Pat
         normalizer.load_state_dict(content["normalizer"])
     level = unpack(content["level"], None) if "level" in content else {}
     module, changes = algorithm.policy.eval().requires_grad_(False), content.get("changes", [])
-    for place, name, value in changes:
-        owner = module.get_submodule(place.partition(".")[2])
-        if value[0] == "outline" and outline_of(owner, name)[1] not in (value[1], ""):  # one made late may be a cache
-            raise BadInput(
-                f"{path} cannot be built again: training replaced a layer or function of {place}. "
-                "Build each in __init__, and choose between them by a number."
-            )
-        put_back(owner, name, value)
+    change_modules(dict(module.named_modules(prefix="policy", remove_duplicate=False)), changes, path)
     return Policy(module, adapter, normalizer, config, content["step"], level, changes)
 
 

@@ -20,11 +20,13 @@ from rl_runner.ground.seeds import derive_seed, global_states, restore_globals
 from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.parts.base import Setup
+from rl_runner.parts.changes import beside_weights
 from rl_runner.parts.options import Unread
 from rl_runner.policies.memory import Memory
 from rl_runner.policies.policy import Policy
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.runtime import pick_device
+from rl_runner.training.callbacks import users_callbacks
 from rl_runner.training.collector import Collector, Episodes, RememberingCollector
 from rl_runner.training.evaluator import Evaluator
 from rl_runner.training.holdings import Settings, Untrained
@@ -62,7 +64,9 @@ class Agent(Stateful):
         self.evaluator = Evaluator(config, task, self.collector)
         self._config = config
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
-        self.settings, self.untrained = Settings(named), Untrained(named)
+        self.callbacks = users_callbacks(config)
+        watchers = {f"callbacks.{index}": callback for index, callback in enumerate(self.callbacks)}
+        self.settings, self.untrained = Settings(watchers | named), Untrained(named)
         self._policy_settings = Settings({"policy": self.algorithm.policy})
 
     def _with_memory(self, setup: Setup) -> Setup:
@@ -100,7 +104,7 @@ class Agent(Stateful):
     def policy(self) -> Policy:
         kept = self.algorithm.policy_normalizer
         normalizer = kept if kept and kept.count else self.normalizer
-        changes = [one for one in self._policy_settings.changes() if one[1] not in ("training", "requires_grad")]
+        changes = beside_weights(self._policy_settings.changes())
         live = Policy(self.algorithm.policy, self.adapter, normalizer, self._config, 0, self.envs.level(), changes)
         policy = live.snapshot(self.collector.step)
         return policy.for_actor() if self._config["env"]["actor_sees"] else policy

@@ -39,9 +39,8 @@ def users_callbacks(config: Config) -> list[Callback]:
 
 
 class Callbacks:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, users: list[Callback]) -> None:
         self.run, log = run, run.config["log"]
-        users = users_callbacks(run.config)
         self._with_state = [*users, EarlyStopping(), *[InfoMeans()] * bool(log["info"])]
         self._has_users = bool(users)
         self._saved: list[Any] | None = None

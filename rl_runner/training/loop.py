@@ -35,7 +35,7 @@ class Loop:
         self.stop, self.report = stop, report
         self.logged_step = -1
         self.clock_zero = time.monotonic()
-        self.callbacks = Callbacks(Run(config, agent, results, agent.warn))
+        self.callbacks = Callbacks(Run(config, agent, results, agent.warn), agent.callbacks)
         self._deadline = time.monotonic() + 60 * (config["stop"]["after_minutes"] or math.inf)
 
     @property

@@ -22,12 +22,15 @@ from rl_runner.ground.packing import pack, unpack
 from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
+from rl_runner.parts.changes import beside_weights, change_modules
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.memory import Memory
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import single_run
 from rl_runner.training.agent import Agent
+from rl_runner.training.holdings import held
 
+_LAZY = "of no shape yet"
 _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew
 _MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "noisy_sigma")  # no shape shows these
 
@@ -54,6 +57,8 @@ class Source:
         self._normalizer = self._parts["normalizer"][1] if state else policy["normalizer"]
         learned = self._parts["algorithm"][1] if state else {"policy": ("object", policy["weights"])}
         self._learned = {name: saved for name, saved in learned.items() if _is_learned(name, saved)}
+        latest = beside_weights(state["agent"].get("settings", [])) if state else []
+        self._changes = policy.get("changes", []) + [(path.removeprefix("algorithm."), *rest) for path, *rest in latest]
         algo, self._not_taken = config["algo"], set[str]()  # what the user has chosen
         if not algo.get("learn_temperature") or algo.get("temperature") != self._theirs["algo"].get("temperature"):
             self._not_taken.add("log_temperature")
@@ -71,7 +76,7 @@ class Source:
             content = [lasting_settings(self._theirs), self._theirs["total_steps"] if early else self.step]
             content += ["a policy alone"] * (not self._parts and self._file != Path(init["from"]).expanduser())
         else:
-            content = [self._learned, self._normalizer, self.step if init["buffer"] else None]
+            content = [self._learned, self._normalizer, self.step if init["buffer"] else None, *self._changes]
         text = json.dumps(content, sort_keys=True, default=lambda x: _digest(x) if isinstance(x, Tensor) else str(x))
         return hashlib.sha256(text.encode()).hexdigest()
 
@@ -91,6 +96,8 @@ class Source:
         sees = [config["env"]["critic_sees"] for config in (self._theirs, self._config)]
         if {"critic", "critics"}.intersection(shared) and adapter.seen_by(sees[0])[1] != adapter.seen_by(sees[1])[1]:
             raise self._refusal(f"its critics are for env.critic_sees={show(sees[0])}. Set the same")
+        for name in shared:
+            change_modules(dict(held({name: getattr(algorithm, name)})), self._changes, self.run.path)
         # First, since the source's may be an earlier checkpoint of networks that this policy shares with its parts.
         if "policy" in taken:
             unpack(taken.pop("policy"), algorithm.policy)
@@ -122,7 +129,7 @@ class Source:
         if name == "policy":
             saved = "object", self._with_own_deviation(saved[1], current.state_dict())
         ours, theirs = (dict(_shapes(name, packed)) for packed in (pack(current), saved))
-        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+        if differing := [key for key in ours | theirs if ours.get(key) not in (theirs.get(key), _LAZY)]:
             there, here = (shapes.get(differing[0], "absent") for shapes in (theirs, ours))
             raise self._refusal(f"{differing[0]} is {there} there and {here} here. Use its algorithm and sizes")
         return saved
@@ -246,7 +253,7 @@ def _is_learned(name: str, saved: Any) -> bool:
 def _shapes(name: str, packed: Any) -> Iterator[tuple[str, str]]:
     kind, content = packed
     if kind == "tensor":
-        yield name, f"of shape {tuple(content.shape)}"
+        yield name, _LAZY if nn.parameter.is_lazy(content) else f"of shape {tuple(content.shape)}"
     for key, item in content.items() if kind == "object" else enumerate(content) if kind in ("list", "tuple") else ():
         if isinstance(item, Tensor | tuple):
             yield from _shapes(f"{name}.{key}", ("tensor", item) if isinstance(item, Tensor) else item)

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import queue
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pytest
 import torch
 from grid import PPO
 from gymnasium.wrappers.utils import RunningMeanStd
-from parts import WALK, fingerprint, logged
+from parts import WALK, compose, drive, fingerprint, logged
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
@@ -18,6 +19,7 @@ import rl_runner
 from rl_runner import SAC, Callback, RunFailed
 from rl_runner.parts.options import Unread, as_attributes
 from rl_runner.training.holdings import Settings
+from rl_runner.training.warm_start import warm_start
 
 CHANGES = {
     "rate": lambda algo: setattr(algo.critic_optimizer, "lr", np.float64(0.05)),
@@ -272,6 +274,69 @@ def test_a_resume_names_what_no_checkpoint_holds(here, name, lost):
     record = json.loads((rl_runner.train(task) / "run.json").read_text())
     assert record["exact"] == (not lost)
     assert [note.rpartition(", in ")[2] for note in record["notes"]] == [f"algorithm.{lost}"] * bool(lost)
+
+
+class Watches(Callback):
+    def __init__(self, kind):
+        self.held = {"cycle": itertools.cycle([0.1, 0.2]), "table": pd.Series([0.0]), "sink": queue.Queue()}[kind]
+
+    def on_start(self, run):
+        self.file, self.policy = run.folder / "notes.txt", run.algorithm.policy
+
+    def on_episode(self, run, values):
+        if isinstance(self.held, pd.Series):
+            self.held += 1
+        elif isinstance(self.held, queue.Queue):
+            self.held.put(values)
+
+
+@pytest.mark.parametrize(("kind", "lost"), [("cycle", True), ("table", True), ("sink", False)])
+def test_a_resume_names_what_a_callback_has_lost(here, kind, lost):
+    task = [*WALK, "device.graphs=false", f"callbacks=[{{class:{__name__}:Watches,kind:{kind}}}]"]
+    rl_runner.train([*task, "total_steps=25"])
+    record = json.loads((rl_runner.train([*task, "total_steps=30"]) / "run.json").read_text())
+    assert [note.rpartition(", in ")[2] for note in record["notes"]] == ["callbacks.0.held"] * lost
+
+
+def test_a_modules_plain_attributes_come_with_its_weights(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:WithDrift", "device.graphs=false"]
+    source = rl_runner.train([*task, "total_steps=30", "out=source"])
+    theirs = rl_runner.load_policy(source).module.net
+    for start in (source, source / "policy_last.pt"):
+        ours = rl_runner.load_policy(rl_runner.train([*task, "total_steps=0", f"init.from={start}"])).module.net
+        assert (ours.gain, ours.shift, ours.buffered) == (theirs.gain, theirs.shift, theirs.buffered) != (1, 0, 0)
+
+
+class DriftingCritic(SAC):
+    def make_critic(self):
+        (critic := super().make_critic()).gain = 1.0
+        return critic
+
+    def end_episode(self):
+        self.critics.nets[0].gain /= 2
+        self.critics.requires_grad_(False)
+        self.options.tau = 0.5
+
+
+def test_a_critics_attributes_come_too_but_not_how_it_was_trained(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:DriftingCritic", "algo.warmup_steps=30"]
+    source = rl_runner.train([*task, "total_steps=25", "out=source"])
+    warm_start(agent := drive(task, 0), compose(*task, f"init.from={source}"))
+    critics, episodes = agent.algorithm.critics, len(logged(source, "episode_return"))
+    assert critics.nets[0].gain == 0.5**episodes < 1
+    assert next(critics.parameters()).requires_grad and agent.algorithm.options.tau != 0.5
+
+
+def test_a_lazy_layer_takes_its_shape_from_the_source(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:Squashing", "device.graphs=false", "total_steps=25"]
+    warm_start(agent := drive(task, 0), compose(*task, f"init.from={rl_runner.train(task)}"))
+    assert agent.algorithm.lazy[0].weight.shape == (1, 1)
+
+
+def test_no_run_starts_from_weights_whose_layer_was_replaced(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:SwapsALayer", "device.graphs=false", "total_steps=25"]
+    with pytest.raises(rl_runner.BadInput, match=r"training replaced a layer or function of policy\.net"):
+        rl_runner.train([*task, f"init.from={rl_runner.train([*task, 'out=source'])}"])
 
 
 def test_a_policy_is_not_loaded_with_another_layer_than_it_was_scored_with(here):
