@@ -90,6 +90,15 @@ def _content(value: Any) -> bytes:
     return pickle.dumps({_MEMBER: value.name} if isinstance(value, Enum) else generator_state(value) or value)
 
 
+def _owners_in(env: Any, whole: bool) -> dict[str, Any]:
+    """Its layers by path: the user's, or with `whole` all."""
+    owners = {str(n): layer for n, layer in enumerate(layers_of(env)) if whole or _is_tasks_own(layer)}
+    for n, layer in list(owners.items()):  # Gymnasium's vector of ordinary environments
+        for lane, inner in enumerate(layer.envs if isinstance(layer, SyncVectorEnv) else ()):
+            owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_of(inner))}
+    return owners
+
+
 class Carried:
     """Plain attributes and generators, where they are no longer as they were built, and any `state_dict()`.
 
@@ -100,10 +109,7 @@ class Carried:
 
     def __init__(self, env: Any, whole: bool = False) -> None:
         self._env, self._most = env, np.inf if whole else _MOST_ITEMS
-        self._owners = {str(n): layer for n, layer in enumerate(layers_of(env)) if whole or _is_tasks_own(layer)}
-        for n, layer in list(self._owners.items()):  # Gymnasium's vector of ordinary environments
-            for lane, inner in enumerate(layer.envs if isinstance(layer, SyncVectorEnv) else ()):
-                self._owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_of(inner))}
+        self._owners = _owners_in(env, whole)
         self._built = self._places(self._owners)
 
     def _places(self, owners: dict[str, Any], depth: int = _DEPTH) -> dict[str, _Place]:
@@ -194,7 +200,7 @@ class Carried:
 
 def generators_in(env: Any) -> list[Any]:
     """Those that a user's environment holds, also in a list of helpers, or within Gymnasium's vector."""
-    owners = Carried(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv))._owners.values()
+    owners = _owners_in(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv)).values()
     held = (value for owner in owners for value in vars(owner).values())
     return list({id(one): one for value in held for one in _generators_within(value, _DEPTH)}.values())
 

@@ -12,6 +12,7 @@ from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demonstrations_of, needs_rewards
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, EnvFault
+from rl_runner.preflight.demonstrations import check_train_wrappers
 from rl_runner.preflight.evaluated import check_evaluated
 from rl_runner.preflight.memory import require_memory
 from rl_runner.preflight.probe import Trial, probe
@@ -81,6 +82,8 @@ def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
         raise BadInput(f"Cannot train on {config['env']['id']}: {fault}.") from fault
     trial.choices["eval.success"] = check_evaluated(config, trial.adapter, trial.choices["eval.success"])
     demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
+    if demos and config["env"]["train_wrappers"] and not config["settled"]:  # stored runs go on
+        check_train_wrappers(config, trial.adapter, demos)
     return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
 

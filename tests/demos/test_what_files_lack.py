@@ -100,7 +100,7 @@ def test_a_file_may_already_pay_as_a_wrapper_does():
 
 def test_a_stored_run_goes_on_and_warns_that_train_wrappers_miss_the_demonstrations(monkeypatch, stop_at, here):
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("rl_runner.demos.for_run._require_unchanged", lambda *_: None)
+        earlier_release.setattr("rl_runner.preflight.check.check_train_wrappers", lambda *_: None)
         task = [f"env={__name__}:Tolled", "env.train_wrappers=[SparseReward]", "demos.path=demos.npz"]
         stop_at([*task, "algo=dqn", "total_steps=4", "eval.episodes=1"], 2)
     (run,) = here.glob("outputs/*/*/seed_0")
