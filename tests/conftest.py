@@ -8,6 +8,8 @@ import pytest
 import torch
 
 import rl_runner
+from rl_runner.config import selection
+from rl_runner.config.library import packaged_library
 from rl_runner.envs.recipe import Recipe
 from rl_runner.training.loop import Loop
 
@@ -29,6 +31,23 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks every imported library
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_selections():
+    """Hydra takes a tenth of the suite's time to select the same packaged files again and again."""
+    known, select = {}, selection.defaults_list
+
+    def remembering(library, primary, arguments):
+        if library.files != packaged_library().files:
+            return select(library, primary, arguments)
+        if (key := (primary, *arguments)) not in known:
+            known[key] = select(library, primary, arguments)
+        return list(known[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(selection, "defaults_list", remembering)
+        yield
 
 
 @pytest.fixture
