@@ -16,6 +16,7 @@ from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import wrapper_call
 from rl_runner.envs.player import cut_episode
+from rl_runner.envs.simulator import OneLane
 from rl_runner.preflight.random_play import random_action, random_steps
 from rl_runner.training.task import Task
 
@@ -57,6 +58,11 @@ def in_task(config: Config, task: Task) -> Iterator[str]:
             "episode, so they would all be alike. Keep a generator, or a place in your data, out of it: a resume "
             "brings those back in any case. Or set eval.episodes=1."
         )
+    if isinstance(task.env.unwrapped, OneLane) and _resets_twice(task):
+        yield (
+            "When reset() follows an episode's end, the simulator's next step still only resets it, and would pass for "
+            "a real one. Let reset() forget which lanes had ended. Gymnasium's AsyncVectorEnv needs shared_memory=True."
+        )
     env, adapter, rng = config["env"], task.adapter, np.random.default_rng(0)
     obs, ale = task.stepper.reset(0)[1], getattr(task.env.unwrapped, "ale", None) if env["atari"] else None
     frame, deadline = ale and ale.getFrameNumber(), time.monotonic() + _SECONDS_FOR_AN_EPISODE
@@ -90,6 +96,18 @@ def _level_picks_the_episode(task: Task) -> bool:
         return False
     episode(0, level, steps=1)
     return first != episode(1, {})
+
+
+def _resets_twice(task: Task) -> bool:
+    """Whether a seed's first step is always the same, but for an unpaid one where the episode before it has ended."""
+
+    def first_step() -> tuple[float, bytes]:
+        step = next(random_steps(task.stepper, task.adapter))
+        return step.reward, step.next_obs.tobytes()
+
+    _, usual = first_step(), first_step()
+    has_ended = any(step.ended for step in random_steps(task.stepper, task.adapter, to_the_end=True))
+    return has_ended and (after_end := first_step()) != usual == first_step() and after_end[0] == 0
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from envs.simulators import Clocks
 from parts import compose
 
+import rl_runner
 from rl_runner.envs.make import opened_env
 from rl_runner.envs.simulator import Simulator
 
@@ -76,3 +77,22 @@ def test_so_does_the_vector_whose_environments_are_in_processes(context):
         for _ in range(2):
             obs, reached, *_, infos = view.simulator.step(np.zeros(2, int), obs)
     assert (obs.tolist(), reached.tolist(), infos[1]["is_success"]) == ([[0], [0]], [[2], [2]], True)
+
+
+class Forgetful(gymnasium.vector.SyncVectorEnv):
+    def __init__(self, num_envs, forgets):
+        super().__init__([Reuses] * num_envs)
+        self.forgets = forgets
+
+    def reset(self, **arguments):
+        ended, result = self._autoreset_envs.copy(), super().reset(**arguments)
+        self._autoreset_envs |= ended & self.forgets
+        return result
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_simulator_that_resets_again_after_a_reset_is_refused(here, count):
+    task = [f"env={__name__}:Forgetful", "algo=dqn", f"env.count={count}", "total_steps=0", "eval.episodes=5"]
+    with pytest.raises(rl_runner.BadInput, match="next step still only resets it"):
+        rl_runner.train([*task, "env.kwargs.forgets=true"])
+    assert rl_runner.load_results(rl_runner.train([*task, "env.kwargs.forgets=false"])).length_mean.tolist() == [2]
