@@ -5,12 +5,13 @@ import re
 
 from rl_runner.config.registry import KINDS
 from rl_runner.config.tree import lookup, show
+from rl_runner.report.labels import split
 from rl_runner.runs.model import Run
 from rl_runner.runs.task import is_task_key, task_settings
 
 
 def _sources(run: Run) -> dict[str, str]:
-    """Digests by name. Older records have one for each part, which within a release only the user's edits change."""
+    """Digests by name. Older records have one for each part, with rlrun's code, whose release the loop's shows."""
     if "sources" in run.record:
         return {name: str(digest) for name, digest in run.record["sources"].items()}
     named = {kind.noun: lookup(run.config, f"{part}.class") for part, kind in KINDS.items()}
@@ -19,9 +20,10 @@ def _sources(run: Run) -> dict[str, str]:
         named["environment"] = lookup(run.config, "env.wrappers") or lookup(run.config, "env.train_wrappers")
     versions = [*run.record.get("earlier_code", []), run.record.get("code", {})]
     return {
-        f"the source {show(name)}": " ".join(dict.fromkeys(str(version.get(noun)) for version in versions))
+        f"the source_{alike[0].get('loop')} {show(name)}": " ".join(dict.fromkeys(str(one[noun]) for one in alike))
         for noun, name in named.items()
-        if ":" in show(name) and noun in versions[-1]
+        for alike in split((one for one in versions if noun in one), lambda one: one.get("loop"))
+        if ":" in show(name)
     }
 
 

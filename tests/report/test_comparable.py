@@ -148,6 +148,13 @@ def test_an_edit_makes_another_experiment(results, records):
     assert all(label.startswith("mine code=") for label in labels.values())
 
 
+def test_an_upgrade_between_older_records_is_no_edit(results):
+    first, second = ({part: part + release for part in ("algorithm", "environment", "loop")} for release in "12")
+    for seed, (code, earlier) in enumerate([(first, []), (second, []), (second, [first])]):
+        results.run("mine", [1], seed, env="robots:Arm", settings=MINE, code=code, earlier_code=earlier)
+    assert grouped(results) == [("robots:Arm", "mine", [0, 1, 2])]
+
+
 @pytest.mark.parametrize("source", ["the module robots", "the module its_rewards", "the file arm.xml"])
 def test_an_edit_to_the_environment_makes_another_task(results, source):
     for folder, seed, digest in (("td3", 0, "a"), ("td3", 1, "b"), ("sac", 0, "b")):
