@@ -171,10 +171,10 @@ def untrained_algorithm(config: Config, adapter: Adapter) -> Any:
 
 def rebuilt(content: dict[str, Any], config: Config, adapter: Adapter, path: Path) -> Policy:
     """From what `to_bytes` wrote."""
-    algorithm = untrained_algorithm(config, adapter)
     try:
+        algorithm = untrained_algorithm(config, adapter)
         algorithm.policy.load_state_dict(content["weights"])
-    except RuntimeError as error:
+    except (AttributeError, RuntimeError, TypeError) as error:  # as when the class wants an option that came later
         raise BadInput(f"{path} does not fit today's {config['algo']['class']}: {error}") from error
     normalizer = make_normalizer(config["env"], adapter)
     if normalizer is not None:

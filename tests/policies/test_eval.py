@@ -114,6 +114,12 @@ def test_many_runs_under_many_settings(train, evaluate, here, capsys):
     assert f"Left out outputs/{'/'.join(runs[2].parts[-3:])}" in capsys.readouterr().err
 
 
+def test_a_class_that_can_no_longer_be_built_does_not_cost_the_other_scores(train, toy_run, evaluate, monkeypatch):
+    stale = train("algo=sac")
+    monkeypatch.setattr("rl_runner.SAC.make_actor", lambda self: self.options.added_since)
+    assert evaluate(stale, toy_run).count("identical") == 1
+
+
 def test_one_failure_does_not_cost_the_other_scores(toy_run, here):
     assert eval_command.run([str(toy_run), "-m", "env.kwargs.bonus=nan,0", "--out", "scores.json"]) == 1
     rows = json.loads((here / "scores.json").read_text())
