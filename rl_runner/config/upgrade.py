@@ -31,15 +31,18 @@ def _missing_key(config: Config, marks_its_end: bool) -> str | None:
     # A cut file keeps its opening sections; one without them was put together by hand.
     if "checkpoint" not in config or marks_its_end:
         return None
-    flat = later_keys(config, of_users=False) | flatten(config)
-    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(flat.get(f"{part}.class")))}
+    ours = {part: {"class": name} for part in KINDS if is_builtin(part, name := str(lookup(config, f"{part}.class")))}
+    flat = later_keys(ours) | flatten(config)
     return next((key for key in option_rules(ours) if key not in flat), None)
 
 
 def later_keys(config: Config, of_users: bool = True) -> Config:
     """The keys of an experiment that the first release lacked, with the values that give its behaviour."""
     general = {key: value for key, value in EARLIER.items() if not is_incidental(key)}
-    return {"network.class": "auto", "network.name": "auto"} | general | added_options(config, of_users)
+    added = added_options(config, of_users)
+    if not of_users and ":" in str(lookup(config, "algo.class")):
+        del added["algo.lr_schedule"]  # only the class knows: a variant of PPO or IQL has not the base class's
+    return {"network.class": "auto", "network.name": "auto"} | general | added
 
 
 def filled(config: Config, values: Config) -> Config:

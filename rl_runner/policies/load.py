@@ -57,10 +57,10 @@ def read_policy(read: Callable[[], bytes], path: Path, config: Config | None = N
         content = torch.load(file, map_location="cpu", weights_only=True)
         refuse_newer(content["format"], POLICY_FORMAT, path)
         adapter = Adapter.from_description(content["spaces"])
-        if config is None:
-            if not trust:
-                admit_policy(content["config"], path)
-            config = upgraded({key: value for key, value in content["config"].items() if key != "seal"}, of_users=True)
+        if config is None and not trust:
+            admit_policy(content["config"], path)
+        config = config or {key: value for key, value in content["config"].items() if key != "seal"}
+        config = upgraded(config, of_users=True)
     except BadInput:
         raise
     except Exception as error:

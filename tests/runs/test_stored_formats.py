@@ -12,6 +12,7 @@ from support import rlrun
 
 import rl_runner
 from rl_runner.policies.evaluate import play, score
+from rl_runner.policies.load import read_policy
 from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import RunFolder, find_runs
 from rl_runner.training.agent import Agent
@@ -95,6 +96,30 @@ def test_the_command_that_made_it_still_finds_it(here):
     shutil.copytree(STORED / "format-1-lanes", here, dirs_exist_ok=True)
     run = Path("outputs/Pendulum-v1/td3/seed_0")
     assert rl_runner.train(shlex.split(RunFolder(run).read_record()["command"])[1:]) == run
+
+
+@pytest.fixture(params=["format-1-more-parts/outputs/Pendulum-v1/ppo", "format-1-datasets/outputs/Dash-v0/iql"])
+def variant(request, here, probed_here):
+    """A stored run whose algorithm is a user's, with other `added_options` than the base class."""
+    folder, *rest, algo = request.param.split("/")
+    shutil.copytree(STORED / folder, here, dirs_exist_ok=True)
+    (here / f"stored_{algo}.py").write_text(f"import rl_runner\nclass Mine(rl_runner.{algo.upper()}): ...")
+    file = Path(*rest, algo, "seed_0/config.yaml")
+    file.write_text(file.read_text().replace(f"class: {algo}", f"class: stored_{algo}:Mine"))
+    return file.parent
+
+
+def test_a_variants_run_is_extended_and_pooled_with_a_new_seed(variant):
+    assert rl_runner.train(["--config-dir", variant, "seed=1"]) == variant.with_name("seed_1")
+    with pytest.warns(UserWarning, match="different code"):
+        frame = rl_runner.load_results(variant.parent)
+    assert set(zip(frame.experiment, frame.seed, strict=True)) == {(variant.parent.name, 0), (variant.parent.name, 1)}
+    assert rl_runner.train(["--config-dir", variant, "total_steps=90"]) == variant
+
+
+def test_a_variants_policy_is_built_from_its_runs_config(variant):
+    run = RunFolder(variant)
+    assert read_policy(run.policy_file("last").read_bytes, variant, run.read_config()).step == 60  # as for init.from
 
 
 def test_a_recording_loads():
