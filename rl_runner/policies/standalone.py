@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.nn.choices import as_inputs
+from rl_runner.nn.layers import Stack
 from rl_runner.nn.mlp import MLP
 from rl_runner.policies.policy import Policy
 
@@ -26,7 +27,7 @@ class Standalone(nn.Module):
         self.adapter, self.normalizer = own.adapter, own.normalizer
         self.memory, self.sampled = own.new_memory(0), sampled
         for module in self.net.modules():
-            if isinstance(module, MLP):
+            if isinstance(module, MLP | Stack):
                 module.fast = False  # the fused path cannot be traced
         if self.normalizer is not None:
             self.normalizer.send(torch.device("cpu"))

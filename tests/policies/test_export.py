@@ -69,6 +69,14 @@ def test_agrees_with_load_policy(train, tmp_path, algo, obs, act, options):
     assert_agrees(tmp_path / "new" / "model.onnx", policy)
 
 
+@pytest.mark.parametrize("algo", ["crossq", "flashsac"])
+def test_norms_export_from_a_process_that_has_not_trained(train, tmp_path, monkeypatch, algo):
+    run = train(f"algo={algo}", "algo.actor_hidden=[8]")
+    monkeypatch.setattr("rl_runner.speed.fused._verdicts", {})
+    export.run([str(run), "--out", str(tmp_path / "model.onnx")])
+    assert_agrees(tmp_path / "model.onnx", load_policy(run))
+
+
 def test_command_writes_one_file_of_td3_without_noise(train, tmp_path):
     run = train("algo=td3", "env.normalize_obs=true", "eval.every=25", ALL_TIES)
     output = rlrun("export", run, "--policy", "best", cwd=tmp_path)
