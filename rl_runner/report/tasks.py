@@ -37,6 +37,8 @@ def _settings(same_id: list[Run], column: str) -> dict[Run, Config]:
     if all(lookup(run.config, "eval.cut") == "refused" for run in same_id):  # every episode was whole
         for own in settings.values():
             own.pop("eval.max_steps", None)
+    for own in settings.values() if "success" not in column else ():
+        own.pop("eval.success", None)
     for alike in split(same_id, lambda run: frozen(settings[run])):
         for run, version in code_versions(alike, of_task=True).items():
             settings[run] |= {"code": version} if version else {}

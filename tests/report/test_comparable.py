@@ -25,7 +25,6 @@ def grouped(results, baselines=()):
         ("env.action_repeat", 2, "env.action_repeat=2"),
         ("env.action_bounds", [-1, 1], "env.action_bounds=[-1,1]"),
         ("env.pixels", True, "env.pixels=true"),
-        ("eval.success", "any", "eval.success=any"),
         ("eval.epsilon", 0.05, "eval.epsilon=0.05"),
         ("eval.max_steps", 5, "eval.max_steps=5"),
     ],
@@ -40,6 +39,13 @@ def test_settings_that_make_another_task(results, key, value, label):
         (f"A-v0 {label}", "sac", 1, 200, 99),
     ]
     assert report.across is None
+
+
+def test_the_rule_of_success_makes_another_task_only_for_successes(results, command):
+    for folder, rule in (("td3", "last"), ("sac", "any")):
+        results.run(folder, [1], settings={"eval.success": rule}, success=[1])
+    assert command().summary.env.nunique() == 1
+    assert command("--metric", "success").summary.env.nunique() == 2
 
 
 def test_a_protocol_is_named_without_what_it_brings_along(results, tmp_path):
