@@ -10,6 +10,7 @@ from rl_runner.config.compatibility import check_combination
 from rl_runner.config.eval_envs import by_name, refuse_training_changes
 from rl_runner.config.identity import differing_keys, experiment_settings, same_value
 from rl_runner.config.interpolation import escaped, interpolated
+from rl_runner.config.keys import is_incidental
 from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sources
 from rl_runner.config.library import GROUPS, Library
 from rl_runner.config.overrides import Override, is_for_hydra, parse
@@ -64,7 +65,7 @@ class Composer:
         tuned = yielding_to_user(offered, set(settings(mine)), rates, below)
         config = self._resolve(files + tuned + mine) if tuned else untuned
 
-        config["settled"] &= not any(override.key.startswith(("env", "demos")) for override in overrides)
+        config["settled"] &= all(is_incidental(one.key) for one in overrides if one.key.startswith(("env", "demos")))
         config["eval"]["envs"] = by_name(config, self._env_section)
         shipped = self._as_shipped(config) if any(layer.is_complete for layer in mine) else {}
         refuse_stale_followers(mine, config, shipped)

@@ -11,6 +11,7 @@ from parts import evaluations, returns
 from support import rlrun
 
 import rl_runner
+from rl_runner.config.compose import Composer
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.load import read_policy
 from rl_runner.runs.checkpoint import Checkpoints
@@ -124,3 +125,9 @@ def test_a_variants_policy_is_built_from_its_runs_config(variant):
 
 def test_a_recording_loads():
     assert "2 episodes" in rlrun("demos", "format-1/dash.npz", "--env", "Dash-v0", cwd=STORED)
+
+
+@pytest.mark.parametrize(("change", "stays"), [("env.parallel=true", True), ("env.max_episode_steps=7", False)])
+def test_only_another_task_has_a_stored_runs_open_keys_settled_again(change, stays):
+    composer = Composer([STORED / "format-1-more-parts/outputs/Pendulum-v1/ppo/seed_0"])
+    assert composer.compose([change]).config["settled"] == stays
