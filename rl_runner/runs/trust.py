@@ -135,7 +135,8 @@ def _brought_definitions(config: Config, packed: bytes | None) -> Iterator[str]:
     with suppress(ValueError):  # reads the names without unpickling
         held = {argument for _, argument, _ in pickletools.genops(packed or b"") if isinstance(argument, str)}
     for named in named_in(config) if packed else ():
-        if named.role != "label" and (named.text in held or named.module in _IN_MEMORY or _is_unknown_id(named)):
+        is_lacking = named.role != "label" and not definitions.fingerprints(named.text)  # this program may define it
+        if is_lacking and (named.text in held or named.module in _IN_MEMORY or _is_unknown_id(named)):
             yield f"{named.key}: {named.text}, from the run's {definitions.FILE_NAME}"
 
 

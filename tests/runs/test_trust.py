@@ -251,6 +251,16 @@ def test_own_definitions_open_until_they_are_changed(user):
     assert_refused(run, "definitions.pkl", ["load_policy", "eval", "config-dir"])
 
 
+def test_an_unsealed_run_opens_with_the_definition_that_this_program_has():
+    class Mine(import_module("toys").Bandit): ...
+
+    run = RunFolder(rl_runner.train(SHORT, env=Mine))
+    run.write_record(run.read_record() | {"seal": None})
+    (run.path / "definitions.pkl").write_bytes(pickle.dumps(Marks()))
+    assert rl_runner.load_policy(run.path).step == 30 and command("eval", run.path) == 0
+    assert not Path("ran").exists()
+
+
 def test_a_node_needs_no_key(user, library, monkeypatch):
     from rl_runner.jobs.launchers.local import Here
 
