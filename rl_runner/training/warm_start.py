@@ -31,6 +31,7 @@ from rl_runner.training.agent import Agent
 from rl_runner.training.holdings import held
 
 _LAZY = "of no shape yet"
+_READINGS = ("action_mask", "mission", "channels", "actor_sees")  # of one task, into other layouts
 _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, these begin anew
 _MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "noisy_sigma")  # no shape shows these
 
@@ -168,7 +169,8 @@ class Source:
         adapter = adapter.seen_by(ours["actor_sees"])[0]
         if (adapter.layout, adapter.absorbing) != (self._adapter.layout, self._adapter.absorbing):
             absorbing = ", and only one has absorbing states" * (adapter.absorbing != self._adapter.absorbing)
-            raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}")
+            keys = "".join(f". It has env.{key}={show(theirs[key])}" for key in _READINGS if ours[key] != theirs[key])
+            raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}{keys}")
         if adapter.actions != self._adapter.actions or _pictures(adapter) != _pictures(self._adapter):
             raise self._refusal("its action bounds, or its images' order or scale, are not this task's")
         for key in ["normalize_obs", "standardize", "actor_sees", *["count"] * self._config["init"]["buffer"]]:

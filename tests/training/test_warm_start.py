@@ -59,6 +59,13 @@ def test_an_earlier_checkpoint_does_not_replace_the_actor_that_the_critics_belon
     torch.testing.assert_close(started[False].actor.state_dict(), started[True].actor.state_dict(), rtol=0, atol=0)
 
 
+def test_another_reading_of_the_same_task_is_named(here):
+    task = [*TINY, "algo=dqn", "env=Taxi-v4", "total_steps=0", "eval.episodes=1"]
+    source = rl_runner.train([*task, "env.action_mask=none", "out=source"])
+    with pytest.raises(rl_runner.BadInput, match=r"It has env\.action_mask=none\.$"):
+        rl_runner.train([*task, f"init.from={source}"])
+
+
 def test_critics_are_not_taken_over_for_other_keys_of_the_same_size(here):
     source = rl_runner.train([*WALK, "total_steps=0", "env.critic_sees=[observation]", "out=source"])
     with pytest.raises(rl_runner.BadInput, match=r"critics are for env.critic_sees=\[observation\]"):
