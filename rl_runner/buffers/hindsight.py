@@ -83,11 +83,9 @@ class HindsightBuffer(ReplayBuffer):
         low, high = self.options.reward_range
         terminal = algo["terminal_reward"] or 0
         # An episode may end at any step, so a return can also be as short as one reward.
-        bounds = (
-            min(low, low / (1 - algo["gamma"])) + min(terminal, 0),
-            max(high, high / (1 - algo["gamma"])) + max(terminal, 0),
-        )
-        return bounds[0] * algo["reward_scale"], bounds[1] * algo["reward_scale"]
+        lowest = min(low, low / (1 - algo["gamma"])) + min(terminal, 0)
+        highest = max(high, high / (1 - algo["gamma"])) + max(terminal, 0)
+        return lowest * algo["reward_scale"], highest * algo["reward_scale"]
 
     def _close_episode(self, last: int) -> None:
         lane = (last - self._demo_rows) % self._lanes
@@ -127,8 +125,7 @@ class HindsightBuffer(ReplayBuffer):
 
     def _windows(self, first: Tensor) -> Transitions:
         window_slots, length = self._window_slots(first)
-        steps, count, goals = self._gather(window_slots, len(first)), len(first), self.goals
-        steps.length = length
+        steps, count, goals = self._gather(window_slots, length), len(first), self.goals
         ratio = self.options.relabel_ratio
         chosen = np.flatnonzero(self.rng.random(count) < ratio / (ratio + 1))
         if not len(chosen):

@@ -31,9 +31,8 @@ class Priorities(Stateful):
 
         def raise_to_beta() -> None:
             progress = step() / steps
-            weights.pow_(
-                first + (1 - first) * (progress.clamp(max=1) if isinstance(progress, Tensor) else min(progress, 1))
-            )
+            progress = progress.clamp(max=1) if isinstance(progress, Tensor) else min(progress, 1)
+            weights.pow_(first + (1 - first) * progress)
 
         live(raise_to_beta)
         return weights.unsqueeze(1)

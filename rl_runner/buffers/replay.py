@@ -126,7 +126,7 @@ class ReplayBuffer(Ring, Part):
     def sample_uniformly(self, count: int) -> Transitions:
         """Single steps as they were stored, whatever the priorities."""
         unwatched(self.catch_up)
-        return self._delivered(self._gather(self._uniform_slots(count), count))
+        return self._delivered(self._gather(self._uniform_slots(count)))
 
     def latest_inputs(self, count: int) -> Tensor:
         """The newest observations, each with any memory that it was acted on with."""
@@ -159,17 +159,14 @@ class ReplayBuffer(Ring, Part):
         filled = self._written_count.tensor.clamp(max=self._capacity) + self._demo_rows
         return torch.randint(2**62, (count,), generator=self.generator, device=self.device) % filled
 
-    def _gather(self, slots: Tensor, windows: int) -> Transitions:
-        rows = self._rows.index_select(0, slots)
+    def _gather(self, slots: Tensor, length: Tensor | None = None) -> Transitions:
+        rows, windows = self._rows.index_select(0, slots), len(slots if length is None else length)
         obs, action, reward, next_obs, terminated, _ = rows.split_with_sizes(self._layout.sizes, 1)
         is_demo = (slots[:windows] < self._demo_rows).unsqueeze(1) if self._demo_rows else None
-        return Transitions(obs, action, reward, next_obs, terminated, windows, is_demo=is_demo)
+        return Transitions(obs, action, reward, next_obs, terminated, windows, length, is_demo=is_demo)
 
     def _windows(self, first: Tensor) -> Transitions:
-        slots, length = self._window_slots(first)
-        steps = self._gather(slots, len(first))
-        steps.length = length
-        return steps
+        return self._gather(*self._window_slots(first))
 
     def _window_slots(self, first: Tensor) -> tuple[Tensor, Tensor | None]:
         """A window stops at its episode's end and at the write head."""

@@ -55,7 +55,7 @@ class RolloutBuffer(ReplayBuffer):
         """A row that is no step has the weight 0."""
         self.catch_up()
         for slots in torch.arange(self._capacity, device=self.device).split(rows):
-            steps = self._gather(slots, len(slots))
+            steps = self._gather(slots)
             steps.weights = (self._rows[slots, self._layout.ended, None] != NO_STEP).float()
             yield self._delivered(steps)
 
@@ -94,6 +94,6 @@ class RolloutBuffer(ReplayBuffer):
         self._show()
 
     def sample(self, count: int) -> Transitions:
-        steps = self._gather(self._minibatch, count)
+        steps = self._gather(self._minibatch)
         steps.notes = self.notes.index_select(0, self._minibatch)
         return self._delivered(steps)

@@ -1,18 +1,13 @@
 """Transitions as rows of one float32 table, the form shared by replay and demonstrations."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rl_runner.config.tree import Config
+from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.envs.spaces import Adapter
-
-if TYPE_CHECKING:
-    from rl_runner.demos.demonstrations import Demonstrations
 
 
 class Layout:

@@ -44,8 +44,8 @@ class Sequences(ReplayBuffer):
         super()._copy(sources, slots)
         self._table[slots, self._layout.ended] = NO_STEP  # out of its place, it has the wrong past
 
-    def _gather(self, slots: Tensor, windows: int) -> Transitions:
-        steps = super()._gather(slots, windows)
+    def _gather(self, slots: Tensor, length: Tensor | None = None) -> Transitions:
+        steps = super()._gather(slots, length)
         steps.action = steps.action[:, : self._setup.adapter.action_width]
         return steps
 
@@ -115,9 +115,8 @@ class RolloutSequences(Sequences, RolloutBuffer):
         self._epoch = len(self.order)
 
     def in_order(self, rows: int) -> Iterator[Transitions]:
-        for steps, recalled in zip(
-            super().in_order(rows), self._rows[:, self._layout.recalled].split(rows), strict=True
-        ):
+        memories = self._rows[:, self._layout.recalled].split(rows)
+        for steps, recalled in zip(super().in_order(rows), memories, strict=True):
             recalled = recalled.to(self._batch_device)
             yield self._beside(steps, recalled[:, : self._before], recalled[:, self._before + 1 :])
 
@@ -131,7 +130,7 @@ class RolloutSequences(Sequences, RolloutBuffer):
             self._plan(begin + self.oldest // self._lanes, lane)
 
     def sample(self, count: int) -> Transitions:
-        steps = self._gather(slots := self._past.take(self._places), len(slots))
+        steps = self._gather(slots := self._past.take(self._places))
         steps.notes = self.notes.index_select(0, slots)
         return self._with_past(steps)
 
