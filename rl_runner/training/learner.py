@@ -180,6 +180,16 @@ class RolloutLearner(Learner):
         self._buffer.annotate(notes)
         self.meter.add(step, sums_of(metrics, self._device))
 
+    def _pay(self, steps: Transitions) -> None:
+        """A reward source may learn and log as it pays, so it is not shown the rows that are no steps."""
+        if not self._reward.changes_reward or steps.weights is None or steps.weights.all():
+            super()._pay(steps)
+        elif len(rows := steps.weights.nonzero()[:, 0]):
+            obs, action, reward = steps.obs[rows], steps.action[rows], steps.reward[rows]
+            real = Transitions(obs, action, reward, steps.next_obs[rows], steps.terminated[rows], len(rows))
+            super()._pay(real)
+            steps.reward[rows] = real.reward.detach().to(steps.reward)
+
     def next_batch(self) -> Batch:
         options = self._algorithm.options
         return self._prepared(first_steps(self._buffer.sample(options.batch_size), options.gamma))

@@ -7,7 +7,7 @@ import pytest
 import torch
 from envs.simulators import Walks
 from grid import PPO
-from parts import TINY, drive, evaluations, fingerprint, logged, returns
+from parts import TINY, advance, drive, evaluations, fingerprint, logged, returns
 
 import rl_runner
 from rl_runner import BadInput
@@ -159,6 +159,27 @@ def test_a_reward_source_learns_only_from_a_rollouts_true_steps():
     assert (buffer._table[:, buffer._layout.ended] == NO_STEP).any()
     steps = buffer.sample_uniformly(500)
     assert torch.equal(steps.obs[:, 1] + 1, steps.next_obs[:, 1])
+
+
+class Ages(rl_runner.RewardSource):
+    """Pays twice the age that a step has reached."""
+
+    def rewards(self, steps):
+        assert len(steps.obs) and torch.equal(steps.obs[:, 1] + 1, steps.next_obs[:, 1])
+        self.log(gained=steps.next_obs[:, 1] - steps.obs[:, 1])
+        return 2 * steps.reward
+
+
+@pytest.mark.parametrize("rows", [2, 8])
+def test_a_reward_source_is_asked_only_about_a_rollouts_true_steps(rows):
+    more = ["algo=ppo", *PPO, f"algo.batch_size={rows}", "env.normalize_obs=false", f"reward={__name__}:Ages"]
+    agent, seen = drive([*CLOCKS, *more], 0), []
+    review = agent.algorithm.review
+    agent.algorithm.review = lambda batches, ended: review((seen.append(one) or one for one in batches), ended)
+    advance(agent, 100)
+    paid, ages, counts = torch.cat([torch.cat([b.reward, b.next_obs[:, 1:], b.weights], 1) for b in seen]).T
+    assert torch.equal(paid, 2 * ages) and not counts.all()
+    assert agent.learner.meter.take_means()["gained"] == 1
 
 
 @pytest.mark.parametrize("window", [1, 2])
