@@ -12,7 +12,7 @@ from rl_runner.nn.normalizer import Normalizer
 from rl_runner.parts.base import Setup, batched
 from rl_runner.rewards.base import RewardSource
 
-_SCORE_EVERY = 1000  # observations of an episode that wait, at most, to be scored for its log
+_SCORE_EVERY = 1000  # observations that wait, over all lanes, to be scored for their episodes' logs
 _SCORE_IMAGES_EVERY = 32
 
 
@@ -71,8 +71,8 @@ class RND(RewardSource):
         lanes = np.atleast_1d(np.arange(self.env_count)[self.lanes])
         for lane, row in zip(lanes, np.atleast_2d(next_obs), strict=True):
             self.unscored[lane].append(row)
-            if len(self.unscored[lane]) == (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
-                self._score(lane)
+        if sum(map(len, self.unscored)) >= (_SCORE_IMAGES_EVERY if self._setup.adapter.images else _SCORE_EVERY):
+            self._score(*range(self.env_count))
 
     def end_episode(self, episode_return: float) -> dict[str, float]:
         self._score(lane := cast(int, self.lanes))
@@ -80,8 +80,10 @@ class RND(RewardSource):
         return {"episode_return_with_bonus": episode_return + bonus}
 
     @torch.no_grad()
-    def _score(self, lane: int) -> None:
-        if self.unscored[lane] and self.batches:
-            observations = torch.from_numpy(np.stack(self.unscored[lane])).to(self.device)
-            self.episode_bonus[lane] += float(self.bonus(self.errors(observations)).sum())
-        self.unscored[lane] = []
+    def _score(self, *lanes: int) -> None:
+        if (rows := [row for lane in lanes for row in self.unscored[lane]]) and self.batches:
+            bonuses = self.bonus(self.errors(torch.from_numpy(np.stack(rows)).to(self.device))).cpu()
+            for lane, own in zip(lanes, bonuses.split([len(self.unscored[lane]) for lane in lanes]), strict=True):
+                self.episode_bonus[lane] += float(own.sum())
+        for lane in lanes:
+            self.unscored[lane] = []

@@ -227,6 +227,16 @@ def test_rnd_adds_each_lanes_bonus_to_its_own_episode():
     )
 
 
+def test_rnd_lets_no_more_observations_wait_with_many_lanes_than_with_one():
+    rnd = build("reward", "reward=rnd", "env.count=300", obs_dim=1)
+    rnd.batches, rnd.bonus, rnd.errors = 1, (lambda errors: errors), (lambda obs: obs)
+    for _ in range(10):
+        rnd.for_lanes(rnd.observe, slice(None), np.arange(300, dtype="f")[:, None])
+        assert sum(map(len, rnd.unscored)) < 1000
+    logs = [rnd.for_lanes(rnd.end_episode, lane, 5) for lane in range(300)]
+    assert [log["episode_return_with_bonus"] for log in logs] == [5 + 10 * lane for lane in range(300)]
+
+
 def test_processes_are_as_many_as_the_cores():
     before = len(psutil.Process().children())
     agent = drive([*TAGGED, "env.count=9", "env.parallel=true"], 9)
