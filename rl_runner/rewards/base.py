@@ -27,21 +27,25 @@ class RewardSource(Part):
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
-        if not cls.replaces_reward:
-            return
-        parts = declarations(config)
+        parts, is_new = declarations(config), not config["settled"]  # stored runs go on
         algo, buffer, reward = (config[key]["name"] for key in ("algo", "buffer", "reward"))
-        if parts["buffer"].needs_goals:
+        if cls.replaces_reward and parts["buffer"].needs_goals:
             yield (
                 f"buffer={buffer} relabels the environment's reward, which reward={reward} never reads. "
                 "Use buffer=uniform, or reward=env to seed HER's replay with the demonstrations."
             )
+        counts_rows = parts["buffer"].needs_goals or (parts["network"].remembers and config["env"]["count"] > 1)
+        if config["reward"].get("absorbing") is True and counts_rows and is_new:
+            yield "Absorbing states would mix HER's episodes, or several lanes' memories. Set reward.absorbing=false."
+        if not cls.replaces_reward:
+            return
         if parts["algo"].needs_demonstrations:
             yield (
                 f"algo={algo} keeps the demonstrations in replay, where reward={reward} expects only the agent's "
                 f"own rows. Use reward=env, or an algorithm such as dqn."
             )
-        edits = {"terminal_reward": None} | ({} if config["settled"] else {"reward_shift": 0})  # stored runs go on
+        edits = {"terminal_reward": None} | ({"reward_shift": 0} if is_new else {})
+        edits |= {"reward_clip": None} if is_new and not config["env"]["atari"] else {}  # whose protocol sets it
         for key, idle in edits.items():
             if config["algo"][key] != idle and key not in getattr(parts["algo"], "own_options", ()):
                 yield f"algo.{key} edits the environment's reward, which reward={reward} never reads."

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from parts import WALK, build, column, composer, drive, plain, walk_demonstrations
+from parts import WALK, build, column, compose, composer, drive, plain, walk_demonstrations
 from torch import nn
 
-from rl_runner import MLP, Transitions
+from rl_runner import MLP, BadInput, RewardSource, Transitions
 from rl_runner.buffers.rows import Rows
 from rl_runner.parts.options import Unread
 from rl_runner.rewards.adversarial import bernoulli_entropy, classification_loss
@@ -93,6 +93,22 @@ def adversary(*overrides, linear=True, expert=None):
         nn.init.zeros_(source.discriminator.layers[0].bias)
         source.optimizer = source._optimizer(source.discriminator)
     return source
+
+
+class Absorbing(RewardSource):
+    default_options = {"absorbing": True}
+
+
+@pytest.mark.parametrize("more", [["buffer=her"], ["network=gru", "env.count=2"]])
+def test_absorbing_states_are_refused_where_they_would_mix_episodes(more):
+    with pytest.raises(BadInput, match="Absorbing states would mix"):
+        compose(*WALK, f"reward={__name__}:Absorbing", *more)
+
+
+def test_a_clip_on_the_reward_that_is_never_read_is_refused_unless_it_is_ataris():
+    with pytest.raises(BadInput, match="reward_clip edits"):
+        compose("algo=dac", "demos.path=x", "algo.reward_clip=1")
+    assert compose("algo=dqn", "env=ALE/Pong-v5", "reward=adversarial", "demos.path=x")["algo"]["reward_clip"] == 1
 
 
 def test_absorbing_is_not_reported_as_unread(tmp_path):
