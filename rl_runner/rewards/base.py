@@ -35,9 +35,12 @@ class RewardSource(Part):
                 "Use buffer=uniform, or reward=env to seed HER's replay with the demonstrations."
             )
         counts_rows = parts["buffer"].needs_goals or (parts["network"].remembers and config["env"]["count"] > 1)
-        if config["reward"].get("absorbing") is True and counts_rows and is_new:
+        absorbs = config["reward"].get("absorbing") is True and is_new
+        if absorbs and counts_rows:
             yield "Absorbing states would mix HER's episodes, or several lanes' memories. Set reward.absorbing=false."
         if not cls.replaces_reward:
+            if absorbs and config["algo"]["terminal_reward"] is not None:
+                yield "With absorbing states no step terminates, so algo.terminal_reward would have no effect."
             return
         if parts["algo"].needs_demonstrations:
             yield (

@@ -105,6 +105,11 @@ def test_absorbing_states_are_refused_where_they_would_mix_episodes(more):
         compose(*WALK, f"reward={__name__}:Absorbing", *more)
 
 
+def test_a_terminal_reward_is_refused_where_absorbing_states_leave_no_termination():
+    with pytest.raises(BadInput, match="terminal_reward would have no effect"):
+        compose(*WALK, f"reward={__name__}:Absorbing", "algo.terminal_reward=5")
+
+
 def test_a_clip_on_the_reward_that_is_never_read_is_refused_unless_it_is_ataris():
     with pytest.raises(BadInput, match="reward_clip edits"):
         compose("algo=dac", "demos.path=x", "algo.reward_clip=1")
