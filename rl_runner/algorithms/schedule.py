@@ -35,6 +35,9 @@ class UpdateSchedule(Stateful):
         self.bursts += (step - start) // every - max(before - start, 0) // every
         return self._total(self.bursts) - self._total(earlier)
 
+    def after_updates(self) -> None:
+        """Once none is owed any more."""
+
     def _started(self, step: int) -> bool:
         return bool(step > self._options.learning_starts and self.episodes >= self._options.min_episodes)
 
@@ -69,14 +72,18 @@ class AssessmentSchedule(UpdateSchedule):
 
     def after_steps(self, before: int, step: int, returns: dict[int, float]) -> int:
         self.held_back += super().after_steps(before, step, returns)
-        if before == self.released_at > max(self.episode_began):
-            self._promote()  # after a burst in a task that goes on and on, and gives no returns to assess it by
         if returns:
             return self._after_episodes(step, returns)
         patience = (_LONGEST_EPISODE if self.episodes else _LONGEST_FIRST_EPISODE) * len(self.episode_began)
         if self.held_back <= patience * self._options.updates_per_step or step - max(self.episode_began) <= patience:
             return 0
         return self._release(step)
+
+    def after_updates(self) -> None:
+        """An endless task gives nothing to assess by. Nor, for a long while, may lanes that began in the warm-up."""
+        awaits_first = self.score_to_beat == -float("inf") and len(self.episode_began) > 1
+        if awaits_first or self.released_at > max(self.episode_began):
+            self._promote()
 
     def _after_episodes(self, step: int, returns: dict[int, float]) -> int:
         began = {lane: self.episode_began[lane] for lane in returns}

@@ -69,6 +69,8 @@ class Learner(Stateful):
             self._algorithm.begin_update(step)
             self.meter.add(step, self.whole())
             self._buffer.count_update()
+            if not self.owed:
+                self._algorithm.schedule.after_updates()
 
     @torch.no_grad()
     def _vitals(self) -> dict[str, float]:

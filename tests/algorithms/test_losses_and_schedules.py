@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from parts import build, column
+from parts import TINY, build, column, drive
 
 from rl_runner import Batch
 from rl_runner.algorithms.exploration import scheduled
@@ -118,9 +118,17 @@ def test_updates_do_not_wait_for_ever_for_an_episodes_end(first_ends, bursts):
     schedule._promote = lambda: promoted.append(True)
     due = [schedule.after_steps(at, at + 1, {0: 0.0} if first_ends and not at else {}) for at in range(bursts[-1])]
     assert [at + 1 for at, updates in enumerate(due) if updates] == bursts
-    assert (sum(due), len(promoted)) == (bursts[-1], 1)
-    schedule.after_steps(bursts[-1], bursts[-1] + 1, {})  # only now has the last burst's policy been trained
-    assert len(promoted) == 2
+    assert (sum(due), len(promoted)) == (bursts[-1], first_ends)
+    schedule.after_updates()  # only now has the last burst's policy been trained
+    assert len(promoted) == first_ends + 1
+
+
+@pytest.mark.parametrize(("lanes", "follows"), [(1, False), (3, True)])
+def test_several_lanes_are_scored_by_the_trained_policy_until_one_is_assessed(lanes, follows):
+    task = ["algo=td7", "algo.embedding=4", "env=Pendulum-v1", "env.max_episode_steps=10", f"env.count={lanes}"]
+    td7 = drive([*TINY, *task, "algo.warmup_steps=5"], 10 * lanes).algorithm
+    assert td7.updates == 10 * lanes - 5
+    assert torch.equal(*(next(net.parameters()) for net in (td7.actor, td7.policy))) == follows
 
 
 def test_an_assessment_takes_the_worst_of_the_episodes_that_end_together():
