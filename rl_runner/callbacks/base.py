@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rl_runner.training.agent import Agent
 
 
-class Run:
+class LiveRun:
     def __init__(self, config: Config, agent: Agent, results: Results, warn: Callable[[str], None]) -> None:
         self._agent, self._results, self.warn = agent, results, warn
         self.config, self.algorithm, self.buffer, self.reward = config, agent.algorithm, agent.buffer, agent.reward
@@ -51,20 +51,20 @@ class Run:
 class Callback(Stateful):
     """Override any of these. Its public attributes are checkpointed."""
 
-    def on_start(self, run: Run) -> None:
+    def on_start(self, run: LiveRun) -> None:
         """Whenever training begins or resumes."""
 
-    def on_step(self, run: Run, step: Round) -> None:
+    def on_step(self, run: LiveRun, step: Round) -> None:
         """After each step of all the environments, with arrays that have a row for each."""
 
-    def on_episode(self, run: Run, values: dict[str, float]) -> None:
+    def on_episode(self, run: LiveRun, values: dict[str, float]) -> None:
         """After a training episode, with its `episode_return`, `episode_length` and so on."""
 
-    def on_log(self, run: Run, values: dict[str, float]) -> None:
+    def on_log(self, run: LiveRun, values: dict[str, float]) -> None:
         """Every `log.every` steps, with the means of what the updates returned."""
 
-    def on_evaluation(self, run: Run, values: dict[str, Any]) -> None:
+    def on_evaluation(self, run: LiveRun, values: dict[str, Any]) -> None:
         """With the new row of eval.csv."""
 
-    def on_end(self, run: Run, status: str) -> None:
+    def on_end(self, run: LiveRun, status: str) -> None:
         """When training has finished, is interrupted or has failed."""

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.base import Callback, LiveRun
 from rl_runner.envs.batch import Round
 
 
@@ -19,7 +19,7 @@ class InfoMeans(Callback):
         self.totals: dict[str, tuple[float, int]] = {}
         self.matched: set[str] = set()
 
-    def on_step(self, run: Run, step: Round) -> None:
+    def on_step(self, run: LiveRun, step: Round) -> None:
         for name, column in step.info.items():
             patterns = [pattern for pattern in run.config["log"]["info"] if _matches(name, pattern)]
             if patterns and len(given := column[np.isfinite(column)]):
@@ -27,11 +27,11 @@ class InfoMeans(Callback):
                 self.totals[name] = total + float(given.sum()), count + len(given)
                 self.matched.update(patterns)
 
-    def on_log(self, run: Run, values: dict[str, float]) -> None:
+    def on_log(self, run: LiveRun, values: dict[str, float]) -> None:
         run.log(**{f"info/{name}": total / count for name, (total, count) in self.totals.items()})
         self.totals = {}
 
-    def on_end(self, run: Run, status: str) -> None:
+    def on_end(self, run: LiveRun, status: str) -> None:
         if status == "finished" and run.step:
             self.on_log(run, {})
             for pattern in sorted(set(run.config["log"]["info"]) - self.matched):

@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.base import Callback, LiveRun
 
 
 class EarlyStopping(Callback):
     def __init__(self) -> None:
         self.best, self.evaluations_since = -math.inf, 0
 
-    def on_evaluation(self, run: Run, values: dict[str, Any]) -> None:
+    def on_evaluation(self, run: LiveRun, values: dict[str, Any]) -> None:
         options, score, success = run.config["stop"], values["return_mean"], values["success_rate"]
         if options["at_return"] is not None and score >= options["at_return"]:
             run.stop(f"its return of {score:g} reached stop.at_return={options['at_return']:g}")

@@ -10,14 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.base import Callback, LiveRun
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput, missing_extra
 
 FAILURE = "rlrun cannot send: "  # begins the sender's line with the cause
 _PATIENCE_SECONDS = 60
 _REMEDIES = {
-    "wandb": "Run `wandb login`, or set WANDB_MODE=offline",
+    "wandb": "LiveRun `wandb login`, or set WANDB_MODE=offline",
     "mlflow": "Check MLFLOW_TRACKING_URI (unset, the store is ./mlflow.db) and that the mlflow extra is installed",
 }
 
@@ -63,7 +63,7 @@ class Tracker(Callback):
     def __init__(self, name: str) -> None:
         self._name, self._has_failed = name, False
 
-    def on_start(self, run: Run) -> None:
+    def on_start(self, run: LiveRun) -> None:
         self._log = run.folder / f"{self._name}.log"
         with self._log.open("ab") as log:
             self._earlier_bytes = log.tell()
@@ -77,7 +77,7 @@ class Tracker(Callback):
                 start_new_session=True,  # so that it outlives Ctrl-C
             )
 
-    def on_log(self, run: Run, values: Any) -> None:
+    def on_log(self, run: LiveRun, values: Any) -> None:
         if self._process.poll():
             self._warn_of_rest(run)
         elif not self._has_failed:
@@ -88,7 +88,7 @@ class Tracker(Callback):
 
     on_evaluation = on_log
 
-    def on_end(self, run: Run, status: str) -> None:
+    def on_end(self, run: LiveRun, status: str) -> None:
         run.flush()
         with suppress(subprocess.TimeoutExpired):
             self._process.communicate(status.encode(), _PATIENCE_SECONDS)
@@ -96,6 +96,6 @@ class Tracker(Callback):
         if self._process.wait():
             self._warn_of_rest(run)
 
-    def _warn_of_rest(self, run: Run) -> None:
+    def _warn_of_rest(self, run: LiveRun) -> None:
         command = f"python -m rl_runner.callbacks.sending {self._name} RUN < {os.devnull}"
         run.warn(f"{self._name} has not received all of this run: see {self._name}.log. To send the rest: {command}")

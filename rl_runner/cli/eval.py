@@ -29,11 +29,11 @@ def run(args: list[str]) -> int:
     if options.out:
         survey.require_table(options.out)
     camera = Camera(options.video) if options.video else None
-    trials = survey.plan_trials(options.runs, options.policy, grid, options.seed, options.episodes, options.trust)
-    if camera and len(trials) > 1:
-        raise BadInput(f"--video films one policy under one setting, but this makes {len(trials)}. Name one.")
-    scored = list(survey.play_trials(trials, options.trust, camera))
-    if len(trials) > 1:
+    scorings = survey.plan_scorings(options.runs, options.policy, grid, options.seed, options.episodes, options.trust)
+    if camera and len(scorings) > 1:
+        raise BadInput(f"--video films one policy under one setting, but this makes {len(scorings)}. Name one.")
+    scored = list(survey.play_scorings(scorings, options.trust, camera))
+    if len(scorings) > 1:
         print_table(("task", "experiment", "policy", "with", "runs", "return over runs"), survey.over_seeds(scored))
     if options.out:
         survey.write_table(options.out, survey.rows_with_failures(scored))

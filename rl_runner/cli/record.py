@@ -18,12 +18,12 @@ def run(args: list[str]) -> int:
     from rl_runner.policies.evaluate import describe_score
     from rl_runner.policies.load import describe_policy, load_policy
     from rl_runner.policies.record import record_episodes, refuse_foreign_file
-    from rl_runner.policies.trial import trial_config
+    from rl_runner.policies.setting import config_to_play
     from rl_runner.speed.runtime import compute_settings
 
     refuse_foreign_file(options.out)
     policy = load_policy(options.run, options.policy, trust=options.trust)
-    config = trial_config(policy, options.overrides, options.seed, options.episodes)
+    config = config_to_play(policy, options.overrides, options.seed, options.episodes)
     print(describe_policy(policy, options.run, options.policy), flush=True)
     verb = "Replaced the earlier recording in" if options.out.exists() else "Wrote"
     with compute_settings(config["device"]["threads"]):

@@ -40,7 +40,7 @@ class Plugin:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Plugins:
     launcher: Plugin = field(default_factory=Plugin)
     sweeper: Plugin = field(default_factory=Plugin)
 
@@ -59,11 +59,11 @@ class Settings:
         return [{"hydra": {kind: options for kind, options in plugins.items() if options}}] * any(plugins.values())
 
 
-def read_settings(selector: Selector, overrides: list[str], sweep: bool) -> Settings:
+def read_settings(selector: Selector, overrides: list[str], sweep: bool) -> Plugins:
     typed = [_typed(argument) for argument in overrides if is_for_hydra(argument)]
     found = _for_each_selection(selector, overrides, typed, sweep)
     settings = found[0]
-    if settings != Settings() and not sweep:
+    if settings != Plugins() and not sweep:
         raise BadInput(
             "A launcher or sweeper is set (hydra/launcher, hydra/sweeper or a file's `hydra:` section), "
             "and they apply only to sweeps. Add -m, even for a single job."
@@ -90,13 +90,13 @@ def _refuse_unused(key: str, where: str = "") -> None:
         raise BadInput(f"{key}{where} would have no effect: {HYDRAS_SETTINGS}")
 
 
-def _for_each_selection(selector: Selector, overrides: list[str], typed: list[Override], sweep: bool) -> list[Settings]:
+def _for_each_selection(selector: Selector, overrides: list[str], typed: list[Override], sweep: bool) -> list[Plugins]:
     groups = [argument for argument in overrides if not is_for_hydra(argument) and selector.is_group(key_of(argument))]
     choices = expand(groups) if sweep else [groups]
     return [_compose(selector, selector.select([*map(parse, choice), *typed]), typed) for choice in choices]
 
 
-def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Settings:
+def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Plugins:
     files = [layer for name in names for layer in selector.library.layers(name) if "hydra" in layer.values]
     for layer in files:
         for key in section if isinstance(section := layer.values["hydra"], dict) else [""]:
@@ -106,7 +106,7 @@ def _compose(selector: Selector, names: list[str], typed: list[Override]) -> Set
     for key in tree.keys() - {"hydra"}:
         raise BadInput(f"{key} is not a group. Options follow dots, as in hydra.launcher.partition=long.")
     tree = interpolated(tree)
-    return Settings(*(_plugin(kind, lookup(tree, f"hydra.{kind}")) for kind in ("launcher", "sweeper")))
+    return Plugins(*(_plugin(kind, lookup(tree, f"hydra.{kind}")) for kind in ("launcher", "sweeper")))
 
 
 @cache

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rl_runner.demos.choices import Choices
-from rl_runner.demos.recording import OTHER_TASK, Recording, blocks, join_path, place, require_finite
+from rl_runner.demos.recording import OTHER_TASK, Recording, blocks, join_path, place, require_finite_rows
 from rl_runner.envs.spaces import Adapter, same_layout
 from rl_runner.errors import BadInput
 
@@ -37,7 +37,7 @@ def arrange_parts(recording: Recording, adapter: Adapter) -> None:
 
 def inner_actions(recording: Recording, adapter: Adapter, lengths: np.ndarray, choices: Choices) -> np.ndarray:
     stored, repairs = recording.actions[: lengths.sum()], recording.repairs
-    require_finite(stored, lengths, "actions")
+    require_finite_rows(stored, lengths, "actions")
     low, high = np.array(adapter.actions.low), np.array(adapter.actions.high)
     first = len(adapter.actions.counts)  # of the continuous columns
     if not adapter.discrete:

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     read: Callable[[], np.ndarray]
 
 
-def require_memory(numbers: int, stored_bytes: int) -> None:
+def require_fit(numbers: int, stored_bytes: int) -> None:
     needed, free = stored_bytes + numbers * _COPIES_BYTES, free_memory()
     if needed > free:
         raise BadInput(
@@ -38,10 +38,10 @@ def require_memory(numbers: int, stored_bytes: int) -> None:
 
 
 def require_room(entries: Collection[Entry]) -> None:
-    require_memory(sum(entry.numbers for entry in entries), sum(entry.stored_bytes for entry in entries))
+    require_fit(sum(entry.numbers for entry in entries), sum(entry.stored_bytes for entry in entries))
 
 
-def plain_name(stored: str) -> str:
+def plain_key(stored: str) -> str:
     """Minari's files call a tuple's members _index_0, _index_1 and so on."""
     return re.sub(r"/_index_(?=\d)", "/", stored)
 
@@ -74,7 +74,7 @@ def open_archive(path: Path, allow_pickle: bool) -> Iterator[tuple[str, dict[str
     kind = _recognise(path)
     with refusing_damage(kind), zipfile.ZipFile(path) if kind == "npz" else open_hdf5(path) as file:
         entries = _npz_entries(file, allow_pickle) if kind == "npz" else _hdf5_entries(file)
-        yield kind, {plain_name(name): entry for name, entry in entries.items()}
+        yield kind, {plain_key(name): entry for name, entry in entries.items()}
 
 
 def open_hdf5(path: Path) -> h5py.File:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.recording import Parts, Recording, is_text, keep_rows, last_rows, stack_parts
+from rl_runner.demos.recording import Parts, Recording, episode_ends, is_text, keep_rows, stack_parts
 from rl_runner.errors import BadInput
 
 # These flag every episode's end, time limits included.
@@ -136,7 +136,7 @@ class Fields:
 
     def as_episodes(self, layout: str, lengths: np.ndarray) -> Recording:
         """From whole episodes end to end. Each may have a final observation and mask, and one flag for all steps."""
-        ends, final = last_rows(lengths), last_rows(lengths + 1)
+        ends, final = episode_ends(lengths), episode_ends(lengths + 1)
         seen = [field for field in ("observations", "masks") if field in self]
         longer = [field for field in seen if {len(array) for array in self.parts(field).values()} == {len(final)}]
         if longer != seen:  # one is of no use without the other

@@ -12,7 +12,7 @@ from rl_runner.demos.choices import Choices
 from rl_runner.demos.fields import PER_STEP, Fields, unpickled
 from rl_runner.demos.lanes import question_order
 from rl_runner.demos.padding import without_padding, without_resets
-from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, Parts, Recording, counted, join_path, last_rows
+from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, Parts, Recording, counted, episode_ends, join_path
 from rl_runner.errors import BadInput
 
 _EPISODE_MARKS = ("terminals", "timeouts", "episode_starts", "lengths", "next_observations", "episode_ends")
@@ -106,7 +106,7 @@ def _read_step_rows(fields: Fields, entries: dict[str, Entry]) -> Recording:
                 f"'{fields.keys['lengths']}' adds up to {lengths.sum():,} steps, but there are {steps:,}. "
                 "Write the file again."
             )
-        recording.ends = last_rows(lengths)
+        recording.ends = episode_ends(lengths)
     if OWN_FORMAT_KEY in entries:
         if not np.array_equal(entries[OWN_FORMAT_KEY].read(), OWN_FORMAT):
             raise BadInput("It was recorded by a newer rlrun, in a format unknown to this one. Upgrade rlrun.")

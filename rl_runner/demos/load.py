@@ -14,7 +14,7 @@ from rl_runner.demos.dataset_env import DatasetEnv
 from rl_runner.demos.demonstrations import Demonstrations
 from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.observations import Observer, describe_shapes
-from rl_runner.demos.recording import Parts, Recording, counted, keep_rows, last_rows, require_finite
+from rl_runner.demos.recording import Parts, Recording, counted, episode_ends, keep_rows, require_finite_rows
 from rl_runner.demos.source import Source
 from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.make import opened_env
@@ -78,10 +78,10 @@ def _transitions(
     obs = observer.observations(recording, lengths + recording.finals)
     recording.observations = {}
     action = inner_actions(recording, adapter, lengths, choices)
-    steps = ~last_rows(lengths + 1) if recording.finals else np.ones(len(obs), bool)
+    steps = ~episode_ends(lengths + 1) if recording.finals else np.ones(len(obs), bool)
     if adapter.mask is not None:
         require_legal(recording.actions, obs[steps, adapter.mask.columns], adapter, lengths, choices)
-    recording.actions, ended = action, last_rows(lengths)
+    recording.actions, ended = action, episode_ends(lengths)
     terminated = ended & np.repeat(found.terminated, lengths)
     if found.gaps is not None:
         ended |= found.gaps
@@ -152,7 +152,7 @@ def _returns(recording: Recording, found: Episodes) -> np.ndarray | None:
     if recording.rewards is None:
         return None
     rewards = recording.rewards[: found.lengths.sum()]
-    require_finite(rewards, found.lengths, "rewards")
+    require_finite_rows(rewards, found.lengths, "rewards")
     return np.add.reduceat(rewards, np.cumsum(found.lengths) - found.lengths, dtype=np.float64)[~found.fragment]
 
 

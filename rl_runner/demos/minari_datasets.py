@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, plain_name, read_hdf5, refusing_damage, require_memory
+from rl_runner.demos.archive import TRUST_ADVICE, open_hdf5, plain_key, read_hdf5, refusing_damage, require_fit
 from rl_runner.demos.choices import Choices
 from rl_runner.demos.layouts import read_episodes
 from rl_runner.demos.recording import Parts, Recording, split_parts
@@ -59,7 +59,7 @@ def read_dataset(folder: Path, choices: Choices, mask_names: tuple[str, ...]) ->
         if len(indices) < total:
             steps = sum(int(info["total_steps"]) for info in dataset.storage.get_episode_metadata(indices))
         numbers = steps * (spaces.flatdim(dataset.observation_space) + spaces.flatdim(dataset.action_space))
-        require_memory(numbers, numbers * 8)
+        require_fit(numbers, numbers * 8)
         recording = read_episodes("Minari", enumerate(_episodes(dataset, folder, indices, mask_names)), mask_names)
     recording.flags, recording.total_episodes = "gymnasium", total
     if isinstance(space := dataset.action_space, spaces.Box):
@@ -84,7 +84,7 @@ def _episodes(dataset: Any, folder: Path, indices: range, mask_names: tuple[str,
     with open_hdf5(folder / _HDF5) as file:
         stored: list[str] = []
         file["episode_0"].visit(stored.append)
-        names = {plain_name(name): name for name in stored if plain_name(name) in first}
+        names = {plain_key(name): name for name in stored if plain_key(name) in first}
         for index in indices:
             episode = file[f"episode_{index}"]
             yield {path: read_hdf5(episode, name) for path, name in names.items()}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.demos.archive import require_memory
-from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite, take_rows
+from rl_runner.demos.archive import require_fit
+from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite_rows, take_rows
 from rl_runner.envs.spaces import Adapter, Leaf, same_layout
 from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
 from rl_runner.errors import BadInput, EnvFault
@@ -45,7 +45,7 @@ class Observer:
         stored = _arranged(recording.observations, list(self._leaves))
         # The headers cannot show how much wider than the file these become.
         grown = [leaf for path, leaf in self._leaves.items() if leaf.one_hot or leaf.size > np.size(stored[path][0])]
-        require_memory(rows * sum(leaf.size for leaf in grown), 0)
+        require_fit(rows * sum(leaf.size for leaf in grown), 0)
         if unused := sorted(stored.keys() - self._leaves.keys()):
             repairs.append(f"left out parts of the observations that the environment lacks: {', '.join(unused)}")
         if any(stored[path].dtype == np.float64 and leaf.dtype == "float32" for path, leaf in self._leaves.items()):
@@ -65,7 +65,7 @@ class Observer:
 
     def _inner(self, parts: Parts, masks: Any, earlier: np.ndarray, lengths: np.ndarray, name: str) -> np.ndarray:
         for values in parts.values():
-            require_finite(values, lengths, name)
+            require_finite_rows(values, lengths, name)
         for path, past in self._past.items():
             parts[path] = np.concatenate([past[earlier], parts[path].reshape(-1, 1, *past.shape[1:])], axis=1)
         filled = [(leaf, parts[path]) for path, leaf in self._leaves.items()]

@@ -106,14 +106,14 @@ def join_path(*names: str | int) -> str:
     return "/".join(filter(None, map(str, names)))
 
 
-def last_rows(lengths: np.ndarray) -> np.ndarray:
+def episode_ends(lengths: np.ndarray) -> np.ndarray:
     """A mask of each episode's last row."""
     ends = np.zeros(lengths.sum(), bool)
     ends[np.cumsum(lengths) - 1] = True
     return ends
 
 
-def require_finite(values: np.ndarray, lengths: np.ndarray, name: str) -> None:
+def require_finite_rows(values: np.ndarray, lengths: np.ndarray, name: str) -> None:
     """Finite in float32, that is, as the networks will see them."""
     if values.dtype.kind != "f":
         return

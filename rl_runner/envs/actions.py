@@ -216,7 +216,7 @@ def offered_mask(env: gymnasium.Env, convention: str, name: str, observation: An
     return given() if callable(given := env.get_wrapper_attr(name)) else given
 
 
-class Masked(gymnasium.Wrapper):
+class WithMask(gymnasium.Wrapper):
     """Makes the mask an entry of a Dict observation, with which it then travels everywhere."""
 
     def __init__(self, env: gymnasium.Env, convention: str, name: str, stacked: bool) -> None:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import SyncVectorEnv
 
-from rl_runner.envs.levels import layers_of, level_of, set_level
+from rl_runner.envs.levels import layers_outward, level_of, set_level
 from rl_runner.envs.views import view_of, views_among
 from rl_runner.ground.seeds import derive_seed, reseed, seed_globals
 
@@ -37,7 +37,7 @@ def _is_tasks_own(value: Any) -> bool:
 
 
 def users_layers(env: Any) -> list[Any]:
-    return list(filter(_is_tasks_own, layers_of(env)))
+    return list(filter(_is_tasks_own, layers_outward(env)))
 
 
 def _is_plain(value: Any, most: float) -> bool:
@@ -92,10 +92,10 @@ def _content(value: Any) -> bytes:
 
 def _owners_in(env: Any, whole: bool) -> dict[str, Any]:
     """Its layers by path: the user's, or with `whole` all."""
-    owners = {str(n): layer for n, layer in enumerate(layers_of(env)) if whole or _is_tasks_own(layer)}
+    owners = {str(n): layer for n, layer in enumerate(layers_outward(env)) if whole or _is_tasks_own(layer)}
     for n, layer in list(owners.items()):  # Gymnasium's vector of ordinary environments
         for lane, inner in enumerate(layer.envs if isinstance(layer, SyncVectorEnv) else ()):
-            owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_of(inner))}
+            owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_outward(inner))}
     return owners
 
 
@@ -200,7 +200,7 @@ class Carried:
 
 def generators_in(env: Any) -> list[Any]:
     """Those that a user's environment holds, also in a list of helpers, or within Gymnasium's vector."""
-    owners = _owners_in(env, whole=isinstance(layers_of(env)[0], SyncVectorEnv)).values()
+    owners = _owners_in(env, whole=isinstance(layers_outward(env)[0], SyncVectorEnv)).values()
     held = (value for owner in owners for value in vars(owner).values())
     return list({id(one): one for value in held for one in _generators_within(value, _DEPTH)}.values())
 

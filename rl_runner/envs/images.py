@@ -29,13 +29,13 @@ class Image(spaces.Box):
         self.channels_first, self.frames = channels_first, stack
 
 
-class Table(spaces.Box):
+class NoImage(spaces.Box):
     """No image, though it has an image's size or dtype."""
 
 
 def is_image(space: Space[Any]) -> bool:
     """By its mark, or else by its size and dtype alone."""
-    if isinstance(space, Image | Table) or not isinstance(space, spaces.Box):
+    if isinstance(space, Image | NoImage) or not isinstance(space, spaces.Box):
         return isinstance(space, Image)
     pixels = space.dtype == np.uint8 and space.high.max() == 255
     return len(space.shape) >= 2 and (pixels or math.prod(space.shape) >= _IMAGE_SIZE)
@@ -62,7 +62,7 @@ def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasi
         if channels != "auto" or not is_image(space):
             return space
         by_shape.append(space)
-        return Table(space.low, space.high, dtype=space.low.dtype.type)
+        return NoImage(space.low, space.high, dtype=space.low.dtype.type)
 
     def marked(space: Any) -> Space[Any]:
         is_grid = channels in ("first", "last") and isinstance(space, spaces.Box | spaces.MultiBinary)
@@ -93,11 +93,11 @@ def with_frames(env: gymnasium.Env, channels: str | None, stack: int) -> gymnasi
     if whole := stack > 1 and not images:
         space = each_space(stacked, space)
     if by_shape or stack > 1 or (images and channels != "auto"):
-        return Frames(env, space, stack, whole, read_by_shape=bool(by_shape))
+        return Framed(env, space, stack, whole, read_by_shape=bool(by_shape))
     return env
 
 
-class Frames(gymnasium.ObservationWrapper):
+class Framed(gymnasium.ObservationWrapper):
     """Before an episode's start, its first frame is repeated."""
 
     def __init__(self, env: gymnasium.Env, space: Space[Any], stack: int, whole: bool, read_by_shape: bool) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.envs.simulator import Infos, as_floats, on_host
+from rl_runner.envs.simulator import LaneInfos, as_floats, on_host
 
 _OF_LAST_STEPS = ("final_info", "final_obs", "final_observation")
 
 
 def info_columns(infos: Any, ended: Any, valid: np.ndarray | None) -> dict[str, np.ndarray]:
     """NaN where a lane has no such number, or took no step."""
-    if not isinstance(infos, Infos):
+    if not isinstance(infos, LaneInfos):
         return _columns(infos, len(infos))
     parts, given = (infos.batch, infos.batch.get("final_info", {})), valid is None or valid
     columns, last = (_columns(info, len(infos), given) for info in parts)

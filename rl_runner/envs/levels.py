@@ -11,11 +11,11 @@ from rl_runner.envs.simulator import OneLane, call_each
 Level = dict[int, Any]  # by the depth of the layer that has it
 
 
-def layers_of(env: Any) -> list[Any]:
+def layers_outward(env: Any) -> list[Any]:
     """From the inside out."""
     if isinstance(env, OneLane):
-        return layers_of(env.simulator.env)
-    return [*layers_of(env.env), env] if hasattr(vars(env).get("env"), "step") else [env]
+        return layers_outward(env.simulator.env)
+    return [*layers_outward(env.env), env] if hasattr(vars(env).get("env"), "step") else [env]
 
 
 def _method(layer: Any, name: str) -> Any:
@@ -26,7 +26,7 @@ def _method(layer: Any, name: str) -> Any:
 
 def _keepers(env: Any) -> dict[int, Any]:
     """By their depth, the layers that can save and load a state."""
-    layers = enumerate(layers_of(env))
+    layers = enumerate(layers_outward(env))
     return {depth: one for depth, one in layers if _method(one, "state_dict") and _method(one, "load_state_dict")}
 
 

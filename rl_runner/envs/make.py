@@ -13,9 +13,9 @@ from gymnasium.wrappers import TimeLimit
 from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
-from rl_runner.envs.actions import Bounded, Masked, find_mask
+from rl_runner.envs.actions import Bounded, WithMask, find_mask
 from rl_runner.envs.construct import make_base, set_up_mujoco, under_construction
-from rl_runner.envs.images import Frames, Pixels, drawing_problem, with_frames
+from rl_runner.envs.images import Framed, Pixels, drawing_problem, with_frames
 from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
@@ -79,7 +79,7 @@ def _as_the_policy_sees_it(env: gymnasium.Env, options: Config) -> gymnasium.Env
             "The action mask comes from one of env.wrappers, so env.action_repeat would hold actions that it forbids. "
             "Let the environment itself offer the mask, or drop env.action_repeat."
         )
-    return Masked(env, *found, stacked=isinstance(env, Frames) and env.whole)
+    return WithMask(env, *found, stacked=isinstance(env, Framed) and env.whole)
 
 
 @contextmanager

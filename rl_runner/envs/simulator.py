@@ -63,7 +63,7 @@ def as_floats(array: Any) -> np.ndarray:
     return on_host(array).astype(float).ravel()
 
 
-class Infos(Sequence[dict[str, Any]]):
+class LaneInfos(Sequence[dict[str, Any]]):
     """A batch's info, lane by lane. Where an episode has ended it is that of its last step."""
 
     def __init__(self, info: Mapping[str, Any], ended: np.ndarray) -> None:
@@ -138,7 +138,7 @@ class Simulator:
             return np.asarray(array)
         return sys.modules["torch"].asarray(getattr(array, "tensor", array), device=self._tensor.device, copy=True)
 
-    def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, Infos]:
+    def step(self, actions: Any, before: Any) -> tuple[Any, Any, np.ndarray, np.ndarray, np.ndarray, LaneInfos]:
         """The observations to act on next, those that the steps led to, rewards, terminations, ends and infos."""
         shown, *numbers, info = self.env.step(each_array(self.as_its_own, actions))
         obs, info = each_array(self._taken, shown), self._as_columns(info)
@@ -154,7 +154,7 @@ class Simulator:
             last = info[name] if name and info[name] is not shown else before  # which the reset has overwritten
             self.lost_last_observations |= last is before and bool((ended & ~terminated).any())
             reached = self._with_last(obs, last, np.flatnonzero(ended))
-        return obs, reached, reward.astype(float), terminated, ended, Infos(info, ended)
+        return obs, reached, reward.astype(float), terminated, ended, LaneInfos(info, ended)
 
     def _with_last(self, obs: Any, last: Any, lanes: np.ndarray) -> Any:
         """`last` is a whole batch, or has an object for each lane."""
@@ -181,7 +181,7 @@ class OneLane(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._obs, info = self.simulator.reset(seed=seed)
-        return each_array(lambda array: array[0], self._obs), Infos(info, np.zeros(self.simulator.env.num_envs))[0]
+        return each_array(lambda array: array[0], self._obs), LaneInfos(info, np.zeros(self.simulator.env.num_envs))[0]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = each_array(lambda part: np.array([part]), action)

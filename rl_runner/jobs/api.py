@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import yaml
 
 from rl_runner.config import definitions
-from rl_runner.config.launching import Plugin, Settings, read_settings
+from rl_runner.config.launching import Plugin, Plugins, read_settings
 from rl_runner.config.overrides import expand, key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
@@ -133,7 +133,7 @@ def _for_each_job(grid: list[list[str]], prepare: Callable[[int], T]) -> list[T]
     return prepared
 
 
-def _show_configs(configs: list[Config], settings: Settings) -> Ending:
+def _show_configs(configs: list[Config], settings: Plugins) -> Ending:
     events = list(yaml.parse(dump(*configs, *settings.shown())))
     for event in events:
         if isinstance(event, yaml.ScalarEvent):  # under an ASCII locale, what was typed arrives as undecoded bytes

@@ -67,7 +67,7 @@ class Planner:
             admit_source(Path(config["init"]["from"]).expanduser())
         defined, task = definitions.pack(config), repr([config["env"], config["eval"]["envs"], config["callbacks"]])
         before = None if task in self._tried else read_code(config).sources
-        (trial, notes), code = self._preflight.check(config, typed), read_code(config)
+        (findings, notes), code = self._preflight.check(config, typed), read_code(config)
         if before is not None:  # what trying the environment has changed is its log, say, and no input
             self._written |= {name for name in code.files if code.sources[name] != before.get(name)}
             self._tried.add(task)
@@ -78,11 +78,11 @@ class Planner:
             label="",
             command=command,
             code=code.parts,
-            replay_bytes=replay_bytes(config, trial.adapter),
-            notes=[*notes, *(f"warning: {warning}" for warning in trial.warnings)],
+            replay_bytes=replay_bytes(config, findings.adapter),
+            notes=[*notes, *(f"warning: {warning}" for warning in findings.warnings)],
             module_folder=folder_to_record(config) if defined or named_modules(config) else None,
-            warnings=trial.warnings,
-            inexact=[] if trial.repeats else [_DOES_NOT_REPEAT],
+            warnings=findings.warnings,
+            inexact=[] if findings.repeats else [_DOES_NOT_REPEAT],
             definitions=defined,
             sources=code.sources,
             outdated={name: digest for name, digest in first.items() if digest != code.sources[name]},

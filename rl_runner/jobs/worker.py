@@ -29,7 +29,7 @@ _VISIBLE_WITHIN_SECONDS = 5.0  # a network file system shows new files late
 
 
 @dataclass
-class Task:
+class Ticket:
     """All that a worker is sent."""
 
     job: Job
@@ -61,38 +61,40 @@ def _stop_when(is_due: Callable[[], bool], stop: StopRequest) -> None:
     threading.Thread(target=keep_looking, daemon=True).start()  # a process runs one job, and ends with it
 
 
-def _execute(task: Task, monitor: Monitor, stop: StopRequest) -> Outcome:
+def _execute(ticket: Ticket, monitor: Monitor, stop: StopRequest) -> Outcome:
     if stop.signal:
         return Outcome("interrupted")
-    if task.gpu is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = task.gpu
+    if ticket.gpu is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ticket.gpu
     from rl_runner.training.session import execute  # imports torch, during which signals must be heeded
 
     try:
-        return execute(deepcopy(task.job), monitor, stop)  # a node may run it again, after callbacks changed its config
+        return execute(
+            deepcopy(ticket.job), monitor, stop
+        )  # a node may run it again, after callbacks changed its config
     except BadInput as error:
         return Outcome("refused" if isinstance(error, Edited) else "failed", str(error))
 
 
-def run_on_node(task: Task, requeue_signal: int | None = None) -> Outcome | None:
+def run_on_node(ticket: Ticket, requeue_signal: int | None = None) -> Outcome | None:
     """None if `requeue_signal` alone has stopped it."""
     # The logs' folder is new, so a node's own copy of earlier results does not pass for the shared one.
     deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
-    for path in (task.working_folder / task.job.run.config_file, task.log.parent):
+    for path in (ticket.working_folder / ticket.job.run.config_file, ticket.log.parent):
         while not os.path.exists(path):  # noqa: PTH110 (never raises)
             if time.monotonic() > deadline:
                 return Outcome("failed", f"The node {gethostname()} does not see {path}. {SHARED_FILES}")
             time.sleep(0.25)
     with suppress(OSError):  # it need not be shared if every path is absolute
-        os.chdir(task.working_folder)
+        os.chdir(ticket.working_folder)
     numbers = filter(None, (signal.SIGINT, signal.SIGTERM, requeue_signal))
-    with task.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
+    with ticket.log.open("a", 1, "utf-8", "replace") as file, redirect_stdout(file), redirect_stderr(file):
         print(f"Running in process {os.getpid()} on {gethostname()}.")
         with stop_on_signals(*numbers) as stop:
-            _stop_when(task.is_recalled, stop)
-            monitor = JobMonitor(task.job.config)
+            _stop_when(ticket.is_recalled, stop)
+            monitor = JobMonitor(ticket.job.config)
             # SIGTERM comes ahead of a kill. A job that left by itself might count as over, and not be requeued.
-            while (outcome := _execute(task, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
+            while (outcome := _execute(ticket, monitor, stop)).status == "interrupted" and stop.forget(signal.SIGTERM):
                 print("Saved on SIGTERM; going on until the scheduler ends the job.")
         if outcome.status != "interrupted" or stop.received - {signal.SIGTERM} != {requeue_signal}:
             return outcome
@@ -116,12 +118,12 @@ class _Events:
 def main() -> None:
     """A local sweep's child. No thread waits on standard input, since on Windows that blocks imports."""
     with stop_on_signals() as stop:
-        (task, parent), events = pickle.load(sys.stdin.buffer), _Events()
-        _stop_when(lambda: task.is_recalled() or not is_alive(parent), stop)
-        outcome = _execute(task, events, stop)
+        (ticket, parent), events = pickle.load(sys.stdin.buffer), _Events()
+        _stop_when(lambda: ticket.is_recalled() or not is_alive(parent), stop)
+        outcome = _execute(ticket, events, stop)
         events.send("outcome", outcome.status, outcome.error)
         if not is_alive(parent):
-            shutil.rmtree(task.log.parent, ignore_errors=True)
+            shutil.rmtree(ticket.log.parent, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from rl_runner.policies.evaluate import describe_score, evaluated_at, is_scored_
 from rl_runner.policies.load import describe_policy, open_policy
 from rl_runner.policies.output import require_writable, writing
 from rl_runner.policies.policy import Policy
-from rl_runner.policies.trial import trial_config
+from rl_runner.policies.setting import config_to_play
 from rl_runner.policies.video import Camera
 from rl_runner.runs.cells import as_csv
 from rl_runner.runs.code_hash import read_code
@@ -36,7 +36,7 @@ _DIFFERENT = (
 
 
 @dataclass(frozen=True)
-class Trial:
+class Scoring:
     run: Path  # a folder, or a policy file
     which: str
     overrides: list[str]
@@ -69,9 +69,9 @@ class Trial:
         }
 
 
-def plan_trials(
+def plan_scorings(
     paths: list[Path], which: str, grid: list[list[str]], seed: int | None, episodes: int | None, trust: bool
-) -> list[Trial]:
+) -> list[Scoring]:
     """All are checked before any is played. Among several runs, one without a usable policy is left out."""
     runs: dict[Path, Path] = {}
     for path in paths:
@@ -79,7 +79,7 @@ def plan_trials(
         for run in found:
             runs.setdefault(run.resolve(), run if len(found) > 1 else path)
     _refuse_namesakes([single_run(run) for run in runs.values() if run.is_dir()])
-    trials = []
+    scorings = []
     for run in runs.values():
         try:
             policy = open_policy(run, which, trust)
@@ -90,14 +90,16 @@ def plan_trials(
             continue
         try:
             for overrides in grid:
-                config = trial_config(policy, overrides, seed, episodes)
+                config = config_to_play(policy, overrides, seed, episodes)
                 played: Config = config | {"eval": {"envs": {}}}
-                trials.append(Trial(run, which, overrides, config, read_code(played).parts if len(runs) > 1 else {}))
+                scorings.append(
+                    Scoring(run, which, overrides, config, read_code(played).parts if len(runs) > 1 else {})
+                )
         except BadInput as error:
             raise BadInput(f"{run}: {error}" if len(runs) > 1 else str(error)) from error
-    if not trials:
+    if not scorings:
         raise BadInput(f"None of the {len(runs)} runs has a policy to score. See rlrun status.")
-    return trials
+    return scorings
 
 
 def _refuse_namesakes(runs: list[RunFolder]) -> None:
@@ -114,28 +116,30 @@ def _refuse_namesakes(runs: list[RunFolder]) -> None:
                     raise BadInput(f"These runs use both {sources[module]} and {file}. Score them in two commands.")
 
 
-def play_trials(trials: list[Trial], trust: bool, camera: Camera | None) -> Iterator[tuple[Trial, dict[str, Any]]]:
-    for (run, which), own_trials in groupby(trials, lambda trial: (trial.run, trial.which)):
+def play_scorings(
+    scorings: list[Scoring], trust: bool, camera: Camera | None
+) -> Iterator[tuple[Scoring, dict[str, Any]]]:
+    for (run, which), own_scorings in groupby(scorings, lambda scoring: (scoring.run, scoring.which)):
         policy = open_policy(run, which, trust)
         print(describe_policy(policy, run, which), flush=True)
-        for trial in own_trials:
+        for scoring in own_scorings:
             try:
-                yield trial, trial.row(policy, _score(policy, trial, camera))
+                yield scoring, scoring.row(policy, _score(policy, scoring, camera))
             except Exception as error:  # one environment that breaks must not cost the other scores
-                if len(trials) == 1:
+                if len(scorings) == 1:
                     raise
-                print(f"  error:  {type(error).__name__}: {error} {' '.join(trial.overrides)}")
-                yield trial, trial.row(policy, None)
+                print(f"  error:  {type(error).__name__}: {error} {' '.join(scoring.overrides)}")
+                yield scoring, scoring.row(policy, None)
 
 
-def _score(policy: Policy, trial: Trial, camera: Camera | None) -> dict[str, Any]:
-    config, own = trial.config, evaluated_at(policy.step, policy.config)
+def _score(policy: Policy, scoring: Scoring, camera: Camera | None) -> dict[str, Any]:
+    config, own = scoring.config, evaluated_at(policy.step, policy.config)
     with compute_settings(config["device"]["threads"]):
         scores = camera.film(policy, config) if camera else score(play(policy, config))
     assert scores is not None
-    changes = f" with {' '.join(trial.overrides)}" if trial.overrides else ""
+    changes = f" with {' '.join(scoring.overrides)}" if scoring.overrides else ""
     print(f"  now:    {describe_score(scores, config)}{changes}", flush=True)
-    if (logged := logged_score(trial.run, policy.step)) is not None:
+    if (logged := logged_score(scoring.run, policy.step)) is not None:
         print(f"  logged: {describe_score(logged, own)}")
         if camera and is_scored_in_batch(policy, config):
             print("A film is of one lane, so its episodes are not those of the run's batch.")
@@ -158,11 +162,11 @@ def logged_score(run: Path, step: int) -> dict[str, Any] | None:
     return {key: columns[key][row] for key in scores} | {"success_rate": None if math.isnan(success) else success}
 
 
-def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
+def over_seeds(scored: list[tuple[Scoring, dict[str, Any]]]) -> Iterator[tuple[str, ...]]:
     """A row of text for each experiment, policy and setting."""
     groups: dict[tuple[Any, ...], list[float | None]] = {}
-    for trial, row in scored:
-        key = row["env"], trial.experiment, _stage(trial, row), " ".join(trial.overrides)
+    for scoring, row in scored:
+        key = row["env"], scoring.experiment, _stage(scoring, row), " ".join(scoring.overrides)
         groups.setdefault(key, []).append(row["return_mean"])
     for (env, experiment, stage, settings), returns in groups.items():
         known = [value for value in returns if value is not None]
@@ -172,20 +176,20 @@ def over_seeds(scored: list[tuple[Trial, dict[str, Any]]]) -> Iterator[tuple[str
         yield env, experiment.name, stage, settings or "-", count, mean
 
 
-def _stage(trial: Trial, row: dict[str, Any]) -> str:
+def _stage(scoring: Scoring, row: dict[str, Any]) -> str:
     """Last policies compare at one step only. As in a report, that of a run that stopped early stands for its end."""
     if (name := Path(row["policy"]).stem.removeprefix("policy_")) == "best":
         return name
-    end = trial.config["total_steps"]
-    run = RunFolder(trial.run.parent) if trial.run.is_file() else single_run(trial.run)
+    end = scoring.config["total_steps"]
+    run = RunFolder(scoring.run.parent) if scoring.run.is_file() else single_run(scoring.run)
     return f"{name}, at {end if run.read_record().get('stopped') else min(row['step'], end):,}"
 
 
-def rows_with_failures(scored: list[tuple[Trial, dict[str, Any]]]) -> list[dict[str, Any]]:
+def rows_with_failures(scored: list[tuple[Scoring, dict[str, Any]]]) -> list[dict[str, Any]]:
     """A task may report only its successes, and a policy without any must not drop out of a mean."""
     from rl_runner.runs.sources import on_the_tasks_of  # late, since it imports pandas
 
-    rows = {trial.as_run(): row for trial, row in scored}
+    rows = {scoring.as_run(): row for scoring, row in scored}
     reporting = [run for run, row in rows.items() if row["success_rate"] is not None]
     for run in on_the_tasks_of(reporting, [run for run, row in rows.items() if row["length_mean"]], "success_rate"):
         rows[run]["success_rate"] = rows[run]["success_rate"] or 0.0

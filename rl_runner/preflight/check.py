@@ -15,7 +15,7 @@ from rl_runner.errors import BadInput, EnvFault
 from rl_runner.preflight.demonstrations import check_train_wrappers
 from rl_runner.preflight.evaluated import check_evaluated
 from rl_runner.preflight.memory import require_memory
-from rl_runner.preflight.probe import Trial, probe
+from rl_runner.preflight.probe import Findings, probe
 from rl_runner.preflight.settle import readings, settle
 from rl_runner.preflight.sources import check_source
 from rl_runner.runs.relocate import relocated
@@ -35,9 +35,9 @@ class Preflight:
 
     def __init__(self, local: bool = True) -> None:
         self._local = local
-        self._by_task: dict[str, tuple[Trial, _Demos]] = {}
+        self._by_task: dict[str, tuple[Findings, _Demos]] = {}
 
-    def check(self, config: Config, typed: Sequence[str] = ()) -> tuple[Trial, list[str]]:
+    def check(self, config: Config, typed: Sequence[str] = ()) -> tuple[Findings, list[str]]:
         """Settles what `config` leaves open, and gives notes. `typed` are the keys of `env` that the command sets."""
         require_trackers(config, self._local)
         users_callbacks(config)
@@ -58,33 +58,33 @@ class Preflight:
         key = json.dumps(task, sort_keys=True, default=str)
         if key not in self._by_task:
             self._by_task[key] = _examine_task(config, typed)
-        trial, found = self._by_task[key]
+        findings, found = self._by_task[key]
         demos.update(found.settings)
-        settle(config, trial.adapter, trial.choices)
-        check_task(config, trial.adapter, found.returns)
-        _check_fields(config, trial.adapter)  # which builds the algorithm, so that must fit the task
+        settle(config, findings.adapter, findings.choices)
+        check_task(config, findings.adapter, found.returns)
+        _check_fields(config, findings.adapter)  # which builds the algorithm, so that must fit the task
         if config["init"]["from"] is not None:
-            check_source(config, trial.adapter)
+            check_source(config, findings.adapter)
 
         if self._local:
-            require_memory(config, trial.adapter, trial.copy_bytes)
+            require_memory(config, findings.adapter, findings.copy_bytes)
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
             from rl_runner.speed.runtime import pick_device  # imports torch
 
             pick_device(config["device"]["name"])
-        return trial, [*readings(config, trial.adapter), *found.summary]
+        return findings, [*readings(config, findings.adapter), *found.summary]
 
 
-def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Trial, _Demos]:
+def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Findings, _Demos]:
     try:
-        trial = probe(config)
+        findings = probe(config)
     except EnvFault as fault:
         raise BadInput(f"Cannot train on {config['env']['id']}: {fault}.") from fault
-    trial.choices["eval.success"] = check_evaluated(config, trial.adapter, trial.choices["eval.success"])
-    demos = demonstrations_of(config, trial.adapter, trial.time_limit, typed)
+    findings.choices["eval.success"] = check_evaluated(config, findings.adapter, findings.choices["eval.success"])
+    demos = demonstrations_of(config, findings.adapter, findings.time_limit, typed)
     if demos and config["env"]["train_wrappers"] and not config["settled"]:  # stored runs go on
-        check_train_wrappers(config, trial.adapter, demos)
-    return trial, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
+        check_train_wrappers(config, findings.adapter, demos)
+    return findings, _Demos(demos.settings, demos.summary(), demos.returns) if demos else _Demos({}, [], None)
 
 
 def _check_fields(config: Config, adapter: Adapter) -> None:

@@ -39,7 +39,7 @@ _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
 
 
 @dataclass
-class Trial:
+class Findings:
     adapter: Adapter
     time_limit: int | None
     choices: Config  # see `settle`
@@ -55,7 +55,7 @@ class Trial:
         return [] if self.repeats else [warning]
 
 
-def probe(config: Config) -> Trial:
+def probe(config: Config) -> Findings:
     for pitfall in () if config["settled"] else pitfalls.in_config(config):
         raise BadInput(pitfall)
     if config["eval"]["on"] == "training_env" and config["env"]["count"] != native_lanes(config):
@@ -93,7 +93,7 @@ def probe(config: Config) -> Trial:
     raise _disturbed(config, "training's episode went on differently, as if the two shared one simulator")
 
 
-def _again(config: Config, steps: int, copy_after: int | None) -> Trial:
+def _again(config: Config, steps: int, copy_after: int | None) -> Findings:
     try:
         return _trial(config, steps, copy_after)
     except BadInput as error:
@@ -122,11 +122,11 @@ def _set_apart(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
     return bool((gap > 2 * (np.ptp(a, axis=0) + np.ptp(b, axis=0))).any())
 
 
-def _trial(config: Config, steps: int | None = None, copy_after: int | None = None) -> Trial:
+def _trial(config: Config, steps: int | None = None, copy_after: int | None = None) -> Findings:
     return Recipe.of(config).look(_play, config, steps, copy_after)
 
 
-def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
+def _play(config: Config, steps: int | None, copy_after: int | None) -> Findings:
     env_class(config["env"]["id"])  # which may import torch
     began, is_first = time.monotonic(), steps is None
     with chdir(Path.cwd()), seeded_globals() as have_been_drawn_from, closing(Task(config)) as task:
@@ -167,7 +167,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Trial:
         deadline = time.monotonic() + SECONDS
         may_tamper = is_first and not (error or config["settled"] or config["eval"]["on"] == "training_env")  # a robot?
         found["env.clears_on_seed"] = may_tamper and Carried(task.env).clears_on_seed(deadline)
-        return Trial(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes or 0)
+        return Findings(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes or 0)
 
 
 def _try_batch(config: Config) -> None:

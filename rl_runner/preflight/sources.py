@@ -22,9 +22,9 @@ def check_source(config: Config, adapter: Adapter) -> None:
     # Late, so that other runs' mistakes do not wait for torch.
     from rl_runner.nn.normalizer import make_normalizer
     from rl_runner.policies.policy import untrained_algorithm
-    from rl_runner.training.warm_start import Source
+    from rl_runner.training.warm_start import SourceRun
 
-    source = Source(config)
+    source = SourceRun(config)
     source.load_into(untrained_algorithm(config, adapter), make_normalizer(config["env"], adapter), adapter)
     init["sha256"] = source.sha256
 

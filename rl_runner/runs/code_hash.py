@@ -20,7 +20,7 @@ from rl_runner.config.registry import KINDS, allow_local_imports, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.ground.machine import output_of
-from rl_runner.runs.imported import Source, earlier_digests
+from rl_runner.runs.imported import ModuleFile, earlier_digests
 from rl_runner.runs.input_files import FILE, file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
@@ -88,12 +88,12 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
     starts += [module for found in defined.values() for module in found.modules]
     starts += [named.module for named in names if _NAMES_OBJECT.search(named.text)]
     names += [Named("file", text) for found in defined.values() for text in found.files]
-    own: dict[str, Source] = {}
+    own: dict[str, ModuleFile] = {}
     for module, place, file, text, imports in _with_imports(starts, packages):
         seen[module] = text
         code.sources[_name_of(module, _release(place))] = _short_digest(text)
         if not _release(place):
-            own[module] = Source(file, _short_digest(text), imports)
+            own[module] = ModuleFile(file, _short_digest(text), imports)
             folders.append(file.parent)
             names += [Named("file", literal) for literal in _QUOTED_FILE.findall(text)]
     code.imported |= {_name_of(module): digest for module, digest in earlier_digests(own).items()}

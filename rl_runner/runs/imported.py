@@ -12,13 +12,13 @@ import psutil
 _seen: dict[str, tuple[object, dict[str, str]]] = {}
 
 
-class Source(NamedTuple):
+class ModuleFile(NamedTuple):
     file: Path
     digest: str
     imports: list[str]
 
 
-def earlier_digests(modules: dict[str, Source]) -> dict[str, str]:
+def earlier_digests(modules: dict[str, ModuleFile]) -> dict[str, str]:
     """By module. One that is not reloaded keeps what it took from its imports, so it holds their digests too."""
     specs = {name: spec for name in modules if (spec := getattr(sys.modules.get(name), "__spec__", None))}
     fresh = [name for name, spec in specs.items() if name not in _seen or _seen[name][0] is not spec]

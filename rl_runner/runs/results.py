@@ -18,7 +18,7 @@ from rl_runner.runs.evaluations import EVAL_COLUMNS
 from rl_runner.runs.folder import RunFolder
 
 
-def as_tensor(content: bytes) -> torch.Tensor:
+def file_as_tensor(content: bytes) -> torch.Tensor:
     """The form in which a checkpoint holds a file."""
     return torch.from_numpy(np.frombuffer(content, np.uint8).copy())
 
@@ -116,7 +116,7 @@ class Results:
             "evaluations": self.evaluations,
             "evaluated_step": self.evaluated_step,
             "best_return": self._best_return,
-            "policies": {which: as_tensor(policy) for which, policy in self._policies.items()},
+            "policies": {which: file_as_tensor(policy) for which, policy in self._policies.items()},
             "train_bytes": self._train_bytes,
             "train_unwritten": "".join(self._unwritten),
         }

@@ -29,7 +29,7 @@ from rl_runner.speed.runtime import pick_device
 from rl_runner.training.callbacks import users_callbacks
 from rl_runner.training.collector import Collector, Episodes, RememberingCollector
 from rl_runner.training.evaluator import Evaluator
-from rl_runner.training.holdings import Settings, Untrained
+from rl_runner.training.holdings import Adjustments, Untrained
 from rl_runner.training.learner import Learner, RolloutLearner
 from rl_runner.training.migration import from_format_1
 from rl_runner.training.task import Task, native_lanes
@@ -66,8 +66,8 @@ class Agent(Stateful):
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
         self.callbacks = users_callbacks(config)
         watchers = {f"callbacks.{index}": callback for index, callback in enumerate(self.callbacks)}
-        self.settings, self.untrained = Settings(watchers | named), Untrained(named)
-        self._policy_settings = Settings({"policy": self.algorithm.policy})
+        self.adjustments, self.untrained = Adjustments(watchers | named), Untrained(named)
+        self._policy_adjustments = Adjustments({"policy": self.algorithm.policy})
 
     def _with_memory(self, setup: Setup) -> Setup:
         """A rollout is reviewed from stored states alone, so all its networks are run while acting."""
@@ -104,19 +104,19 @@ class Agent(Stateful):
     def policy(self) -> Policy:
         kept = self.algorithm.policy_normalizer
         normalizer = kept if kept and kept.count else self.normalizer
-        changes = beside_weights(self._policy_settings.changes())
+        changes = beside_weights(self._policy_adjustments.changes())
         live = Policy(self.algorithm.policy, self.adapter, normalizer, self._config, 0, self.envs.level(), changes)
         policy = live.snapshot(self.collector.step)
         return policy.for_actor() if self._config["env"]["actor_sees"] else policy
 
     def state_dict(self) -> dict[str, Any]:
-        return {"parts": super().state_dict(), "globals": global_states(), "settings": self.settings.changes()}
+        return {"parts": super().state_dict(), "globals": global_states(), "settings": self.adjustments.changes()}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Continue from `state`, given that the buffer's rows are back."""
         is_format_1 = "envs" not in state["parts"]["collector"][1]
         self.load_state_dict(from_format_1(state["parts"], self) if is_format_1 else state["parts"])
-        self.settings.restore(state.get("settings", []))
+        self.adjustments.restore(state.get("settings", []))
         self.buffer.restored()
         if is_format_1 and self.buffer.finish_round():
             self.learner.after_steps(self.collector.step, self.collector.step, {})

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.callbacks.base import Callback, Run
+from rl_runner.callbacks.base import Callback, LiveRun
 from rl_runner.callbacks.infos import InfoMeans
 from rl_runner.callbacks.stopping import EarlyStopping
 from rl_runner.callbacks.tensorboard import TensorBoard
@@ -39,7 +39,7 @@ def users_callbacks(config: Config) -> list[Callback]:
 
 
 class Callbacks:
-    def __init__(self, run: Run, users: list[Callback]) -> None:
+    def __init__(self, run: LiveRun, users: list[Callback]) -> None:
         self.run, log = run, run.config["log"]
         self._with_state = [*users, EarlyStopping(), *[InfoMeans()] * bool(log["info"])]
         self._has_users = bool(users)

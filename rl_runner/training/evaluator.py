@@ -17,7 +17,7 @@ from rl_runner.ground.seeds import preserved_globals
 from rl_runner.policies.evaluate import episodes, evaluated_at, is_scored_in_batch, on_batch, on_new_batch, score
 from rl_runner.policies.load import read_policy
 from rl_runner.policies.policy import Policy
-from rl_runner.runs.results import as_tensor
+from rl_runner.runs.results import file_as_tensor
 from rl_runner.training.collector import Collector
 from rl_runner.training.task import Task
 
@@ -91,7 +91,7 @@ class Evaluator:
 
     def state(self, step: int) -> list[Any]:
         """Without this step's policy, which can be taken again."""
-        return [as_tensor(policy.to_bytes()) for policy in self.waiting if policy.step < step]
+        return [file_as_tensor(policy.to_bytes()) for policy in self.waiting if policy.step < step]
 
     def restore(self, state: list[Any]) -> None:
         with preserved_globals():

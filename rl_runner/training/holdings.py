@@ -48,7 +48,7 @@ def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-class Settings:
+class Adjustments:
     """Rates, options, frozen weights and what a module's `state_dict` leaves out, where they have changed."""
 
     def __init__(self, parts: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from rl_runner.callbacks.base import Run
+from rl_runner.callbacks.base import LiveRun
 from rl_runner.config.tree import Config
 from rl_runner.errors import StateIntact
 from rl_runner.ground.stop import StopRequest
@@ -35,7 +35,7 @@ class Loop:
         self.stop, self.report = stop, report
         self.logged_step = -1
         self.clock_zero = time.monotonic()
-        self.callbacks = Callbacks(Run(config, agent, results, agent.warn), agent.callbacks)
+        self.callbacks = Callbacks(LiveRun(config, agent, results, agent.warn), agent.callbacks)
         self._deadline = time.monotonic() + 60 * (config["stop"]["after_minutes"] or math.inf)
 
     @property

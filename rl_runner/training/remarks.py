@@ -21,7 +21,7 @@ class Remarks:
         whole, update, reward = self._learner.whole, self._learner.update, self._learner.reward_update
         if self._agent.lost_an_episode:
             self._once(doubt, "the environment has state that could not be brought back, so a new episode starts")
-        if lost := self._agent.settings.unrestored():
+        if lost := self._agent.adjustments.unrestored():
             doubt(f"an iterator, function, layer or library's object could not be brought back, in {', '.join(lost)}")
         if self._agent.buffer.moved:
             self._once(doubt, "replay is now sampled on another device than before, as the GPU's free memory decides")

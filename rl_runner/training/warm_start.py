@@ -36,7 +36,7 @@ _PROGRESS = ("schedule", "noise")  # with optimisers, generators and counts, the
 _MEANINGS = ("activation", "critic_activation", "value_range", "value_limit", "noisy_sigma")  # no shape shows these
 
 
-class Source:
+class SourceRun:
     """A run's latest checkpoint; or the policy file named, or its last if it kept no checkpoint."""
 
     def __init__(self, config: Config) -> None:
@@ -221,7 +221,7 @@ class Source:
 
 
 def warm_start(agent: Agent, config: Config) -> str:
-    source = Source(config)
+    source = SourceRun(config)
     summary = source.load_into(agent.algorithm, agent.normalizer, agent.adapter)
     if source.level and source.has_the_same_task():
         agent.envs.start_from(source.level)

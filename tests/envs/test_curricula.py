@@ -10,7 +10,7 @@ from parts import TINY, fingerprint, logged, returns
 import rl_runner
 from rl_runner import RunFailed
 from rl_runner.policies.evaluate import play, score
-from rl_runner.policies.trial import trial_config
+from rl_runner.policies.setting import config_to_play
 
 LADDER = ["env=envs.curricula:Ladder", *TINY]
 
@@ -96,7 +96,7 @@ def test_naming_a_level_fixes_it_and_other_settings_do_not(here):
     assert set(pd.read_csv(run / "eval.csv")["easy/return_mean"]) == {0}
     policy = rl_runner.load_policy(run)
     for override, paid in (("env.kwargs.level=0", 0), ("env.max_episode_steps=9", 24)):
-        assert score(play(policy, trial_config(policy, [override], None, None)))["return_mean"] == paid
+        assert score(play(policy, config_to_play(policy, [override], None, None)))["return_mean"] == paid
     for more, paid in (([], 24), (["env.kwargs.level=1"], 3)):
         assert returns(rl_runner.train([*task, *more, f"init.from={run}", "total_steps=0", "out=on"]))[0] == paid
 
@@ -125,7 +125,9 @@ def test_a_nested_info_counts_only_in_the_lanes_that_its_mask_names(here):
 
 def test_a_wrappers_level_reaches_it_through_layers_that_training_lacked(here):
     policy = rl_runner.load_policy(rl_runner.train([*LADDER, "env.wrappers=[envs.curricula:Bonus]", "total_steps=10"]))
-    assert score(play(policy, trial_config(policy, ["env.max_episode_steps=2"], None, None)))["return_mean"] == 11 + 12
+    assert (
+        score(play(policy, config_to_play(policy, ["env.max_episode_steps=2"], None, None)))["return_mean"] == 11 + 12
+    )
 
 
 def test_a_state_dict_that_nothing_loads_is_no_level(here):

@@ -18,7 +18,7 @@ from torch.nn.utils import parameters_to_vector
 import rl_runner
 from rl_runner import SAC, Callback, RunFailed
 from rl_runner.parts.options import Unread, as_attributes
-from rl_runner.training.holdings import Settings
+from rl_runner.training.holdings import Adjustments
 from rl_runner.training.warm_start import warm_start
 
 CHANGES = {
@@ -355,5 +355,5 @@ def test_a_run_says_that_it_has_ended_before_its_first_update(here, capsys):
 
 def test_watching_the_options_does_not_count_as_reading_them():
     unread = Unread({"algo.tau": ["algo.tau"]})
-    Settings({"options": as_attributes({"tau": 0.1}, "algo", unread)}).changes()
+    Adjustments({"options": as_attributes({"tau": 0.1}, "algo", unread)}).changes()
     assert list(unread.remaining()) == ["algo.tau"]

@@ -17,7 +17,7 @@ from rl_runner.errors import BadInput
 from rl_runner.ground.files import patiently
 from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.display import JobMonitor, print_line, progress_bars
-from rl_runner.jobs.worker import EVENT_MARK, Task
+from rl_runner.jobs.worker import EVENT_MARK, Ticket
 from rl_runner.runs.heartbeat import is_beating
 from rl_runner.runs.job import Job, Outcome
 
@@ -26,7 +26,7 @@ Watch = Callable[[], Collection[str]]  # called while jobs run; gives the launch
 
 @dataclass
 class Submission:
-    task: Task
+    ticket: Ticket
     monitor: JobMonitor
     handle: Any = None  # the launcher's own
     stopping: bool = False
@@ -37,7 +37,7 @@ class Submission:
     def relay(self) -> None:
         """Show the whole lines that the worker has logged since last time."""
         fresh = b""
-        with suppress(OSError), self.task.log.open("rb") as file:
+        with suppress(OSError), self.ticket.log.open("rb") as file:
             file.seek(self.bytes_relayed)
             fresh = file.read()
         for line in fresh.split(b"\n")[:-1]:
@@ -55,7 +55,7 @@ class Submission:
     def ask_to_stop(self) -> None:
         if not self.stopping:
             self.stopping = True
-            patiently(self.task.permit.unlink, missing_ok=True)
+            patiently(self.ticket.permit.unlink, missing_ok=True)
 
 
 class Launcher(ABC):
@@ -69,7 +69,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def submit(self, submissions: list[Submission]) -> None:
-        """Start or queue each one's task, and set its handle."""
+        """Start or queue each one's ticket, and set its handle."""
 
     @abstractmethod
     def outcome(self, submission: Submission) -> Outcome | None:
@@ -88,7 +88,7 @@ class Launcher(ABC):
         return self.limit is None or len(self.active) < self.limit
 
     def is_training(self, submission: Submission) -> bool:
-        return submission.task.log.exists() and is_beating(submission.task.job.run.heartbeat_file)
+        return submission.ticket.log.exists() and is_beating(submission.ticket.job.run.heartbeat_file)
 
     def log_folder(self, job: Job) -> Path:
         """A new one for each launch."""
@@ -110,16 +110,16 @@ class Launcher(ABC):
                     pruned, earlier = watch(), len(self.active)
                     while waiting and not self.stop.signal and self.has_room(waiting[0][1]):
                         index, job = waiting.popleft()
-                        task = Task(job, Path.cwd(), logs / f"job_{index}.log")
+                        ticket = Ticket(job, Path.cwd(), logs / f"job_{index}.log")
                         with suppress(OSError):  # the folder is gone, which the job will say
-                            task.permit.touch()
-                        self.active.append(Submission(task, JobMonitor(job.config, job.title, bars)))
+                            ticket.permit.touch()
+                        self.active.append(Submission(ticket, JobMonitor(job.config, job.title, bars)))
                     if batch := self.active[earlier:]:
                         self.submit(batch)
                     time.sleep(max(self.poll_seconds, len(self.active) / 200))  # spares a shared file system
                     if self.outlives_terminal and self.stop.signal == signal.SIGHUP:
                         raise SystemExit(128 + self.stop.signal)
-                    self._stop([s for s in self.active if self.stop.signal or s.task.job.launch_id in pruned])
+                    self._stop([s for s in self.active if self.stop.signal or s.ticket.job.launch_id in pruned])
                     self.active = [submission for submission in self.active if self._follow(submission, pruned)]
             except (Exception, KeyboardInterrupt):
                 self._stop([submission for submission in self.active if submission.handle], insist=True)
@@ -135,7 +135,7 @@ class Launcher(ABC):
 
     def _follow(self, submission: Submission, pruned: Collection[str]) -> bool:
         """False once its job has ended."""
-        job, outcome = submission.task.job, self.outcome(submission)
+        job, outcome = submission.ticket.job, self.outcome(submission)
         submission.relay()
         if outcome is None:
             return True

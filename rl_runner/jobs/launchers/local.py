@@ -48,21 +48,21 @@ class Processes(Launcher):
         return Path(self._scratch.name)
 
     def has_room(self, job: Job) -> bool:
-        running = [submission.task.job for submission in self.active]
+        running = [submission.ticket.job for submission in self.active]
         cores = sys.maxsize if self.limit else self._cores
         return super().has_room(job) and fits_beside(job, running, cores, self._memory)
 
     def submit(self, submissions: list[Submission]) -> None:
         for submission in submissions:
-            task = submission.task
-            task.gpu = least_used_gpu(task.job, self._gpus, [other.task.gpu for other in self.active])
-            threads = str(task.job.config["device"]["threads"])
+            ticket = submission.ticket
+            ticket.gpu = least_used_gpu(ticket.job, self._gpus, [other.ticket.gpu for other in self.active])
+            threads = str(ticket.job.config["device"]["threads"])
             variables = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"}
             # -P and the path keep the worker's imports the same as this process's.
             variables |= {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONIOENCODING": "utf-8:replace"}
             command = [sys.executable, "-P", "-m", "rl_runner.jobs.worker"]
-            with task.log.open("ab") as log, tempfile.TemporaryFile() as sent:
-                pickle.dump((task, this_process()), sent)
+            with ticket.log.open("ab") as log, tempfile.TemporaryFile() as sent:
+                pickle.dump((ticket, this_process()), sent)
                 sent.seek(0)
                 submission.handle = subprocess.Popen(
                     command, stdin=sent, stdout=log, stderr=log, env=os.environ | variables

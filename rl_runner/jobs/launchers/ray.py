@@ -12,14 +12,14 @@ from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.launchers.base import Launcher, Submission
-from rl_runner.jobs.worker import Task, run_on_node
+from rl_runner.jobs.worker import Ticket, run_on_node
 from rl_runner.runs.job import Outcome
 
 
-def _run(task: Task) -> Outcome | None:
-    if task.job.config["device"]["name"] == "auto" and not ray.get_gpu_ids():
-        task.gpu = ""  # Ray leaves the node's GPUs in sight, though they are other tasks'
-    return run_on_node(task)
+def _run(ticket: Ticket) -> Outcome | None:
+    if ticket.job.config["device"]["name"] == "auto" and not ray.get_gpu_ids():
+        ticket.gpu = ""  # Ray leaves the node's GPUs in sight, though they are other tasks'
+    return run_on_node(ticket)
 
 
 class Ray(Launcher):
@@ -54,11 +54,11 @@ class Ray(Launcher):
     def submit(self, submissions: list[Submission]) -> None:
         has_gpus = ray.cluster_resources().get("GPU", 0) > 0
         for submission in submissions:
-            device = submission.task.job.config["device"]
+            device = submission.ticket.job.config["device"]
             wants_gpu = device["name"].startswith("cuda") or (device["name"] == "auto" and has_gpus)
             needs = {"num_cpus": device["threads"], "num_gpus": int(wants_gpu)}
             needs = {key: value for key, value in needs.items() if key not in self._remote}
-            submission.handle = self._function.options(**needs).remote(submission.task)
+            submission.handle = self._function.options(**needs).remote(submission.ticket)
 
     def outcome(self, submission: Submission) -> Outcome | None:
         if not ray.wait([submission.handle], timeout=0)[0]:

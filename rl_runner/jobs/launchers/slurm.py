@@ -20,7 +20,7 @@ from rl_runner.ground import machine
 from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.launchers.base import Launcher, Submission
 from rl_runner.jobs.launchers.local import least_used_gpu, memory_need
-from rl_runner.jobs.worker import SHARED_FILES, Task, run_on_node
+from rl_runner.jobs.worker import SHARED_FILES, Ticket, run_on_node
 from rl_runner.runs.job import Job, Outcome
 
 # Any other state, such as SUSPENDED or one that a later SLURM adds, may still lead to a result.
@@ -32,14 +32,14 @@ _GPU_OPTIONS = {"gres", "gpus", "gpus_per_node", "gpus_per_task"}
 
 
 class _Requeueable(submitit.helpers.Checkpointable):
-    def __call__(self, task: Task) -> Outcome | None:
+    def __call__(self, ticket: Ticket) -> Outcome | None:
         environment = submitit.JobEnvironment()
         if environment.global_rank:  # the user's options made srun start further tasks
             return None
-        if task.job.config["device"]["name"] == "auto":
+        if ticket.job.config["device"]["name"] == "auto":
             os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # SLURM sets it when it grants a GPU
         number = signal.Signals[f"SIG{environment.USR_SIG}"]
-        if outcome := run_on_node(task, number):
+        if outcome := run_on_node(ticket, number):
             return outcome
         try:
             cast(Any, signal.getsignal(number))(number, None)  # submitit's handler, which requeues and exits, or raises
@@ -126,7 +126,7 @@ class Slurm(Launcher):
 
     def submit(self, submissions: list[Submission]) -> None:
         """As several arrays if one may not hold them. They share the parallelism, or else follow each other."""
-        parameters = self._sbatch_options([submission.task.job for submission in submissions])
+        parameters = self._sbatch_options([submission.ticket.job for submission in submissions])
         timeouts, parallel = parameters.pop("max_num_timeout"), parameters.pop("array_parallelism")
         settings = _output("scontrol", *self._cluster, "show", "config") or ""
         limits = re.findall(r"(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", settings)
@@ -138,9 +138,9 @@ class Slurm(Launcher):
                 if number >= lanes:
                     before = arrays[number - lanes][0].handle.job_id.partition("_")[0]
                     parameters["additional_parameters"] |= {"dependency": f"afterany:{before}"}
-                executor = submitit.SlurmExecutor(array[0].task.log.parent, timeouts)
+                executor = submitit.SlurmExecutor(array[0].ticket.log.parent, timeouts)
                 executor.update_parameters(**parameters, array_parallelism=(parallel + number % lanes) // lanes)
-                handles = executor.map_array(_Requeueable(), [submission.task for submission in array])
+                handles = executor.map_array(_Requeueable(), [submission.ticket for submission in array])
                 for submission, handle in zip(array, handles, strict=True):
                     submission.handle = handle
         self._next_question = time.monotonic()
@@ -181,7 +181,7 @@ class Slurm(Launcher):
             return Outcome("interrupted")
         if not (handle.job_id in self._ended_before and self._has_ended(handle.job_id)):
             return None
-        state, job = self._states[handle.job_id], submission.task.job
+        state, job = self._states[handle.job_id], submission.ticket.job
         if job.run.read_record().get("launch_id") == job.launch_id and job.action() == "skip":
             return Outcome("finished")  # though its result is not in sight
         ended = f"SLURM job {handle.job_id} " + (f"is {state}" if state == _FORGOTTEN else f"ended as {state}")
@@ -204,13 +204,13 @@ class Rehearsal(Launcher):
     def submit(self, submissions: list[Submission]) -> None:
         with _submitting():
             for submission in submissions:
-                task, gpus = submission.task, self.options["gpus_per_node"]
-                gpus = int(_wants_gpu(task.job)) if gpus is None else gpus
+                ticket, gpus = submission.ticket, self.options["gpus_per_node"]
+                gpus = int(_wants_gpu(ticket.job)) if gpus is None else gpus
                 if gpus == 1:  # submitit would give each job the first
-                    task.gpu = least_used_gpu(task.job, machine.gpu_ids(), [s.task.gpu for s in self.active])
-                executor = submitit.LocalExecutor(task.log.parent)
+                    ticket.gpu = least_used_gpu(ticket.job, machine.gpu_ids(), [s.ticket.gpu for s in self.active])
+                executor = submitit.LocalExecutor(ticket.log.parent)
                 executor.update_parameters(timeout_min=self.options["timeout_min"], gpus_per_node=gpus)
-                submission.handle = executor.submit(_Requeueable(), task)
+                submission.handle = executor.submit(_Requeueable(), ticket)
                 self._controllers.append(psutil.Process(int(submission.handle.job_id)))
 
     def outcome(self, submission: Submission) -> Outcome | None:

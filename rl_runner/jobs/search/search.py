@@ -12,7 +12,7 @@ from statistics import fmean
 
 from rl_runner.config.compose import Composer
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
-from rl_runner.config.launching import Settings
+from rl_runner.config.launching import Plugins
 from rl_runner.config.library import TEXT_KEYS
 from rl_runner.config.overrides import expand, key_of, parse_with_hydra, refuse_too_many
 from rl_runner.config.tree import Config, flatten
@@ -33,7 +33,7 @@ _WATCH_SECONDS = 2.0
 
 
 class Search:
-    def __init__(self, composer: Composer, request: Request, settings: Settings) -> None:
+    def __init__(self, composer: Composer, request: Request, settings: Plugins) -> None:
         self._composer, self._request = composer, request
         self._launcher, self._options = settings.launcher, settings.sweeper.options
         self._planner = Planner(request.config_flags, local=settings.launcher.name == "basic")

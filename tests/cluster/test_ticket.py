@@ -14,7 +14,7 @@ def test_a_worker_without_the_shared_folder_fails_and_writes_nothing(tmp_path, m
         job.run.config_file.touch()
     before = sorted(tmp_path.rglob("*"))
 
-    outcome = worker.run_on_node(worker.Task(job, tmp_path, tmp_path / "outputs/.launcher/now/job_0.log"))
+    outcome = worker.run_on_node(worker.Ticket(job, tmp_path, tmp_path / "outputs/.launcher/now/job_0.log"))
 
     assert outcome.status == "failed" and "shared file system" in outcome.error
     assert sorted(tmp_path.rglob("*")) == before

@@ -13,7 +13,7 @@ from rl_runner.policies.policy import Policy
 _EPISODES = 10  # for a run that had no evaluations
 
 
-def trial_config(policy: Policy, overrides: list[str], seed: int | None, episodes: int | None) -> Config:
+def config_to_play(policy: Policy, overrides: list[str], seed: int | None, episodes: int | None) -> Config:
     """The policy's config with the user's changes, checked to give an environment that the policy fits."""
     if len(expand(overrides)) > 1:
         raise BadInput(f"{' '.join(overrides)} gives several values. Give one, or write a list as [1,2].")
