@@ -15,6 +15,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
+from rl_runner.errors import BadInput
 from rl_runner.ground.state import method_code
 from rl_runner.nn.choices import BestOfEachBranch, Masked
 from rl_runner.nn.heads import Greedy
@@ -22,7 +23,7 @@ from rl_runner.nn.mlp import MLP
 from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import inference, set_training, switched_for_acting
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.nn.optimizer import Optimizer, settings_of
+from rl_runner.nn.optimizer import Optimizer, holds, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.parts.base import Part, Setup, batched
 from rl_runner.speed.passes import branch
@@ -127,6 +128,7 @@ class Algorithm(Part):
         self.schedule = UpdateSchedule(self.options)
         self._decaying: list[Optimizer] = []
         self._switched: list[nn.Module] | None = None
+        self._last_trained: nn.Module | None = None
 
     def act(self, obs: np.ndarray, step: int) -> Any:
         """The exploring action: an array in [-1, 1], or a choice counted from 0."""
@@ -236,6 +238,18 @@ class Algorithm(Part):
         if optimizer.decay != 1 or falls or type(self).rate_share is not Algorithm.rate_share:
             self._decaying.append(optimizer)
         return optimizer
+
+    def _trained_in_policy(self, child: str, optimizer: Any) -> Any:
+        """That child of `policy`, or with "" all of it, whichever a variant has put there.
+
+        A copy that `optimizer` leaves alone, such as an average, is only evaluated, and the last one goes on learning.
+        """
+        net = getattr(self.policy, child, None) if child else self.policy
+        if net is not self._last_trained and (holds(optimizer, net) or not holds(optimizer, self._last_trained)):
+            self._last_trained = net
+        if self._last_trained is None:
+            raise BadInput(f"the new policy must keep the network to train as policy.{child}.")
+        return self._last_trained
 
     def rate_clock(self, optimizer: Optimizer, step: int) -> int:
         """How far along `lr_horizon` this optimiser is."""

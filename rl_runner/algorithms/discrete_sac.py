@@ -14,7 +14,7 @@ from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
 from rl_runner.nn.choices import FORBIDDEN, Branches, Streams
 from rl_runner.nn.mlp import outputs
-from rl_runner.parts.base import batched
+from rl_runner.parts.base import Setup, batched
 
 
 class DiscreteSAC(SAC):
@@ -29,10 +29,17 @@ class DiscreteSAC(SAC):
         if config["algo"]["target_entropy"] is not None:
             yield "With discrete actions the target is a share of the most entropy possible: set algo.entropy_share."
 
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._branches = Branches(setup.adapter).to(self.device)
+
+    @property
+    def _logits(self) -> Any:
+        return self._trained_in_policy("q", self.actor_optimizer)
+
     def make_actor(self) -> Any:
-        self._branches = Branches(self._setup.adapter).to(self.device)
-        self._logits = self.masked(self.network(self.obs_dim, self.action_dim, self.options.actor_hidden))
-        return self.best_of(self._logits)
+        self._last_trained = self.masked(self.network(self.obs_dim, self.action_dim, self.options.actor_hidden))
+        return self.best_of(self._last_trained)
 
     def make_critics(self) -> nn.Module:
         count, hidden = self.options.critics, self.options.critic_hidden

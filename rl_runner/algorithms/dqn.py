@@ -22,7 +22,7 @@ from rl_runner.parts.base import Setup, batched
 
 class EpsilonGreedy(Algorithm):
     option_rules = SCHEDULE_RULES
-    _q: Any
+    q_optimizer: Optimizer
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
@@ -39,11 +39,9 @@ class EpsilonGreedy(Algorithm):
         action[explores] = at_random(self.rng, obs[explores])
         return action
 
-    def optimizer(self, module: nn.Module, role: str = "", **settings: Any) -> Optimizer:
-        q: Any = getattr(getattr(self, "policy", None), "q", None)
-        if q in module.modules():
-            self._q = q  # so that the losses follow a variant that makes it anew
-        return super().optimizer(module, role, **settings)
+    @property
+    def _q(self) -> Any:
+        return self._trained_in_policy("q", self.q_optimizer)
 
     def exploration_metrics(self, step: int) -> dict[str, float]:
         return {"epsilon": scheduled(self.options.exploration, step)}
@@ -64,10 +62,9 @@ class DQN(EpsilonGreedy):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._q, self._branches = self.masked(self.make_q()), Branches(setup.adapter).to(self.device)
-        self.policy = self.best_of(self._q)
-        self.q_target = self.target(self._q)
-        self.q_optimizer = self.optimizer(self._q)
+        self._last_trained = q = self.masked(self.make_q())
+        self.policy, self._branches = self.best_of(q), Branches(setup.adapter).to(self.device)
+        self.q_target, self.q_optimizer = self.target(q), self.optimizer(q)
 
     def make_q(self) -> nn.Module:
         """A module from observations to a value for each action."""

@@ -67,11 +67,15 @@ class DrQv2(NoisyActing):
         )
         actor = Actor(self.network(size, self.action_dim, options.actor_hidden), options.actor_output)
         self.encoder, self.critics = orthogonal(encoder), orthogonal(TrunkCritics(trunk(), critics), linear=1)
-        self._actor = orthogonal(nn.Sequential(trunk(), actor), linear=1)
-        self.policy, self.critics_target = nn.Sequential(self.encoder, self._actor), self.target(self.critics)
-        self.actor_optimizer = self.optimizer(self._actor, "actor")
+        self._last_trained = orthogonal(nn.Sequential(trunk(), actor), linear=1)
+        self.policy, self.critics_target = nn.Sequential(self.encoder, self._last_trained), self.target(self.critics)
+        self.actor_optimizer = self.optimizer(self._last_trained, "actor")
         self.critic_optimizer = self.optimizer(nn.ModuleList([self.encoder, self.critics]), "critic")
         self._noise_scale = 0.0
+
+    @property
+    def _actor(self) -> Any:
+        return self._trained_in_policy("1", self.actor_optimizer)
 
     def begin_update(self, step: int) -> None:
         super().begin_update(step)

@@ -28,20 +28,21 @@ class BC(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        adapter, self._net = setup.adapter, self.masked(self.network(self.obs_dim, self.action_dim))
+        adapter = setup.adapter
+        self._last_trained = net = self.masked(self.network(self.obs_dim, self.action_dim))
         self._branches = Branches(adapter).to(self.device) if adapter.choice_dim else None
         if adapter.mixed:
-            self.policy = Mixed(self._net, Actor(nn.Identity()), adapter).to(self.device)
+            self.policy = Mixed(net, Actor(nn.Identity()), adapter).to(self.device)
         else:
-            self.policy = self.best_of(self._net) if adapter.discrete else Actor(self._net)
+            self.policy = self.best_of(net) if adapter.discrete else Actor(net)
         self.actor_optimizer = self.optimizer(self.policy)
 
     def row_losses(self, batch: Batch) -> Tensor:
         if self._branches is None:
             return (self.policy(batch.obs) - batch.action).square().mean(1, keepdim=True)
         if not isinstance(self.policy, Mixed):
-            return self._branches.surprise(self._net(batch.obs), batch.action)
-        (logits, rest), width = self.policy.apart(self._net(batch.obs)), self._branches.count
+            return self._branches.surprise(self._trained_in_policy("q", self.actor_optimizer)(batch.obs), batch.action)
+        (logits, rest), width = self.policy.apart(self.policy.net(batch.obs)), self._branches.count
         error = (self.policy.head(rest) - batch.action[:, width:]).square().mean(1, keepdim=True)
         return self._branches.surprise(logits, batch.action[:, :width].long()) + error
 

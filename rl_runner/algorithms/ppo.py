@@ -63,12 +63,12 @@ class PPO(OnPolicy):
         options, adapter = self.options, setup.adapter
         self._discrete, self._mixed = adapter.discrete, adapter.mixed
         self._beta = not self._discrete and options.distribution == "beta"
-        self._actor, self.critic = self.masked(self.make_actor()), self.make_critic()
-        trained = nn.ModuleList([self._actor, self.critic])
+        actor, self.critic = self.masked(self.make_actor()), self.make_critic()
+        trained = nn.ModuleList([actor, self.critic])
         self._family: Family
-        body = nn.Identity() if self._mixed else self._actor
+        body = nn.Identity() if self._mixed else actor
         if self._discrete:
-            self.policy, self._family = self.best_of(self._actor), Softmax(Branches(adapter).to(self.device))
+            self.policy, self._family = self.best_of(actor), Softmax(Branches(adapter).to(self.device))
         elif self._beta:
             self.policy, self._family = BetaMean(body), Beta()
         else:
@@ -80,12 +80,18 @@ class PPO(OnPolicy):
             self._family = Gaussian()
             trained.append(nn.ParameterList([self.log_std]))
         if self._mixed:
-            self.policy = Mixed(self._actor, self.policy, adapter).to(self.device)
+            self.policy = Mixed(actor, self.policy, adapter).to(self.device)
             self._family = Product(self.policy.branches, self._family)
+        self._actor_is = "q" if self._discrete else "net" if self._beta or self._mixed else ""
+        self._last_trained = actor if self._actor_is else self.policy
         apart = self.critic.parameters() if options.clip_apart else ()
         self.joint_optimizer = self.optimizer(trained, apart=apart, stretchy=bool(options.desired_kl))
         self.reward_scale = RewardScale(options.gamma, self.env_count)
         self._drift = torch.zeros((), device=self.device)
+
+    @property
+    def _actor(self) -> Any:
+        return self._trained_in_policy(self._actor_is, self.joint_optimizer)
 
     def make_actor(self) -> nn.Module:
         """From observations to any logits, then to any means of a Gaussian or twice as many numbers for a Beta."""
@@ -97,11 +103,10 @@ class PPO(OnPolicy):
 
     @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
-        if self._discrete:
-            return self.draw(outputs(self._actor, obs))
+        output = outputs(self._actor, obs)
         if not self._mixed:
-            return self._draw_numbers(outputs(self._actor, obs) if self._beta else self.greedy(obs))
-        logits, rest = self.policy.apart(outputs(self._actor, obs))
+            return self.draw(output) if self._discrete else self._draw_numbers(output)
+        logits, rest = self.policy.apart(output)
         numbers = self._draw_numbers(rest if self._beta else self.policy.head.finish(rest))
         return self._setup.adapter.mixed_action(self.draw(logits), numbers)
 
@@ -116,11 +121,12 @@ class PPO(OnPolicy):
         return None if deviation is None else deviation[:, -len(self._setup.adapter.action_radius) :]
 
     def _shape(self, obs: Tensor) -> Shape:
+        output = self._actor(obs)
         if self._discrete:
-            return (self._actor(obs),)
+            return (output,)
         if not self._mixed:
-            return BetaMean.shape(self._actor(obs)) if self._beta else (self.policy(obs), self.log_std)
-        logits, rest = self.policy.apart(self._actor(obs))
+            return BetaMean.shape(output) if self._beta else (output, self.log_std)
+        logits, rest = self.policy.apart(output)
         return logits, *(BetaMean.shape(rest) if self._beta else (self.policy.head(rest), self.log_std))
 
     def judge(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:

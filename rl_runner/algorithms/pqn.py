@@ -23,9 +23,9 @@ class PQN(OnPolicy, EpsilonGreedy):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._q, self._branches = self.masked(self.make_q()), Branches(setup.adapter).to(self.device)
-        self.policy = self.best_of(self._q)
-        self.q_optimizer = self.optimizer(self._q)
+        self._last_trained = q = self.masked(self.make_q())
+        self.policy, self._branches = self.best_of(q), Branches(setup.adapter).to(self.device)
+        self.q_optimizer = self.optimizer(q)
 
     def make_q(self) -> nn.Module:
         net = self.network(self.obs_dim, self.action_dim)

@@ -19,7 +19,7 @@ PQN = ["algo=pqn", *TINY, *PPO, "env.count=2", "demos.path=null"]
 def lambda_returns(next_best, discount, ended):
     """Of one lane that is paid 1 at each step, with a lambda of 0.5."""
     ours = build("algo", *PQN, "algo.q_lambda=0.5", obs_dim=1, action_dim=2)
-    ours._q = lambda obs: torch.cat([obs - 3, obs], 1)
+    ours.policy.q.forward = lambda obs: torch.cat([obs - 3, obs], 1)
     ones = torch.ones(len(ended), 1)
     batch = Batch(ones, ones.long(), ones, column(*next_best), column(*discount))
     return ours.review([batch], np.array(ended, bool)[:, None])[0][:, 0].tolist()

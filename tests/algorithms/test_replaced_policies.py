@@ -1,0 +1,71 @@
+"""The network that a variant puts in `policy` is the one that explores and learns, unless it is a mere copy."""
+
+import copy
+
+import pytest
+import torch
+from grid import PPO
+from parts import TINY, WALK, advance, build, drive, plain, random_batch
+from torch import nn
+
+from rl_runner import BadInput
+
+CHOICES = "env.kwargs.discrete=true"
+PIXELS = ["env=pixel_toys:Spot", "env.kwargs.discrete=false", "env.kwargs.form=grey", *TINY]
+TASKS = {
+    "ppo's choices": ([*WALK, "algo=ppo", *PPO, CHOICES], "joint_optimizer"),
+    "ppo's Gaussian": ([*WALK, "algo=ppo", *PPO], "joint_optimizer"),
+    "ppo's Beta": ([*WALK, "algo=ppo", *PPO, "algo.distribution=beta"], "joint_optimizer"),
+    "ppo's mixture": (["env=rigs:Rig", *TINY, "algo=ppo", *PPO], "joint_optimizer"),
+    "pqn": ([*WALK, "algo=pqn", *PPO, "env.count=1", CHOICES], "q_optimizer"),
+    "dqn": ([*WALK, "algo=dqn", "algo.train_every=1", CHOICES], "q_optimizer"),
+    "discrete_sac": ([*WALK, "algo=discrete_sac", "algo.train_every=1", CHOICES], "actor_optimizer"),
+    "drq_v2": ([*PIXELS, "algo=drq_v2", "algo.train_every=1", "network.convolutions=[[2,3,2]]"], "actor_optimizer"),
+}
+
+
+def renew(algorithm, optimizer):
+    """Equal networks in new objects, with the optimiser made first."""
+    copies = {}
+    for weights in getattr(algorithm, optimizer).parameters:
+        if weights in set(algorithm.policy.parameters()) and weights is not getattr(algorithm, "log_std", None):
+            copies[id(weights)] = nn.Parameter(weights.detach().clone())
+    trained = [copies.get(id(weights), weights) for weights in getattr(algorithm, optimizer).parameters]
+    setattr(algorithm, optimizer, algorithm.optimizer(nn.ParameterList(trained), optimizer.removesuffix("_optimizer")))
+    kept = {id(weights): weights for weights in algorithm.policy.parameters()}
+    algorithm.policy = copy.deepcopy(algorithm.policy, kept | copies)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_new_policy_learns_as_the_first_would_have(name):
+    task, optimizer = TASKS[name]
+    agent = drive([*task, "device.graphs=false"], 0)
+    first = plain(agent.algorithm.policy.state_dict())
+    renew(agent.algorithm, optimizer)
+    learned = plain(advance(agent, 25).algorithm.policy.state_dict())
+    assert first != learned == plain(drive([*task, "device.graphs=false"], 25).algorithm.policy.state_dict())
+
+
+@pytest.mark.parametrize("name", ["ppo's choices", "ppo's Gaussian", "dqn"])
+def test_a_copy_is_only_evaluated(name):
+    agent = drive(TASKS[name][0], 0)
+    learning = agent.algorithm.policy
+    agent.algorithm.policy = agent.algorithm.target(learning).module
+    assert advance(agent, 30).learner.whole.replays
+    assert plain(learning.state_dict()) == plain(drive(TASKS[name][0], 30).algorithm.policy.state_dict())
+
+
+def test_cloning_trains_a_new_policy():
+    bc = build("algo", "algo=bc", "algo.actions=discrete", "algo.warmup_steps=0", action_dim=3)
+    renew(bc, "actor_optimizer")
+    before = plain(bc.policy.state_dict())
+    bc.update(random_batch(bc))
+    assert plain(bc.policy.state_dict()) != before
+
+
+def test_a_policy_whose_logits_cannot_be_found_is_refused():
+    ppo = drive(TASKS["ppo's choices"][0], 0).algorithm
+    ppo.policy = nn.Sequential(ppo.best_of(ppo.make_actor()))
+    ppo.joint_optimizer = ppo.optimizer(nn.ModuleList([ppo.policy, ppo.critic]))
+    with pytest.raises(BadInput, match=r"as policy\.q"):
+        ppo.judge(torch.zeros(1, ppo.obs_dim), torch.zeros(1, 1).long())
