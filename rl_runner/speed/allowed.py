@@ -7,7 +7,7 @@ import types
 import warnings
 import weakref
 from collections import OrderedDict, defaultdict, deque, namedtuple
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,8 @@ def is_allowed(value: Any) -> bool:
     if issubclass(type(value), type):
         if issubclass(value, BaseException):
             return value.__name__ in ERRORS
-        return all(base in _KINDS or _has_safe_methods(base) for base in _compiled_bases(value))
-    return type(value) in _ON_ARRAYS or _KINDS.issuperset(_compiled_bases(type(value)))
+        return all(base in _KINDS or _has_safe_methods(base) for base in _compiled_among(value.__mro__))
+    return type(value) in _ON_ARRAYS or _KINDS.issuperset(_compiled_among(type(value).__mro__))
 
 
 def _has_safe_methods(kind: type) -> bool:
@@ -99,10 +99,12 @@ def _has_safe_methods(kind: type) -> bool:
     return kind.__module__.partition(".")[0] in {*_MODULES, "pybind11_builtins"} and kind is not torch.Generator
 
 
-def _compiled_bases(kind: type) -> list[type]:
-    return [base for base in kind.__mro__ if is_compiled(base)]
+@lru_cache(1024)
+def _compiled_among(kinds: tuple[type, ...]) -> list[type]:
+    return [kind for kind in kinds if is_compiled(kind)]
 
 
+@lru_cache(1024)
 def is_compiled(kind: type) -> bool:
     made_in_python = kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE) == _HEAP_TYPE
     return not made_in_python or isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)

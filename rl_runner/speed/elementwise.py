@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -95,7 +96,7 @@ def _as_tensor(value: Any, first: Any, result: Tensor) -> Any:
 def _layout(operands: list[Tensor]) -> list[int] | None:
     """As rows and columns, if they can be: the sizes of those, and then each `Operand` of the C code."""
     shape, axes = operands[0].shape, list[tuple[int, list[int]]]()
-    if any(torch.broadcast_shapes(operand.shape, shape) != shape for operand in operands):
+    if any(np.broadcast_shapes(operand.shape, shape) != shape for operand in operands):  # torch's imports SymPy
         return None
     for axis, size in enumerate(shape):
         strides = [operand.expand(shape).stride(axis) * operand.itemsize for operand in operands]

@@ -2,7 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
+from itertools import compress
+from operator import eq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from rl_runner.speed.private import dict_version
 
 MISSING = object()
 _VALUES = (int, float, str, bytes, tuple, np.number)  # an equal one is as good as the same
+_compiled = lru_cache(64)(compile)  # a sweep's runs, and an update that is recorded anew, have the same text
 
 
 class Read(NamedTuple):
@@ -33,42 +36,42 @@ def evaluate(expression: str, *objects: Any) -> Any:
 
 @cache
 def _function(expression: str) -> Callable[..., Any]:
-    return eval(f"lambda *objects: {expression.format(*(f'objects[{at}]' for at in range(3)))}")
+    return eval(f"lambda a, b=None, c=None: {expression.format(*'abc')}")
+
+
+def first_changed(reads: Iterable[Read]) -> Read | None:
+    """A read that would now give something else."""
+    for read in reads:
+        now = evaluate(read.expression, *read.objects)
+        if now is not read.value and not _same(read.value, now):
+            return read
+    return None
 
 
 class Guards:
     """Most reads are of dictionaries that nothing writes to. One look at a dictionary's version stands for those."""
 
     def __init__(self, reads: Iterable[Read]) -> None:
+        """They must hold now."""
         self.reads = list(reads)
-        self._quiet = list({id(read.objects[0]): read.objects[0] for read in self.reads}.values())
-        self._versions: list[int] = []
+        owners = {id(read.objects[0]): read.objects[0] for read in self.reads}
+        self._quiet = [owner for owner in owners.values() if _has_version(owner)]
+        self._versions = list(map(dict_version, self._quiet))
         self._others_hold: Callable[[], bool] | None = None
 
-    def changed(self) -> Read | None:
-        """A read that would now give something else."""
-        return next((r for r in self.reads if not _same(r.value, evaluate(r.expression, *r.objects))), None)
-
     def hold(self) -> bool:
-        """True only if none has changed. Far quicker than `changed`, from the second call on."""
-        if self._others_hold is None:
-            return self._trust([owner for owner in self._quiet if _has_version(owner)])
+        """True only if none has changed."""
         if (versions := list(map(dict_version, self._quiet))) != self._versions:
-            both = zip(self._quiet, versions, self._versions, strict=True)
-            return self._trust([owner for owner, now, then in both if now == then])
+            kept = list(map(eq, versions, self._versions))
+            self._quiet, self._versions = list(compress(self._quiet, kept)), list(compress(versions, kept))
+            self._others_hold = None
+        if self._others_hold is None:
+            quiet = set(map(id, self._quiet))
+            self._others_hold = _all_at_once(read for read in self.reads if id(read.objects[0]) not in quiet)
         try:
             return self._others_hold()
         except Exception:  # something is gone, or does not compare
             return False
-
-    def _trust(self, quiet: list[Any]) -> bool:
-        """If all reads hold now, those of these dictionaries will for as long as their versions do."""
-        versions, covered = list(map(dict_version, quiet)), set(map(id, quiet))
-        if self.changed():
-            return False
-        self._quiet, self._versions = quiet, versions
-        self._others_hold = _all_at_once(read for read in self.reads if id(read.objects[0]) not in covered)
-        return True
 
 
 def _has_version(owner: Any) -> bool:
@@ -83,7 +86,7 @@ def _all_at_once(reads: Iterable[Read]) -> Callable[[], bool]:
     def named(value: Any) -> str:
         if value is None or type(value) is bool:
             return repr(value)
-        known[name := f"x{id(value)}"] = value
+        known[name := f"x{len(known)}"] = value
         return name
 
     clauses = []
@@ -96,7 +99,7 @@ def _all_at_once(reads: Iterable[Read]) -> Callable[[], bool]:
             clauses.append(f"({now} is {then} or same({then}, {now}))")
         else:
             clauses.append(f"{now} is {then}")
-    return eval(f"lambda: {' and '.join(clauses) or True}", known)
+    return eval(_compiled(f"lambda: {' and '.join(clauses) or True}", "<guards>", "eval"), known)
 
 
 def _same(first: Any, second: Any) -> bool:

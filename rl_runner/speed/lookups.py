@@ -21,12 +21,9 @@ class Lookup(NamedTuple):
     optional: bool = False  # it may be absent
 
 
-def lookups_of(code: CodeType) -> list[Lookup]:
-    return _lookups(code, id(code))  # equal code may stand on other lines
-
-
 @cache
-def _lookups(code: CodeType, _: int) -> list[Lookup]:
+def lookups_of(code: CodeType, identity: int) -> list[Lookup]:
+    """The cache needs the code's `id` too, since equal code may stand on other lines."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
     return list(_read(steps))
 

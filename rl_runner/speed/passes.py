@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
-from rl_runner.speed.guards import Guards, Read
+from rl_runner.speed.guards import Read, first_changed
 from rl_runner.speed.reach import Reach
 from rl_runner.speed.tape import Tape
 from rl_runner.speed.watch import Watch
@@ -31,7 +31,7 @@ class Pass:
 
     def stale_scalar(self) -> str | None:
         """A replay calls each function with Python's state as the whole update left it."""
-        changed = Guards(self.read_by_scalars).changed()
+        changed = first_changed(self.read_by_scalars)
         return changed and f"{changed.place} uses {changed.name}, which changes afterwards"
 
     def call_scalar(self, read: Callable[[], float]) -> float:

@@ -10,8 +10,6 @@ _FOREACH = "add_ addcmul addcmul_ clamp_min copy_ div lerp_ mul_ sqrt sub_"
 NAMES = (
     "torch.autograd.Variable._execution_engine.run_backward",
     "torch.utils._python_dispatch.TorchDispatchMode",
-    "torch.utils._pytree.tree_leaves",
-    "torch.utils._pytree.tree_map_only",
     "torch._C._AutoDispatchBelowADInplaceOrView",
     "torch._C._nn",
     "torch._C._VariableFunctions",
@@ -44,7 +42,6 @@ def _missing() -> list[str]:
 MISSING = _missing()
 TorchDispatchMode: Any = find("torch.utils._python_dispatch.TorchDispatchMode", object)
 dict_version = find("torch._C._dynamo.guards.dict_version")
-tree_leaves, tree_map_only = find("torch.utils._pytree.tree_leaves"), find("torch.utils._pytree.tree_map_only")
 
 
 def times_written(tensor: torch.Tensor) -> int:

@@ -8,9 +8,10 @@ turns up must be allowed, and each function that ran must turn up.
 import gc
 import sys
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable
 from importlib.util import resolve_name
+from itertools import chain
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
@@ -26,23 +27,23 @@ from rl_runner.speed.watch import Objects, Visit
 _MOST_ITEMS = 10_000  # more would take longer to check than an update takes
 _MOST_READS = 200_000  # names that are computed can lead through whole libraries, for minutes
 _GETATTR = "getattr({0}, {1}, {2})"
+_CELL = "{0}.__closure__[{1}].cell_contents"
 _TENSORS = (Tensor, nn.Parameter)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _TENSOR_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 class Reach:
-    """Objects that the update made itself are in here too. Only those that two updates share are state."""
+    """Objects that the update made itself are in here too. `lasting` tells them from state."""
 
-    def __init__(self, work: Callable[..., Any], visits: Iterable[Visit]) -> None:
+    def __init__(self, work: Callable[..., Any], visits: Collection[Visit]) -> None:
         self.reads: dict[Any, Read] = {}
-        self.unknowable: dict[int, str] = {}  # why, for each object that is not allowed
+        self._unknowable: dict[int, str] = {}  # why, for each object that is not allowed
         self._refused: dict[int, tuple[Any, str]] = {}
         self._opened: dict[int, tuple[Any, list[Any]]] = {}
         self._names: dict[int, tuple[str, str]] = {}  # by which objects were looked up, and where
         self._classes: dict[type, list[dict[str, Any]]] = {}
-        visits = list(visits)
-        self.path = {(id(visit.code), line): visit.place(line) for visit in visits for line in visit.lines}
+        self._work, self._visits = work, visits
         self._ran = {id(visit.code): visit for visit in visits}
         self._name, self._place = "", "it"
         self._take([work], {})
@@ -52,25 +53,51 @@ class Reach:
         found |= {id(inner) for visit in visits for inner in visit.code.co_consts if isinstance(inner, CodeType)}
         for visit in visits:
             if id(visit.code) not in found:
-                self.unknowable[id(visit.code)] = f"{visit.place(None)} is called from compiled code"
+                self._unknowable[id(visit.code)] = f"{visit.place(None)} is called from compiled code"
         for at, (value, place) in self._refused.items():
             name, place = self._names.get(at, (f"a {type(value).__name__}", place))
-            self.unknowable[at] = f"{place} uses {name}, which a replay cannot repeat"
+            self._unknowable[at] = f"{place} uses {name}, which a replay cannot repeat"
         for key, read in self.reads.items():
-            name, place = self._names.get(id(read.objects[0]), ("an object", read.place))
-            self.reads[key] = read if read.name else read._replace(name=name, place=place)
+            if not read.name:
+                name, place = self._names.get(id(read.objects[0]), ("an object", read.place))
+                self.reads[key] = read._replace(name=name, place=place)
+
+    def lasting(self, again: Collection[Visit]) -> tuple[list[Read], list[str]]:
+        """The reads of state, and what is wrong with any of it.
+
+        State is the code, its classes and globals, what the next update had at hand too, and all that those hold.
+        """
+        held = defaultdict(list, {at: list(inner) for at, (_, inner) in self._opened.items()})
+        for read in self.reads.values():
+            held[id(read.objects[0])].append(read.value)
+        waiting = [self._work, sys.modules, *self._classes, *chain(*self._classes.values())]
+        for visit in again:
+            waiting += visit.code, visit.globals, visit.builtins, *visit.at_hand.values()
+        state = set()
+        while waiting:
+            state.add(at := id(waiting.pop()))
+            waiting += held.pop(at, ())
+        reads = [read for read in self.reads.values() if id(read.objects[0]) in state]
+        return reads, [why for at, why in self._unknowable.items() if at in state]
+
+    def strays(self, again: Collection[Visit]) -> list[str]:
+        """The lines that only one of the two updates ran."""
+        ran, next_ran = (
+            {(id(one.code), line): one for one in run for line in one.lines} for run in (self._visits, again)
+        )
+        return [(ran.get(key) or next_ran[key]).place(key[1]) for key in ran.keys() ^ next_ran.keys()]
 
     def _follow(self, visit: Visit) -> None:
         at_hand: Objects = {}
         self._name, self._place = "", visit.place(None)
         self._take(visit.at_hand.values(), at_hand)
         latest: list[Any] = []
-        for lookup in lookups_of(visit.code):
+        for lookup in lookups_of(visit.code, id(visit.code)):
             if lookup.kind == "variable":
                 latest = list(visit.variables[lookup.name].values())
             elif lookup.kind == "handler":
                 if not visit.is_library:
-                    self.unknowable[id(visit.code)] = (
+                    self._unknowable[id(visit.code)] = (
                         f"{visit.place(lookup.line)} catches what a tensor's value may raise"
                     )
             elif lookup.line in visit.lines:
@@ -86,7 +113,7 @@ class Reach:
         if lookup.kind == "import":
             return [self._entry(sys.modules, resolve_name(lookup.name, visit.globals.get("__package__")))]
         if lookup.kind == "comparison":  # a namespace compares all its attributes, in compiled code
-            return [vars(owner) for owner in owners if type(owner) is SimpleNamespace]
+            return [self._own_attributes(owner) for owner in owners if type(owner) is SimpleNamespace]
         optional, found = lookup.optional or visit.raised, []
         names = [text for text in owners if isinstance(text, str)] if lookup.name == ANY_AT_HAND else [lookup.name]
         for owner in owners:
@@ -110,22 +137,24 @@ class Reach:
     def _take(self, values: Iterable[Any], at_hand: Objects) -> None:
         waiting = list(values)
         while waiting:
-            if id(value := waiting.pop()) not in at_hand:
-                at_hand[id(value)] = value
-                if id(value) not in self._opened and type(value) not in CONSTANTS:
-                    self._opened[id(value)] = value, []  # in case it holds itself
-                    self._opened[id(value)] = value, self._open(value)
-                waiting += self._opened.get(id(value), (None, ()))[1]
-                if self._name:
-                    self._names.setdefault(id(value), (self._name, self._place))
+            if (at := id(value := waiting.pop())) in at_hand:
+                continue
+            at_hand[at] = value
+            if type(value) not in CONSTANTS:
+                if at not in self._opened:
+                    self._opened[at] = value, []  # in case it holds itself
+                    self._opened[at] = value, self._open(value)
+                waiting += self._opened[at][1]
+                if self._name and at not in self._names:
+                    self._names[at] = self._name, self._place
 
     def _open(self, value: Any) -> list[Any]:
         """Reads the state that an object has apart from its attributes, and returns the objects in it."""
-        kind = type(value)
+        kind: type = type(value)
         if not is_allowed(value):
             return self._refuse(value)
         self._namespaces(kind)
-        if not is_compiled(kind) and kind not in _TENSORS:
+        if not (compiled := is_compiled(kind)) and kind not in _TENSORS:
             self._read("type({0})", value)
         if issubclass(kind, type):
             self._namespaces(value)
@@ -143,7 +172,7 @@ class Reach:
             return [inner for inner in gc.get_referents(value) if inner is not kind]
         elif issubclass(kind, weakref.ref):
             return [value()]
-        elif is_compiled(kind) and not getattr(value, "__module__", None):
+        elif compiled and not getattr(value, "__module__", None):
             return [getattr(value, "__self__", None)]
         return []
 
@@ -151,10 +180,9 @@ class Reach:
         code = self._read("{0}.__code__", function)
         if id(code) not in self._ran:
             return []
-        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         defaults = [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
         place = self._ran[id(code)].place(None)
-        inner = [self._read("{0}.cell_contents", cell, name=name, place=place) for name, cell in cells]
+        inner = [self._read(_CELL, function, at, name=name, place=place) for at, name in enumerate(code.co_freevars)]
         for name, value in zip(code.co_freevars, inner, strict=True):
             self._names.setdefault(id(value), (name, place))
         return inner + [self._read("{0}." + name, function) for name in defaults]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import mul
 from typing import Any
@@ -13,13 +13,12 @@ from torch import Tensor
 
 from rl_runner.speed import private
 from rl_runner.speed.graphs import Recorder
-from rl_runner.speed.guards import Guards, Read
+from rl_runner.speed.guards import Guards, Read, first_changed
 from rl_runner.speed.lookups import is_formula
 from rl_runner.speed.passes import Pass, Question, Scalar, current, hooks_added
-from rl_runner.speed.private import tree_leaves as leaves
 from rl_runner.speed.reach import Reach
-from rl_runner.speed.tape import Tape, detached
-from rl_runner.speed.watch import Watch
+from rl_runner.speed.tape import Tape, detached, rebuilt
+from rl_runner.speed.watch import Watch, leaves
 
 _MOST_WAYS = 32  # through one update
 _MOST_SETBACKS = 5  # in a row
@@ -80,7 +79,7 @@ class Recorded:
         way = self._ways.get(key)
         if way is None:
             return self._warm_up(form, args)
-        if way.guards and not (way.recording and way.guards.hold()) and (changed := way.guards.changed()):
+        if way.guards and not (way.recording and way.guards.hold()) and (changed := first_changed(way.guards.reads)):
             self._start_over(key, _blame(changed, "depends on {}, which keeps changing"))
             return self(*args)
         if way.guards is None or way.sighting:
@@ -102,7 +101,7 @@ class Recorded:
         may_change = recording.scalars and not all(
             is_formula(getattr(read, "__code__", None)) for read, _ in recording.scalars
         )
-        if may_change and not guards.hold() and (changed := guards.changed()):
+        if may_change and not guards.hold() and (changed := first_changed(guards.reads)):
             self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
             return self._run(Pass(self._questions, scalars=recording.scalars), args)
         if recording.doubts != _doubts:
@@ -152,38 +151,41 @@ class Recorded:
             return result
         if key != (self._answers(), form):  # it has put a new question, and so was another way
             return result
-        try:
-            reach, first = Reach(self._work, watch.visits.values()), way.sighting
-        except Exception as error:  # any object may turn up, and the update itself has gone well
-            self._refuse(f"inspecting what it uses raised {error!r}")
+        if way.sighting is None or way.guards is None:
+            try:
+                way.sighting = Reach(self._work, watch.visits.values())
+                way.guards = Guards([*_torchs_state(), *way.sighting.reads.values()])
+            except Exception as error:  # any object may turn up, and the update itself has gone well
+                self._refuse(f"inspecting what it uses raised {error!r}")
             return result
-        if first is None or way.guards is None:
-            way.guards, way.sighting = Guards([*_torchs_state(), *reach.reads.values()]), reach
-        elif lasting := [why for at, why in reach.unknowable.items() if at in first.unknowable]:
-            self._refuse(lasting[0])
-        elif changed := way.guards.changed():
+        reads, unknowable = way.sighting.lasting(watch.visits.values())
+        strays = way.sighting.strays(watch.visits.values())
+        if unknowable and not strays:  # or it may belong to lines that ran only once
+            self._refuse(unknowable[0])
+        elif changed := first_changed(way.guards.reads):
             self._start_over(key, _blame(changed, "changes {} in each update"))
-        elif strays := reach.path.items() ^ first.path.items():
-            self._start_over(key, f"{min(place for _, place in strays)} runs in some updates and not in others")
+        elif strays:
+            self._start_over(key, f"{min(strays)} runs in some updates and not in others")
         else:
-            shared = [read for at, read in reach.reads.items() if at in first.reads]
-            way.guards, way.sighting = Guards([*_torchs_state(), *shared]), None
+            way.guards, way.sighting = Guards([*_torchs_state(), *reads]), None
         return result
 
     def _record(self, way: _Way, args: tuple[Any, ...], inputs: list[Tensor]) -> Any:
         """Tapes a run and takes it back. The next call tries a replay: on other data, what it froze will show."""
         assert self._recorder is not None
-        kept = [_room_for(tensor) for tensor in inputs]
+        kept: list[Tensor] = []
+        _form_of(rooms := rebuilt(args, _room_for), kept)
+        kept_args = partial(rebuilt, rooms, lambda room: room)  # anew each time, since the work may set their fields
         tape, scalars = Tape(self._recorder.device), list[Scalar]()
 
         def captured() -> Any:
-            work = partial(self._work, *_rebuilt(args, iter(kept)))
+            work = partial(self._work, *kept_args())
             return detached(Pass(self._questions, scalars=scalars).run(work))
 
         try:
             for room, given in zip(kept, inputs, strict=True):
                 room.copy_(given)
-            result = self._run(Pass(self._questions, tape=tape, scalars=scalars), _rebuilt(args, iter(kept)))
+            result = self._run(Pass(self._questions, tape=tape, scalars=scalars), kept_args())
         except Exception as error:  # if the work itself is at fault, the ordinary run raises it again
             tape.refusal = f"taping it raised {error!r}"
         tape.undo()
@@ -250,16 +252,6 @@ def _form_of(value: Any, tensors: list[Tensor]) -> Hashable:
     if isinstance(value, dict):
         value = list(value.items())
     return tuple([_form_of(item, tensors) for item in value]) if isinstance(value, tuple | list) else value
-
-
-def _rebuilt(value: Any, tensors: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{field.name: _rebuilt(getattr(value, field.name), tensors) for field in fields(value)})
-    if isinstance(value, dict):
-        return {key: _rebuilt(item, tensors) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))(_rebuilt(item, tensors) for item in value)
-    return next(tensors) if isinstance(value, Tensor) else value
 
 
 def _room_for(tensor: Tensor) -> Tensor:

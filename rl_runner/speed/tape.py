@@ -6,6 +6,7 @@ more than usual here, because every pass through a network pushes their code out
 
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import fields, is_dataclass, replace
 from functools import cache, partial
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
@@ -15,8 +16,8 @@ from torch import Tensor
 
 from rl_runner.speed.elementwise import MEAN, UNREDUCED, Program, program_for
 from rl_runner.speed.native import memory_of, view_of
-from rl_runner.speed.private import TorchDispatchMode, tree_leaves, tree_map_only
-from rl_runner.speed.watch import current_place, tensors_in
+from rl_runner.speed.private import TorchDispatchMode
+from rl_runner.speed.watch import current_place, leaves, tensors_in
 
 _ATEN = torch.ops.aten
 _COMPILED = (BuiltinFunctionType, MethodDescriptorType)
@@ -29,8 +30,19 @@ _MOVES = "moves a tensor to other memory"
 _WRITTEN_UNDECLARED = ("running_mean", "running_var")
 
 
-def detached(tree: Any) -> Any:
-    return tree_map_only(Tensor, Tensor.detach, tree)
+def rebuilt(tree: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    if isinstance(tree, Tensor):
+        return change(tree)
+    if isinstance(tree, tuple | list):
+        return getattr(tree, "_make", type(tree))([rebuilt(item, change) for item in tree])
+    if isinstance(tree, dict):
+        return {key: rebuilt(item, change) for key, item in tree.items()}
+    if is_dataclass(tree) and not isinstance(tree, type):
+        return replace(tree, **{field.name: rebuilt(getattr(tree, field.name), change) for field in fields(tree)})
+    return tree
+
+
+detached = partial(rebuilt, change=Tensor.detach)
 
 
 class Tape(TorchDispatchMode):
@@ -119,7 +131,7 @@ class Tape(TorchDispatchMode):
         if func.is_view or reshapes or self.refusal:
             return result
         # Aliases are free of autograd, and keep their shape whatever becomes of the originals.
-        args, kwargs, outputs = detached((args, kwargs, tree_leaves(result)))
+        args, kwargs, outputs = detached((args, kwargs, leaves(result)))
         known = set(map(memory_of, given))
         fresh = {memory_of(output): output for output in tensors_in(outputs) if memory_of(output) not in known}
         self._own |= fresh
@@ -154,7 +166,7 @@ class Tape(TorchDispatchMode):
             shape_varies = any(index.dtype in (torch.bool, torch.uint8) for index in given[1:])
         if shape_varies:
             return "makes a tensor whose shape depends on values"
-        if not all(isinstance(output, Tensor | None) for output in tree_leaves(result)):
+        if not all(isinstance(output, Tensor | None) for output in leaves(result)):
             return "reads a tensor's value"
         # torch picks other formulas for these while anything is taped, and those round differently.
         name = func.overloadpacket.__name__
@@ -234,7 +246,7 @@ class _Intercept(TorchDispatchMode):
     _should_skip_dynamo = Tape._should_skip_dynamo
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        raise _Arrived(func, [view_of(x) if isinstance(x, Tensor) else repr(x) for x in tree_leaves((args, kwargs))])
+        raise _Arrived(func, [view_of(x) if isinstance(x, Tensor) else repr(x) for x in leaves((args, kwargs))])
 
 
 def _arrival(call: Callable[[], object]) -> Any:

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from rl_runner.speed.allowed import TENSOR_FACTS, is_library, is_trusted
-from rl_runner.speed.private import tree_leaves
 
 _PASS_CALLS_ON = ("torch.overrides", "rl_runner.speed.precision", "rl_runner.speed.recording", __name__)
 _MODULE_LOOKUP = nn.Module.__getattr__.__code__  # `reach` does the same, without reading all other attributes
@@ -35,8 +34,14 @@ def current_place() -> str:
     return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
 
 
+def leaves(tree: Any) -> list[Any]:
+    if not isinstance(tree, tuple | list | dict):
+        return [tree]
+    return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
+
+
 def tensors_in(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
 
 
 class Visit:
@@ -114,7 +119,7 @@ class Watch(TorchFunctionMode):
             self._trusted.add(frame)
         if passes_on or frame in self._trusted:
             frame.f_trace_lines = False
-            return self._on_event
+            return self._on_event if caller in self._followed else None  # for what it returns
         key = id(frame.f_code), id(frame.f_globals)
         self._followed[frame] = self.visits[key] = self.visits.get(key) or Visit(frame)
         if not (self._is_on or is_library(module)):
@@ -151,5 +156,5 @@ def _reads_a_value(func: Any, args: Any, kwargs: Any, result: Any) -> bool:
     if name in ("__getitem__", "__setitem__"):  # each list among the indices is built into a tensor
         indices = args[1] if type(args[1]) is tuple else args[1:2]
         return bool(tensors_in([index for index in indices if isinstance(index, list | tuple)]))
-    gives_tensors = all(isinstance(leaf, Tensor | None) for leaf in tree_leaves(result))
+    gives_tensors = isinstance(result, Tensor) or all(isinstance(leaf, Tensor | None) for leaf in leaves(result))
     return not gives_tensors and bool(tensors_in((args, kwargs)))

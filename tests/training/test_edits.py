@@ -778,3 +778,17 @@ def test_only_this_threads_live_calls_are_replayed():
     calls.clear()
     work()
     assert work.replays == 2 and calls == ["own", "other"]
+
+
+def test_what_only_one_update_used_is_not_held_against_it():
+    pending = [True, True]
+
+    def compute(x):
+        if pending:
+            pending.pop()
+            time.time()
+        return x + 0
+
+    work = recorded(compute)
+    assert [work(torch.tensor(1.0)) for _ in range(10)] == [1] * 10
+    assert work.refusal is None and work.replays

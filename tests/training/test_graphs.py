@@ -1,8 +1,10 @@
 """That on the CPU a recording changes no bit of a built-in's run."""
 
+import sys
+
 import pytest
 from grid import covering_cells, overrides_for, varied
-from parts import drive, fingerprint, plain
+from parts import WALK, drive, fingerprint, plain
 
 import rl_runner
 from rl_runner.speed import native
@@ -81,3 +83,8 @@ def test_a_run_writes_the_same_files(here):
     overrides = [*overrides_for(here, "dac", "uniform", "adversarial"), "algo.batch_size=7"]
     runs = [rl_runner.train([*overrides, f"device.graphs={on}", f"out=with-{on}"]) for on in ("auto", "false")]
     assert fingerprint(runs[0]) == fingerprint(runs[1])
+
+
+def test_taping_does_without_torchs_symbolic_shapes(capfd, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch.fx.experimental.symbolic_shapes", None)  # SymPy takes half a second to load
+    assert_same_as_eager([*WALK, "algo=td3"], capfd, steps=40)
