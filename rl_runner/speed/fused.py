@@ -56,10 +56,11 @@ def weights_of(mlp: nn.Module) -> list[Tensor] | None:
 
 def takes(x: Any) -> bool:
     """Whether the kernels can be given these rows."""
-    # A tracer cannot see into them.
-    if type(x) not in (Tensor, nn.Parameter) or torch.compiler.is_compiling() or torch.jit.is_tracing():
+    # Neither a tracer, nor torch.func, nor autocast can see into them.
+    if private.MISSING or torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
-    return bool(x.is_cpu and x.dtype is torch.float32 and x.dim() == 2)
+    is_changed = torch._C._are_functorch_transforms_active() or torch.is_autocast_enabled("cpu")
+    return not is_changed and type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.dtype is _ONE.dtype and x.dim() == 2
 
 
 def is_unedited(formula: Callable[..., Any], try_out: Callable[[Any, Tensor], tuple[Any, Any]]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = [f"torch.nn.modules.module._global{name}" for name in _HOOKS]
 _FOREACH = "add_ addcmul addcmul_ clamp_min copy_ div lerp_ mul_ sqrt sub_"
 NAMES = (
     "torch.autograd.Variable._execution_engine.run_backward",
@@ -23,6 +24,8 @@ NAMES = (
     "torch.default_generator._cdata",
     "torch.ops.aten.relu.default._op",
     "torch.ops.aten.relu.default._schema",
+    "torch._C._are_functorch_transforms_active",
+    *_GLOBAL_HOOKS,
     *(f"torch._foreach_{name}" for name in _FOREACH.split()),
 )
 
@@ -41,6 +44,7 @@ def _missing() -> list[str]:
 
 MISSING = _missing()
 TorchDispatchMode: Any = find("torch.utils._python_dispatch.TorchDispatchMode", object)
+hooks_on_all_modules = tuple(map(find, _GLOBAL_HOOKS))
 dict_version = find("torch._C._dynamo.guards.dict_version")
 
 

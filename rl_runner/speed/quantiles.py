@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rl_runner.speed import native
+from rl_runner.speed import fused, native
 from rl_runner.speed.passes import live
 
 
 def fused_quantile_loss(values: Tensor, targets: Tensor, quantiles: int) -> Tensor | None:
     """None where torch must do the work."""
-    fits = all(x.is_cpu and x.dtype is torch.float32 and x.dim() == 2 for x in (values, targets))
+    fits = fused.takes(values) and fused.takes(targets)
     if not (fits and len(values) == len(targets) and not targets.requires_grad and native.libraries()):
         return None
     return _Node.apply(values.contiguous(), targets if targets.stride(1) == 1 else targets.contiguous(), quantiles)

@@ -41,16 +41,17 @@ def learned_of(layer: nn.Module) -> tuple[Tensor, ...] | None:
     """Its weight, and its bias if it has one, read afresh. None if they are computed or hooked."""
     table = layer._parameters
     weight, bias = table.get("weight"), table.get("bias")
-    if weight is None or weight._backward_hooks:
+    # torch.func.functional_call puts computed tensors among the parameters.
+    if type(weight) is not nn.Parameter or weight._backward_hooks or ("bias" not in table and hasattr(layer, "bias")):
         return None
-    if "bias" not in table:
-        return None if hasattr(layer, "bias") else (weight,)
-    return (weight,) if bias is None else None if bias._backward_hooks else (weight, bias)
+    if bias is None:
+        return (weight,)
+    return (weight, bias) if type(bias) is nn.Parameter and not bias._backward_hooks else None
 
 
 def is_bare(module: nn.Module) -> bool:
     """Whether a call does what its class's `forward` does, and no more."""
-    if private.MISSING:
+    if private.MISSING or any(private.hooks_on_all_modules):
         return False
     hooks = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     return not hooks and getattr(module.forward, "__func__", None) is type(module).forward

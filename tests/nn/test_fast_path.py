@@ -74,6 +74,31 @@ def test_a_module_differentiated_twice(activation):
     assert_close(gradients(fast), gradients(plain))
 
 
+def at_computed_weights(net, x):
+    return torch.func.functional_call(net, {name: 2 * weights for name, weights in net.named_parameters()}, x)
+
+
+def with_a_hook_on_all_modules(net, x):
+    with nn.modules.module.register_module_forward_hook(lambda m, _, y: y / 2 if type(m) is nn.Linear else y):
+        return net(x)
+
+
+TRANSFORMS = {
+    "computed weights": at_computed_weights,
+    "a hook on all modules": with_a_hook_on_all_modules,
+    "a Jacobian": lambda net, x: torch.func.jacrev(net)(x),
+    "autocast": lambda net, x: torch.autocast("cpu", torch.bfloat16)(net)(x).float(),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_what_torch_does_around_a_call_is_obeyed(name):
+    (fast, plain), x = pair([6, 6], 4, "tanh"), torch.randn(5, 4)
+    TRANSFORMS[name](plain, x).square().sum().backward()
+    Optimizer(fast.parameters(), 1e-3).minimize(TRANSFORMS[name](fast, x).square().sum())
+    assert_close(gradients(fast)[:-1], gradients(plain)[:-1])  # no Jacobian depends on the last bias
+
+
 def test_only_the_optimisers_own_network_gets_gradients():
     (actor, plain_actor), (critic, plain_critic) = pair([8], 4), pair([8], 1)
     x = torch.randn(5, 4)
