@@ -17,13 +17,13 @@ from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
 from rl_runner.errors import BadInput
 from rl_runner.ground.state import method_code
-from rl_runner.nn.choices import BestOfEachBranch, Masked
+from rl_runner.nn.choices import BestOfEachBranch, Branches, Masked
 from rl_runner.nn.heads import Greedy
 from rl_runner.nn.mlp import MLP
 from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import inference, set_training, switched_for_acting
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.nn.optimizer import Optimizer, holds, settings_of
+from rl_runner.nn.optimizer import Optimizer, settings_of
 from rl_runner.nn.target import Target
 from rl_runner.parts.base import Part, Setup, batched
 from rl_runner.speed.passes import branch
@@ -129,6 +129,7 @@ class Algorithm(Part):
         self._decaying: list[Optimizer] = []
         self._switched: list[nn.Module] | None = None
         self._last_trained: nn.Module | None = None
+        self._branches: Any = Branches(setup.adapter).to(self.device) if setup.adapter.choice_dim else None
 
     def act(self, obs: np.ndarray, step: int) -> Any:
         """The exploring action: an array in [-1, 1], or a choice counted from 0."""
@@ -245,8 +246,10 @@ class Algorithm(Part):
         A copy that `optimizer` leaves alone, such as an average, is only evaluated, and the last one goes on learning.
         """
         net = getattr(self.policy, child, None) if child else self.policy
-        if net is not self._last_trained and (holds(optimizer, net) or not holds(optimizer, self._last_trained)):
-            self._last_trained = net
+        if net is not self._last_trained:
+            held, either = set(map(id, getattr(optimizer, "parameters", ()))), (net, self._last_trained)
+            trained = (one for one in either if one is not None and held & set(map(id, one.parameters())))
+            self._last_trained = next(trained, net)
         if self._last_trained is None:
             raise BadInput(f"the new policy must keep the network to train as policy.{child}.")
         return self._last_trained

@@ -12,9 +12,9 @@ from rl_runner.algorithms.base import Metrics
 from rl_runner.algorithms.sac import SAC
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import FORBIDDEN, Branches, Streams
+from rl_runner.nn.choices import FORBIDDEN, Streams
 from rl_runner.nn.mlp import outputs
-from rl_runner.parts.base import Setup, batched
+from rl_runner.parts.base import batched
 
 
 class DiscreteSAC(SAC):
@@ -28,10 +28,6 @@ class DiscreteSAC(SAC):
     def config_problems(cls, config: Config) -> Iterable[str]:
         if config["algo"]["target_entropy"] is not None:
             yield "With discrete actions the target is a share of the most entropy possible: set algo.entropy_share."
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._branches = Branches(setup.adapter).to(self.device)
 
     @property
     def _logits(self) -> Any:

@@ -62,10 +62,11 @@ class C51(Distributional):
 
     def make_q(self) -> nn.Module:
         options, (low, high) = self.options, self.options.value_range or (0, _NARROWEST)
-        self._atoms = torch.linspace(low, high, options.atoms, device=self.device)
-        if options.value_range is None:
-            self.value_range = self._atoms[[0, -1]]
-            self._places = torch.linspace(0, 1, options.atoms, device=self.device)
+        if not hasattr(self, "_atoms"):  # a variant's later networks share them
+            self._atoms = torch.linspace(low, high, options.atoms, device=self.device)
+            if options.value_range is None:
+                self.value_range = self._atoms[[0, -1]]
+                self._places = torch.linspace(0, 1, options.atoms, device=self.device)
         return Categorical(
             self.make_body((self.action_dim + options.dueling) * options.atoms), self._atoms, options.dueling
         )

@@ -13,22 +13,29 @@ from rl_runner.algorithms.base import VALUE_RULES, Algorithm, Metrics
 from rl_runner.algorithms.exploration import SCHEDULE_RULES, scheduled
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import Branches, Streams
+from rl_runner.nn.choices import Streams
 from rl_runner.nn.heads import QNetwork
 from rl_runner.nn.noisy import noise_for_each_row, with_noise
-from rl_runner.nn.optimizer import Optimizer
 from rl_runner.parts.base import Setup, batched
 
 
 class EpsilonGreedy(Algorithm):
     option_rules = SCHEDULE_RULES
-    q_optimizer: Optimizer
 
     @classmethod
     def config_problems(cls, config: Config) -> Iterable[str]:
         algo = config["algo"]
         if max(algo["exploration"]["start"], algo["exploration"]["end"]) > 1:
             yield "algo.exploration.start and .end are chances of a random action, so at most 1."
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._last_trained = q = self.masked(self.make_q())
+        self.policy, self.q_optimizer = self.best_of(q), self.optimizer(q)
+
+    def make_q(self) -> nn.Module:
+        """A module from observations to a value for each action."""
+        raise NotImplementedError
 
     @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
@@ -62,12 +69,9 @@ class DQN(EpsilonGreedy):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self._last_trained = q = self.masked(self.make_q())
-        self.policy, self._branches = self.best_of(q), Branches(setup.adapter).to(self.device)
-        self.q_target, self.q_optimizer = self.target(q), self.optimizer(q)
+        self.q_target = self.target(self._q)
 
     def make_q(self) -> nn.Module:
-        """A module from observations to a value for each action."""
         return QNetwork(self.make_body(self.action_dim + self.options.dueling), self.options.dueling)
 
     def make_body(self, outputs: int) -> nn.Module:

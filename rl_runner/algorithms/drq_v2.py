@@ -73,10 +73,6 @@ class DrQv2(NoisyActing):
         self.critic_optimizer = self.optimizer(nn.ModuleList([self.encoder, self.critics]), "critic")
         self._noise_scale = 0.0
 
-    @property
-    def _actor(self) -> Any:
-        return self._trained_in_policy("1", self.actor_optimizer)
-
     def begin_update(self, step: int) -> None:
         super().begin_update(step)
         self._noise_scale = scheduled(self.options.exploration, step)
@@ -90,7 +86,7 @@ class DrQv2(NoisyActing):
         return torch.cat([*parts, obs[:, images[-1].columns.stop :]], 1)
 
     def noisy_action(self, features: Tensor) -> Tensor:
-        mean, limit = self._actor(features), self.options.noise_clip
+        mean, limit = self._trained_in_policy("1", self.actor_optimizer)(features), self.options.noise_clip
         action = mean + (self.normal(*mean.shape) * self.scalar(lambda: self._noise_scale)).clamp(-limit, limit)
         return action + (action.clamp(-1, 1) - action).detach()  # the gradient passes through the bounds
 

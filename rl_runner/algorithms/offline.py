@@ -9,7 +9,7 @@ from rl_runner.algorithms.base import Algorithm, Metrics
 from rl_runner.algorithms.td3 import TD3
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import Branches, Mixed
+from rl_runner.nn.choices import Mixed
 from rl_runner.nn.heads import Actor
 from rl_runner.parts.base import Setup
 
@@ -30,7 +30,6 @@ class BC(Algorithm):
         super().__init__(setup)
         adapter = setup.adapter
         self._last_trained = net = self.masked(self.network(self.obs_dim, self.action_dim))
-        self._branches = Branches(adapter).to(self.device) if adapter.choice_dim else None
         if adapter.mixed:
             self.policy = Mixed(net, Actor(nn.Identity()), adapter).to(self.device)
         else:

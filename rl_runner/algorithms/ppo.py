@@ -14,7 +14,7 @@ from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import RewardScale, advantages
 from rl_runner.buffers.batch import Batch
 from rl_runner.config.tree import Config
-from rl_runner.nn.choices import Branches, Mixed
+from rl_runner.nn.choices import Mixed
 from rl_runner.nn.heads import BetaMean, GaussianMean
 from rl_runner.nn.initial import orthogonal
 from rl_runner.nn.mlp import outputs
@@ -68,7 +68,7 @@ class PPO(OnPolicy):
         self._family: Family
         body = nn.Identity() if self._mixed else actor
         if self._discrete:
-            self.policy, self._family = self.best_of(actor), Softmax(Branches(adapter).to(self.device))
+            self.policy, self._family = self.best_of(actor), Softmax(self._branches)
         elif self._beta:
             self.policy, self._family = BetaMean(body), Beta()
         else:

@@ -12,20 +12,12 @@ from rl_runner.algorithms.dqn import EpsilonGreedy
 from rl_runner.algorithms.on_policy import OnPolicy
 from rl_runner.algorithms.rollouts import running_sums
 from rl_runner.buffers.batch import Batch
-from rl_runner.nn.choices import Branches
 from rl_runner.nn.layers import with_normed_convolutions
 from rl_runner.nn.optimizer import rectifier
-from rl_runner.parts.base import Setup
 
 
 class PQN(OnPolicy, EpsilonGreedy):
     option_rules = {"q_lambda": rules.SHARE, "rectify": rules.SWITCH}
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(setup)
-        self._last_trained = q = self.masked(self.make_q())
-        self.policy, self._branches = self.best_of(q), Branches(setup.adapter).to(self.device)
-        self.q_optimizer = self.optimizer(q)
 
     def make_q(self) -> nn.Module:
         net = self.network(self.obs_dim, self.action_dim)

@@ -153,12 +153,9 @@ class BatchRenorm(nn.Module):
         return [self.stage()] if unedited else None
 
     def stage(self) -> Stage:
-        kind, statistics = (
-            "renorm" if self.training else "fixed_norm",
-            (self.running_mean, self.running_var, self.passes),
-        )
-        settings: dict[str, Any] = {"eps": self.eps, "momentum": self.momentum, "warmup": self.warmup}
-        return Stage(kind, learned_of(self) or (), statistics=statistics, **settings)
+        kind = "renorm" if self.training else "fixed_norm"
+        statistics = self.running_mean, self.running_var, self.passes
+        return Stage(kind, learned_of(self) or (), "identity", statistics, self.eps, self.momentum, warmup=self.warmup)
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from rl_runner.config.registry import import_object
@@ -37,12 +37,6 @@ def settings_of(kind: str) -> list[str]:
     """Which of betas, eps and weight_decay this kind of optimiser takes."""
     taken = _USUAL if kind == "centered_rmsprop" else inspect.signature(torch_class(kind)).parameters
     return [name for name in _USUAL if name in taken]
-
-
-def holds(optimizer: Any, module: nn.Module | None) -> bool:
-    """Whether an optimiser, ours or torch's, has any of its parameters."""
-    held = optimizer.parameters if hasattr(optimizer, "parameters") else optimizer.param_groups[0]["params"]
-    return module is not None and not set(map(id, held)).isdisjoint(map(id, module.parameters()))
 
 
 def rectifier(steps: int, beta: float) -> float:

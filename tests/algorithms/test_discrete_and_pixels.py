@@ -104,12 +104,12 @@ def test_drq_v2s_actor_leaves_the_encoder_alone_and_its_gradient_passes_the_boun
     features = drq.encoder(torch.rand(2, 9 * 84 * 84))
     assert features.shape == (2, 39_200)
     assert not {*map(id, drq.encoder.parameters())} & {*map(id, drq.actor_optimizer.parameters)}
-    giving(drq._actor, 2.0)
+    giving(drq.policy[1], 2.0)
     drq.begin_update(0)
     action = drq.noisy_action(features.detach().repeat(20, 1))
     assert math.tanh(2) - 0.3 == pytest.approx(action.min().item())
     assert action.max() == 1
-    (slope,) = torch.autograd.grad(action.mean(), [*drq._actor.parameters()][-1])
+    (slope,) = torch.autograd.grad(action.mean(), [*drq.policy[1].parameters()][-1])
     assert slope.item() == pytest.approx(1 - math.tanh(2) ** 2, rel=1e-4)
 
 

@@ -69,3 +69,11 @@ def test_a_policy_whose_logits_cannot_be_found_is_refused():
     ppo.joint_optimizer = ppo.optimizer(nn.ModuleList([ppo.policy, ppo.critic]))
     with pytest.raises(BadInput, match=r"as policy\.q"):
         ppo.judge(torch.zeros(1, ppo.obs_dim), torch.zeros(1, 1).long())
+
+
+@pytest.mark.parametrize(("algo", "make"), [("c51", "make_q"), ("discrete_sac", "make_actor")])
+def test_making_a_spare_network_changes_nothing(algo, make):
+    task = [*WALK, f"algo={algo}", "algo.train_every=1", CHOICES, "device.graphs=false"]
+    agent = drive(task, 23)
+    getattr(agent.algorithm, make)()
+    assert plain(advance(agent, 26).algorithm.state_dict()) == plain(drive(task, 26).algorithm.state_dict())
