@@ -10,7 +10,6 @@ from rl_runner.speed.allowed import ERRORS
 
 ANY_AT_HAND, ANY = "", "*"  # for an attribute's name: some text that the function has, or one that it computes
 _BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
-_ARITHMETIC = ("min", "max", "abs", "float", "round")
 
 
 class Lookup(NamedTuple):
@@ -26,15 +25,6 @@ def lookups_of(code: CodeType, identity: int) -> list[Lookup]:
     """The cache needs the code's `id` too, since equal code may stand on other lines."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG" or step.is_jump_target]
     return list(_read(steps))
-
-
-@cache
-def is_formula(code: CodeType | None) -> bool:
-    """Whether it assigns nothing and calls only arithmetic, so that it cannot change any state."""
-    steps = list(dis.get_instructions(code)) if code else []
-    calls = sum(step.opname.startswith("CALL") for step in steps)
-    harmless = sum(step.opname == "LOAD_GLOBAL" and step.argval in _ARITHMETIC for step in steps)
-    return bool(code) and calls == harmless and not any(step.opname.startswith(("STORE", "DELETE")) for step in steps)
 
 
 def _read(steps: Sequence[dis.Instruction]) -> Iterator[Lookup]:

@@ -14,7 +14,6 @@ from torch import Tensor
 from rl_runner.speed import private
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.guards import Guards, Read, first_changed
-from rl_runner.speed.lookups import is_formula
 from rl_runner.speed.passes import Pass, Question, Scalar, current, hooks_added
 from rl_runner.speed.reach import Reach
 from rl_runner.speed.tape import Tape, detached, rebuilt
@@ -98,10 +97,7 @@ class Recorded:
                 self._refuse(watch.refusal)
                 return self._run(Pass(self._questions, scalars=recording.scalars[:index]), args)
             tensor.fill_(number)
-        may_change = recording.scalars and not all(
-            is_formula(getattr(read, "__code__", None)) for read, _ in recording.scalars
-        )
-        if may_change and not guards.hold() and (changed := first_changed(guards.reads)):
+        if recording.scalars and not guards.hold() and (changed := first_changed(guards.reads)):
             self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
             return self._run(Pass(self._questions, scalars=recording.scalars), args)
         if recording.doubts != _doubts:

@@ -394,6 +394,8 @@ def things():
         def doubled(self):
             return 2 * self.slotted.scale
 
+        switching = property(switch)
+
     class Reversed(torch.autograd.Function):
         forward = staticmethod(lambda ctx, x: x.clone())
         backward = staticmethod(lambda ctx, grad: -grad)
@@ -451,6 +453,10 @@ def switch(it):
 
 def later(it, x):
     return scalar(lambda: switch(it), CPU) * it.number
+
+
+def later_through_a_property(it, x):
+    return scalar(lambda: it.switching, CPU) * it.number
 
 
 def in_phases(it, x):
@@ -528,6 +534,7 @@ FOLLOWED = {
     "a limit that few reach": (lambda it, x: x.clamp(max=it.limit), sets("limit", 37.0)),
     "a rare way": (lambda it, x: it.limit if branch(is_rare, it) else 1.0, sets("limit", 2.0)),
     "a scalar's side effect": (later, None),
+    "a scalar's property": (later_through_a_property, None),
     "a transposition": (lambda it, x: it.matrix[0, 1], lambda it, patch: it.matrix.t_()),
     "fewer rows": (lambda it, x: it.matrix.sum(), lambda it, patch: setattr(it.matrix, "data", it.matrix[:1])),
     "a new seed": (lambda it, x: torch.rand((), generator=it.generator), lambda it, _: it.generator.manual_seed(1)),
