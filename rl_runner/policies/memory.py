@@ -15,13 +15,17 @@ from rl_runner.nn.modes import set_training, switched_for_acting
 from rl_runner.nn.remembering import Remembering
 
 
+def remembering_in(module: nn.Module) -> list[Remembering]:
+    return [inner for inner in module.modules() if isinstance(inner, Remembering)]
+
+
 class Memory(Stateful):
     """A row for each lane: the previous action and reward, then each network's state. Without memory, no columns."""
 
     _saved = ("rows", "fresh")
 
     def __init__(self, modules: Iterable[nn.Module], adapter: Adapter, config: Config, lanes: int) -> None:
-        found = {id(m.stored): m for module in modules for m in module.modules() if isinstance(m, Remembering)}
+        found = {id(m.stored): m for module in modules for m in remembering_in(module)}
         self.networks, self._adapter, width = list(found.values()), adapter, 0
         for network in self.networks:
             network.stored.start, width = width, width + network.stored.width

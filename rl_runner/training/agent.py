@@ -15,14 +15,14 @@ from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
 from rl_runner.demos.for_run import demos_seed_replay
 from rl_runner.envs.recipe import Recipe
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, RunFailed
 from rl_runner.ground.seeds import derive_seed, global_states, restore_globals
 from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import make_normalizer
 from rl_runner.parts.base import Setup
 from rl_runner.parts.changes import beside_weights
 from rl_runner.parts.options import Unread
-from rl_runner.policies.memory import Memory
+from rl_runner.policies.memory import Memory, remembering_in
 from rl_runner.policies.policy import Policy
 from rl_runner.rewards.base import RewardSource
 from rl_runner.speed.runtime import pick_device
@@ -67,6 +67,7 @@ class Agent(Stateful):
         self.callbacks = users_callbacks(config)
         watchers = {f"callbacks.{index}": callback for index, callback in enumerate(self.callbacks)}
         self.adjustments, self.untrained = Adjustments(watchers | named), Untrained(named)
+        self._remembering = remembering_in(self.algorithm.policy)
         self._policy_adjustments = Adjustments({"policy": self.algorithm.policy})
 
     def _with_memory(self, setup: Setup) -> Setup:
@@ -102,6 +103,8 @@ class Agent(Stateful):
         return episodes
 
     def policy(self) -> Policy:
+        if remembering_in(self.algorithm.policy) != self._remembering:
+            raise RunFailed("the policy's network was replaced, and its memory was not. Load new weights into it")
         kept = self.algorithm.policy_normalizer
         normalizer = kept if kept and kept.count else self.normalizer
         changes = beside_weights(self._policy_adjustments.changes())

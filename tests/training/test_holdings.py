@@ -197,6 +197,12 @@ def test_a_q_network_that_is_made_anew_is_the_one_that_learns(here):
     assert {share for _, share in logged(run, "stood_still")} == {0}
 
 
+def test_a_network_with_memory_is_not_made_anew(here):
+    variant = ["algo=dqn", "env.kwargs.discrete=true", f"algo.class={__name__}:Renewed", "algo.train_every=1"]
+    with pytest.raises(RunFailed, match="replaced, and its memory was not"):
+        rl_runner.train([*WALK, *variant, "network=gru", "network.size=4", "network.window=2", "total_steps=40"])
+
+
 class FirstRow(rl_runner.ReplayBuffer):
     def choose(self, count):
         return np.zeros(count, int)
