@@ -21,7 +21,7 @@ actor_lr_decay: ${.lr_decay}            # lr_decay for the actor alone
 actor_max_grad_norm: ${.max_grad_norm}  # max_grad_norm for the actor alone
 actor_output: tanh        # tanh, or clip for a clipped linear output
 exploration:              # noise on the actions, in the [-1, 1] scale
-  noise: gaussian         # gaussian, or ou for Ornstein-Uhlenbeck
+  noise: gaussian         # gaussian, or ou for Ornstein-Uhlenbeck with a time step of 1
   schedule: constant      # of the noise's standard deviation: constant, linear or exponential
   start: 0.1              # its value at step 0, and throughout if constant
   end: 0.1                # its final value

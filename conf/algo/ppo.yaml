@@ -4,7 +4,11 @@ defaults:
   - override /buffer: rollout
   - _self_
 
-# With many environments, a rollout has 16 steps of each, in 32 minibatches, and a run has 50 rollouts.
+# for_envs:A,B is A, or B for each environment if that is more. So from 128 environments on, a rollout has 16 steps
+# of each, in 32 minibatches, and from 1,250 on a run has 50 rollouts.
+# In CleanRL's names, rollout_steps is num_envs x num_steps (its batch_size), batch_size is that / num_minibatches,
+# clip and value_clip are both clip_coef, and value_weight is half of vf_coef. To anneal as it does, set lr_horizon
+# to total_steps.
 total_steps: ${for_envs:1_000_000,800}
 algo:
   class: ppo
@@ -14,7 +18,7 @@ algo:
   batch_size: ${for_envs:64,0.5}  # rows in each update
   lr: 3.0e-4                # learning rate ...
   lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...
-  lr_horizon: ${for_envs:1_000_000,800}  # ... over this many steps; null keeps it constant
+  lr_horizon: ${for_envs:1_000_000,800}  # ... over this many steps, whatever total_steps is; null keeps it constant
   desired_kl: null          # before each update, the rate falls if the KL is over twice this, and rises if it is under half
   max_kl: null              # a rollout is dropped after the first update whose approx_kl is over this
   eps: 1.0e-5
@@ -28,10 +32,10 @@ algo:
   activation: tanh          # relu, elu, tanh, silu, gelu or mish
   distribution: gaussian    # of continuous actions; or beta, which keeps within their bounds
   actor_output: clip        # the Gaussian's mean is the network's output, or its tanh, as TD3's and BC's are
-  log_std: null             # the first log deviation, in the [-1, 1] scale. null: 0, or 1 of the task's units under wide bounds
+  log_std: null             # the first log deviation, in the [-1, 1] scale. null: 0, or a deviation of 1 in the task's units where the range is over 10
   clip: 0.2                 # how far from 1 the ratio of probabilities is worth moving
-  value_clip: 0.2           # the same for values; null for none, as in Stable-Baselines3
-  value_weight: 0.25        # of the squared value error
+  value_clip: 0.2           # how far a value is worth moving: the larger of the clipped and the plain error counts. null for none
+  value_weight: 0.25        # of the mean squared value error, as Stable-Baselines3's vf_coef is
   entropy_weight: 0.0       # of the entropy bonus
   normalize_advantage: true # standardises the advantages of each minibatch; rollout, those of the whole rollout
   normalize_reward: true    # in learning, divides rewards by the discounted return's deviation, or a fifth of their mean if more, and clips at 10

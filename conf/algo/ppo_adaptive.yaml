@@ -5,6 +5,8 @@ defaults:
   - _self_
 
 # From 64 environments on, a rollout has 24 steps of each, in 4 minibatches, and a run has 1,500 rollouts.
+# In rsl_rl's names, rollout_steps is num_envs x num_steps_per_env, batch_size is that / num_mini_batches, total_steps
+# is that x max_iterations, and clip and value_clip are both clip_param. None of these follows another.
 total_steps: ${for_envs:2_304_000,36_000}
 algo:
   name: ppo_adaptive

@@ -4,7 +4,7 @@ defaults:
   - override /buffer: rollout
   - _self_
 
-# With many environments, a rollout has 32 steps of each, in 8 minibatches, and a run has 250 rollouts.
+# From 32 environments on, a rollout has 32 steps of each, in 8 minibatches, and from 125 on a run has 250 rollouts.
 total_steps: ${for_envs:1_000_000,8000}
 algo:
   class: pqn
@@ -14,7 +14,7 @@ algo:
   batch_size: ${for_envs:128,4}  # rows in each update
   lr: 5.0e-4                # learning rate ...
   lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...
-  lr_horizon: ${for_envs:1_000_000,8000}  # ... over this many steps; null keeps it constant
+  lr_horizon: ${for_envs:1_000_000,8000}  # ... over this many steps, whatever total_steps is; null keeps it constant
   rectify: true             # warms the rate up, as RAdam does
   max_grad_norm: 10.0
   gamma: 0.99               # discount

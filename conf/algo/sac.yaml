@@ -1,5 +1,5 @@
 # Soft actor-critic (Haarnoja et al. 2018). More options: _common.yaml.
-# Unless you change a rate, tuned/any-task-sac.yaml raises critic_lr and temperature_lr to 1e-3. sac_paper does not.
+# tuned/any-task-sac.yaml raises critic_lr and temperature_lr to 1e-3, each unless you set it or lr. sac_paper keeps 3e-4.
 class: sac
 actions: continuous
 lr: 3.0e-4                # learning rate

@@ -1,4 +1,4 @@
-# SAC whose critics and temperature learn at 1e-3, as CleanRL's do. More options: sac.yaml.
+# SAC whose critics and temperature learn at 1e-3, as CleanRL's do, so lr is the actor's alone. More options: sac.yaml.
 defaults:
   - sac
 name: sac_cleanrl         # what tuned settings and reports call it

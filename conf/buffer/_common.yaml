@@ -1,7 +1,7 @@
 # Options of every buffer, your own included.
 class: ???                # a built-in buffer, or my_module:MyClass
 name: ${.class}           # what tuned settings and reports call it
-capacity: 1_000_000       # transitions kept, besides demonstrations
+capacity: 1_000_000       # transitions kept, over all environments, besides demonstrations
 n_step: 1                 # rewards summed before bootstrapping
 demo_share: null          # this share of each batch comes from demos.path; null draws from all rows alike
 
