@@ -3,9 +3,10 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 from grid import OFFLINE, ONE_STEP, covering_cells, overrides_for
-from parts import TINY, WALK, drive, evaluations, fingerprint, plain, returns, walk_demonstrations
+from parts import TINY, WALK, build, drive, evaluations, fingerprint, plain, returns, walk_demonstrations
 from support import rlrun
 
 import rl_runner
@@ -13,6 +14,7 @@ from rl_runner import BadInput, RunFailed
 from rl_runner.cli import resume
 from rl_runner.ground.state import Stateful
 from rl_runner.jobs.launchers.local import Here, Processes
+from rl_runner.runs.checkpoint import Checkpoints
 from rl_runner.runs.folder import RunFolder
 from rl_runner.runs.manifest import manifest_paths, read_manifest
 
@@ -145,6 +147,19 @@ def test_each_transition_is_written_once_and_overwritten_ones_are_freed(here, st
     row_bytes = 4 * (3 + 1 + 1 + 3 + 2)
     assert sum(written.values()) == 90 * row_bytes
     assert sum(path.stat().st_size for path in folder.glob("*.bin")) == 40 * row_bytes
+
+
+@pytest.mark.parametrize("every", [1, 2, 3, 5, 9])
+def test_a_checkpoint_holds_the_rows_that_remain_of_a_partly_overwritten_segment(tmp_path, every):
+    buffer, checkpoints = build("buffer", "buffer.capacity=7"), Checkpoints(tmp_path)
+    for step in range(1, 19):
+        buffer.add(np.zeros(2), np.zeros(1), step, np.zeros(2), False, False, {})
+        if step % every == 0:
+            checkpoints.save(step, {}, buffer)
+            Checkpoints(tmp_path).load(loaded := build("buffer", "buffer.capacity=7"), pytest.fail)
+            oldest = max(step - 7, 0)
+            rewards = [reward for _, _, reward, *_ in loaded.stored_steps(oldest, step)]
+            assert rewards == list(range(oldest + 1, step + 1))
 
 
 @pytest.fixture
