@@ -69,4 +69,4 @@ def test_rnd_logs_both_returns_and_keeps_its_bonus_out_of_evaluation(here):
     run = rl_runner.train([*TINY, *overrides])
     assert set(returns(run).values()) == {10}
     assert {value for _, value in logged(run, "episode_return")} == {10}
-    assert all(value > 10 for step, value in logged(run, "episode_return_with_bonus") if step > 20)
+    assert min(value for step, value in logged(run, "episode_return_with_bonus") if step > 20) > 10

@@ -22,7 +22,7 @@ def test_own_parts_learn_in_a_sweep_and_extend_exactly(project):
     rlrun("-m", *task, "seed=0,1", "total_steps=300", cwd=project)
     runs = [run.path for run in find_runs(project / "outputs")]
     assert [returns(run)[300] for run in runs] == [0, 0]
-    assert all(-0.25 <= value < 0 for _, value in logged(runs[0], "clipped_reward"))
+    assert {-0.25 <= value < 0 for _, value in logged(runs[0], "clipped_reward")} == {True}
     for steps in (150, 300):
         rlrun(*task, "out=extended", f"total_steps={steps}", cwd=project)
     assert fingerprint(find_runs(project / "extended")[0].path) == fingerprint(runs[0])
