@@ -23,7 +23,7 @@ from rl_runner.nn.mlp import MLP
 from rl_runner.nn.mlp import outputs as outputs_of
 from rl_runner.nn.modes import inference, set_training, switched_for_acting
 from rl_runner.nn.normalizer import Normalizer
-from rl_runner.nn.optimizer import Optimizer, settings_of
+from rl_runner.nn.optimizer import Optimizer, settings_of, trained_by
 from rl_runner.nn.target import Target
 from rl_runner.parts.base import Part, Setup, batched
 from rl_runner.speed.passes import branch
@@ -247,7 +247,7 @@ class Algorithm(Part):
         """
         net = getattr(self.policy, child, None) if child else self.policy
         if net is not self._last_trained:
-            held, either = set(map(id, getattr(optimizer, "parameters", ()))), (net, self._last_trained)
+            held, either = set(map(id, trained_by(optimizer))), (net, self._last_trained)
             trained = (one for one in either if one is not None and held & set(map(id, one.parameters())))
             self._last_trained = next(trained, net)
         if self._last_trained is None:

@@ -39,6 +39,12 @@ def settings_of(kind: str) -> list[str]:
     return [name for name in _USUAL if name in taken]
 
 
+def trained_by(optimizer: Any) -> Iterable[Tensor]:
+    if isinstance(optimizer, torch.optim.Optimizer):
+        return [weights for group in optimizer.param_groups for weights in group["params"]]
+    return optimizer.parameters if isinstance(optimizer, Optimizer) else ()
+
+
 def rectifier(steps: int, beta: float) -> float:
     """The share of its rate at which Adam steps as RAdam does (Liu et al. 2020). 0 where that takes plain momentum."""
     limit = 2 / (1 - beta) - 1

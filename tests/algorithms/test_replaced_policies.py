@@ -55,6 +55,15 @@ def test_a_copy_is_only_evaluated(name):
     assert plain(learning.state_dict()) == plain(drive(TASKS[name][0], 30).algorithm.policy.state_dict())
 
 
+@pytest.mark.parametrize("replacement", [nn.Sequential, copy.deepcopy])
+def test_torchs_own_optimiser_tells_which_network_learns(replacement):
+    dqn = drive(TASKS["dqn"][0], 0).algorithm
+    learning, dqn.policy = dqn.policy, replacement(dqn.policy)
+    dqn.q_optimizer = torch.optim.SGD(learning.parameters())
+    dqn.loss(random_batch(dqn))["loss"].backward()
+    assert all(weights.grad is not None for weights in learning.parameters())
+
+
 def test_cloning_trains_a_new_policy():
     bc = build("algo", "algo=bc", "algo.actions=discrete", "algo.warmup_steps=0", action_dim=3)
     renew(bc, "actor_optimizer")
