@@ -12,7 +12,7 @@ from torch import nn
 from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
 from rl_runner.ground.packing import attributes_of, is_users, pack_attributes
-from rl_runner.nn.optimizer import Optimizer
+from rl_runner.nn.optimizer import Optimizer, trained_by
 from rl_runner.nn.target import Target
 from rl_runner.parts.changes import ITERATOR, Change, outline_of, put_back
 
@@ -72,7 +72,7 @@ class Adjustments:
     def _outlines(self) -> Iterator[Change]:
         for path, owner in held(self._parts):
             names = [*attributes_of(owner), "children"] if "._" not in path else ()
-            outlines = {name: outline_of(owner, name) for name in names if name[0] != "_"}
+            outlines = {name: outline_of(owner, path, name) for name in names if name[0] != "_"}
             yield from ((path, name, saved) for name, saved in outlines.items() if saved[1])
 
     def changes(self) -> list[Change]:
@@ -95,7 +95,7 @@ class Adjustments:
         return [
             f"{path}.{name}".removesuffix(".children")
             for path, name, saved in changes
-            if saved[0] == "outline" and (saved != outline_of(owners.get(path), name) or ITERATOR in saved[1])
+            if saved[0] == "outline" and (saved != outline_of(owners.get(path), path, name) or ITERATOR in saved[1])
         ]
 
 
@@ -119,11 +119,8 @@ class Untrained:
         }
 
     def _sorted(self) -> tuple[dict[str, nn.Parameter], list[Any]]:
-        things, trained = dict(held(self._parts)), list[Any]()
-        for thing in things.values():
-            if isinstance(thing, torch.optim.Optimizer):
-                trained += [weights for group in thing.param_groups for weights in group["params"]]
-            trained += thing.parameters if isinstance(thing, Optimizer) else ()
+        things = dict(held(self._parts))
+        trained = [weights for thing in things.values() for weights in trained_by(thing)]
         known = set(map(id, trained))
         weights = {path: thing for path, thing in things.items() if isinstance(thing, nn.Parameter)}
         return {path: one for path, one in weights.items() if one.requires_grad and id(one) not in known}, trained

@@ -1,10 +1,12 @@
 """What a user sets in mid-run is obeyed and kept, and a weight that nothing trains is named."""
 
 import copy
+import datetime
 import itertools
 import json
 import queue
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -302,6 +304,32 @@ def test_a_resume_names_what_a_callback_has_lost(here, kind, lost):
     rl_runner.train([*task, "total_steps=25"])
     record = json.loads((rl_runner.train([*task, "total_steps=30"]) / "run.json").read_text())
     assert [note.rpartition(", in ")[2] for note in record["notes"]] == ["callbacks.0.held"] * lost
+
+
+class Films(Callback):
+    def on_start(self, run):
+        self.began, self.env = datetime.datetime.now(), gymnasium.make("Pendulum-v1")
+
+    def on_episode(self, run, values):
+        self.file = run.folder / f"{run.step}.mp4"
+        self.env.reset()
+
+
+def test_a_callbacks_tools_leave_a_resume_exact(here):
+    task = [*WALK, "device.graphs=false", f"callbacks=[{__name__}:Films]"]
+    rl_runner.train([*task, "total_steps=25"])
+    record = json.loads((rl_runner.train([*task, "total_steps=30"]) / "run.json").read_text())
+    assert record["exact"] and not record["notes"]
+
+
+def test_a_checkpoint_opens_no_copy_of_a_figure():
+    from matplotlib import pyplot
+
+    algorithm = drive(WALK, 0).algorithm
+    algorithm.figure, opened = pyplot.figure(), pyplot.get_fignums()
+    Adjustments({"algorithm": algorithm}).changes()
+    assert pyplot.gcf() is algorithm.figure and pyplot.get_fignums() == opened
+    pyplot.close(algorithm.figure)
 
 
 def test_a_modules_plain_attributes_come_with_its_weights(here):
