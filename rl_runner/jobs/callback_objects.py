@@ -51,10 +51,11 @@ def _may_steer(instance: Any, key: str) -> bool:
 
 def _uses(name: str, codes: Iterable[Any]) -> Iterator[str]:
     """For each mention: "=" where it is set, "+=" where it is read for that alone, else the member taken or ""."""
-    for steps in map(list, map(dis.get_instructions, codes)):
-        for _, on_a_line in itertools.groupby(itertools.pairwise(steps), lambda pair: (pair[0].positions or ())[:1]):
-            pairs = list(on_a_line)
-            effects = [step.argval for step, _ in pairs if re.match("STORE|.*JUMP|POP_TOP", step.opname)]
-            for step, after in (pair for pair in pairs if name in re.findall(r"\w+", pair[0].argrepr)):
-                member = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
-                yield "=" if step.opname == "STORE_ATTR" else "+=" if effects == [name] else member
+    every_pair = (pair for code in codes for pair in itertools.pairwise(dis.get_instructions(code)))
+    for pairs in (list(line) for _, line in itertools.groupby(every_pair, lambda pair: (pair[0].positions or ())[:1])):
+        effects = [step.argval for step, _ in pairs if re.match("STORE|.*JUMP|POP_TOP", step.opname)]
+        owners = [step.argval for step, after in pairs if after.opname in ("COPY", "STORE_ATTR")]
+        tallies = effects == [name] and owners[:1] == ["self"]  # unlike `optimizer.lr = self.lr`
+        for step, after in (pair for pair in pairs if name in re.findall(r"\w+", pair[0].argrepr)):
+            member = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+            yield "=" if step.opname == "STORE_ATTR" else "+=" if tallies else member

@@ -306,6 +306,11 @@ class Compares(Counts):
         before, self.episodes = self.episodes, self.episodes + 1
         if not before:
             run.stop()
+class PassesOn(Counts):
+    def on_episode(self, run, values):
+        self.episodes += 1
+        run.algorithm.options.episodes = self.episodes
+        run.stop()
 class Resets(Stops):
     def on_start(self, run):
         self.episodes = 0
@@ -318,7 +323,7 @@ class Collects(rl_runner.Callback):
 """
 
 
-@pytest.mark.parametrize("kind", ["Stops", "Delegates", "Compares"])
+@pytest.mark.parametrize("kind", ["Stops", "Delegates", "Compares", "PassesOn"])
 def test_what_a_run_left_in_a_callback_object_steers_no_other(cell, kind):
     main = cell(REUSED)
     given = {"env": main.Pays, "callbacks": [mine := getattr(main, kind)()]}
