@@ -107,7 +107,8 @@ def _resets_twice(task: Task) -> bool:
 
     _, usual = first_step(), first_step()
     has_ended = any(step.ended for step in random_steps(task.stepper, task.adapter, to_the_end=True))
-    return has_ended and (after_end := first_step()) != usual == first_step() and after_end[0] == 0
+    is_odd = has_ended and (after_end := first_step()) != usual and after_end[0] == 0
+    return is_odd and all(first_step() == usual for _ in range(50))  # a few starts may be alike by chance
 
 
 def _adapts(layer: gymnasium.Env, kind: type) -> bool:

@@ -1,3 +1,5 @@
+import itertools
+
 import gymnasium
 import numpy as np
 import pytest
@@ -96,3 +98,28 @@ def test_a_simulator_that_resets_again_after_a_reset_is_refused(here, count):
     with pytest.raises(rl_runner.BadInput, match="next step still only resets it"):
         rl_runner.train([*task, "env.kwargs.forgets=true"])
     assert rl_runner.load_results(rl_runner.train([*task, "env.kwargs.forgets=false"])).length_mean.tolist() == [2]
+
+
+class TakesTurns(Reuses):
+    """Its starts do not follow the seed."""
+
+    def __init__(self):
+        super().__init__()
+        self.starts = itertools.cycle([0, 3, 6])
+
+    def reset(self, *, seed=None, options=None):
+        self.start = next(self.starts)
+        return super().reset()[0] + self.start, {}
+
+    def step(self, action):
+        time, *outcome = super().step(action)
+        return time + self.start, *outcome
+
+
+def taking_turns(num_envs):
+    return gymnasium.vector.SyncVectorEnv([TakesTurns] * num_envs)
+
+
+def test_a_simulator_whose_starts_vary_by_themselves_is_accepted(here):
+    task = [f"env={__name__}:taking_turns", "algo=dqn", "total_steps=0", "eval.episodes=2"]
+    assert rl_runner.load_results(rl_runner.train(task)).length_mean.tolist() == [2]
