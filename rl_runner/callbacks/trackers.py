@@ -17,7 +17,7 @@ from rl_runner.errors import BadInput, missing_extra
 FAILURE = "rlrun cannot send: "  # begins the sender's line with the cause
 _PATIENCE_SECONDS = 60
 _REMEDIES = {
-    "wandb": "LiveRun `wandb login`, or set WANDB_MODE=offline",
+    "wandb": "Run `wandb login`, or set WANDB_MODE=offline",
     "mlflow": "Check MLFLOW_TRACKING_URI (unset, the store is ./mlflow.db) and that the mlflow extra is installed",
 }
 
