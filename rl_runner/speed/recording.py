@@ -79,7 +79,7 @@ class Recorded:
         if way is None:
             return self._warm_up(form, args)
         if way.guards and not (way.recording and way.guards.hold()) and (changed := first_changed(way.guards.reads)):
-            self._start_over(key, _blame(changed, "depends on {}, which keeps changing"))
+            self._start_over(key, f"{changed.place} depends on {changed.name}, which keeps changing")
             return self(*args)
         if way.guards is None or way.sighting:
             return self._watch(key, form, args)
@@ -98,7 +98,7 @@ class Recorded:
                 return self._run(Pass(self._questions, scalars=recording.scalars[:index]), args)
             tensor.fill_(number)
         if recording.scalars and not guards.hold() and (changed := first_changed(guards.reads)):
-            self._start_over(key, _blame(changed, "depends on {}, which a scalar's function changes"))
+            self._start_over(key, f"{changed.place} depends on {changed.name}, which a scalar's function changes")
             return self._run(Pass(self._questions, scalars=recording.scalars), args)
         if recording.doubts != _doubts:
             agrees, result = self._compare(recording, args)
@@ -159,7 +159,7 @@ class Recorded:
         if unknowable and not strays:  # or it may belong to lines that ran only once
             self._refuse(unknowable[0])
         elif changed := first_changed(way.guards.reads):
-            self._start_over(key, _blame(changed, "changes {} in each update"))
+            self._start_over(key, f"{changed.place} changes {changed.name} in each update")
         elif strays:
             self._start_over(key, f"{min(strays)} runs in some updates and not in others")
         else:
@@ -220,10 +220,6 @@ def _torchs_state() -> list[Read]:
         Read("{0}.check()", (settings,), True, False, "one of torch's settings", "it"),
         Read("{0}()", (hooks_added,), hooks_added(), True, "the number of hooks", "it"),
     ]
-
-
-def _blame(changed: Read, complaint: str) -> str:
-    return f"{changed.place} {complaint.format(changed.name)}"
 
 
 def _agree(first: Any, second: Any) -> bool:

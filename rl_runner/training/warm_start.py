@@ -171,7 +171,8 @@ class SourceRun:
             absorbing = ", and only one has absorbing states" * (adapter.absorbing != self._adapter.absorbing)
             keys = "".join(f". It has env.{key}={show(theirs[key])}" for key in _READINGS if ours[key] != theirs[key])
             raise self._refusal(f"it has {self._adapter.layout}, and this task has {adapter.layout}{absorbing}{keys}")
-        if adapter.actions != self._adapter.actions or _pictures(adapter) != _pictures(self._adapter):
+        pictures = [[(leaf.planes, leaf.pixel_scale) for leaf in one.images] for one in (adapter, self._adapter)]
+        if adapter.actions != self._adapter.actions or pictures[0] != pictures[1]:
             raise self._refusal("its action bounds, or its images' order or scale, are not this task's")
         for key in ["normalize_obs", "standardize", "actor_sees", *["count"] * self._config["init"]["buffer"]]:
             if (ours[key] or None) != (theirs[key] or None):
@@ -238,10 +239,6 @@ def _holds_a_copy(algorithm: Algorithm) -> bool:
     own, targets = set(algorithm.policy.parameters()), (x for x in vars(algorithm).values() if isinstance(x, Target))
     is_shared = any(own.intersection(target.module.parameters()) for target in targets)
     return is_shared or not any(weights.requires_grad for weights in own)
-
-
-def _pictures(adapter: Adapter) -> object:
-    return [(leaf.planes, leaf.pixel_scale) for leaf in adapter.images]
 
 
 def _is_learned(name: str, saved: Any) -> bool:
