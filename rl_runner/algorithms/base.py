@@ -244,12 +244,14 @@ class Algorithm(Part):
         """That child of `policy`, or with "" all of it, whichever a variant has put there.
 
         A copy that `optimizer` leaves alone, such as an average, is only evaluated, and the last one goes on learning.
+        So is a wrapper around the child that adds no trained weights, such as another rule for choosing.
         """
         net = getattr(self.policy, child, None) if child else self.policy
         if net is not self._last_trained:
             held, either = set(map(id, trained_by(optimizer))), (net, self._last_trained)
-            trained = (one for one in either if one is not None and held & set(map(id, one.parameters())))
-            self._last_trained = next(trained, net)
+            new, last = (set() if one is None else held & set(map(id, one.parameters())) for one in either)
+            if not last or (new and not (child and new == last)):
+                self._last_trained = net
         if self._last_trained is None:
             raise BadInput(f"the new policy must keep the network to train as policy.{child}.")
         return self._last_trained

@@ -55,6 +55,14 @@ def test_a_copy_is_only_evaluated(name):
     assert plain(learning.state_dict()) == plain(drive(TASKS[name][0], 30).algorithm.policy.state_dict())
 
 
+@pytest.mark.parametrize("algo", ["dqn", "c51"])
+def test_another_rule_for_choosing_leaves_the_loss_alone(algo):
+    ours, theirs = (drive([*WALK, f"algo={algo}", CHOICES], 0).algorithm for _ in range(2))
+    ours.policy = ours.best_of(nn.Sequential(ours.policy.q, nn.Softmin(1)))
+    batch = random_batch(ours)
+    assert ours.loss(batch)["loss"] == theirs.loss(batch)["loss"]
+
+
 @pytest.mark.parametrize("replacement", [nn.Sequential, copy.deepcopy])
 def test_torchs_own_optimiser_tells_which_network_learns(replacement):
     dqn = drive(TASKS["dqn"][0], 0).algorithm
