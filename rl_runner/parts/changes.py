@@ -8,7 +8,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from torch import Tensor, nn
 
@@ -34,9 +33,7 @@ def outline(value: Any, counts: Callable[[Any], bool]) -> str:
     if isinstance(value, Iterator):
         return "" if isinstance(value, io.IOBase) else ITERATOR
     is_known = hasattr(value, "state_dict") or is_users(type(value)) or type(value).__module__.startswith("rl_runner.")
-    with suppress(Exception):  # what cannot be pickled, such as a writer, leads outside the run
-        return fingerprint(value).digest if counts(value) and not is_known and cloudpickle.dumps(value) else ""
-    return ""
+    return fingerprint(value).digest if counts(value) and not is_known else ""
 
 
 def outline_of(owner: Any, path: str, name: str) -> tuple[str, str]:
