@@ -63,7 +63,7 @@ def in_process(monkeypatch):
 
     def run(self, jobs, watch=set):
         for count, job in enumerate(jobs, 1):
-            job.outcome = worker._execute(worker.Task(job, Path(), Path()), Quiet(), self.stop)
+            job.outcome = worker._execute(worker.Ticket(job, Path(), Path()), Quiet(), self.stop)
             after.pop(count, bool)()
 
     monkeypatch.setattr(Processes, "run", run)
