@@ -103,7 +103,8 @@ class PPO(OnPolicy):
 
     @batched
     def act(self, obs: np.ndarray, step: int) -> Any:
-        output = outputs(self._actor, obs)
+        actor = self._actor
+        output = self.greedy(obs) if actor is self.policy else outputs(actor, obs)  # a variant may override greedy
         if not self._mixed:
             return self.draw(output) if self._discrete else self._draw_numbers(output)
         logits, rest = self.policy.apart(output)

@@ -94,3 +94,9 @@ def test_making_a_spare_network_changes_nothing(algo, make):
     agent = drive(task, 23)
     getattr(agent.algorithm, make)()
     assert plain(advance(agent, 26).algorithm.state_dict()) == plain(drive(task, 26).algorithm.state_dict())
+
+
+def test_gaussian_ppo_explores_around_a_variants_greedy_action():
+    ppo = drive(TASKS["ppo's Gaussian"][0], 0).algorithm
+    ppo.greedy = lambda obs: torch.full((ppo.action_dim,), 100.0).numpy()
+    assert ppo.act(torch.zeros(ppo.obs_dim).numpy(), 0).min() > 90
