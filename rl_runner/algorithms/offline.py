@@ -39,9 +39,10 @@ class BC(Algorithm):
     def row_losses(self, batch: Batch) -> Tensor:
         if self._branches is None:
             return (self.policy(batch.obs) - batch.action).square().mean(1, keepdim=True)
+        output = self._trained_in_policy("net" if self._setup.adapter.mixed else "q", self.actor_optimizer)(batch.obs)
         if not isinstance(self.policy, Mixed):
-            return self._branches.surprise(self._trained_in_policy("q", self.actor_optimizer)(batch.obs), batch.action)
-        (logits, rest), width = self.policy.apart(self.policy.net(batch.obs)), self._branches.count
+            return self._branches.surprise(output, batch.action)
+        (logits, rest), width = self.policy.apart(output), self._branches.count
         error = (self.policy.head(rest) - batch.action[:, width:]).square().mean(1, keepdim=True)
         return self._branches.surprise(logits, batch.action[:, :width].long()) + error
 
