@@ -69,9 +69,8 @@ def _execute(ticket: Ticket, monitor: Monitor, stop: StopRequest) -> Outcome:
     from rl_runner.training.session import execute  # imports torch, during which signals must be heeded
 
     try:
-        return execute(
-            deepcopy(ticket.job), monitor, stop
-        )  # a node may run it again, after callbacks changed its config
+        # A node may run it again, after callbacks changed its config.
+        return execute(deepcopy(ticket.job), monitor, stop)
     except BadInput as error:
         return Outcome("refused" if isinstance(error, Edited) else "failed", str(error))
 
