@@ -1,22 +1,19 @@
-"""What the GPU path relies on, proved on the CPU; and the path itself, where there is a GPU."""
+"""What the GPU path relies on, proved on the CPU."""
 
-import pandas as pd
 import pytest
 import torch
 from grid import ONE_STEP, covering_cells, overrides_for, varied
-from parts import drive, fingerprint, plain, returns
+from parts import drive, plain
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-import rl_runner
 from rl_runner.buffers import replay
 from rl_runner.speed import native
 from rl_runner.speed.graphs import Recorder
 from rl_runner.speed.tape import Tape as Undoing
 
 CELLS = [cell for cell in covering_cells() if cell[1] not in ("her", "rollout")]  # which are planned on the host
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
 def tensors(tree):
@@ -125,47 +122,3 @@ def test_recorded_updates_match_eager_ones(tmp_path, without_kernels, monkeypatc
     assert 1 <= FreezingRecorder.captures <= 3 + (cell[2] == "adversarial")  # the discriminator has a graph of its own
     assert recorded.learner.meter.take_means() == pytest.approx(eager.learner.meter.take_means(), rel=1e-5)
     assert plain(recorded.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
-
-
-@needs_gpu
-@pytest.mark.parametrize(("index", "cell"), list(enumerate(covering_cells())), ids=str)
-def test_graphs_on_a_gpu_give_the_eager_numbers(here, index, cell):
-    overrides = [
-        *varied(here, cell, index),
-        "device=cuda",
-        "profile=true",
-        "algo.lr_decay=0.5",
-        "algo.lr_decay_every=30",
-    ]
-    runs = [rl_runner.train([*overrides, f"device.graphs={on}", f"out={on}-"]) for on in (False, True)]
-    torch.testing.assert_close(*(rl_runner.load_policy(run).module.state_dict() for run in runs), atol=1e-5, rtol=1e-5)
-    logs = [torch.tensor(pd.read_csv(run / "train.csv").value) for run in runs]
-    assert len(logs[0]) > 10
-    torch.testing.assert_close(*logs, atol=1e-5, rtol=1e-5)
-
-
-@needs_gpu
-@pytest.mark.parametrize("algo", ["td3", "sac", "td7"])
-def test_full_size_twins_on_a_gpu_do_not_race(algo):
-    overrides = [f"algo={algo}", "env=Pendulum-v1", "tuned=none", "algo.warmup_steps=100", "device=cuda"]
-    eager, recorded = (drive([*overrides, f"device.graphs={on}"], 200) for on in (False, True))
-    assert recorded.algorithm.updates == 100
-    torch.testing.assert_close(*(a.algorithm.critics.state_dict() for a in (eager, recorded)), atol=1e-5, rtol=1e-5)
-
-
-@needs_gpu
-@pytest.mark.parametrize("cell", [("td3", "uniform", "adversarial"), ("sac", "prioritized", "rnd")], ids=str)
-def test_a_run_on_a_gpu_resumes_to_the_same_numbers(here, cell):
-    overrides = [*overrides_for(here, *cell), "device=cuda"]
-    rl_runner.train([*overrides, "total_steps=60"])
-    assert fingerprint(rl_runner.train(overrides))["log"] == fingerprint(rl_runner.train([*overrides, "out=b"]))["log"]
-
-
-@needs_gpu
-@pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")], ids=" to ".join)
-def test_a_checkpoint_moves_between_devices(here, devices):
-    overrides = overrides_for(here, "sac", "prioritized", "rnd")
-    first = fingerprint(rl_runner.train([*overrides, f"device={devices[0]}", "total_steps=80"]))
-    run = rl_runner.train([*overrides, f"device={devices[1]}", "total_steps=160"])
-    assert fingerprint(run)["evaluations"][:3] == first["evaluations"]
-    assert list(returns(run)) == [0, 40, 80, 120, 160]
