@@ -15,11 +15,11 @@ from tensordict import TensorDict
 class _Simulator:
     """As rsl_rl wants it: observations in named groups, and time limits among the extras."""
 
-    device, cfg = "cpu", {}
+    cfg: dict[str, Any] = {}
 
     def __init__(self, env: Any, lanes: int, actions: int, takes_tensors: bool) -> None:
         self.env, self.num_envs, self.num_actions, self.takes_tensors = env, lanes, actions, takes_tensors
-        self.obs = env.reset()[0]
+        self.obs, self.device = env.reset()[0], env.device if takes_tensors else "cpu"
 
     def get_observations(self) -> TensorDict:
         groups = self.obs if self.takes_tensors else {"policy": torch.from_numpy(self.obs).float()}
@@ -32,12 +32,12 @@ class _Simulator:
         return self.get_observations(), reward.float(), terminated | truncated, {"time_outs": truncated}
 
 
-def advancer(task: str) -> Callable[[int], None]:
+def advancer(task: str, device: str) -> Callable[[int], None]:
     torch.set_num_threads(1)
     if task == "pucks":
         from pucks import Pucks
 
-        env, length, critic_sees = _Simulator(Pucks(4096), 4096, 2, True), 24, ["critic", "policy"]
+        env, length, critic_sees = _Simulator(Pucks(4096, device=device), 4096, 2, True), 24, ["critic", "policy"]
         network: dict[str, Any] = {"hidden_dims": [512, 256, 128], "activation": "elu", "obs_normalization": True}
         algorithm: dict[str, Any] = {"entropy_coef": 0.005}
     else:
@@ -55,5 +55,5 @@ def advancer(task: str) -> Callable[[int], None]:
         "critic": {"class_name": "MLPModel", **network},
     }
     with redirect_stdout(sys.stderr):
-        runner = OnPolicyRunner(env, config)
+        runner = OnPolicyRunner(env, config, device=device)
     return lambda steps: runner.learn(steps // (length * env.num_envs))

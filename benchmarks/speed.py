@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=["td3"], help=", ".join(contenders.CASES))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--turns", type=int, default=11)
+    parser.add_argument("--against", nargs="*", default=["sb3", "sbx"], choices=["sb3", "sbx"])
     parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="more overrides for rlrun")
     options = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
@@ -67,7 +68,7 @@ def main() -> None:
     print("| Case | rlrun steps/s | SB3 | SBX | against SB3 | against SBX | share of the floor |\n" + "|---" * 7 + "|")
     for name in options.cases:
         case = contenders.CASES[name]
-        names = ["rlrun"] + ([] if case.algo == "td7" else ["sb3", "sbx"])  # neither has TD7
+        names = ["rlrun"] + ([] if case.algo == "td7" else options.against)  # neither has TD7
         seconds = measure(case, names + ([] if "device=cuda" in options.set else ["floor"]), options)  # the CPU's
         rates = [f"{1 / median(seconds[who]):,.1f}" if who in names else "" for who in ("rlrun", "sb3", "sbx")]
         ratio = {

@@ -18,11 +18,12 @@ class Pucks(VectorEnv):
     single_observation_space = spaces.Dict(policy=box(4), critic=box(3))
     single_action_space = spaces.Box(-1, 1, (2,))
 
-    def __init__(self, num_envs, level=0, curriculum=True):
-        self.num_envs, self.level, self.curriculum = num_envs, level, curriculum
-        self.generator = torch.Generator()
-        self.gap, self.velocity, self.wind = (torch.zeros(num_envs, 2) for _ in range(3))
-        self.mass, self.age = torch.ones(num_envs, 1), torch.zeros(num_envs, dtype=torch.long)
+    def __init__(self, num_envs, level=0, curriculum=True, device="cpu"):
+        self.num_envs, self.level, self.curriculum, self.device = num_envs, level, curriculum, device
+        self.generator = torch.Generator(device)
+        self.gap, self.velocity, self.wind = (torch.zeros(num_envs, 2, device=device) for _ in range(3))
+        self.mass = torch.ones(num_envs, 1, device=device)
+        self.age = torch.zeros(num_envs, dtype=torch.long, device=device)
         self.tries = self.wins = 0
 
     def state_dict(self):
@@ -36,7 +37,7 @@ class Pucks(VectorEnv):
         return {"policy": torch.cat([self.gap, self.velocity], 1), "critic": torch.cat([self.mass, self.wind], 1)}
 
     def restart(self, lanes):
-        draws = torch.rand(int(lanes.sum()), 4, generator=self.generator)
+        draws = torch.rand(int(lanes.sum()), 4, generator=self.generator, device=self.device)
         angle = 2 * torch.pi * draws[:, :1]
         self.gap[lanes] = (0.4 + 0.3 * self.level) * torch.cat([angle.cos(), angle.sin()], 1)
         self.mass[lanes], self.wind[lanes] = 0.7 + 0.6 * draws[:, 1:2], 0.2 * draws[:, 2:] - 0.1
@@ -45,7 +46,7 @@ class Pucks(VectorEnv):
     def reset(self, *, seed=None, options=None):
         if seed is not None:
             self.generator.manual_seed(seed)
-        self.restart(torch.ones(self.num_envs, dtype=torch.bool))
+        self.restart(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
         return self.observe(), {}
 
     def step(self, push):
