@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from rl_runner.config.launching import Plugin
@@ -14,7 +15,7 @@ from rl_runner.jobs.launchers.base import Launcher, Watch
 from rl_runner.jobs.request import Ending
 from rl_runner.runs.begin import claim_folder, seal_jobs, start_over
 from rl_runner.runs.edits import Review
-from rl_runner.runs.heartbeat import look
+from rl_runner.runs.heartbeat import is_beating, look
 from rl_runner.runs.job import Job, Outcome
 
 
@@ -53,7 +54,9 @@ def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch
     announce(jobs, review)
     seal_jobs(due, print_line)
     review.accept()
-    for job in review.to_set_aside:
+    # Now, or a run that the sweep never reaches would pass for redone. A live one is refused in its turn.
+    at_rest = (job for job in due if job.action() == "restart" and not is_beating(job.run.heartbeat_file))
+    for job in chain(review.to_set_aside, at_rest):
         start_over(job, print_line)
     for job in jobs:
         if job.outcome.is_unfinished:
@@ -62,18 +65,20 @@ def launch(jobs: list[Job], launcher: Launcher, accept_edits: bool, watch: Watch
             cause = job.run.read_record().get("stopped")
             ending = f"stopped early: {cause}" if cause else f"run {job.config['total_steps']:,} steps"
             print_line(f"{job.path} has already {ending}. To redo it, add resume=false.")
-        _note_extension(job)
+        _note_length(job)
     if due:
         launcher.run(due, watch)
 
 
-def _note_extension(job: Job) -> None:
-    """A run reads as finished until its turn comes. A command that asks for no more steps calls the extension off."""
-    with suppress(OSError):  # the job will report it
-        if (action := job.action()) == "extend":
-            job.run.write_record(job.run.read_record() | {"extending_to": job.config["total_steps"]})
-        elif action == "skip" and (record := job.run.read_record()).pop("extending_to", None):
-            job.run.write_record(record)
+def _note_length(job: Job) -> None:
+    """Until its turn comes, a run's config has an earlier command's total_steps. The latest command's counts."""
+    with suppress(OSError, BadInput):  # the job will report it
+        record, wanted = job.run.read_record(), job.config["total_steps"]
+        noted = {key: value for key, value in record.items() if key != "extending_to"}
+        if job.outcome.is_unfinished and wanted != job.run.read_config()["total_steps"]:
+            noted["extending_to"] = wanted
+        if noted != record and not is_beating(job.run.heartbeat_file):
+            job.run.write_record(noted)
 
 
 def summarise(jobs: list[Job], stop: StopRequest) -> Ending:
