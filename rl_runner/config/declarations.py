@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 from rl_runner.config.outline import outline
-from rl_runner.config.registry import KINDS, is_builtin, part_class
+from rl_runner.config.registry import KINDS, part_class
 from rl_runner.config.tree import Config, lookup
 from rl_runner.errors import BadInput
 from rl_runner.rules import TEXT, Rule, each
@@ -78,12 +78,13 @@ def builtin_rules() -> dict[str, Rule]:
 
 
 def added_options(config: Config, of_users: bool = True) -> Config:
-    """By full key. Without `of_users` no user's module is imported, and their parts count as the base class."""
+    """By full key. Without `of_users` no user's module is imported, and a user's part has what all built-ins share."""
     added: Config = {}
-    for part in KINDS:
+    for part, kind in KINDS.items():
         name = str(lookup(config, f"{part}.class"))
-        declared = declaration(part, name if of_users or is_builtin(part, name) else None)
-        added |= {f"{part}.{key}": value for key, value in _inherited(declared, "added_options").items()}
+        possible = kind.classes if ":" in name and not of_users else [name]
+        first, *others = (_inherited(declaration(part, one), "added_options").items() for one in possible)
+        added |= {f"{part}.{key}": value for key, value in first if all((key, value) in other for other in others)}
     return added
 
 

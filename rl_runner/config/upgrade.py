@@ -39,10 +39,7 @@ def _missing_key(config: Config, marks_its_end: bool) -> str | None:
 def later_keys(config: Config, of_users: bool = True) -> Config:
     """The keys of an experiment that the first release lacked, with the values that give its behaviour."""
     general = {key: value for key, value in EARLIER.items() if not is_incidental(key)}
-    added = added_options(config, of_users)
-    if not of_users and ":" in str(lookup(config, "algo.class")):
-        del added["algo.lr_schedule"]  # only the class knows: a variant of PPO or IQL has not the base class's
-    return {"network.class": "auto", "network.name": "auto"} | general | added
+    return {"network.class": "auto", "network.name": "auto"} | general | added_options(config, of_users)
 
 
 def filled(config: Config, values: Config) -> Config:
