@@ -1,15 +1,21 @@
 """A saved config holds plain values, so `actor_lr` no longer follows `lr`. The `shipped` files show which did."""
 
 import shlex
+from pathlib import Path
 
 from rl_runner.config.identity import same_value
 from rl_runner.config.layers import Layer, settings, with_followers
 from rl_runner.config.tree import Config, lookup
+from rl_runner.config.yaml_files import as_saved
 from rl_runner.errors import BadInput
 
 
 def refuse_stale_followers(mine: list[Layer], config: Config, shipped: Config) -> None:
     saved, later = settings(one for one in mine if one.is_complete), settings(m for m in mine if not m.is_complete)
+    for layer in (one for one in mine if one.is_complete):  # an edit to the file counts as a change on top of it
+        for key, before in as_saved(Path(layer.source)).items():
+            if key in saved and not same_value(saved[key], before):
+                later[key], saved[key] = saved[key], before
     changed = [key for key in later if key in saved and not same_value(lookup(config, key), saved[key])]
     if saved.get("init.paired") and (source := saved.get("init.from")):
         shipped = shipped | {"init.from": "${seed}".join(source.rsplit(str(saved.get("seed")), 1))}
@@ -22,7 +28,7 @@ def refuse_stale_followers(mine: list[Layer], config: Config, shipped: Config) -
 
 
 def without_followers(config: Config, shipped: Config) -> dict[str, list[str]]:
-    """To be watched: the keys that may have been edited in the file, and whose value none of their followers has."""
+    """To be watched, since older files do not show edits: the keys whose value none of their followers has."""
     watched = {}
     for key in shipped.keys() & {"algo.lr", "algo.hidden"}:  # the others that lead are also read themselves
         value, followers = lookup(config, key), with_followers([key], shipped)[1:]

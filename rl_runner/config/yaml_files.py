@@ -1,7 +1,9 @@
 """YAML as people type it, and as rlrun saves it."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +28,8 @@ _HINTS = {
 }
 # YAML that is cut short is often still YAML, so a saved config says where it ends.
 _OPENING, _CLOSING = "# Saved by rlrun, down to the line '# end'.\n", "\n# end"
+# It also notes the algorithm's options that lead or follow, since plain values do not show which was edited.
+_AS_SAVED, _LINKED = "\n# As saved: ", ("lr", "lr_decay", "max_grad_norm", "hidden", "warmup_steps", "learning_starts")
 _Standard: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -60,7 +64,15 @@ def dump(*documents: Config) -> str:
 
 
 def dump_saved(config: Config) -> str:
-    return f"{_OPENING}{dump(config).rstrip()}{_CLOSING}\n"
+    linked = {f"algo.{key}": value for key, value in config["algo"].items() if str(key).endswith(_LINKED)}
+    return f"{_OPENING}{dump(config).rstrip()}{_AS_SAVED}{json.dumps(linked, default=str)}{_CLOSING}\n"
+
+
+def as_saved(file: Path) -> Config:
+    """What `dump_saved` noted, if the file has that line."""
+    with suppress(BadInput, TypeError, ValueError):
+        return dict(json.loads(read_text(file).partition(_AS_SAVED)[2].partition("\n")[0]))
+    return {}
 
 
 def read_standard(file: Path) -> tuple[Config, bool]:

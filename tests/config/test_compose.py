@@ -14,7 +14,7 @@ from rl_runner.config.library import PACKAGED_CONF
 from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
 from rl_runner.config.tree import flatten, merge, show
-from rl_runner.config.yaml_files import dump
+from rl_runner.config.yaml_files import dump, dump_saved
 
 
 @pytest.fixture
@@ -440,3 +440,19 @@ def test_a_key_that_was_edited_in_a_saved_config_is_watched_if_none_follows_it(m
 def test_an_empty_file_of_an_algorithm_is_explained(mine):
     with pytest.raises(BadInput, match=r"names no class.*defaults: \[td3\]"):
         mine({"algo/new.yaml": ""}, "algo=new")
+
+
+@pytest.mark.parametrize("files", [{}, {"run.json": '{"format": 1}'}], ids=["a copy", "in place"])
+def test_an_edit_to_a_saved_config_is_refused_until_its_followers_have_values(mine, files):
+    saved = dump_saved(compose("algo.lr=0.25", "algo.critic_lr=0.5"))
+    assert mine(files | {"config.yaml": saved.replace(" gamma: 0.99", " gamma: 0.5")}).config["algo"]["gamma"] == 0.5
+    edited = saved.replace(" lr: 0.25", " lr: 0.5")
+    with pytest.raises(BadInput, match=r"no longer follow.*algo\.actor_lr=\${\.lr}"):
+        mine({"config.yaml": edited})
+    assert mine({}, "algo.actor_lr=${.lr}", "algo.critic_lr=0.5").config["algo"]["actor_lr"] == 0.5
+    algo = mine({"config.yaml": edited.replace(" actor_lr: 0.25", " actor_lr: 0.75")}, "algo.critic_lr=1").config[
+        "algo"
+    ]
+    assert [algo[key] for key in ("lr", "actor_lr", "critic_lr")] == [0.5, 0.75, 1]
+    with pytest.raises(BadInput, match="learning_starts"):
+        mine({"config.yaml": saved.replace(" warmup_steps: ", " warmup_steps: 1")})
