@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import psutil
@@ -12,8 +13,11 @@ from parts import TINY, WALK, fingerprint
 from support import REPO, rlrun, wait_for
 
 import rl_runner
-from rl_runner.jobs.launchers.local import fits_beside, least_used_gpu
+from rl_runner.cli import resume
+from rl_runner.ground import machine
+from rl_runner.jobs.launchers.local import Processes, fits_beside, least_used_gpu
 from rl_runner.runs.folder import find_runs
+from rl_runner.runs.job import Outcome
 
 
 def test_a_seed_gives_the_same_numbers_alone_and_in_a_sweep(here):
@@ -98,3 +102,29 @@ def test_a_run_that_stopped_early_is_not_said_to_have_taken_all_its_steps(here, 
     for _ in range(2):
         rl_runner.train([*WALK, "stop.at_return=-1e9"])
     assert re.search(r"has already stopped early: .*stop\.at_return", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("limit", "gigabytes", "at_once"), [(None, 0, 4), (2, 0, 2), (6, 0, 6), (None, 4, 2), (6, 4, 2)]
+)
+def test_a_limit_takes_the_place_of_the_cores_but_not_of_the_memory(monkeypatch, limit, gigabytes, at_once):
+    for name, value in {"usable_cores": 4, "free_memory": 10**10, "gpu_ids": []}.items():
+        monkeypatch.setattr(machine, name, lambda value=value: value)
+    each = job(gigabytes=gigabytes)
+    with closing(Processes({}, limit, None)) as launcher:
+        launcher.log_folder(each)
+        while len(launcher.active) < 9 and launcher.has_room(each):
+            launcher.active.append(SimpleNamespace(ticket=SimpleNamespace(job=each)))
+    assert len(launcher.active) == at_once
+
+
+def test_resume_never_starts_over_and_its_status_tells_of_a_failure(here, probed_here, stop_at, monkeypatch):
+    def fail(self, jobs, watch):
+        assert [job.action() for job in jobs] == ["resume"]
+        jobs[0].outcome = Outcome("failed", "It broke.")
+
+    stop_at(WALK, 30)
+    (run,) = find_runs(here)
+    run.write_config(run.read_config() | {"resume": False})
+    monkeypatch.setattr(Processes, "run", fail)
+    assert resume.run(["outputs"]) == 1

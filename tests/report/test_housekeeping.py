@@ -121,3 +121,11 @@ def test_the_shorter_command_calls_an_extension_off(here, monkeypatch):
     rl_runner.train([*command, "total_steps=10"])
     clean.run(["--yes"])
     assert not (folder / "checkpoint").exists()
+
+
+def test_clean_spares_a_run_that_went_on_while_it_asked(results, monkeypatch):
+    run = saved(results, "td3")
+    before = files(run.checkpoint_folder)
+    monkeypatch.setattr(clean, "_agreed", lambda: not run.write_record(run.read_record() | {"status": "interrupted"}))
+    clean.run([str(results.root)])
+    assert files(run.checkpoint_folder) == before
