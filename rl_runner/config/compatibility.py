@@ -11,27 +11,21 @@ from rl_runner.errors import BadInput
 def check_combination(config: Config) -> None:
     for part in KINDS:
         target_of(part, config[part]["class"])
-    for problem in (*part_problems(config), *_unmet_needs(config), *_several_environments(config), *_idle_keys(config)):
+    for problem in (*part_problems(config), *_unmet_needs(config), *_conflicts(config)):
         raise BadInput(problem)
 
 
 def check_task(config: Config, adapter: object, returns: object) -> None:
     """`returns` are those of the demonstrations' episodes."""
-    for problem in (
-        *part_problems(config, "task_problems", adapter),
-        *part_problems(config, "dataset_problems", returns),
-    ):
-        raise BadInput(problem)
+    for hook, subject in (("task_problems", adapter), ("dataset_problems", returns)):
+        for problem in part_problems(config, hook, subject):
+            raise BadInput(problem)
 
 
-def _several_environments(config: Config) -> Iterator[str]:
-    several = config["env"]["count"] > 1
+def _conflicts(config: Config) -> Iterator[str]:
     if config["env"]["parallel"] and config["eval"]["on"] == "training_env":
         yield "eval.on=training_env is for an environment that exists once. Drop env.parallel."
-    yield from undeclared_episode_state(config) if several else ()
-
-
-def _idle_keys(config: Config) -> Iterator[str]:
+    yield from undeclared_episode_state(config) if config["env"]["count"] > 1 else ()
     needing = [f"stop.{key}" for key in ("at_return", "at_success", "patience") if config["stop"][key] is not None]
     if (needing := needing + ["eval.envs"] * bool(config["eval"]["envs"])) and not config["eval"]["episodes"]:
         yield f"{needing[0]} needs evaluations, but eval.episodes is 0."

@@ -13,7 +13,7 @@ from rl_runner.config.interpolation import escaped, interpolated
 from rl_runner.config.keys import is_incidental
 from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sources
 from rl_runner.config.library import GROUPS, Library
-from rl_runner.config.overrides import Override, is_for_hydra, parse
+from rl_runner.config.overrides import Override, parse
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin, part_class
 from rl_runner.config.saved_followers import refuse_stale_followers, without_followers
 from rl_runner.config.selection import Selector
@@ -40,7 +40,7 @@ class Composer:
         self.selector = Selector(self.library, primary)
 
     def compose(self, arguments: list[str]) -> Composition:
-        overrides = [parse(argument) for argument in arguments if not is_for_hydra(argument)]
+        overrides = list(map(parse, arguments))
         names = self.selector.select(overrides)
         files, mine = self._layers(names)
         mine += [override.layer() for override in overrides if not self.selector.is_group(override.key)]

@@ -34,12 +34,6 @@ BATCHED_SUITES = {"envpool": "envpool", "playground": "mujoco_playground"}  # an
 _WORKING_FOLDERS: dict[str, Path] = {}  # of the modules that call os.chdir when they are imported
 
 
-def _register_shipped() -> None:
-    for env_id, entry_point in _SHIPPED.items():
-        if env_id not in gymnasium.registry:
-            gymnasium.register(env_id, entry_point, max_episode_steps=50 if env_id == "Dash-v0" else None)
-
-
 def _register_suite(name: str) -> None:
     for pattern, (modules, extra) in _SUITES.items():
         if re.match(pattern, name, re.IGNORECASE):
@@ -125,7 +119,8 @@ def env_class(env_id: str) -> Callable[..., gymnasium.Env] | None:
 
 def canonical_id(env_id: str, file_names: list[str]) -> str:
     """The id with its proper capitals, having imported whatever registers it."""
-    _register_shipped()
+    for shipped in sorted(_SHIPPED.keys() - gymnasium.registry.keys()):
+        gymnasium.register(shipped, _SHIPPED[shipped], max_episode_steps=50 if shipped == "Dash-v0" else None)
     suite, _, task = env_id.partition("/")
     if task and suite.lower() in BATCHED_SUITES:
         return _batched_id(suite.lower(), task)

@@ -109,7 +109,7 @@ def parse(argument: str) -> Override:
 
 def _choices(argument: str) -> list[str]:
     prefix, key, text = _split(argument)
-    if prefix == "~" or is_for_hydra(argument):
+    if prefix == "~":
         return [argument]
     if key in _TEXT_KEYS and not _CALL.fullmatch(text):
         return [f"{prefix}{key}={choice}" for choice in _TEXT_CHOICE.findall(text) or [""]]

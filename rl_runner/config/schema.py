@@ -34,8 +34,8 @@ def check_keys(layer: Layer, declared: Config) -> None:
                 f"Set a key inside it, like {key}.{example}"
                 + (f", or pick a file with `defaults: [override /{key}: {show(value)}]`." if key == part else ".")
             )
-        if is_users_part and any(key.startswith(f"{parent}.") for parent in _open_sections(declared[part], part)):
-            continue
+        if is_users_part and key.count(".") > 1 and declared[part].get(key.split(".")[1], "") in (None, {}):
+            continue  # a user's part may fill a key that it declares as `{}` or null
         options = [option for option in known if option in RULES or is_users_part]
         same_ending = [option for option in options if option.endswith(f".{key.rpartition('.')[2]}")]
         hint = f" Did you mean {' or '.join(same_ending)}?" if same_ending else suggest(key, options)
@@ -46,11 +46,6 @@ def check_keys(layer: Layer, declared: Config) -> None:
         elif key in known and part in KINDS:
             hint += " A new option of a built-in needs a rule in its class's option_rules."
         raise BadInput(f"Unknown key {key} in {layer.source}.{hint} Add --cfg to see every key.")
-
-
-def _open_sections(tree: Config, prefix: str) -> list[str]:
-    """Keys declared as `{}` or null, which a user's part may fill as it likes."""
-    return [f"{prefix}.{key}" for key, value in tree.items() if value is None or value == {}]
 
 
 def check_values(config: Config, origins: dict[str, str]) -> Config:

@@ -1,7 +1,7 @@
 """Which files a command selects, and in what order: Hydra's defaults lists."""
 
 import re
-from functools import cached_property
+from functools import cache
 
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
@@ -24,7 +24,7 @@ class Selector:
             hint = "".join(f" {text}" for text, _ in strays(library, [primary]))
             raise BadInput(f"--config-name: there is no {primary}.yaml in the --config-dir folder.{hint}")
         self.library, self.primary = library, primary
-        self._selections: dict[tuple[str, ...], list[str]] = {}
+        self._defaults_list = cache(self._ask_hydra)
         self.warnings: dict[str, None] = {}
 
     def is_group(self, key: str) -> bool:
@@ -47,11 +47,6 @@ class Selector:
             raise BadInput(f"'{argument}' matches nothing. Options: {', '.join(options) or 'none'}.")
         return f"{start}={','.join(names)}"
 
-    @cached_property
-    def _primarys_own(self) -> list[str]:
-        """The files that are selected when the command chooses none."""
-        return self._defaults_list([])
-
     def _group_arguments(self, overrides: list[Override]) -> list[str]:
         """The group choices among `overrides`, spelled as Hydra wants them."""
         chosen = {override.key: override.value for override in overrides if self.is_group(override.key)}
@@ -62,7 +57,7 @@ class Selector:
                 raise BadInput(f"{group} needs a value. `rlrun list` shows the options.")
             if is_listed and isinstance(value, list) and len(value) > 1:
                 raise BadInput(f"{group} takes one name. For a run of each, write -m {group}=A,B without brackets.")
-            is_listed = is_listed or any(name.startswith(f"{group}/") for name in self._primarys_own)
+            is_listed = is_listed or any(name.startswith(f"{group}/") for name in self._defaults_list())
             if value is None:
                 arguments += [f"~{group}"] * is_listed
             else:
@@ -73,19 +68,16 @@ class Selector:
 
     def select(self, overrides: list[Override]) -> list[str]:
         """File names, such as `algo/td3`, in the order in which they are laid over each other."""
-        arguments = tuple(self._group_arguments(overrides))
-        if arguments not in self._selections:
-            names = self._defaults_list(list(arguments))
-            for text, certain in strays(self.library, names):
-                if certain:
-                    raise BadInput(f"{text} Otherwise move it out of the folder.")
-                self.warnings[text] = None
-            self._selections[arguments] = names
-        return self._selections[arguments]
+        names = self._defaults_list(*self._group_arguments(overrides))
+        for text, certain in strays(self.library, names):
+            if certain:
+                raise BadInput(f"{text} Otherwise move it out of the folder.")
+            self.warnings[text] = None
+        return names
 
-    def _defaults_list(self, arguments: list[str]) -> list[str]:
+    def _ask_hydra(self, *arguments: str) -> list[str]:
         try:
-            names = defaults_list(self.library, self.primary, arguments)
+            names = defaults_list(self.library, self.primary, list(arguments))
         except MissingConfigException as error:
             raise self._unknown(str(error.missing_cfg_file)) from error
         except (HydraException, OmegaConfBaseException, OSError, ValueError) as error:

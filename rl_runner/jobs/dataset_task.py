@@ -4,8 +4,8 @@ import shlex
 
 from rl_runner.config.compose import Composer, Composition
 from rl_runner.config.layers import Layer
-from rl_runner.config.overrides import is_for_hydra, key_of, parse
-from rl_runner.config.tree import Config, flatten
+from rl_runner.config.overrides import key_of, parse
+from rl_runner.config.tree import Config
 
 
 class DatasetComposer(Composer):
@@ -24,13 +24,12 @@ class DatasetComposer(Composer):
 
     def _chosen(self, arguments: list[str]) -> Config:
         """What the command and the user's files set. A copy that `rlrun init` made of the default task is no choice."""
-        overrides = [parse(argument) for argument in arguments if not is_for_hydra(argument)]
+        overrides = list(map(parse, arguments))
         default = _environments(self.library.layers("config")[0])
         chosen: Config = {}
         for name in self.selector.select(overrides):
             for layer in (layer for layer in self.library.layers(name) if not layer.packaged):
-                values = flatten(layer.values)
-                chosen |= {key: value for key, value in values.items() if key != "env.id" or name[:4] != "env/"}
+                chosen |= {key: value for key, value in layer.flat.items() if key != "env.id" or name[:4] != "env/"}
                 if (named := _environments(layer)) and (name != "config" or named != default):
                     chosen["env"] = named
         return chosen | {override.key: override.value for override in overrides}

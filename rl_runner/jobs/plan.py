@@ -7,7 +7,7 @@ from pathlib import Path
 from rl_runner.config import definitions
 from rl_runner.config.compatibility import warnings_for
 from rl_runner.config.compose import Composition
-from rl_runner.config.overrides import is_for_hydra, key_of
+from rl_runner.config.overrides import key_of
 from rl_runner.config.tree import Config
 from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
@@ -36,7 +36,7 @@ class Planner:
 
     def plan(self, composition: Composition, arguments: list[str]) -> Job:
         config = composition.config
-        command = shlex.join(["rlrun", *self._flags, *(word for word in arguments if not is_for_hydra(word))])
+        command = shlex.join(["rlrun", *self._flags, *arguments])
         job = self._checked(
             config, command, self._first_read, [key for key in map(key_of, arguments) if key[:4] == "env."]
         )

@@ -102,13 +102,12 @@ def run_on_node(ticket: Ticket, requeue_signal: int | None = None) -> Outcome | 
 
 
 class _Events:
-    """A monitor whose reports the parent shows."""
+    """A monitor whose reports the parent shows, as it does whatever is printed."""
+
+    say = staticmethod(print_line)
 
     def send(self, *event: Any) -> None:
         print_line(EVENT_MARK + json.dumps(event))
-
-    def say(self, text: str) -> None:
-        self.send("say", text)
 
     def advance(self, step: int, evaluation: dict[str, Any] | None) -> None:
         self.send("advance", step, evaluation)

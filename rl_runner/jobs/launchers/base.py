@@ -50,7 +50,7 @@ class Submission:
                 if kind == "outcome":
                     self.reported = Outcome(*values)
                 else:
-                    getattr(self.monitor, kind)(*values)
+                    self.monitor.advance(*values)
 
     def ask_to_stop(self) -> None:
         if not self.stopping:
