@@ -1,5 +1,6 @@
 """CUDA graphs, which replay an update in one launch instead of hundreds."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,7 +22,7 @@ class Recorder:
     def warm_up(self, work: Callable[[], Any]) -> Any:
         return work()
 
-    def capture(self, work: Callable[[], Any], generators: Iterable[torch.Generator]) -> Captured | None:
+    def capture(self, work: Callable[[], Any], generators: list[torch.Generator]) -> Captured | None:
         """Changes no tensor and draws nothing."""
         return None
 
@@ -30,16 +31,24 @@ class CudaRecorder(Recorder):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._stream, self._side_stream = torch.cuda.Stream(device), torch.cuda.Stream(device)
+        warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")  # twins run on two by design
 
     def warm_up(self, work: Callable[[], Any]) -> Any:
+        self._stream.wait_stream(usual := torch.cuda.current_stream(self.device))
         with self._recording():
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                result = work()
-            torch.cuda.current_stream().wait_stream(self._stream)
+            result = work()
+        usual.wait_stream(self._stream)
         return result
 
-    def capture(self, work: Callable[[], Any], generators: Iterable[torch.Generator]) -> Captured:
+    def capture(self, work: Callable[[], Any], generators: list[torch.Generator]) -> Captured:
+        try:
+            return self._capture(work, generators)
+        except RuntimeError:
+            # torch now takes the generators for still being captured, and lets none draw until a capture has ended.
+            self._capture(lambda: torch.ones((), device=self.device), generators)
+            raise
+
+    def _capture(self, work: Callable[[], Any], generators: list[torch.Generator]) -> Captured:
         with self._recording():
             graph = torch.cuda.CUDAGraph()
             for generator in generators:
@@ -53,7 +62,7 @@ class CudaRecorder(Recorder):
         global _side_stream
         _side_stream = self._side_stream
         try:
-            with torch.cuda.device(self.device):
+            with torch.cuda.device(self.device), torch.cuda.stream(self._stream):  # a failed capture would stay on it
                 yield
         finally:
             _side_stream = None
@@ -76,9 +85,9 @@ def side_by_side(modules: Iterable[Callable[..., Tensor]], *inputs: Tensor) -> l
     _side_stream.wait_stream(torch.cuda.current_stream())
     for tensor in inputs:
         tensor.record_stream(_side_stream)  # or its memory could be reused while that stream still reads it
+    outputs = [first(*inputs)]  # in their usual order, so that dropout draws the same numbers
     with torch.cuda.stream(_side_stream):
-        outputs = [module(*inputs) for module in others]
-    outputs.insert(0, first(*inputs))
+        outputs += [module(*inputs) for module in others]
     torch.cuda.current_stream().wait_stream(_side_stream)
     return outputs
 

@@ -1,18 +1,24 @@
-"""Every algorithm and kind of network on a real GPU: against the CPU, recorded against eager, and resumed."""
+"""Every algorithm and kind of network on a GPU: against the CPU, recorded against eager, and resumed.
+
+Where there is none it is pretended, and what needs CUDA's graphs is skipped.
+"""
 
 import itertools
+from contextlib import nullcontext
 
+import pretend_gpu
 import pytest
 import torch
 from grid import covering_cells, overrides_for, small, varied
-from parts import TINY, advance, drive, fingerprint, plain, returns
+from parts import TINY, drive, fingerprint, plain, returns
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 import rl_runner
 from rl_runner.buffers import replay
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+pytestmark = pytest.mark.second_tier
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 GPU = "device=cuda"
 CELLS = {" ".join(cell): (cell, index) for index, cell in enumerate(covering_cells())}
 MEMORY = "network.size=5 network.window=4 network.previous_reward=true env.count=3"
@@ -36,6 +42,29 @@ KINDS = {
     "quick on a simulator": f"{SIMULATOR} env.actor_sees=[policy,critic]",
 }
 every_kind = pytest.mark.parametrize("kind", [*CELLS, *KINDS])
+
+
+@pytest.fixture(autouse=True)
+def gpu(monkeypatch):
+    with nullcontext() if torch.cuda.is_available() else pretend_gpu.pretend(monkeypatch):
+        yield
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x + torch.ones(2),
+        lambda x: torch.ones(2)[x.long()],
+        lambda x: torch.nn.Linear(2, 2)(x),
+        lambda x: (x * 2)[:1].numpy(),
+        lambda x: torch.rand(2, generator=torch.Generator(), device=x.device),
+        lambda x: torch.Generator().set_state(torch.Generator(x.device).get_state()),
+    ],
+)
+def test_a_misplaced_tensor_is_an_error(fault):
+    fault(torch.ones(2))
+    with pytest.raises((pretend_gpu.Misplaced, RuntimeError, TypeError)):
+        fault(torch.ones(2, device="cuda"))
 
 
 def settings(folder, kind, device=GPU):
@@ -72,17 +101,20 @@ class DrawnOnTheHost(TorchDispatchMode):
 @every_kind
 def test_the_gpu_learns_what_the_cpu_does(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(replay, "_fits_on_gpu", lambda size, device: True)  # so that both sample alike
-    monkeypatch.setattr(torch.nn.functional, "dropout", lambda x, *_, **__: x)  # each device draws it in its own way
+    monkeypatch.setattr("rl_runner.nn.mlp.dropout", lambda x, rate: x * (torch.rand_like(x) > rate) / (1 - rate))
+    # Before a batch norm a bias has only rounding errors for a gradient, which Adam's usual eps makes whole steps.
+    same = ["device.fast=false", "algo.eps=1e-4"]
     outcomes = []
     for device in ("device=cpu", GPU):
-        agent = drive([*settings(tmp_path, kind, device), "device.fast=false"], 0)
+        overrides = [*settings(tmp_path, kind, device), *same]
         with DrawnOnTheHost():
-            outcomes.append(learned(advance(agent, 40)))
+            outcomes.append(learned(agent := drive(overrides, 40)))
         assert agent.algorithm.updates >= 5
     tolerance = 2e-2 if "bfloat16" in kind else 1e-3
     torch.testing.assert_close(*outcomes, atol=tolerance / 10, rtol=tolerance)
 
 
+@needs_cuda
 @every_kind
 def test_graphs_give_the_eager_numbers(tmp_path, kind):
     eager, recorded = (drive([*settings(tmp_path, kind), f"device.graphs={on}"], 100) for on in ("false", "auto"))
@@ -91,12 +123,13 @@ def test_graphs_give_the_eager_numbers(tmp_path, kind):
     torch.testing.assert_close(learned(eager), learned(recorded), atol=1e-5, rtol=1e-5)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", [*CELLS] * torch.cuda.is_available() + [*KINDS])
 def test_a_run_resumes_to_the_same_numbers(here, stop_at, kind):
     stop_at(overrides := settings(here, kind), 60)
     assert fingerprint(rl_runner.train(overrides)) == fingerprint(rl_runner.train([*overrides, "out=whole"]))
 
 
+@needs_cuda
 @pytest.mark.parametrize("algo", ["td3", "sac", "td7"])
 def test_full_size_twins_do_not_race(algo):
     overrides = [f"algo={algo}", "env=Pendulum-v1", "tuned=none", "algo.warmup_steps=100", GPU]
@@ -123,6 +156,7 @@ class Inverting(rl_runner.SAC):
         return metrics | {"precision": torch.linalg.inv(spread).diagonal() + torch.rand(1, device=self.device)}
 
 
+@needs_cuda
 def test_after_a_failed_capture_the_update_runs_as_written_and_others_are_still_recorded():
     overrides = [*TINY, "algo=sac", "env=Pendulum-v1", GPU]
     variant = [*overrides, "algo.class=training.test_gpu:Inverting"]
