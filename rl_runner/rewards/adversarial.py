@@ -79,5 +79,5 @@ class Adversarial(RewardSource):
     def gradient_penalty(self, pairs: Tensor) -> Tensor:
         """(|grad logit| - 1)^2 for each row (Gulrajani et al. 2017)."""
         logits = getattr(self.discriminator, "plain", self.discriminator)(pairs.requires_grad_())
-        (slopes,) = torch.autograd.grad(logits, pairs, torch.ones_like(logits), create_graph=True)
+        (slopes,) = torch.autograd.grad(logits.sum(), pairs, create_graph=True)  # given ones, torch imports SymPy
         return (slopes.norm(dim=1, keepdim=True) - 1).square()

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -148,6 +149,12 @@ def test_the_whole_discriminator_loss_worked_by_hand(reduction, rows):
     assert source.take_metrics()["discriminator_loss"].item() == pytest.approx(rows * expected)
     # Only the penalty reaches the action's weight: 10 * 2 (5 - 1) * 4 / 5.
     assert source.discriminator.layers[0].weight.grad[0, 1].item() == pytest.approx(rows * 64)
+
+
+def test_the_gradient_penalty_does_without_torchs_symbolic_shapes(monkeypatch):
+    source = adversary()
+    monkeypatch.setitem(sys.modules, "torch.fx.experimental.symbolic_shapes", None)  # SymPy takes half a second to load
+    assert source.gradient_penalty(torch.zeros(2, 2)).tolist() == [[16], [16]]
 
 
 def test_each_expert_row_has_its_own_weight():
