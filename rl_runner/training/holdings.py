@@ -83,10 +83,10 @@ class Adjustments:
         return unsaved + [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
 
     def restore(self, changes: list[Change]) -> None:
-        owners = dict(held(self._parts))
-        self._restored = [one for one in changes if one[0] in owners]
-        for path, name, value in self._restored:
-            put_back(owners[path], name, value)
+        owners, self._restored = dict(held(self._parts)), changes
+        for path, name, value in changes:
+            if path in owners:  # a callback's `on_start` may make others
+                put_back(owners[path], name, value)
 
     def unrestored(self) -> list[str]:
         """Once, after the callbacks' `on_start`, which may make the same changes again."""

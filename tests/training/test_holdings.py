@@ -1,10 +1,15 @@
 """What a user sets in mid-run is obeyed and kept, and a weight that nothing trains is named."""
 
 import copy
+import csv
 import datetime
 import itertools
 import json
+import logging
 import queue
+import threading
+import weakref
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -13,7 +18,9 @@ import pytest
 import torch
 from grid import PPO
 from gymnasium.wrappers.utils import RunningMeanStd
-from parts import WALK, compose, drive, fingerprint, logged
+from matplotlib.figure import Figure
+from parts import TINY, WALK, compose, drive, fingerprint, logged
+from scipy.stats import norm, qmc
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
@@ -306,17 +313,103 @@ def test_a_resume_names_what_a_callback_has_lost(here, kind, lost):
     assert [note.rpartition(", in ")[2] for note in record["notes"]] == ["callbacks.0.held"] * lost
 
 
+def seeded(env):
+    env.reset(seed=0)
+    return env
+
+
+class Regressor:
+    """Like scikit-learn's, whose compiled parts no checkpoint takes."""
+
+    __module__ = "scipy"
+
+    def __init__(self):
+        self.loss, self.weights = np.square, np.zeros(1)
+
+    def fit(self):
+        self.weights += 1
+        return self.weights
+
+
+class Examiner:
+    def __init__(self):
+        self.env = seeded(gymnasium.make("Pendulum-v1"))
+
+
+# How each is made, and how a number is had from it.
+DRAWING = {
+    "env": (lambda: seeded(gymnasium.make("Pendulum-v1")), lambda env: env.reset()[0]),
+    "stepped": (lambda: seeded(gymnasium.make("Pendulum-v1")), lambda env: env.step(np.ones(1, "f"))[0]),
+    "envs": (lambda: [seeded(gymnasium.make_vec("Pendulum-v1", 2))], lambda envs: envs[0].reset()[0]),
+    "space": (lambda: gymnasium.spaces.Discrete(10**6, seed=0), lambda space: space.sample()),
+    "sampler": (lambda: qmc.Sobol(1, seed=0), lambda sampler: sampler.random()),
+    "helper": (Examiner, lambda examiner: examiner.env.reset()[0]),
+    "model": (Regressor, Regressor.fit),
+}
+
+
+class Draws(Callback):
+    def __init__(self, kind, used):
+        self.kind, self.used = kind, used
+
+    def on_start(self, run):
+        self.held = DRAWING[self.kind][0]()
+
+    def on_log(self, run, values):
+        if self.used:
+            run.log(drawn=np.sum(DRAWING[self.kind][1](self.held)))
+
+
+@pytest.mark.parametrize(("kind", "used"), [*((kind, True) for kind in DRAWING), ("env", False)])
+def test_a_resume_is_exact_only_if_a_callback_draws_the_same_numbers(here, kind, used):
+    task = [*WALK, "algo.warmup_steps=40", f"callbacks=[{{class:{__name__}:Draws,kind:{kind},used:{used}}}]"]
+    rl_runner.train([*task, "total_steps=10"])
+    run = rl_runner.train([*task, "total_steps=20"])
+    assert len({value for _, value in logged(run, "drawn")}) == used  # it has begun again
+    record = json.loads((run / "run.json").read_text())
+    assert record["exact"] != used
+    assert [note.rpartition(", in ")[2].removesuffix(".env") for note in record["notes"]] == ["callbacks.0.held"] * used
+
+
+class Samples(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.space, self.shared = gymnasium.spaces.Discrete(9, seed=0), norm()  # the second draws from NumPy's own
+
+    def end_episode(self):
+        self.space.sample()
+        self.shared.rvs()
+
+
+def test_a_parts_space_loses_its_random_stream_too(here):
+    task = [*WALK, "algo=sac", f"algo.class={__name__}:Samples", "algo.warmup_steps=40"]
+    rl_runner.train([*task, "total_steps=25"])
+    (note,) = json.loads((rl_runner.train([*task, "total_steps=30"]) / "run.json").read_text())["notes"]
+    assert note.endswith(", in algorithm.space")
+
+
 class Films(Callback):
     def on_start(self, run):
-        self.began, self.env = datetime.datetime.now(), gymnasium.make("Pendulum-v1")
+        self.began, self.logger, self.lock = datetime.datetime.now(), logging.getLogger("films"), threading.Lock()
+        self.notes = (run.folder / "notes.csv").open("a")
+        self.writer, self.figure = csv.writer(self.notes), Figure()
+        (self.line,) = self.figure.gca().plot([])
+        self.timer = threading.Timer(1, print, [run, SimpleNamespace(gone=weakref.proxy(set()))])
+        self.probe = nn.Sequential(nn.Linear(1, 1), nn.Tanh())
+        self.training_envs = run.envs.get_attr("unwrapped")
 
     def on_episode(self, run, values):
         self.file = run.folder / f"{run.step}.mp4"
-        self.env.reset()
+        self.writer.writerow([run.step])
+        self.line.set_data([0, run.step], [0, 1])
+        self.logger.info("filmed")
+
+    def on_end(self, run, status):
+        self.notes.close()
 
 
 def test_a_callbacks_tools_leave_a_resume_exact(here):
-    task = [*WALK, "device.graphs=false", f"callbacks=[{__name__}:Films]"]
+    task = ["env=Pendulum-v1", "env.max_episode_steps=10", *TINY, f"callbacks=[{__name__}:Films]"]
     rl_runner.train([*task, "total_steps=25"])
     record = json.loads((rl_runner.train([*task, "total_steps=30"]) / "run.json").read_text())
     assert record["exact"] and not record["notes"]
