@@ -1,5 +1,6 @@
 """Choices beside continuous numbers, in PPO and behaviour cloning."""
 
+import copy
 import math
 
 import numpy as np
@@ -51,6 +52,15 @@ def test_cloning_adds_the_cross_entropy_and_the_squared_error():
     bc = constant(rl_runner.BC, "algo=bc", "demos.path=unused", *TINY, "algo.warmup_steps=0")
     batch = Batch(column(0), torch.tensor([[1, -0.25]]), column(0), column(0), column(0))
     assert bc.row_losses(batch).item() == pytest.approx(-math.log(0.3) + (math.tanh(0.5) + 0.25) ** 2, rel=1e-5)
+
+
+def test_cloning_goes_on_training_its_network_when_a_copy_is_evaluated():
+    bc = constant(rl_runner.BC, "algo=bc", "demos.path=unused", *TINY, "algo.warmup_steps=0")
+    learning, bc.policy = bc.policy, copy.deepcopy(bc.policy)
+    batch = Batch(column(0), torch.tensor([[1, -0.25]]), column(0), column(0), column(0))
+    bc.update(batch)
+    moved = learning.net.layers[-1].bias - bc.policy.net.layers[-1].bias
+    assert moved.sign().tolist() == [-1, 1, -1, -1]
 
 
 def test_as_an_input_only_the_choices_are_one_hot():
