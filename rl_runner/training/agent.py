@@ -66,7 +66,7 @@ class Agent(Stateful):
         named = {name: getattr(self, name) for name in ("algorithm", "reward", "buffer", "network")}
         self.callbacks = users_callbacks(config)
         watchers = {f"callbacks.{index}": callback for index, callback in enumerate(self.callbacks)}
-        self.adjustments, self.untrained = Adjustments(watchers | named), Untrained(named)
+        self.adjustments, self.untrained = Adjustments(watchers | named), Untrained(named, watchers)
         self._remembering = remembering_in(self.algorithm.policy)
         self._policy_adjustments = Adjustments({"policy": self.algorithm.policy})
 

@@ -1,13 +1,14 @@
 """The modules, optimisers and options that parts hold: what has been set on them, and what nothing trains."""
 
 import copy
+import time
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rl_runner.config.fingerprint import fingerprint
 from rl_runner.errors import RunFailed
@@ -18,6 +19,9 @@ from rl_runner.parts.changes import ITERATOR, Change, outline_of, put_back
 
 _OPTIMIZER_SETTINGS = ("scheduled", "lr", "first_lr", "decay", "decay_every", "max_grad_norm")  # in this order
 _HELD = (nn.Module, nn.Parameter, Optimizer, torch.optim.Optimizer, Target, SimpleNamespace)
+_ALIASES = ("_last_trained", "_current", "_switched", "_built")  # where built-ins keep a network that has been replaced
+_UPDATES_TO_MOVE = 50
+_SHARE_OF_TIME = 0.002  # for looking through the parts, which may hold a million objects
 
 
 def _is_held(value: Any) -> bool:
@@ -27,7 +31,7 @@ def _is_held(value: Any) -> bool:
     return isinstance(value, _HELD) or is_users(type(value))
 
 
-def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def held(parts: dict[str, Any], without: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     """Each once. Its path goes through a private collection, which may be a cache, only if there is no other."""
     waiting, seen = list(parts.items()), set[int]()
     while waiting:
@@ -44,7 +48,7 @@ def held(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             inner = [("module", value.module)]
         elif path in parts or isinstance(value, SimpleNamespace) or is_users(type(value)):
             inner = sorted(attributes_of(value).items(), key=lambda one: (one[0][0] == "_", isinstance(one[1], list)))
-        waiting += [(f"{path}.{name}", item) for name, item in inner[::-1] if _is_held(item)]
+        waiting += [(f"{path}.{name}", item) for name, item in inner[::-1] if name not in without and _is_held(item)]
         yield path, value
 
 
@@ -102,35 +106,46 @@ class Adjustments:
 class Untrained:
     """Watches the parameters that no optimiser holds, other than copies of those that one does."""
 
-    def __init__(self, parts: dict[str, Any]) -> None:
-        self._parts = parts
-        loose, trained = self._sorted()
-        self._first = {
-            path: weights.detach().clone()
-            for path, weights in loose.items()
-            if not any(
-                weights.any() and weights.shape == other.shape and torch.equal(weights, other) for other in trained
-            )
-        }
-        # A copied layer's zero bias belongs with its weights.
-        copied = {path.rpartition(".")[0] for path in loose.keys() - self._first.keys()}
-        self._first = {
-            path: first for path, first in self._first.items() if path.rpartition(".")[0] not in copied - parts.keys()
-        }
-
-    def _sorted(self) -> tuple[dict[str, nn.Parameter], list[Any]]:
-        things = dict(held(self._parts))
-        trained = [weights for thing in things.values() for weights in trained_by(thing)]
-        known = set(map(id, trained))
-        weights = {path: thing for path, thing in things.items() if isinstance(thing, nn.Parameter)}
-        return {path: one for path, one in weights.items() if one.requires_grad and id(one) not in known}, trained
+    def __init__(self, parts: dict[str, Any], callbacks: dict[str, Any]) -> None:
+        self._owners, self._next_update, self._next_time = callbacks | parts, 0, 0.0
+        loose, self._trained, _ = _sort_weights(parts)
+        pairs = product(loose.items(), self._trained.values())
+        copies = {path for (path, one), other in pairs if one.shape == other.shape and one.any() and one.equal(other)}
+        layers = {path.rpartition(".")[0] for path in copies} - parts.keys()  # a zero bias belongs with its weights
+        originals = (path for path in loose if path not in copies and path.rpartition(".")[0] not in layers)
+        self._first = {path: loose[path].detach().clone() for path in originals}
+        self._late: dict[str, Tensor] = {}
 
     def check(self) -> None:
-        """Once, after some updates."""
-        first, self._first = self._first, {}
-        loose = self._sorted()[0] if first else {}
-        if idle := [path for path in first if path in loose and torch.equal(loose[path], first[path])]:
-            raise RunFailed(
-                f"no optimiser holds {', '.join(idle[:3])}{' and more' * (len(idle) > 3)}, so it cannot learn. "
-                "Give it to self.optimizer(...); or, if it is meant to stay fixed, call requires_grad_(False) on it"
-            )
+        """Those that were built. Once, after some updates."""
+        if self._first:
+            _require_moved(self._first, _sort_weights(self._owners)[0])
+            self._first = {}
+
+    def check_late(self, updates: int) -> None:
+        """One made in mid-run may be a snapshot or a teacher, so it counts only in the place of an abandoned one."""
+        if updates < self._next_update or (began := time.monotonic()) < self._next_time:
+            return
+        loose, trained, abandoned = _sort_weights(self._owners)
+        self._trained |= trained
+        late = {path: one.detach().clone() for path, one in loose.items() if self._trained.get(path) in abandoned}
+        _require_moved(self._late, late)
+        self._late, self._next_update = late, updates + _UPDATES_TO_MOVE
+        self._next_time = began + (time.monotonic() - began) / _SHARE_OF_TIME
+
+
+def _sort_weights(owners: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, Tensor], set[Tensor]]:
+    """By path, those that want an optimiser and those that have one; and the abandoned, which only an optimiser has."""
+    things = dict(held(owners, without=_ALIASES))
+    optimised = {weights for thing in things.values() for weights in trained_by(thing)}
+    weights: dict[str, Tensor] = {path: thing for path, thing in things.items() if isinstance(thing, nn.Parameter)}
+    loose = {path: one for path, one in weights.items() if one.requires_grad and one not in optimised}
+    return loose, {path: one for path, one in weights.items() if one in optimised}, optimised - set(weights.values())
+
+
+def _require_moved(before: dict[str, Tensor], now: dict[str, Tensor]) -> None:
+    if idle := [path for path in before if path in now and before[path].equal(now[path])]:
+        raise RunFailed(
+            f"no optimiser holds {', '.join(idle[:3])}{' and more' * (len(idle) > 3)}, so it cannot learn. "
+            "Give it to self.optimizer(...); or, if it is meant to stay fixed, call requires_grad_(False) on it"
+        )

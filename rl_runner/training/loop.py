@@ -120,6 +120,7 @@ class Loop:
                 next_report = now + _REPORT_SECONDS
                 if agent.algorithm.updates >= _UPDATES_TO_LEARN:
                     agent.untrained.check()
+                agent.untrained.check_late(agent.algorithm.updates)
             if now >= next_save:
                 self.save()
                 next_save = time.monotonic() + save_every

@@ -6,9 +6,12 @@ import datetime
 import itertools
 import json
 import logging
+import math
 import queue
 import threading
+import time
 import weakref
+from operator import attrgetter
 from types import SimpleNamespace
 
 import gymnasium
@@ -19,7 +22,7 @@ import torch
 from grid import PPO
 from gymnasium.wrappers.utils import RunningMeanStd
 from matplotlib.figure import Figure
-from parts import TINY, WALK, compose, drive, fingerprint, logged
+from parts import TINY, WALK, compose, drive, fingerprint, logged, returns
 from scipy.stats import norm, qmc
 from torch import nn
 from torch.nn.utils import parameters_to_vector
@@ -27,6 +30,7 @@ from torch.nn.utils import parameters_to_vector
 import rl_runner
 from rl_runner import SAC, Callback, RunFailed
 from rl_runner.parts.options import Unread, as_attributes
+from rl_runner.training import holdings, loop
 from rl_runner.training.holdings import Adjustments
 from rl_runner.training.warm_start import warm_start
 
@@ -166,6 +170,12 @@ class Replaced(SAC):
         self.policy = self.make_actor()
 
 
+class Copied(SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.policy = copy.deepcopy(self.policy)
+
+
 class Careful(SAC):
     def __init__(self, setup):
         super().__init__(setup)
@@ -178,7 +188,10 @@ class Careful(SAC):
         return super().update(batch)
 
 
-@pytest.mark.parametrize(("name", "named"), [("Gained", "algorithm.gain"), ("Replaced", "algorithm.policy.net")])
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [("Gained", "algorithm.gain"), ("Replaced", "algorithm.policy.net"), ("Copied", "algorithm.policy.net")],
+)
 def test_a_weight_that_no_optimiser_holds_fails_the_run(here, name, named):
     with pytest.raises(RunFailed, match=f"no optimiser holds {named}"):
         rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:{name}", "total_steps=25"])
@@ -188,6 +201,123 @@ def test_copies_frozen_weights_and_other_ways_to_train_are_left_alone(here):
     assert logged(
         rl_runner.train([*WALK, "algo=sac", f"algo.class={__name__}:Careful", "total_steps=25"]), "actor_loss"
     )
+
+
+@pytest.fixture
+def watchful(monkeypatch):
+    """As if updates were slow, so that a tiny run is looked through every ten."""
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(holdings, "_UPDATES_TO_MOVE", 10)
+    monkeypatch.setattr(holdings, "_SHARE_OF_TIME", math.inf)
+
+
+def anew(module):
+    made = copy.deepcopy(module)
+    for weights in made.parameters():
+        nn.init.normal_(weights, std=0.1)
+    return made
+
+
+class Resets(Callback):
+    def __init__(self, path, first_well=False):
+        self.path, self.first_well = path, first_well
+
+    def on_log(self, run, values):
+        above, _, name = f"algorithm.{self.path}".rpartition(".")
+        owner = attrgetter(above)(run)
+        if run.step == 40 or (run.step == 60 and self.first_well):
+            setattr(owner, name, anew(getattr(owner, name)))
+        if run.step == 40 and self.first_well:
+            run.algorithm.actor_optimizer = run.algorithm.optimizer(getattr(owner, name))
+
+
+CHOOSING = "env.kwargs.discrete=true algo.train_every=1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments"),
+    [
+        ("algo=sac", "path:policy"),
+        ("algo=sac", "path:policy,first_well:true"),
+        ("algo=td3", "path:critics"),
+        ("algo=sac network=gru network.size=4 network.window=2", "path:critics"),
+        ("algo=crossq algo.critic_hidden=[8]", "path:policy"),
+        ("algo=td7 algo.assessment.enabled=false", "path:critics"),
+        ("algo=td7 algo.assessment.enabled=true", "path:actor"),
+        (f"algo=dqn {CHOOSING}", "path:policy.q"),
+        (f"algo=ppo {' '.join(PPO)}", "path:policy"),
+    ],
+)
+def test_a_network_that_is_replaced_without_an_optimiser_fails_the_run(here, watchful, settings, arguments):
+    task = [*WALK, *settings.split(), "total_steps=200", f"callbacks=[{{class:{__name__}:Resets,{arguments}}}]"]
+    with pytest.raises(RunFailed, match=f"no optimiser holds algorithm.{arguments[5:].partition(',')[0]}"):
+        rl_runner.train(task)
+
+
+class Renews(SAC):
+    """Its critics get a new optimiser too, while the schedule keeps the old one."""
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.old_policy = copy.deepcopy(self.policy)
+
+    def update(self, batch):
+        if self.due(25):
+            self.old_policy, self.critics = copy.deepcopy(self.policy), anew(self.critics)
+            self.critics_target, self.critic_optimizer = self.target(self.critics), self.optimizer(self.critics)
+        return super().update(batch)
+
+
+class TrainsByHand(SAC):
+    def update(self, batch):
+        if self.updates == 5:
+            self.policy = anew(self.policy)
+        for weights in self.policy.parameters() if self.updates >= 5 and self.due(3) else ():
+            weights.data += 1e-3
+        return {}
+
+
+class ActsOnSnapshots(rl_runner.DQN):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self._online = self.policy
+
+    def update(self, batch):
+        if self.due(25):
+            self.policy = copy.deepcopy(self._online)
+        return super().update(batch)
+
+
+class Teaches(Callback):
+    def on_start(self, run):
+        self.teacher, self._student = anew(run.algorithm.policy), run.algorithm.policy
+
+    def on_log(self, run, values):
+        if run.step == 40:
+            run.algorithm.policy = self.teacher
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        f"algo=sac algo.class={__name__}:TrainsByHand",
+        f"algo=sac algo.class={__name__}:Renews algo.lr_decay=0.9",
+        f"algo=dqn {CHOOSING} algo.class={__name__}:ActsOnSnapshots",
+        f"algo=dqn {CHOOSING} callbacks=[{__name__}:Teaches]",
+    ],
+)
+def test_snapshots_teachers_and_proper_resets_in_mid_run_are_left_alone(here, watchful, settings):
+    task = [*WALK, *settings.split(), "device.graphs=false"]
+    rl_runner.train([*task, "total_steps=80"])
+    assert max(returns(rl_runner.train([*task, "total_steps=120"]))) == 120
+
+
+def test_looking_for_replaced_weights_takes_a_small_share_of_the_time(monkeypatch):
+    untrained, looks, sort = drive(WALK, 0).untrained, [], holdings._sort_weights
+    monkeypatch.setattr(holdings, "_sort_weights", lambda owners: looks.append(time.sleep(0.1)) or sort(owners))
+    for updates in (1000, 2000):
+        untrained.check_late(updates)
+    assert len(looks) == 1
 
 
 class Renewed(rl_runner.DQN):
