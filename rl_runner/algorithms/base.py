@@ -16,6 +16,7 @@ from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config
 from rl_runner.envs.batch import Lanes
 from rl_runner.errors import BadInput
+from rl_runner.ground.packing import pack
 from rl_runner.ground.state import method_code
 from rl_runner.nn.choices import BestOfEachBranch, Branches, Masked
 from rl_runner.nn.heads import Greedy
@@ -255,6 +256,12 @@ class Algorithm(Part):
         if self._last_trained is None:
             raise BadInput(f"the new policy must keep the network to train as policy.{child}.")
         return self._last_trained
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the network that learns behind a copy in `policy`, which may have no public name."""
+        apart = {weights for one in vars(self).values() for weights in trained_by(one)} - set(self.policy.parameters())
+        is_behind = self._last_trained is not None and not apart.isdisjoint(self._last_trained.parameters())
+        return super().state_dict() | ({"_last_trained": pack(self._last_trained)} if is_behind else {})
 
     def rate_clock(self, optimizer: Optimizer, step: int) -> int:
         """How far along `lr_horizon` this optimiser is."""

@@ -87,9 +87,14 @@ class Adjustments:
         return unsaved + [(*key, copy.deepcopy(saved)) for key, saved in now.items() if key in changed]
 
     def restore(self, changes: list[Change]) -> None:
-        owners, self._restored = dict(held(self._parts)), changes
-        for path, name, value in changes:
-            if path in owners:  # a callback's `on_start` may make others
+        self._restored = changes
+        self.put_back()
+
+    def put_back(self) -> None:
+        """Again after the callbacks' `on_start`, which may build what they go into, and must not undo them."""
+        owners = dict(held(self._parts))
+        for path, name, value in self._restored:
+            if path in owners:
                 put_back(owners[path], name, value)
 
     def unrestored(self) -> list[str]:

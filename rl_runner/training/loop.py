@@ -70,6 +70,7 @@ class Loop:
     def _run(self) -> bool:
         try:
             self.callbacks.start(self.agent.reenter)
+            self.agent.adjustments.put_back()
             self.report(self.step)
             in_time = self._train()
         except StateIntact:

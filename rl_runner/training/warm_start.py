@@ -19,7 +19,6 @@ from rl_runner.config.tree import Config, merge, show
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, EnvFault, RunFailed
 from rl_runner.ground.packing import pack, unpack
-from rl_runner.ground.state import Stateful
 from rl_runner.nn.normalizer import Normalizer
 from rl_runner.nn.target import Target
 from rl_runner.parts.changes import beside_weights, change_modules
@@ -84,7 +83,7 @@ class SourceRun:
     def load_into(self, algorithm: Algorithm, normalizer: Normalizer | None, adapter: Adapter) -> str:
         """Returns what was loaded and what was left."""
         self._require_same_inputs(adapter)
-        own = {name for name, saved in Stateful.state_dict(algorithm).items() if _is_learned(name, saved)}
+        own = {name for name, saved in Algorithm.state_dict(algorithm).items() if _is_learned(name, saved)}
         if not self._parts and _holds_a_copy(algorithm):
             raise self._refusal(
                 "this algorithm's policy is only a copy of what it trains. Name a run with a checkpoint"

@@ -5,10 +5,11 @@ import copy
 import pytest
 import torch
 from grid import PPO
-from parts import TINY, WALK, advance, build, drive, plain, random_batch
+from parts import TINY, WALK, advance, build, compose, drive, fingerprint, plain, random_batch
 from torch import nn
 
-from rl_runner import BadInput
+from rl_runner import DQN, BadInput, train
+from rl_runner.training.warm_start import warm_start
 
 CHOICES = "env.kwargs.discrete=true"
 PIXELS = ["env=pixel_toys:Spot", "env.kwargs.discrete=false", "env.kwargs.form=grey", *TINY]
@@ -53,6 +54,39 @@ def test_a_copy_is_only_evaluated(name):
     agent.algorithm.policy = agent.algorithm.target(learning).module
     assert advance(agent, 30).learner.whole.replays
     assert plain(learning.state_dict()) == plain(drive(TASKS[name][0], 30).algorithm.policy.state_dict())
+
+
+class Averaged(DQN):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.average = self.target(self.policy)
+        self.policy = self.average.module
+
+    def update(self, batch):
+        self.average.follow(0.1)
+        return super().update(batch)
+
+
+def test_a_resume_keeps_the_network_that_learns_behind_a_copy(here):
+    task = [*TASKS["dqn"][0], f"algo.class={__name__}:Averaged", "total_steps=40"]
+    train([*task, "total_steps=30"])
+    assert fingerprint(train(task)) == fingerprint(train([*task, "out=unbroken"]))
+
+
+def test_a_warm_start_takes_the_network_that_learns_behind_a_copy(here):
+    task = [*TASKS["dqn"][0], f"algo.class={__name__}:Averaged", "total_steps=30"]
+    warm_start(agent := drive(task, 0), compose(*task, f"init.from={train(task)}"))
+    assert all(
+        map(torch.equal, agent.algorithm.q_optimizer.parameters, drive(task, 30).algorithm.q_optimizer.parameters)
+    )
+
+
+def test_a_network_that_was_just_renewed_is_restored_without_the_old_one():
+    renewed, resumed = (drive(TASKS["dqn"][0], steps).algorithm for steps in (25, 0))
+    renew(renewed, "q_optimizer")
+    next(renewed.policy.parameters()).detach().zero_()
+    resumed.load_state_dict(renewed.state_dict())
+    assert plain(resumed.policy.state_dict()) == plain(renewed.policy.state_dict())
 
 
 @pytest.mark.parametrize("algo", ["dqn", "c51"])

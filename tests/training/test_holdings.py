@@ -75,6 +75,27 @@ def test_a_change_in_mid_run_counts_and_survives_a_resume(here, what):
     assert unbroken["algorithm"] != fingerprint(train("nothing"))["algorithm"]
 
 
+class Prepares(Callback):
+    def on_start(self, run):
+        self.probe, run.algorithm.critic_optimizer.lr = nn.Identity(), 0.01
+        self.probe.gain = 1.0
+
+    def on_log(self, run, values):
+        self.probe.gain *= 2
+        run.algorithm.critic_optimizer.lr /= 2
+        run.log(gain=self.probe.gain, rate=run.algorithm.critic_optimizer.lr)
+
+
+def test_a_resume_keeps_changes_to_what_on_start_builds_or_sets(here):
+    task = [*WALK, f"callbacks=[{__name__}:Prepares]"]
+    rl_runner.train([*task, "total_steps=20"])
+    run = rl_runner.train([*task, "total_steps=40"])
+    assert (dict(logged(run, "gain")), dict(logged(run, "rate"))) == (
+        {0: 2, 20: 4, 40: 8},
+        {0: 0.005, 20: 0.0025, 40: 0.00125},
+    )
+
+
 class Drifting(nn.Module):
     """Its output depends on attributes that its `state_dict` leaves out."""
 
@@ -280,7 +301,7 @@ class TrainsByHand(SAC):
 class ActsOnSnapshots(rl_runner.DQN):
     def __init__(self, setup):
         super().__init__(setup)
-        self._online = self.policy
+        self._online, self.policy = self.policy, copy.deepcopy(self.policy)
 
     def update(self, batch):
         if self.due(25):
@@ -293,7 +314,7 @@ class Teaches(Callback):
         self.teacher, self._student = anew(run.algorithm.policy), run.algorithm.policy
 
     def on_log(self, run, values):
-        if run.step == 40:
+        if run.step == 80:
             run.algorithm.policy = self.teacher
 
 
@@ -308,7 +329,7 @@ class Teaches(Callback):
 )
 def test_snapshots_teachers_and_proper_resets_in_mid_run_are_left_alone(here, watchful, settings):
     task = [*WALK, *settings.split(), "device.graphs=false"]
-    rl_runner.train([*task, "total_steps=80"])
+    rl_runner.train([*task, "total_steps=60"])
     assert max(returns(rl_runner.train([*task, "total_steps=120"]))) == 120
 
 
