@@ -115,7 +115,7 @@ class Untrained:
         self._owners, self._next_update, self._next_time = callbacks | parts, 0, 0.0
         loose, self._trained, _ = _sort_weights(parts)
         pairs = product(loose.items(), self._trained.values())
-        copies = {path for (path, one), other in pairs if one.shape == other.shape and one.any() and one.equal(other)}
+        copies = {path for (path, one), other in pairs if one.any() and one.equal(other.to(one.device))}
         layers = {path.rpartition(".")[0] for path in copies} - parts.keys()  # a zero bias belongs with its weights
         originals = (path for path in loose if path not in copies and path.rpartition(".")[0] not in layers)
         self._first = {path: loose[path].detach().clone() for path in originals}

@@ -3,6 +3,7 @@
 Where there is none it is pretended, and what needs CUDA's graphs is skipped.
 """
 
+import copy
 import itertools
 from contextlib import nullcontext
 
@@ -165,3 +166,14 @@ def test_after_a_failed_capture_the_update_runs_as_written_and_others_are_still_
     assert plain(fallen.state_dict()["parts"]) == plain(eager.state_dict()["parts"])
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
     assert drive(overrides, 60).learner.whole.replays > 20
+
+
+class KeptOnTheHost(rl_runner.SAC):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.first_policy = copy.deepcopy(self.policy).cpu()
+
+
+def test_a_copy_on_the_host_is_not_taken_for_an_untrained_network(here):
+    run = rl_runner.train([*TINY, "algo=sac", "env=Pendulum-v1", f"algo.class={__name__}:KeptOnTheHost", GPU])
+    assert max(returns(run)) == 100
