@@ -4,9 +4,8 @@ import copy
 import operator
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ import numpy as np
 from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.child import in_child
-from rl_runner.envs.levels import level_of, set_level
+from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
@@ -56,8 +55,12 @@ class _Group:
         ended = list(map(operator.or_, terminated, truncated))
         return rows, sums, rewards, stopped, ended, infos, [stepper.success for stepper in steppers]
 
-    def apply(self, lane: int, function: Callable[[gymnasium.Env], Any]) -> Any:
-        return function(self._steppers[lane].env)
+    def level(self, lane: int, _: None) -> Level:
+        return level_of(self._steppers[lane].env)
+
+    def start_from(self, lane: int, level: Level) -> Any:
+        set_level(self._steppers[lane].env, level)
+        return self._carried[lane].snapshot()
 
     def touch(self, lane: int, touch: Touch) -> Any:
         (_, verb, name, given), env = touch, self._steppers[lane].env
@@ -66,7 +69,7 @@ class _Group:
             return env.set_wrapper_attr(name, given)
         return found(*given[0], **given[1]) if verb == "call" and callable(found) else found
 
-    def replay(self, lane: int, episode: tuple[int, Any, Any, list[Touch]]) -> tuple[Any, int | None, bool]:
+    def replay(self, lane: int, episode: tuple[int | None, Any, Any, list[Touch]]) -> tuple[Any, int | None, bool]:
         """Returns the last observation, the checksum, and whether the episode has ended."""
         seed, actions, carried, touches = episode
 
@@ -77,6 +80,8 @@ class _Group:
         touch_after(-1)
         self._carried[lane].restore(carried)
         try:
+            if seed is None:  # none has begun, but `init.from` or a callback may have prepared the first
+                return 0, 0, True
             (obs, checksum, _), ended = self.reset(lane, seed), False
             for steps, action in enumerate(actions):
                 if ended:
@@ -119,17 +124,17 @@ class Copies(Envs):
         self.episodes = 0  # begun, in all lanes
         self.numbers, self.checksums = [0] * count, [0] * count  # of each lane's latest episode
         self.logs = [bytearray() for _ in range(count)]  # its actions
-        self.carried: list[Any] = [None] * count  # what it began with
         self.touches: list[list[Touch]] = [[] for _ in range(count)]  # what callbacks have done to it
         self._workers: dict[range, Any] = {}
-        if not recipe.env["parallel"]:
+        if recipe.env["parallel"]:
+            # That evaluation needs a process of its own shows a simulator with one client to a process.
+            processes = count if recipe.evaluation["on"] == "process" else min(count, usable_cores())
+            for share in np.array_split(self._lanes, processes):
+                worker = in_child(_new_group, recipe, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
+                self._workers[range(share[0], share[-1] + 1)] = self._stack.enter_context(worker)
+        else:
             self._here = self._stack.enter_context(_new_group(recipe, adapter, self._lanes, {0: first}))
-            return
-        # That evaluation needs a process of its own shows a simulator with one client to a process.
-        processes = count if recipe.evaluation["on"] == "process" else min(count, usable_cores())
-        for share in np.array_split(self._lanes, processes):
-            worker = in_child(_new_group, recipe, adapter, share.tolist(), {}, seconds_to_close=self._seconds)
-            self._workers[range(share[0], share[-1] + 1)] = self._stack.enter_context(worker)
+        self.start_from({})
 
     def _ask(self, method: str, lanes: list[int], arguments: Any, *more: Any) -> list[Any]:
         """Each group's answer for its share of `lanes`, which rise. Processes work at the same time."""
@@ -183,13 +188,12 @@ class Copies(Envs):
         return Round(obs, actions, reward, self.obs, terminated, ended, None, infos, successes)
 
     def reenter(self) -> list[int]:
-        lanes, lost = [lane for lane in self._lanes if self.numbers[lane]], []
-        episodes = []
-        for lane in lanes:
+        episodes, lost = [], []
+        for lane, number in enumerate(self.numbers):
             log = np.frombuffer(bytes(self.logs[lane]), np.float32).reshape(-1, self._adapter.action_width)
-            seed, touches = self._seed_of(self.numbers[lane]), copy.deepcopy(self.touches[lane])
+            seed, touches = self._seed_of(number) if number else None, copy.deepcopy(self.touches[lane])
             episodes.append((seed, self._adapter.env_actions(log), self.carried[lane], touches))
-        for lane, (obs, checksum, ended) in zip(lanes, self._each("replay", lanes, episodes), strict=True):
+        for lane, (obs, checksum, ended) in enumerate(self._each("replay", self._lanes, episodes)):
             if (checksum, ended) == (self.checksums[lane], lane in self.over):
                 self.obs[lane] = obs
             else:
@@ -197,11 +201,11 @@ class Copies(Envs):
         self.over = sorted({*self.over, *lost})
         return lost
 
-    def level(self) -> dict[int, Any]:
-        return dict(self._each("apply", [0], [level_of])[0])
+    def level(self) -> Level:
+        return dict(self._each("level", [0], [None])[0])
 
-    def start_from(self, level: dict[int, Any]) -> None:
-        self._each("apply", self._lanes, [partial(set_level, level=level)] * self.count)
+    def start_from(self, level: Level) -> None:
+        self.carried = self._each("start_from", self._lanes, [level] * self.count)  # what each episode begins with
 
     def _touch(self, verb: str, name: str, given: Any) -> tuple[Any, ...]:
         values = given if verb == "set" and isinstance(given, list | tuple) else [given] * self.count

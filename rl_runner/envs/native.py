@@ -25,13 +25,14 @@ _STEPS_TO_COMPARE, _SECONDS_TO_COMPARE = 200, 2.0
 
 
 class Native(Envs):
-    _saved = ("over", "obs", "restarts", "successes", "state")
+    _saved = ("over", "obs", "restarts", "successes", "state", "keeps_level")
+    added_state = ("keeps_level",)
 
     def __init__(self, recipe: Recipe, adapter: Adapter, simulator: Simulator, purpose: object = "batch") -> None:
         super().__init__(simulator.env.num_envs)
         self._simulator, self._adapter, self._seed = simulator, adapter, (recipe.seed, purpose)
         self._generators = generators_to_seed(simulator.env) if recipe.env["own_startup"] else []
-        self._carried, self._keeps_level = Carried(simulator.env, whole=True), False
+        self._carried, self.keeps_level = Carried(simulator.env, whole=True), False
         self._rewinds: bool | None = None
         self._never_ended: set[int] = set()  # the lanes that have not since all were started
         self._any_step, self._raw = recipe.evaluation["success"] == "any", None
@@ -53,7 +54,7 @@ class Native(Envs):
             seed = derive_seed(*self._seed, self.restarts) >> 1
             seed_each(self._generators, seed)
             self._raw, _ = (
-                self._carried.reset_keeping(simulator.reset, seed) if self._keeps_level else simulator.reset(seed=seed)
+                self._carried.reset_keeping(simulator.reset, seed) if self.keeps_level else simulator.reset(seed=seed)
             )
             self.obs = self._rows(self._raw)
         elif lanes and simulator.mode is AutoresetMode.DISABLED:
@@ -114,7 +115,7 @@ class Native(Envs):
 
     def start_from(self, level: dict[int, Any]) -> None:
         set_level(self._simulator.env, level)
-        self._keeps_level = bool(level)
+        self.keeps_level = bool(level)
 
     def _touch(self, verb: str, name: str, given: Any) -> Any:
         """Gymnasium's vectors of ordinary environments pass these on themselves."""
@@ -147,7 +148,7 @@ class Native(Envs):
         self._carried.restore(snapshot)
         if self._rewinds:
             return []
-        self.obs, self.over, self._keeps_level = self.obs[:0], list(range(self.count)), bool(snapshot[1])
+        self.obs, self.over, self.keeps_level = self.obs[:0], list(range(self.count)), bool(snapshot[1])
         return self.over
 
     def _future(self, snapshot: Any, steps: int, deadline: float) -> list[bytes]:

@@ -123,6 +123,17 @@ class Teacher(Callback):
         run.log(paid=float(step.reward.mean()), cut=float(step.truncated.sum()))
 
 
+class Placement(Callback):
+    """Before the first episode, it gives level 51."""
+
+    def on_start(self, run):
+        run.envs.call("promote", by=1)
+
+    def on_evaluation(self, run, values):
+        if not run.step:
+            run.envs.call("promote", by=50)
+
+
 GOALS, STAGES = np.float32([[1], [2], [3], [4]]), [SimpleNamespace(pay=pay) for pay in (10, 20, 30)]
 
 

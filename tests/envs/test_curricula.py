@@ -130,6 +130,22 @@ def test_a_wrappers_level_reaches_it_through_layers_that_training_lacked(here):
     )
 
 
+@pytest.mark.parametrize("more", [[], ["env=envs.curricula:ladders", "env.count=2"]])
+def test_a_sources_level_survives_a_resume_before_the_first_step(here, more):
+    task = [*LADDER, "env=envs.curricula:SavedLadder", *more]
+    source = rl_runner.train(task)
+    rl_runner.train([*task, f"init.from={source}", "total_steps=0"])
+    run = rl_runner.train([*task, f"init.from={source}"])
+    assert logged(run, "episode_return")[0][1] == returns(source)[100] > 0
+    assert fingerprint(run) == fingerprint(rl_runner.train([*task, f"init.from={source}", "out=unbroken"]))
+
+
+def test_so_does_what_a_callback_has_done(here):
+    task = [*LADDER, "callbacks=[envs.curricula:Placement]"]
+    rl_runner.train([*task, "total_steps=0"])
+    assert logged(rl_runner.train(task), "episode_return")[0][1] == 3 * 51
+
+
 def test_a_state_dict_that_nothing_loads_is_no_level(here):
     run = rl_runner.train([*LADDER, "env=envs.curricula:Described", "total_steps=40"])
     assert returns(run) == {0: 0, 40: 0}
