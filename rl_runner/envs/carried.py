@@ -37,7 +37,7 @@ def _is_tasks_own(value: Any) -> bool:
 
 
 def users_layers(env: Any) -> list[Any]:
-    return list(filter(_is_tasks_own, layers_outward(env)))
+    return list(_owners_in(env, whole=False).values())
 
 
 def _is_plain(value: Any, most: float) -> bool:
@@ -92,11 +92,11 @@ def _content(value: Any) -> bytes:
 
 def _owners_in(env: Any, whole: bool) -> dict[str, Any]:
     """Its layers by path: the user's, or with `whole` all."""
-    owners = {str(n): layer for n, layer in enumerate(layers_outward(env)) if whole or _is_tasks_own(layer)}
+    owners = {str(n): layer for n, layer in enumerate(layers_outward(env))}
     for n, layer in list(owners.items()):  # Gymnasium's vector of ordinary environments
         for lane, inner in enumerate(layer.envs if isinstance(layer, SyncVectorEnv) else ()):
             owners |= {f"{n}/{lane}/{depth}": one for depth, one in enumerate(layers_outward(inner))}
-    return owners
+    return {path: layer for path, layer in owners.items() if whole or _is_tasks_own(layer)}
 
 
 class Carried:
@@ -111,6 +111,7 @@ class Carried:
         self._env, self._most = env, np.inf if whole else _MOST_ITEMS
         self._owners = _owners_in(env, whole)
         self._built = self._places(self._owners)
+        self._has_state = bool(self._owners or level_of(env))
 
     def _places(self, owners: dict[str, Any], depth: int = _DEPTH) -> dict[str, _Place]:
         found = {}
@@ -124,7 +125,7 @@ class Carried:
         return found
 
     def snapshot(self) -> Any:
-        if not self._owners:
+        if not self._has_state:
             return None
         changes, first_paths = dict[str, tuple[str, Any]](), dict[int, str]()
         places = self._places(self._owners)

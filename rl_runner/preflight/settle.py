@@ -7,16 +7,19 @@ earlier releases had, so that their runs stay the same experiment.
 import inspect
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
 from rl_runner.envs.carried import users_layers
 from rl_runner.envs.layers import layers
+from rl_runner.envs.levels import layers_outward
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
 from rl_runner.ground.packing import is_users
@@ -78,7 +81,11 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], own_st
 
 def success_rule(env: Any, infos: list[Any]) -> str | None:
     """By the key that reports it. That may come only with a success, so a user's code is searched for it too."""
-    written = _texts_in([kind for layer in users_layers(env) for kind in type(layer).__mro__]).union(*infos)
+    own = users_layers(env)
+    if isinstance(vector := layers_outward(env)[0], AsyncVectorEnv):  # whose environments are in other processes
+        with closing(vector.env_fns[0]()) as inner:
+            own += users_layers(inner)
+    written = _texts_in([kind for layer in own for kind in type(layer).__mro__]).union(*infos)
     if any("success" in keys and "is_success" not in keys for keys in (*infos, written)):
         return "any"
     return "last" if "is_success" in written else None

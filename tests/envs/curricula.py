@@ -179,8 +179,8 @@ class LevelClocks(Clocks):
         self.levels[:], self.weights = state["levels"], state["weights"]
 
 
-def ladders(num_envs):
-    return gymnasium.vector.SyncVectorEnv([SavedLadder] * num_envs)
+def ladders(num_envs, kind="Sync"):
+    return getattr(gymnasium.vector, f"{kind}VectorEnv")([SavedLadder] * num_envs)
 
 
 def counted(num_envs):

@@ -203,6 +203,25 @@ def targets(num_envs, kind="Sync", masked=False):
     return getattr(gymnasium.vector, f"{kind}VectorEnv")([lambda: Target(masked)] * num_envs)
 
 
+class Stillness(gymnasium.Env):
+    """Only a gentle second step succeeds, which random ones never show, and no other says anything."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.zeros(1, "f"), {}
+
+    def step(self, action):
+        self.age += 1
+        info = {"success": True} if self.age == 2 and abs(action[0]) < 1e-6 else {}
+        return np.zeros(1, "f"), 1.0, False, self.age == 4, info
+
+
+def stillnesses(num_envs, kind):
+    return getattr(gymnasium.vector, f"{kind}VectorEnv")([Stillness] * num_envs)
+
+
 class Paying(gymnasium.vector.VectorWrapper):
     pay = 1.0
 

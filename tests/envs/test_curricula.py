@@ -146,6 +146,14 @@ def test_so_does_what_a_callback_has_done(here):
     assert logged(rl_runner.train(task), "episode_return")[0][1] == 3 * 51
 
 
+@pytest.mark.parametrize("kind", ["Sync", pytest.param("Async", marks=pytest.mark.second_tier)])
+def test_a_level_within_gymnasiums_vector_of_one_lane_is_resumed(here, stop_at, kind):
+    stop_at(task := [*LADDER, "env=envs.curricula:ladders", f"env.kwargs.kind={kind}"], 50)
+    run = rl_runner.train(task)
+    assert [paid for _, paid in logged(run, "episode_return")] == [3 * (episode // 4) for episode in range(33)]
+    assert is_exact(run)
+
+
 def test_a_state_dict_that_nothing_loads_is_no_level(here):
     run = rl_runner.train([*LADDER, "env=envs.curricula:Described", "total_steps=40"])
     assert returns(run) == {0: 0, 40: 0}

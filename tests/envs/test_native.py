@@ -332,3 +332,9 @@ def test_a_simulator_that_exists_once_is_not_copied_for_its_masks(here):
     task = ["algo=dqn", "env=envs.simulators:targets", "env.kwargs.masked=true", "env.count=3"]
     with pytest.raises(rl_runner.BadInput, match="makes copies"):
         rl_runner.train([*TINY, *task, "eval.on=training_env"])
+
+
+@pytest.mark.parametrize("kind", ["Sync", pytest.param("Async", marks=pytest.mark.second_tier)])
+def test_a_rare_success_within_gymnasiums_vector_counts_at_any_step(here, kind):
+    task = ["env=envs.simulators:stillnesses", f"env.kwargs.kind={kind}", "algo=ppo", *PPO, "total_steps=0"]
+    assert evaluations(rl_runner.train([*CLOCKS, *task])) == ["0,4.0,0.0,4.0,1.0"]
