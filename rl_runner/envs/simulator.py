@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 
 from rl_runner.ground.seeds import derive_seed
 
@@ -88,8 +88,11 @@ class LaneInfos(Sequence[dict[str, Any]]):
         return found
 
 
-def _add_own_copy(add: Callable[..., Any], infos: Any, info: dict[str, Any], lane: int) -> Any:
-    """Gymnasium notes the last observation and then resets, which overwrites an array that the environment reuses."""
+def _add_intact(add: Callable[..., Any], infos: Any, info: dict[str, Any], lane: int) -> Any:
+    """Gymnasium casts each value to the first lane's type, and notes a last observation that a reset may overwrite."""
+    for key, value in info.items():
+        if isinstance(infos.get(key), np.ndarray) and isinstance(value, int | float | np.number | np.ndarray):
+            infos[key] = infos[key].astype(np.result_type(infos[key], value), copy=False)
     return add(infos, (info | {"final_obs": deepcopy(info["final_obs"])}) if "final_obs" in info else info, lane)
 
 
@@ -116,18 +119,21 @@ class Simulator:
         self.mode, self._declared = AutoresetMode(declared or AutoresetMode.NEXT_STEP), declared is not None
         self._tensor: Any = None  # one of its own, if it works in torch's
         self.keep: Callable[[Any], Any] = on_host  # copies its observations
-        if isinstance(vector := getattr(env, "unwrapped", env), SyncVectorEnv):
-            vector._add_info = partial(_add_own_copy, vector._add_info)  # type: ignore[method-assign]
+        self._reset_masks: set[str] = set()  # Gymnasium's, of what a reset reports
+        if isinstance(vector := getattr(env, "unwrapped", env), VectorEnv):
+            self._add_info = vector._add_info = partial(_add_intact, vector._add_info)  # type: ignore[method-assign]
 
     def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
         obs, info = self.env.reset(**arguments)
-        return each_array(self._taken, obs), self._as_columns(info)
+        info = self._as_columns(info)
+        self._reset_masks.update(f"_{key}" for key in info or () if f"_{key}" in info)
+        return each_array(self._taken, obs), info
 
     def _as_columns(self, info: Any) -> Mapping[str, Any]:
         """Some give a list, with a dict for each lane."""
         if not isinstance(info, list | tuple):
             return info
-        return reduce(lambda columns, lane: self.env._add_info(columns, info[lane], lane), range(len(info)), {})
+        return reduce(lambda columns, lane: self._add_info(columns, info[lane], lane), range(len(info)), {})
 
     def _taken(self, array: Any) -> np.ndarray:
         self._tensor = array if hasattr(array, "detach") else None
@@ -145,6 +151,8 @@ class Simulator:
         reward, terminated, truncated = (on_host(column).reshape(self.env.num_envs) for column in numbers)
         terminated = terminated.astype(bool)
         ended = terminated | truncated.astype(bool)
+        if "final_info" in info:  # beside which stands what the next episode's reset has reported
+            info = {**info, **{mask: on_host(info[mask]) & ~ended for mask in self._reset_masks & info.keys()}}
         name = next((name for name in _LAST_OBSERVATION if name in info), None)
         if name and not self._declared:
             self.mode = AutoresetMode.SAME_STEP

@@ -222,6 +222,27 @@ def stillnesses(num_envs, kind):
     return getattr(gymnasium.vector, f"{kind}VectorEnv")([Stillness] * num_envs)
 
 
+class Reporter(Target):
+    """Its tips begin as an int. Only its second step has a bonus, which its reset announces at another size."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], {"bonus": 100.0}
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        return *outcome, info | {"terms": {"tip": 0 if self.age % 2 else 0.5, "due": 0.0 if self.age % 2 else 0.5}}
+
+
+def reporters(num_envs, kind="Sync", mode="NextStep"):
+    return getattr(gymnasium.vector, f"{kind}VectorEnv")([Reporter] * num_envs, autoreset_mode=mode)
+
+
+class ListedClocks(Clocks):
+    def step(self, actions):
+        lanes = [{"terms": {"tip": tip, "due": float(tip)}, "bonus": 5} for tip in [0, *[0.5] * (self.num_envs - 1)]]
+        return *super().step(actions)[:4], lanes
+
+
 class Paying(gymnasium.vector.VectorWrapper):
     pay = 1.0
 

@@ -338,3 +338,20 @@ def test_a_simulator_that_exists_once_is_not_copied_for_its_masks(here):
 def test_a_rare_success_within_gymnasiums_vector_counts_at_any_step(here, kind):
     task = ["env=envs.simulators:stillnesses", f"env.kwargs.kind={kind}", "algo=ppo", *PPO, "total_steps=0"]
     assert evaluations(rl_runner.train([*CLOCKS, *task])) == ["0,4.0,0.0,4.0,1.0"]
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "reporters env.kwargs.mode=NextStep",
+        "reporters env.kwargs.mode=SameStep",
+        "reporters env.kwargs.mode=SameStep env.vector=copies",
+        pytest.param("reporters env.kwargs.mode=SameStep env.kwargs.kind=Async", marks=pytest.mark.second_tier),
+        "ListedClocks",
+    ],
+)
+def test_infos_means_are_of_what_the_steps_reported(here, task):
+    more = ["algo=ppo", *PPO, "log.info=[terms,bonus]"]
+    run = rl_runner.train([*CLOCKS, *f"env=envs.simulators:{task}".split(), *more])
+    assert logged(run, "info/terms/tip") == logged(run, "info/terms/due") != []
+    assert {bonus for _, bonus in logged(run, "info/bonus")} == {5}
