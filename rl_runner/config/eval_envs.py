@@ -54,5 +54,5 @@ def evaluated_configs(config: Config) -> dict[str, Config]:
     found, own = {}, config["env"]
     for name, entry in config["eval"]["envs"].items():
         inherited = own if entry.get("id", own["id"]) == own["id"] else own | {"kwargs": {}}
-        found[name] = config | {"env": merge(inherited, entry)}
+        found[name] = config | {"env": merge(inherited, entry), "eval": config["eval"] | {"fixed_level": True}}
     return found

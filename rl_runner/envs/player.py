@@ -13,7 +13,7 @@ import numpy as np
 from rl_runner.envs.checks import success_of
 from rl_runner.envs.child import in_child
 from rl_runner.envs.layers import time_limit
-from rl_runner.envs.levels import set_level
+from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import opened_env
 from rl_runner.envs.recipe import Recipe, seed_every_global
 from rl_runner.envs.spaces import Adapter
@@ -48,10 +48,10 @@ class Player:
     def __init__(self, env: gymnasium.Env, adapter: Adapter, recipe: Recipe, raw: bool = True, among: int = 1) -> None:
         self._stepper = stepper_for(env, adapter, recipe, among, training=False)
         self._limit, self._length = None if time_limit(env) else recipe.evaluation["max_steps"], 0
-        self._env = env if raw else None
+        self._env, self._as_built = env if raw else None, level_of(env)
 
-    def begin(self, seed: int, episode: int = 0, level: Any = None, lanes: int = 1) -> Step:
-        set_level(self._stepper.env, level or {}, lanes)
+    def begin(self, seed: int, episode: int = 0, level: Level | None = None, lanes: int = 1) -> Step:
+        set_level(self._stepper.env, self._as_built if level is None else level, lanes)
         self._length, self._episode = 0, episode
         seed_every_global(seed)
         raw, obs = self._stepper.reset(seed)

@@ -12,6 +12,7 @@ from rl_runner.demos.recording import counted
 from rl_runner.envs.checks import require_finite
 from rl_runner.envs.construct import has_batched_form
 from rl_runner.envs.layers import time_limit
+from rl_runner.envs.levels import level_of
 from rl_runner.envs.make import opened_env
 from rl_runner.envs.native import Native
 from rl_runner.envs.player import Player, Step, cut_episode, new_player
@@ -57,8 +58,9 @@ def is_scored_in_batch(policy: Policy, config: Config) -> bool:
     return config["eval"]["at_once"] == "batch" and is_own_task and has_batched_form(config["env"])
 
 
-def _level(policy: Policy, config: Config) -> dict[int, Any]:
-    return {} if config["eval"].get("fixed_level") else policy.level
+def _level(policy: Policy, config: Config) -> dict[int, Any] | None:
+    """None for the one that the environment is built with."""
+    return None if policy.level and config["eval"].get("fixed_level") else policy.level
 
 
 def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpose: str = "evaluation") -> Step:
@@ -71,9 +73,9 @@ def _heeding_cuts(step: Step, config: Config, warn: Callable[[str], None], purpo
 
 def on_new_batch(policy: Policy, config: Config, warn: Callable[[str], None]) -> Iterator[Step]:
     """A simulator's `state_dict()` is for as many lanes as it trains, and so are its scores on training's batch."""
-    level, count = _level(policy, config), config["env"]["count"]
+    count, options = config["env"]["count"], config["eval"]
     _as_trained(policy, config).seed_startup("evaluation")
-    lanes = count if level or config["eval"]["on"] == "training_env" else min(count, config["eval"]["episodes"])
+    lanes = count if policy.level or options["on"] == "training_env" else min(count, options["episodes"])
     with opened_env(config["env"], training=False, lanes=lanes) as view:
         if isinstance(view.unwrapped, OneLane):
             yield from on_batch(view, policy, config, warn)
@@ -85,13 +87,14 @@ def on_batch(view: Any, policy: Policy, config: Config, warn: Callable[[str], No
     """Each lane counts only with its first episode, or short ones would count more often."""
     options, simulator, adapter = config["eval"], view.unwrapped.simulator, policy.adapter
     count, limit = simulator.env.num_envs, None if time_limit(view) else options["max_steps"]
+    level = level_of(view) if (given := _level(policy, config)) is None else given
     for first in range(0, options["episodes"], count):
         envs = Native(Recipe.of(config), adapter, simulator, first)
         rng = np.random.default_rng([config["seed"], first])
         # Lanes may differ, as in their terrain, so one is drawn from each of as many stretches as there are episodes.
         stretches = np.array_split(np.arange(count), min(count, options["episodes"] - first))
         playing, length = [int(rng.choice(stretch)) for stretch in stretches], 0
-        envs.start_from(_level(policy, config))
+        envs.start_from(level)
         seed_every_global(derive_seed(config["seed"], "evaluation", first))
         memory = policy.new_memory(count)
         yield from (Step(None, None, envs.obs, episode=first + lane) for lane in playing)

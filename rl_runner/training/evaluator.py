@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,7 @@ class Evaluator:
         """None if stopped. The columns of `eval.envs` have their names in front."""
         row: dict[str, Any] = {}
         for name, config in {"": self._config, **evaluated_configs(self._config)}.items():
-            if (scores := self._score(config, replace(policy, level={}) if name else policy, should_stop)) is None:
+            if (scores := self._score(config, policy, should_stop)) is None:
                 return None
             row |= {f"{name}/{key}".removeprefix("/"): value for key, value in scores.items()}
         return row

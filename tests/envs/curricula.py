@@ -183,6 +183,19 @@ def ladders(num_envs, kind="Sync"):
     return getattr(gymnasium.vector, f"{kind}VectorEnv")([SavedLadder] * num_envs)
 
 
+class Climb(SavedLadder):
+    """Each episode raises the level."""
+
+    def step(self, action):
+        outcome = super().step(action)
+        self.level, self.ended = self.level + outcome[3], 0
+        return outcome
+
+
+def climbs(num_envs, level=0):
+    return gymnasium.vector.SyncVectorEnv([lambda: Climb(level)] * num_envs)
+
+
 def counted(num_envs):
     return gymnasium.wrappers.vector.RecordEpisodeStatistics(Clocks(num_envs))
 

@@ -154,6 +154,14 @@ def test_a_level_within_gymnasiums_vector_of_one_lane_is_resumed(here, stop_at, 
     assert is_exact(run)
 
 
+@pytest.mark.parametrize("task", [["env=envs.curricula:Climb"], ["env=envs.curricula:climbs", "env.count=2"]])
+def test_a_named_level_does_not_rise_while_it_is_scored(here, task):
+    run = rl_runner.train([*TINY, *task, "eval.episodes=5", "eval.envs.five.kwargs.level=5", "total_steps=10"])
+    assert set(pd.read_csv(run / "eval.csv")["five/return_mean"]) == {15}
+    policy = rl_runner.load_policy(run)
+    assert score(play(policy, config_to_play(policy, ["env.kwargs.level=5"], None, None)))["return_mean"] == 15
+
+
 def test_a_state_dict_that_nothing_loads_is_no_level(here):
     run = rl_runner.train([*LADDER, "env=envs.curricula:Described", "total_steps=40"])
     assert returns(run) == {0: 0, 40: 0}
