@@ -41,7 +41,8 @@ def users_callbacks(config: Config) -> list[Callback]:
 class Callbacks:
     def __init__(self, run: LiveRun, users: list[Callback]) -> None:
         self.run, log = run, run.config["log"]
-        self._with_state = [*users, EarlyStopping(), *[InfoMeans()] * bool(log["info"])]
+        self.stopping = EarlyStopping()
+        self._with_state = [*users, self.stopping, *[InfoMeans()] * bool(log["info"])]
         self._has_users = bool(users)
         self._saved: list[Any] | None = None
         # Last, so that they see what the others have logged.

@@ -145,6 +145,7 @@ class Loop:
 
     def _take_policy(self) -> None:
         self.agent.learner.meter.settle()
+        self.callbacks.stopping.note_policy(self.step, self.agent.algorithm.updates)
         self.agent.evaluator.waiting.append(self.agent.policy())
 
     def evaluate(self) -> None:

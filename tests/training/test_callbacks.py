@@ -63,6 +63,13 @@ def test_early_stopping(here, overrides, end):
     assert (overrides[-1].partition("=")[0] in record(run).get("stopped", "")) == (end < 200)
 
 
+def test_patience_counts_only_policies_that_have_learned_something(here, stop_at):
+    task = ["env=toys:Counter", "env.max_episode_steps=5", *TINY, "algo=ppo", "algo.warmup_steps=0", "env.count=4"]
+    task += ["algo.rollout_steps=32", "eval.every=8", "stop.patience=2"]
+    stop_at(task, 50)
+    assert record(rl_runner.train(task))["step"] == 3 * 32  # the first rollout's policy is the one to beat
+
+
 @pytest.mark.second_tier
 def test_a_time_limit_saves_the_run_as_interrupted(here):
     assert "is over" in rlrun(*WALK, "stop.after_minutes=1e-9", cwd=here)
