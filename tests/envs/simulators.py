@@ -226,7 +226,7 @@ class Reporter(Target):
     """Its tips begin as an int. Only its second step has a bonus, which its reset announces at another size."""
 
     def reset(self, **options):
-        return super().reset(**options)[0], {"bonus": 100.0}
+        return super().reset(**options)[0], {"bonus": np.array([100.0])}
 
     def step(self, action):
         *outcome, info = super().step(action)
