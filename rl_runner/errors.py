@@ -1,7 +1,8 @@
 """The two ways a command goes wrong, and helpers for wording them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
@@ -20,6 +21,14 @@ class EnvFault(RunFailed):
 
 class StateIntact(RunFailed):
     """A failure that has left the run whole, so that it can be saved first."""
+
+
+@contextmanager
+def naming_os_errors(action: str, advice: str, kind: type[Exception] = BadInput) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"Cannot {action}: {error.strerror or error}. {advice}") from error
 
 
 def suggest(word: str, options: Iterable[str]) -> str:

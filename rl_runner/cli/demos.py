@@ -3,7 +3,6 @@
 from argparse import BooleanOptionalAction
 from contextlib import suppress
 
-from rl_runner.cli.env_arguments import add_env_overrides, checked_env_keys
 from rl_runner.config.arguments import Parser, positive_number
 from rl_runner.errors import BadInput
 
@@ -11,7 +10,7 @@ from rl_runner.errors import BadInput
 def run(args: list[str]) -> int:
     parser = Parser("demos", __doc__)
     parser.add_argument("file", metavar="FILE", help="an npz or HDF5 file, or a Minari dataset's id or folder")
-    add_env_overrides(parser)
+    parser.add_env_overrides()
     parser.add_argument("--env", metavar="ID", help="the environment to read it for (default: a Minari dataset's own)")
     parser.add_argument("--episodes", type=positive_number, metavar="N", help="take the first N episodes")
     parser.add_argument("--allow-pickle", action="store_true", help="read pickled arrays, which can run any code")
@@ -24,7 +23,7 @@ def run(args: list[str]) -> int:
     parser.add_argument("--ends", choices=("terminated", "truncated"), help="of episodes that may have been cut")
     options = parser.parse_intermixed_args(args)
     overrides = [*([f"env={options.env}"] if options.env else []), *options.overrides]
-    names_env = "env.id" in checked_env_keys(parser, overrides)
+    names_env = "env.id" in parser.checked_env_keys(overrides)
 
     # Imported late, so that --help and mistakes are answered at once.
     from rl_runner.demos.choices import Choices

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from rl_runner.config.arguments import Parser
-from rl_runner.errors import BadInput
+from rl_runner.errors import naming_os_errors
 
 MARKER = ".rlrun-config"  # lets a run point out a folder that it was not told to use
 
@@ -29,14 +29,12 @@ def run(args: list[str]) -> int:
 
     files = {source.relative_to(PACKAGED_CONF): source.read_bytes() for source in PACKAGED_CONF.rglob("*.yaml")}
     files[Path("experiment/example.yaml")] = _EXAMPLE.encode()
-    try:
+    with naming_os_errors(f"write to {folder}", "Name a writable folder."):
         new = {folder / name: content for name, content in files.items() if not (folder / name).exists()}
         for path, content in new.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
         (folder / MARKER).touch()
-    except OSError as error:
-        raise BadInput(f"Cannot write to {folder}: {error.strerror}. Name a writable folder.") from error
     kept = f", and kept {len(files) - len(new)} that were there" if len(new) < len(files) else ""
     print(f"Wrote {len(new)} files to {folder}{kept}. Edit any of them, delete the rest if you like, and run:")
     print(f"  rlrun --config-dir {shlex.quote(str(folder))} algo=td3 env=Pendulum-v1")

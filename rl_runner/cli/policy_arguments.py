@@ -4,7 +4,6 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from rl_runner.cli.env_arguments import add_env_overrides, checked_env_keys
 from rl_runner.config.arguments import Parser, whole_number
 
 
@@ -19,7 +18,7 @@ class PolicyParser(Parser):
         self.add_argument("--policy", choices=("last", "best"), help="which of the run's policies (default: last)")
         self.add_argument("--trust", action="store_true", help="let someone else's run use code of its own")
         if plays:
-            add_env_overrides(self)
+            self.add_env_overrides()
             self.add_argument("--seed", type=whole_number, metavar="N", help="seeds the episodes (default: the run's)")
 
     def read(self, args: list[str]) -> Namespace:
@@ -35,5 +34,5 @@ class PolicyParser(Parser):
         for override in (overrides := getattr(options, "overrides", [])):
             if flag := {"seed": "--seed", "eval.episodes": "--episodes"}.get(override.lstrip("+").partition("=")[0]):
                 self.error(f"write {flag} N in place of '{override}'")
-        checked_env_keys(self, overrides)
+        self.checked_env_keys(overrides)
         return options

@@ -31,6 +31,21 @@ class Parser(argparse.ArgumentParser):
         message = re.sub(r"(\d{40})\d+", r"\1...", message)
         raise BadInput(f"{message}. See {self.prog} --help.")
 
+    def add_env_overrides(self) -> None:
+        about = "such as env.max_episode_steps=500"
+        self.add_argument("overrides", nargs="*", default=[], metavar="env.key=value", help=about)
+
+    def checked_env_keys(self, overrides: list[str]) -> list[str]:
+        keys = []
+        for override in overrides:
+            key, equals, _ = override.lstrip("+").partition("=")
+            if not equals or key.partition(".")[0] != "env":
+                self.error(f"'{override}' is not a setting of the form env.key=value")
+            if (key := "env.id" if key == "env" else key) in keys:
+                self.error(f"{key} is given twice. Keep one")
+            keys.append(key)
+        return keys
+
 
 def whole_number(text: str, minimum: int = 0) -> int:
     """An argparse type that reads `1e6` and `1_000_000` alike."""

@@ -20,7 +20,7 @@ from rl_runner.ground.state import Stateful
 Change = tuple[str, str, Any]  # the owner's path, the attribute's name, and its packed value or ("outline", text)
 ITERATOR = "<iterator>"
 _SAVED = (int, float, str, bytes, set, type(None), np.ndarray, np.generic, Tensor, SimpleNamespace)
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, Generator)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, Generator)
 _NO_TOOL_HAS = {"__array__", "fit", "np_random"}  # as tables, models, and Gymnasium's environments and spaces do
 
 
@@ -29,7 +29,7 @@ def _random_states(value: Any) -> Iterator[Any]:
     waiting, seen = [value], set[int]()
     while waiting:
         with suppress(Exception):  # such as a proxy whose object has gone
-            if isinstance(one := waiting.pop(), _GENERATORS) and one is not value:
+            if isinstance(one := waiting.pop(), GENERATORS) and one is not value:
                 yield pack(one)
             elif id(one) not in seen and not isinstance(one, type | ModuleType | Stateful):
                 seen.add(id(one))

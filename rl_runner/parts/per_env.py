@@ -1,16 +1,13 @@
 """Gives each lane its own values of the attributes that a user's part lists in `per_env`."""
 
 import copy
-import random
 from functools import reduce
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-import torch
-
 from rl_runner.ground.packing import pack_attributes, unpack
 from rl_runner.ground.seeds import derive_seed, reseed
+from rl_runner.parts.changes import GENERATORS
 
 
 class PerEnv:
@@ -25,7 +22,7 @@ class PerEnv:
         shared = {id(one): one for one in (self._part, *vars(self._part).values()) if id(one) not in own}
         copies = copy.deepcopy(values, made := dict(shared))
         for index, one in enumerate(one for key, one in made.items() if key not in shared):
-            if isinstance(one, np.random.Generator | torch.Generator | np.random.RandomState | random.Random):
+            if isinstance(one, GENERATORS):
                 reseed(one, derive_seed(seed, index))
         return copies
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, naming_os_errors
 from rl_runner.ground.files import replacing
 
 
@@ -14,7 +14,7 @@ def require_writable(path: Path, *suffixes: str) -> None:
     """Finds out before the work is done. The `suffixes` keep a slip of the shell from replacing a run's own file."""
     if suffixes and path.suffix.lower() not in suffixes:
         raise BadInput(f"Cannot write {path}: give it a name that ends in {' or '.join(suffixes)}.")
-    with _refusing_os_errors(path):
+    with naming_os_errors(f"write {path}", "Choose another path."):
         if path.exists() and not path.is_file():
             raise BadInput(f"Cannot write {path}: it is a folder or a device. Name a file.")
         nearest = next(folder for folder in path.absolute().parents if folder.exists())
@@ -24,15 +24,7 @@ def require_writable(path: Path, *suffixes: str) -> None:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
-    with _refusing_os_errors(path):
+    with naming_os_errors(f"write {path}", "Choose another path."):
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             yield file
-
-
-@contextmanager
-def _refusing_os_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from error

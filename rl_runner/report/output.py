@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, naming_os_errors
 from rl_runner.ground.files import write_atomically
 
 MANIFEST = ".rlrun-report.json"
@@ -25,7 +25,7 @@ def _entry(name: str, content: bytes) -> str:
 def write_files(folder: Path, files: dict[str, bytes]) -> None:
     """Also removes what an earlier report wrote and this one does not, which would pass for current."""
     old, new = _read_manifest(folder), {_entry(name, content) for name, content in files.items()}
-    try:
+    with naming_os_errors(f"write the report to {folder}", "Choose another folder with --out."):
         present = {path.name: path for path in folder.iterdir()} if folder.exists() else {}
         listed = {entry.partition(" ")[2] for entry in old | new}
         ours = {
@@ -46,7 +46,3 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
         for name in ours - files.keys():
             present[name].unlink()
         write_atomically(folder / MANIFEST, json.dumps(sorted(new), indent=1) + "\n")
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write the report to {folder}: {error.strerror}. Choose another folder with --out."
-        ) from error

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.config.tree import Config
-from rl_runner.errors import BadInput
+from rl_runner.errors import naming_os_errors
 from rl_runner.ground.files import patiently
 from rl_runner.ground.stop import StopRequest
 from rl_runner.jobs.display import JobMonitor, print_line, progress_bars
@@ -94,10 +94,8 @@ class Launcher(ABC):
         """A new one for each launch."""
         name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:6]}"
         folder = Path(job.config["out"]).expanduser() / ".launcher" / name
-        try:
+        with naming_os_errors(f"write to {folder}", "Set out= to a writable folder."):
             folder.mkdir(parents=True)
-        except OSError as error:
-            raise BadInput(f"Cannot write to {folder}: {error.strerror}. Set out= to a writable folder.") from error
         print_line(f"The launcher's logs are in {folder}")
         return folder.absolute()
 

@@ -10,7 +10,7 @@ import yaml
 
 from rl_runner.config.tree import Config
 from rl_runner.config.yaml_files import dump
-from rl_runner.errors import BadInput, RunFailed
+from rl_runner.errors import BadInput, RunFailed, naming_os_errors
 from rl_runner.ground.files import read_text, write_atomically
 from rl_runner.runs.folder import find_runs, refuse_newer
 
@@ -32,12 +32,10 @@ class Record:
         self.trials[: len(trials)] = trials
         best = max((t for t in self.trials if t.get("score") is not None), key=lambda t: t["score"], default=None)
         best = best and {key: list(value) if isinstance(value, list) else value for key, value in best.items()}
-        try:
+        with naming_os_errors(f"write to {self.file}", "Repeat the command to save it.", RunFailed):
             content = {"format": _FORMAT, "complete": complete, "best": best, "trials": self.trials}
             content |= {"prune_percent_is_inverted": True} if self.inverted else {}
             write_atomically(self.file, dump(content))
-        except OSError as error:
-            raise RunFailed(f"Cannot write to {self.file}: {error.strerror}. Repeat the command to save it.") from error
 
 
 def find_record(first: list[str], file: Path, locate: Locate) -> Record:
