@@ -17,7 +17,7 @@ import numpy as np
 from rl_runner.envs.batch import Envs, Round
 from rl_runner.envs.carried import Carried
 from rl_runner.envs.child import in_child
-from rl_runner.envs.levels import Level, level_of, set_level
+from rl_runner.envs.levels import Level, layers_outward, level_of, set_level
 from rl_runner.envs.make import close_env, make_env
 from rl_runner.envs.recipe import Recipe
 from rl_runner.envs.spaces import Adapter
@@ -92,7 +92,9 @@ class _Group:
             return None, None, True
         finally:
             touch_after(len(actions))
-        return obs, checksum, ended
+        # The attributes of an environment in a vector's own worker were not saved, though the replay may not show it.
+        is_hidden = isinstance(layers_outward(self._steppers[lane].env)[0], gymnasium.vector.AsyncVectorEnv)
+        return obs, None if is_hidden else checksum, ended
 
     def each(self, lanes: Any, arguments: Any, method: str) -> list[Any]:
         return list(map(getattr(self, method), lanes, arguments))

@@ -146,12 +146,19 @@ def test_so_does_what_a_callback_has_done(here):
     assert logged(rl_runner.train(task), "episode_return")[0][1] == 3 * 51
 
 
-@pytest.mark.parametrize("kind", ["Sync", pytest.param("Async", marks=pytest.mark.second_tier)])
-def test_a_level_within_gymnasiums_vector_of_one_lane_is_resumed(here, stop_at, kind):
-    stop_at(task := [*LADDER, "env=envs.curricula:ladders", f"env.kwargs.kind={kind}"], 50)
+def test_a_level_within_gymnasiums_vector_of_one_lane_is_resumed(here, stop_at):
+    stop_at(task := [*LADDER, "env=envs.curricula:ladders"], 50)
     run = rl_runner.train(task)
     assert [paid for _, paid in logged(run, "episode_return")] == [3 * (episode // 4) for episode in range(33)]
     assert is_exact(run)
+
+
+@pytest.mark.second_tier
+def test_a_vectors_worker_keeps_its_level_but_hides_its_count_of_episodes(here, stop_at):
+    stop_at(task := [*LADDER, "env=envs.curricula:ladders", "env.kwargs.kind=Async"], 47)  # which replays alike
+    run = rl_runner.train(task)
+    assert next(paid for step, paid in logged(run, "episode_return") if step > 47) == 3 * 3
+    assert not is_exact(run)
 
 
 @pytest.mark.parametrize("task", [["env=envs.curricula:Climb"], ["env=envs.curricula:climbs", "env.count=2"]])
