@@ -14,7 +14,7 @@ from pathlib import Path
 from rl_runner.config.identity import differing_keys, experiment_settings, lasting_settings
 from rl_runner.config.tree import Config, show
 from rl_runner.config.upgrade import later_keys
-from rl_runner.errors import BadInput, naming_os_errors
+from rl_runner.errors import BadInput
 from rl_runner.ground.files import patiently, sync_folder
 from rl_runner.runs.folder import RunFolder, records_in
 
@@ -185,7 +185,7 @@ def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFold
     with suppress(BadInput):
         if not _differences(config, experiment_settings(run.read_config())):
             return run  # whatever lies beside it
-    with naming_os_errors(f"write to {run.path}", "Set out= to a writable folder."):
+    try:
         for _ in range(10):
             experiment = run.path.parent
             if _stored_settings(experiment) is None:
@@ -197,6 +197,9 @@ def claim(run: RunFolder, config: Config, label: str, record: Config) -> RunFold
                 return run
             run = Placer().place(config, label)
         raise OSError("the folder cannot be created")
+    except OSError as error:
+        cause = error.strerror or error
+        raise BadInput(f"Cannot write to {run.path}: {cause}. Set out= to a writable folder.") from error
 
 
 def _rename_into_place(folder: Path, inner: Path, config: Config, record: Config) -> None:
