@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rl_runner.config.arguments import Parser
 from rl_runner.config.tree import lookup
-from rl_runner.errors import BadInput, RunFailed, format_bytes
+from rl_runner.errors import BadInput, RunFailed, format_bytes, naming_os_errors
 from rl_runner.jobs.display import print_line, print_table
 from rl_runner.runs.folder import RunFolder, require_runs
 from rl_runner.runs.lock import RunLock
@@ -81,7 +81,7 @@ def _awaited_source(folder: RunFolder) -> Path | None:
 def _delete(folder: RunFolder, root: Path, files: dict[Path, int]) -> int:
     """Returns the bytes freed."""
     try:
-        with RunLock(folder):
+        with naming_os_errors(f"delete in {folder.path}", "Check its permissions.", RunFailed), RunLock(folder):
             if _deletable(folder, root, {}) != files:
                 raise BadInput("the run has gone on since it was listed.")
             for path in files:
@@ -91,6 +91,4 @@ def _delete(folder: RunFolder, root: Path, files: dict[Path, int]) -> int:
     except BadInput as error:
         print_line(f"Keeping {folder.checkpoint_folder}: {error}")
         return 0
-    except OSError as error:
-        raise RunFailed(f"Cannot delete in {folder.path}: {error.strerror}. Check its permissions.") from error
     return sum(files.values())

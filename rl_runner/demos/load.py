@@ -19,7 +19,7 @@ from rl_runner.demos.source import Source
 from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.make import opened_env
 from rl_runner.envs.spaces import Adapter
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, naming_os_errors
 
 
 def load_demonstrations(
@@ -138,14 +138,11 @@ def _require_usable(
 
 @contextmanager
 def _naming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"Cannot use the demonstrations in {path}. {error}") from error
-    except OSError as error:
-        raise BadInput(
-            f"Cannot read the demonstrations in {path}: {error.strerror or error}. Check the path and its permissions."
-        ) from error
+    with naming_os_errors(f"read the demonstrations in {path}", "Check the path and its permissions."):
+        try:
+            yield
+        except BadInput as error:
+            raise BadInput(f"Cannot use the demonstrations in {path}. {error}") from error
 
 
 def _returns(recording: Recording, found: Episodes) -> np.ndarray | None:

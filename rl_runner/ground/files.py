@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
-from rl_runner.errors import BadInput
+from rl_runner.errors import BadInput, naming_os_errors
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 3.0
@@ -28,11 +28,10 @@ def read_text(path: Path) -> str:
     import ftfy  # late, so that --help does not wait
 
     try:
-        return ftfy.guess_bytes(patiently(path.read_bytes))[0].removeprefix("\N{BYTE ORDER MARK}")
+        with naming_os_errors(f"read {path}", "Check the path."):
+            return ftfy.guess_bytes(patiently(path.read_bytes))[0].removeprefix("\N{BYTE ORDER MARK}")
     except UnicodeError as error:
         raise BadInput(f"Cannot read {path}: it is cut short or damaged ({error}). Copy it again.") from error
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:

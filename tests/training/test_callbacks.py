@@ -65,7 +65,7 @@ def test_early_stopping(here, overrides, end):
 
 def test_patience_counts_only_policies_that_have_learned_something(here, stop_at):
     task = ["env=toys:Counter", "env.max_episode_steps=5", "algo=ppo", "algo.batch_size=8", "env.count=4"]
-    task += ["algo.rollout_steps=32", "eval.every=8", "stop.patience=2", "total_steps=200"]
+    task += ["algo.rollout_steps=32", "eval.every=8", "stop.patience=2", "total_steps=200", "device=cpu"]
     stop_at(task, 50)
     assert record(rl_runner.train(task))["step"] == 3 * 32  # the first rollout's policy is the one to beat
 
