@@ -7,6 +7,8 @@ match:
   algo.reward_shift: 0.0
   algo.terminal_reward: null
   reward.class: env
+  env.action_repeat: 1
+  env.kwargs: {}
   env.wrappers: [[]]
   env.train_wrappers: [[]]
 algo: {value_range: [0.0, 100.0]}

@@ -52,7 +52,7 @@ def _without(values: Config, keys: set[str], below: Config) -> Config:
 
 def _matches(match: object, algo: str, config: Config, source: str) -> bool:
     """Besides the algorithm and the environment, `match` may name any keys, with the values that they must have."""
-    facts = flatten(config) | {"algo": algo, "env": config["env"]["id"]}
+    facts = flatten(config) | {"algo": algo, "env": config["env"]["id"], "env.kwargs": config["env"].get("kwargs", {})}
     if not isinstance(match, dict) or not {"algo", "env"} <= match.keys():
         raise BadInput(f"{source} must say where it applies, as in `match: {{algo: [td3], env: [Hopper-v4]}}`.")
     for key, wanted in ({"algo": None, "env": None} | match).items():  # first, as they decide which keys exist

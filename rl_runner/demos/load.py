@@ -16,8 +16,8 @@ from rl_runner.demos.episodes import Episodes, find_episodes
 from rl_runner.demos.observations import Observer, describe_shapes
 from rl_runner.demos.recording import Parts, Recording, counted, episode_ends, keep_rows, require_finite_rows
 from rl_runner.demos.source import Source
-from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.make import opened_env
+from rl_runner.envs.masks import MASK_NAMES
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, naming_os_errors
 

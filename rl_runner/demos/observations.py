@@ -6,6 +6,7 @@ import numpy as np
 
 from rl_runner.demos.archive import require_fit
 from rl_runner.demos.recording import OTHER_TASK, Parts, Recording, is_text, join_path, require_finite_rows, take_rows
+from rl_runner.envs.masks import MASK_KEY
 from rl_runner.envs.spaces import Adapter, Leaf, same_layout
 from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
 from rl_runner.errors import BadInput, EnvFault
@@ -24,9 +25,11 @@ class Observer:
         self.mask_is_apart = adapter.mask is not None and join_path(*adapter.mask.path) not in recording.observations
         if self.mask_is_apart:
             self._leaves = {path: leaf for path, leaf in self._leaves.items() if leaf is not adapter.mask}
-            heads = [{path.partition("/")[0] for path in paths} for paths in (self._leaves, recording.observations)]
-            if heads[0] == {_BESIDE_MASK} and _BESIDE_MASK not in heads[1]:
-                self._leaves = {path.partition("/")[2]: leaf for path, leaf in self._leaves.items()}
+        ours, theirs = ({path.partition("/")[0] for path in paths} for paths in (self._leaves, recording.observations))
+        if self.mask_is_apart and ours == {_BESIDE_MASK} and _BESIDE_MASK not in theirs:
+            self._leaves = {path.partition("/")[2]: leaf for path, leaf in self._leaves.items()}
+        elif theirs == {_BESIDE_MASK, MASK_KEY} and _BESIDE_MASK not in ours:
+            self._leaves = {join_path(_BESIDE_MASK, path): leaf for path, leaf in self._leaves.items()}
         self.unstacked = self._fit(recording, recording.observations)
         if recording.next_observations and self._fit(recording, recording.next_observations) != self.unstacked:
             raise BadInput("Its observations and next observations differ in shape. Store them alike.")

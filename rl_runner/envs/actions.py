@@ -1,9 +1,9 @@
-"""An action space as plain data, and the wrappers that give it bounds or a mask."""
+"""An action space as plain data, and the wrapper that gives it bounds."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass
 from functools import cached_property, reduce
 from operator import getitem
@@ -14,10 +14,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rl_runner.envs.simulator import each_array
-from rl_runner.errors import BadInput, EnvFault
+from rl_runner.errors import BadInput
 
-MASK_KEY = "action_mask"
-MASK_NAMES = (MASK_KEY, "action_masks")
 _MOST_COMBINATIONS = 512  # that are listed as one Discrete, which is exact for every algorithm
 _DISCRETE = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 _UNBOUNDED = np.finfo(np.float32).max  # as some environments spell it
@@ -164,6 +162,10 @@ def floats(values: Any) -> list[float]:
     return [float(value) for value in np.ravel(values)]
 
 
+def has_choices(space: Any) -> bool:
+    return any(isinstance(part, _DISCRETE) for _, part in _walk(each_array(lambda part: part, space)))
+
+
 class Bounded(gymnasium.Wrapper):
     """The user's bounds in place of the infinite ones."""
 
@@ -185,91 +187,3 @@ class Bounded(gymnasium.Wrapper):
             return spaces.Box(low, high, dtype=low.dtype.type)
         except ValueError as error:
             raise BadInput(f"env.action_bounds={self._bounds} does not fit {space}: {error}") from error
-
-
-class Mask(spaces.MultiBinary):
-    """1 for each legal choice, one dimension after another."""
-
-
-def find_mask(env: gymnasium.Env, name: str) -> tuple[str, str] | None:
-    """The convention and the name by which the environment offers its legal actions. It is reset to find out."""
-    parts = _walk(each_array(lambda part: part, getattr(env, "action_space", None)))
-    if name == "none" or not any(isinstance(part, _DISCRETE) for _, part in parts):
-        return None
-    try:
-        info = dict(env.reset(seed=0)[1] or {})
-    except Exception:  # the probe says what is wrong with it
-        return None
-    for key in MASK_NAMES if name == "auto" else (name,):
-        if isinstance(env.observation_space, spaces.Dict) and key in env.observation_space.spaces:
-            return "observation", key
-        if key in info:
-            return "info", key
-        if env.has_wrapper_attr(key) and env.get_wrapper_attr(key) is not None:
-            return "attribute", key
-    return None
-
-
-def offered_mask(env: gymnasium.Env, convention: str, name: str, observation: Any, info: Any) -> Any:
-    if convention != "attribute":
-        return (info if convention == "info" else observation).get(name)
-    return given() if callable(given := env.get_wrapper_attr(name)) else given
-
-
-class WithMask(gymnasium.Wrapper):
-    """Makes the mask an entry of a Dict observation, with which it then travels everywhere."""
-
-    def __init__(self, env: gymnasium.Env, convention: str, name: str, stacked: bool) -> None:
-        super().__init__(env)
-        self._stacked = stacked
-        self._actions, self._convention, self._name = Actions.of(env.action_space), convention, name
-        self._key = name if convention == "observation" else MASK_KEY
-        self._is_dict = isinstance(space := env.observation_space, spaces.Dict)
-        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        self.observation_space = spaces.Dict({**parts, self._key: Mask(sum(self._actions.counts))})
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return self._with_mask(observation, info, ended=False), info
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._with_mask(observation, info, terminated or truncated), reward, terminated, truncated, info
-
-    def _with_mask(self, observation: Any, info: Any, ended: bool) -> dict[str, Any]:
-        given = offered_mask(self.env, self._convention, self._name, observation, info)
-        if self._stacked and self._convention == "observation":
-            given = each_array(lambda frames: frames[-1], given)
-        # A last state needs no legal action, but its value must stay finite.
-        mask = read_mask(np.zeros(sum(self._actions.counts)) if given is None and ended else given, self._actions)
-        stuck = ~np.logical_or.reduceat(mask, self._actions.starts)
-        if stuck.any() and not ended:
-            raise EnvFault("the environment's action mask allows no action, yet the episode goes on")
-        mask |= np.repeat(stuck, self._actions.counts)
-        return {**(observation if self._is_dict else {"observation": observation}), self._key: mask}
-
-
-def read_mask(given: Any, actions: Actions, batch: tuple[int, ...] = ()) -> np.ndarray:
-    """From one array, one for each dimension, or one for each discrete part, nested as the actions are."""
-    size = sum(actions.counts)
-    try:
-        mask = np.concatenate(_pieces(given, actions.nesting, batch), -1)
-    except ValueError:
-        mask = np.zeros(0)
-    if mask.shape != (*batch, size) or not ((mask == 0) | (mask == 1)).all():
-        raise EnvFault(f"an action mask must hold a 0 or 1 for each of the {size} choices, unlike {given!r}")
-    return mask.astype(np.int8)
-
-
-def _pieces(given: Any, nesting: Any, batch: tuple[int, ...]) -> list[np.ndarray]:
-    if isinstance(given, Mapping) and isinstance(nesting, dict):
-        return [piece for key, inner in nesting.items() for piece in _pieces(given.get(key), inner, batch)]
-    if isinstance(given, tuple | list) and not all(map(np.isscalar, given)):
-        inner = nesting if isinstance(nesting, tuple) and len(nesting) == len(given) else [None] * len(given)
-        return [piece for pair in zip(given, inner, strict=True) for piece in _pieces(*pair, batch)]
-    if given is None:  # as for a continuous part
-        return []
-    piece = np.asarray(given) if batch else np.ravel(given)
-    if isinstance(nesting, list) and piece.shape != (*batch, sum(Actions(*nesting).counts)):
-        raise ValueError
-    return [piece]

@@ -11,7 +11,7 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space
 
 from rl_runner.envs.actions import each_space
-from rl_runner.envs.simulator import each_array
+from rl_runner.envs.simulator import each_array, has_moved_on
 from rl_runner.errors import BadInput, missing_extra
 
 MOST_CHANNELS = 32  # beyond which a short first axis is more likely to hold them
@@ -123,6 +123,8 @@ class Framed(gymnasium.ObservationWrapper):
 class Pixels(gymnasium.ObservationWrapper):
     """Observes what the environment renders, as a square."""
 
+    lost_last_observations = False
+
     def __init__(self, env: gymnasium.Env, size: int) -> None:
         super().__init__(env)
         self.observation_space, self._size = spaces.Box(0, 255, (size, size, 3), np.uint8), size
@@ -130,9 +132,12 @@ class Pixels(gymnasium.ObservationWrapper):
     def observation(self, observation: Any) -> np.ndarray:
         from PIL import Image as Picture  # most runs need not wait for it
 
-        self._own_viewer()
-        picture = Picture.fromarray(rendered(self.env))
-        return np.asarray(picture.resize((self._size, self._size), Picture.Resampling.BOX))
+        if has_moved_on(self.env, "picture"):
+            self.lost_last_observations = True
+        else:
+            self._own_viewer()
+            self._picture = Picture.fromarray(rendered(self.env))
+        return np.asarray(self._picture.resize((self._size, self._size), Picture.Resampling.BOX))
 
     def close(self) -> None:
         if viewer := self._own_viewer():

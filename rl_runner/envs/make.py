@@ -13,10 +13,11 @@ from gymnasium.wrappers import TimeLimit
 from rl_runner.config.registry import import_object
 from rl_runner.config.tree import Config
 from rl_runner.envs import wrappers as shipped_wrappers
-from rl_runner.envs.actions import Bounded, WithMask, find_mask
+from rl_runner.envs.actions import Bounded
 from rl_runner.envs.construct import make_base, set_up_mujoco, under_construction
 from rl_runner.envs.images import Framed, Pixels, drawing_problem, with_frames
 from rl_runner.envs.layers import layers, time_limit
+from rl_runner.envs.masks import WithMask, find_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import Atari, ForgetsHeldAction, as_numbers, is_from
 from rl_runner.errors import BadInput, RunFailed, suggest

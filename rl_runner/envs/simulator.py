@@ -178,8 +178,14 @@ class Simulator:
         return each_array(replaced, obs, rows)
 
 
+def has_moved_on(env: gymnasium.Env, source: str) -> bool:
+    return isinstance(env.unwrapped, OneLane) and source in env.unwrapped.moved_on
+
+
 class OneLane(gymnasium.Env):
     """A batch of one as an ordinary environment, for trying, scoring and filming. Of a larger one, only its spaces."""
+
+    moved_on: tuple[str, ...] = ()  # what already shows the next episode, where the latest step has reset it
 
     def __init__(self, env: Any) -> None:
         self.simulator, self.metadata = Simulator(env), getattr(env, "metadata", None) or {}
@@ -188,12 +194,14 @@ class OneLane(gymnasium.Env):
         self.time_limit = isinstance(spec, EnvSpec) and spec.kwargs.get("max_episode_steps", spec.max_episode_steps)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self._obs, info = self.simulator.reset(seed=seed)
+        (self._obs, info), self.moved_on = self.simulator.reset(seed=seed), ()
         return each_array(lambda array: array[0], self._obs), LaneInfos(info, np.zeros(self.simulator.env.num_envs))[0]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = each_array(lambda part: np.array([part]), action)
         self._obs, reached, reward, terminated, ended, infos = self.simulator.step(actions, self._obs)
+        if ended[0] and self.simulator.mode is AutoresetMode.SAME_STEP:
+            self.moved_on = ("attribute", "picture") + ("info",) * ("final_info" not in infos.batch)
         return each_array(lambda array: array[0], reached), reward[0], terminated[0], ended[0] > terminated[0], infos[0]
 
     def render(self) -> Any:

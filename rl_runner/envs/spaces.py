@@ -16,8 +16,9 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rl_runner.envs.action_adapter import ActionAdapter
-from rl_runner.envs.actions import Actions, Mask, bounds_of, floats
+from rl_runner.envs.actions import Actions, bounds_of, floats
 from rl_runner.envs.images import MOST_CHANNELS, Image, is_image
+from rl_runner.envs.masks import Mask
 from rl_runner.errors import BadInput
 
 _ROLES = ("", "mask", "image")  # in the order of their columns
@@ -53,6 +54,11 @@ class Leaf:
         frame = self.shape[self.frames > 1 :]
         height, width = frame[-2:] if self.channels_first else frame[:2]
         return self.size // (height * width), height, width
+
+    def newest(self, stack: int) -> slice:
+        """The columns of a vector's last frame, if it is a stack of this many."""
+        frames = stack if self.dims[:1] == (stack,) and self.dims[1:] else 1
+        return slice(self.columns.stop - self.size // frames, self.columns.stop)
 
     def pick(self, observation: Any) -> Any:
         for key in self.path:

@@ -27,7 +27,7 @@ from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.ground.seeds import seed_globals
 
-_OWN_WRAPPERS = (f"rl_runner.envs.{module}" for module in ("actions", "images", "suites", "wrappers"))
+_OWN_WRAPPERS = (f"rl_runner.envs.{module}" for module in ("actions", "images", "masks", "suites", "wrappers"))
 _SELF_CONTAINED = ("gymnasium.", "minatar.", "ale_py.", *_OWN_WRAPPERS)
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # NumPy's own distance between two streams of PCG64
 

@@ -6,7 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rl_runner.envs.actions import Actions, offered_mask, read_mask
+from rl_runner.envs.actions import Actions
+from rl_runner.envs.masks import offered_mask, read_mask
 
 __all__ = ["Hide", "SparseReward"]
 

@@ -59,6 +59,12 @@ class Normalizer(Stateful):
             self.scale[self._scaled] = _unless_constant((variance + 1e-8) ** -0.5, mean, variance)
             self._sent = False
 
+    def take_columns(self, whole: "Normalizer", columns: list[int]) -> None:
+        """Those that `whole` lets pass, such as an absorbing indicator behind an image, stay as they are."""
+        own, self.count = [column for column in columns[: self._size] if column < whole._size], whole.count
+        for name in ("mean", "squares", "shift", "scale"):
+            getattr(self, name)[: len(own)] = getattr(whole, name)[own]
+
     def array(self, x: np.ndarray) -> np.ndarray:
         if x.shape[:-1] == (1,):  # broadcasting would take as long as the rest
             return self.array(x[0])[None]

@@ -16,7 +16,7 @@ from torch import nn
 
 from rl_runner.config.registry import part_class
 from rl_runner.config.tree import Config
-from rl_runner.envs.actions import read_mask
+from rl_runner.envs.masks import read_mask
 from rl_runner.envs.simulator import on_host
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import BadInput, RunFailed
@@ -138,12 +138,9 @@ class Policy:
         """Built anew for only the keys of the observation that the actor sees."""
         seen, columns = self.adapter.seen_by(self.config["env"]["actor_sees"])
         content = self._content()
-        if normalizer := make_normalizer(self.config["env"], seen):
-            own = columns[: len(normalizer.shift)]
-            content["normalizer"] = {
-                name: (kind, value[own] if kind == "array" else value)
-                for name, (kind, value) in content["normalizer"].items()
-            }
+        if self.normalizer and (normalizer := make_normalizer(self.config["env"], seen)):
+            normalizer.take_columns(self.normalizer, columns)
+            content["normalizer"] = normalizer.state_dict()
         return rebuilt(content, self.config, seen, Path("A policy of env.actor_sees alone"))
 
     def _content(self) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 
 from rl_runner.config.tree import Config
-from rl_runner.envs.actions import MASK_NAMES
 from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.levels import Level, level_of, set_level
 from rl_runner.envs.make import wrapper_call
+from rl_runner.envs.masks import MASK_NAMES
 from rl_runner.envs.player import cut_episode
 from rl_runner.envs.simulator import OneLane
 from rl_runner.preflight.random_play import random_action, random_steps

@@ -22,7 +22,7 @@ class Aggregate:
         self.series = [result.series for results in by_task for result in results]
         scores = {result.series: result.values for results in by_task for result in results}
         self.normalisation = f"Each seed's {scoring.noun} is used as it is."
-        self.rescaled = not (scoring.scale or scoring.column.endswith("success_rate"))
+        self.rescaled = not (scoring.scale or scoring.is_rate)
         if self.rescaled:
             scores, self.normalisation = _normalise(by_task)
         samples = {

@@ -51,7 +51,7 @@ def draw_curves(panels: dict[str, list[Series]], looks: dict[str, Look], options
         axes.set_xlabel(style.xlabel or axes.get_xlabel())
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(style.ylabel or noun + f" (smoothed over {smooth})" * (smooth > 1))
-        axes.set_ylim(*style.ylim or (-0.03, 1.03) * scoring.column.endswith("success_rate"))
+        axes.set_ylim(*style.ylim or (-0.03, 1.03) * scoring.is_rate)
         guests = [f"({s.experiment} is on {s.env})" for s in drawn if s.env != name]
         axes.set_title("\n".join([wrap(name, 40), *guests]))
     every = [(series, curve) for drawn in curves.values() for series, curve in drawn.items()]

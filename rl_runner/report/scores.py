@@ -31,6 +31,10 @@ class Scoring:
         return {"return": "return_mean", "success": "success_rate"}.get(self.metric, self.metric)
 
     @property
+    def is_rate(self) -> bool:
+        return self.column.endswith(("success_rate", "episode_success"))
+
+    @property
     def noun(self) -> str:
         nouns = {"return_mean": "return", "success_rate": "success rate", "episode_return": "training return"}
         return printable(f"{self.scale} {nouns.get(self.column, self.column)}").lstrip() or "(no name)"

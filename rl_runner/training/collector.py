@@ -32,7 +32,8 @@ class Collector(Stateful):
     ) -> None:
         self.envs, self._adapter, self._normalizer = envs, setup.adapter, setup.normalizer
         self._algorithm, self._buffer, self._reward = algorithm, buffer, reward
-        self._goals = goal_leaves(setup.adapter)
+        frames = setup.config["env"]["frame_stack"]
+        self._goals = [leaf.newest(frames) for leaf in goal_leaves(setup.adapter) or ()]
         # A policy gradient needs the action that was drawn. The environment gets a clipped one in any case.
         self._bounds = (
             None if buffer.on_policy or setup.adapter.discrete else (np.array(-1, np.float32), np.array(1, np.float32))
@@ -68,7 +69,7 @@ class Collector(Stateful):
         self.returns[envs.every_lane] += step.reward[envs.every_lane]
         self.lengths[lanes] += 1
         if self._goals:
-            gap = (step.next_obs[:, self._goals[0].columns] - step.next_obs[:, self._goals[1].columns])[:, None]
+            gap = (step.next_obs[:, self._goals[0]] - step.next_obs[:, self._goals[1]])[:, None]
             distance = (gap @ gap.swapaxes(1, 2)).ravel().astype(float) ** 0.5
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         for lane in step.successes:

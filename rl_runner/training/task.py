@@ -16,7 +16,7 @@ from rl_runner.envs.batch import Envs
 from rl_runner.envs.construct import has_batched_form
 from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.layers import time_limit
+from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.make import close_env, make_env, wrapped
 from rl_runner.envs.native import Native
 from rl_runner.envs.recipe import Recipe
@@ -29,8 +29,9 @@ if TYPE_CHECKING:
     from rl_runner.demos.demonstrations import Demonstrations
 
 _LOST_LAST = (
-    "The simulator resets without giving an episode's last observation, so a time limit bootstraps from the one "
-    "before it. To make it exact, give a copy of it as info['final_obs']."
+    "An episode ended without its last observation, picture or action mask, so a time limit bootstraps from the one "
+    "before it. To make it exact, give the last step a mask; from a simulator, give a copy of the last observation as "
+    "info['final_obs'] and its mask in info['final_info'], or reset at the next step."
 )
 _UNWRAPPED_DEMOS = (
     "env.train_wrappers act only on the agent's own steps. The demonstrations keep the file's rewards and "
@@ -67,7 +68,8 @@ class Task:
     @property
     def warnings(self) -> list[str]:
         """What has been seen so far that bears on the run's numbers."""
-        if isinstance(view := self.env.unwrapped, OneLane) and view.simulator.lost_last_observations:
+        sources = [layer.simulator if isinstance(layer, OneLane) else layer for layer in layers(self.env)]
+        if any(vars(source).get("lost_last_observations") for source in sources):
             self.warn(_LOST_LAST)
         return self._warnings
 

@@ -114,15 +114,15 @@ class SourceRun:
                 )
             normalizer.load_state_dict(self._normalizer)
         loaded = [*shared, *["the normaliser"] * bool(normalizer), *["replay"] * self._config["init"]["buffer"]]
-        left = [
-            *sorted(self._learned.keys() - shared),
-            "optimisers",
-            "the reward source",
-            *["replay"] * ("replay" not in loaded),
-        ]
+        left = [*sorted(self._learned.keys() - shared), "optimisers", "the reward source"]
+        left += ["its demonstrations"] * self._leaves_demonstrations() if "replay" in loaded else ["replay"]
         fresh = sorted(own.difference(shared, followers))
         news = f" Starting anew: {', '.join(fresh)}." * bool(fresh)
         return f"Loaded from {self.run.path} at step {self.step:,}: {', '.join(loaded)}. Left: {', '.join(left)}.{news}"
+
+    def _leaves_demonstrations(self) -> bool:
+        """Replay saves only the agent's own steps."""
+        return bool(self._theirs["demos"]["path"]) and not self._config["demos"]["path"]
 
     def _fitted(self, name: str, current: Any) -> Any:
         saved = self._learned[name]
@@ -182,11 +182,17 @@ class SourceRun:
         for key in _MEANINGS:
             if len({str(config["algo"][key]) for config in (self._config, self._theirs) if key in config["algo"]}) > 1:
                 raise self._refusal(f"its weights are for algo.{key}={show(self._theirs['algo'][key])}. Set the same")
-        if self._config["init"]["buffer"] and not self._parts:
+        if self._config["init"]["buffer"]:
+            self._require_replay()
+
+    def _require_replay(self) -> None:
+        if not self._parts:
             raise self._refusal("it did not keep its replay. Drop init.buffer")
-        in_one_batch = theirs["vector"] == "auto" and theirs["count"] > 1
-        if self._config["init"]["buffer"] and in_one_batch and "rollout_steps" in self._theirs["algo"]:
+        env = self._theirs["env"]
+        if env["vector"] == "auto" and env["count"] > 1 and "rollout_steps" in self._theirs["algo"]:
             raise self._refusal("its rollout may hold rows that only reset a lane. Drop init.buffer")
+        if self._leaves_demonstrations() and not unpack(self._parts["buffer"][1]["written"], None):
+            raise self._refusal("its replay is only its dataset. Name that as demos.path, or drop init.buffer")
 
     def has_the_same_task(self) -> bool:
         ours, theirs = self._config["env"], self._theirs["env"]

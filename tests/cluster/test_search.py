@@ -63,6 +63,7 @@ def test_failed_and_invalid_trials_do_not_end_a_search_on_a_launcher(project):
     [
         ("env=Pendulum-v1,Hopper-v4", "cannot compare tasks"),
         ("+experiment=a,b", "cannot compare tasks"),
+        ("+experiment=a,longer", "lengths.*differs from the first trial in total_steps"),
         ("hydra.sweeper.n_trials=20000", "limit is 10,000"),
     ],
 )
@@ -70,6 +71,7 @@ def test_searches_that_are_refused(here, argument, message):
     (here / "experiment").mkdir()
     for name, env in (("a", "Pendulum-v1"), ("b", "MountainCarContinuous-v0")):
         (here / f"experiment/{name}.yaml").write_text(f"env: {{id: {env}}}")
+    (here / "experiment/longer.yaml").write_text("env: {id: Pendulum-v1}\ntotal_steps: 123_456")
     command = ["-m", "hydra/sweeper=optuna", "hydra.sweeper.n_jobs=8", "algo.tau=interval(0.1,0.2)", "--dry-run"]
     with pytest.raises(rl_runner.BadInput, match=message):
         rl_runner.train([*command, "--config-dir", ".", argument])

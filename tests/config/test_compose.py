@@ -241,6 +241,11 @@ def test_a_shipped_tuned_file_is_matched_against_what_your_own_sets(mine):
     assert mine(files, *task, "algo.gamma=0.99").config["algo"]["value_range"] == [0, 100]
 
 
+@pytest.mark.parametrize("change", ["env.action_repeat=2", "env.kwargs.sutton_barto_reward=true"])
+def test_cartpoles_range_of_values_is_not_kept_for_other_rewards(change):
+    assert compose("algo=c51", "env=CartPole-v1", change)["algo"]["value_range"] is None
+
+
 def test_tuned_settings_never_defeat_a_users_learning_rate(mine):
     files = {"tuned/t.yaml": "match: {algo: td3, env: Hopper-v4}\nalgo: {lr: 0.5, actor_lr: 0.6}"}
     files |= {"experiment/e.yaml": "algo.lr: 1e-2", "algo/fancy.yaml": "defaults: [td3]\nlr: 1e-2"}

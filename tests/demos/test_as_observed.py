@@ -12,6 +12,7 @@ from rl_runner.demos.choices import Choices
 from rl_runner.demos.load import load_demonstrations
 from rl_runner.demos.recording import join_path, stack_parts
 from rl_runner.envs.make import opened_env
+from rl_runner.envs.masks import WithMask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.suites import WORD_BITS, category_planes, word_bits
 from rl_runner.errors import BadInput
@@ -91,6 +92,13 @@ def test_frames_are_stacked_as_the_environment_stacks_them(toy, settings):
     demos, *_ = read(toy.save({k: v for k, v in arrays.items() if "next" not in k}), stack=3, **settings)
     kept = np.arange(8) % 4 < 3
     assert np.array_equal(demos.obs, obs[kept]) and np.array_equal(demos.next_obs, next_obs[kept])
+
+
+@pytest.mark.parametrize("kind", [kind for kind, space in SPACES.items() if not isinstance(space, spaces.Dict)])
+def test_a_recording_with_masks_suits_the_task_without_them(toy, kind):
+    steps = played(WithMask(Noise(kind, "info"), "info", "action_mask", stacked=False))
+    demos, obs, next_obs = read(toy.save(stack_parts(steps)), stack=1, kind=kind)
+    assert np.array_equal(demos.obs, obs) and np.array_equal(demos.next_obs, next_obs)
 
 
 def test_shuffled_rows_cannot_be_stacked(toy):

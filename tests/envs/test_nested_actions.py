@@ -8,7 +8,8 @@ from parts import TINY, drive, returns
 from rigs import Rig
 
 import rl_runner
-from rl_runner.envs.actions import Actions, Bounded, read_mask
+from rl_runner.envs.actions import Actions, Bounded
+from rl_runner.envs.masks import read_mask
 from rl_runner.envs.spaces import Adapter
 from rl_runner.errors import EnvFault
 from rl_runner.policies.export import describe_signature, to_onnx

@@ -72,3 +72,10 @@ def test_a_notebook_sees_the_failures_of_a_method_that_never_succeeds_as_a_repor
     log(results.run("td3", [0, 1], code={"environment": "a"}), 100, FAILED)
     log(results.run("tqc", [0, 1], code={"environment": "before it reported"}), 100, FAILED)
     assert rl_runner.load_results(results.root, training=True).episode_success.fillna(-1).tolist() == [1, 0, -1]
+
+
+def test_training_success_is_not_rescaled_across_tasks(results, command):
+    for env in ("A-v0", "B-v0"):
+        log(results.run("sac", [0, 1], env=env), 100, FAILED, SUCCEEDED)
+        log(results.run("td3", [0, 1], env=env), 100, FAILED, FAILED, FAILED, SUCCEEDED)
+    assert command("--metric", "episode_success").aggregate.iqm.tolist() == [0.5, 0.25]

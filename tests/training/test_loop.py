@@ -112,6 +112,12 @@ def test_success_is_recorded_under_either_name(here, env):
     assert {(success, distance < 0.15) for (_, success), (_, distance) in outcomes} == {(0, False), (1, True)}
 
 
+def test_the_distance_to_a_goal_is_that_of_the_newest_frame(here):
+    task = [*TINY, "env=toys:Walk-v0", "algo.warmup_steps=100", "eval.episodes=0"]
+    one, three = (logged(rl_runner.train([*task, f"env.frame_stack={n}"]), "episode_goal_distance") for n in (1, 3))
+    assert len(one) > 3 and three == one
+
+
 @pytest.mark.parametrize("env", ["env=toys:Spaces env.kwargs.kind=nested", "env=toys:toy/Walk-v0"])
 def test_nested_spaces_matrix_actions_and_namespaced_ids_train(here, env):
     run = rl_runner.train([*TINY, *env.split(), "algo.layer_norm=true"])

@@ -93,6 +93,20 @@ def test_her_takes_replay_without_infos_only_if_its_reward_reads_none(here):
         further("env=toys:Walk-v0")
 
 
+def test_replay_comes_without_the_sources_demonstrations_and_is_refused_if_it_is_only_those(here):
+    demos = f"demos.path={walk_demonstrations(here, discrete=False)}"
+
+    def further(source, *more):
+        overrides = [*WALK, "algo=td3", "init.buffer=true", f"init.from={source}", *more]
+        return warm_start(drive(overrides, 0), compose(*overrides))
+
+    online, offline = (rl_runner.train([*WALK, "algo=td3", demos, f"algo.offline_steps={n}"]) for n in (0, "all"))
+    assert further(online).endswith("the reward source, its demonstrations.")
+    assert further(offline, demos).endswith("the reward source.")
+    with pytest.raises(rl_runner.BadInput, match=r"only its dataset\. Name that as demos\.path"):
+        further(offline)
+
+
 def test_critics_come_along_optimisers_do_not_and_replay_only_if_asked(here):
     overrides = [*SAC, "buffer=her", "buffer.capacity=41", "env.count=2"]
     source = rl_runner.train(overrides)

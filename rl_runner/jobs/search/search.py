@@ -180,15 +180,16 @@ class Search:
         return trial
 
     def _refuse_other_task(self, trial: Trial, is_recorded: bool) -> None:
-        """A searched algorithm or file may bring a task or protocol of its own, which nobody asked to search."""
+        """A searched algorithm or file may bring its own task, protocol or length, which nobody asked to search."""
         searched = tuple(f"{key_of(argument)}." for argument in self._space)
         for job in trial.jobs[:1]:
-            settings = {"env": job.config["env"]["id"], **task_settings(job.config)}
+            settings = {"env": job.config["env"]["id"], "total_steps": job.config["total_steps"]}
+            settings |= task_settings(job.config)
             task = {key: value for key, value in settings.items() if not f"{key}.".startswith(searched)}
             if self._variants and task not in self._variants and not is_recorded:
                 raise BadInput(
-                    f"A search cannot compare tasks: {' '.join(trial.overrides)} differs from the first trial in "
-                    f"{', '.join(differing_keys(task, self._variants[0]))}. Set that in the command, for all trials."
+                    f"A search cannot compare tasks or lengths: {' '.join(trial.overrides)} differs from the first "
+                    f"trial in {', '.join(differing_keys(task, self._variants[0]))}. Set that in the command."
                 )
             self._variants.append(task)
 
