@@ -4,21 +4,21 @@ defaults:
   - override /buffer: rollout
   - _self_
 
-# for_envs:A,B is A, or B for each environment if that is more. So from 128 environments on, a rollout has 16 steps
-# of each, in 32 minibatches, and from 1,250 on a run has 50 rollouts.
+# for_envs:A,B is A, or B for each environment if that is more; from_envs:N,A,B is A, or B from N environments on. So
+# from 128 on, a run has 500 rollouts with 16 steps of each, in 32 minibatches and 4 epochs: with 10, policies collapse.
 # In CleanRL's names, rollout_steps is num_envs x num_steps (its batch_size), batch_size is that / num_minibatches,
 # clip and value_clip are both clip_coef, and value_weight is half of vf_coef. To anneal as it does, set lr_horizon
 # to total_steps.
-total_steps: ${for_envs:1_000_000,800}
+total_steps: ${for_envs:1_000_000,8000}
 algo:
   class: ppo
   actions: any
   rollout_steps: ${whole_rounds:${for_envs:2048,16}}  # steps, over all environments, that are collected, learned from and dropped
-  epochs: 10                # passes over them
+  epochs: ${from_envs:128,10,4}  # passes over them
   batch_size: ${for_envs:64,0.5}  # rows in each update
   lr: 3.0e-4                # learning rate ...
   lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...
-  lr_horizon: ${for_envs:1_000_000,800}  # ... over this many steps, whatever total_steps is; null keeps it constant
+  lr_horizon: ${for_envs:1_000_000,8000}  # ... over this many steps, whatever total_steps is; null keeps it constant
   desired_kl: null          # before each update, the rate falls if the KL is over twice this, and rises if it is under half
   max_kl: null              # a rollout is dropped after the first update whose approx_kl is over this
   eps: 1.0e-5
@@ -43,5 +43,6 @@ algo:
 
 env:
   normalize_obs: true
+  stagger: null
 eval:
-  every: ${for_envs:20_480,16}
+  every: ${for_envs:20_480,160}

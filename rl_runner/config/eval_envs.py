@@ -13,7 +13,8 @@ from rl_runner.errors import BadInput
 _TRAINING_ONLY = {
     **dict.fromkeys(("normalize_obs", "standardize"), "the policy carries its own normalisation. Drop it"),
     **dict.fromkeys(("actor_sees", "critic_sees"), "the policy was built for its own keys. Drop it"),
-    **dict.fromkeys(("check_goals", "count", "vector", "parallel", "timeout_seconds"), "it belongs to training"),
+    **dict.fromkeys(("count", "vector", "stagger", "parallel", "timeout_seconds"), "it belongs to training"),
+    "check_goals": "it belongs to training",
     "train_wrappers": "those apply in training only. Use env.wrappers",
 }
 _AS_IN_TRAINING = {*_TRAINING_ONLY, "own_startup", "clears_on_seed"}

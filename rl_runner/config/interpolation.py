@@ -30,9 +30,10 @@ def _env_count(root: Any) -> int:
     return int(count) if isinstance(count, int | float) and 1 <= count <= 2**31 else 1  # its rule refuses any other
 
 
-# `${for_envs:2048,16}` is 2048, or 16 for each environment if that is more. `${whole_rounds:N}` rounds N up.
+# conf/algo/ppo.yaml explains the first two. `${whole_rounds:N}` rounds N up to a multiple of the count.
 _RESOLVERS: dict[str, Any] = {
     "for_envs": lambda least, each, *, _root_: max(least, int(each * _env_count(_root_))),
+    "from_envs": lambda count, below, above, *, _root_: below if _env_count(_root_) < count else above,
     "whole_rounds": lambda steps, *, _root_: steps + -steps % _env_count(_root_),
 }
 

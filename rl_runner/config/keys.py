@@ -101,6 +101,7 @@ KEYS = {
     "env.check_goals": Key(SWITCH, earlier=False, incidental=True),
     "env.count": Key(up_to(4096), earlier=1),
     "env.vector": Key(one_of("auto", "copies"), earlier="copies"),
+    "env.stagger": Key(optional(WHOLE), earlier=0),
     "env.parallel": Key(SWITCH, earlier=False, incidental=True),
     "env.timeout_seconds": Key(rules.POSITIVE, earlier=300.0, incidental=True),
     "device.name": Key(_DEVICE, incidental=True),

@@ -59,6 +59,10 @@ class Envs(Stateful):
     def step(self, actions: np.ndarray) -> Round:
         raise NotImplementedError
 
+    def cut(self, lanes: list[int]) -> None:
+        """Makes `begin` start these lanes anew, though their episodes have not ended."""
+        self.over = sorted(self.over + lanes)
+
     def can_be_lent(self) -> bool:
         """Whether evaluation may now play on the very same environment."""
         return bool(self.over)

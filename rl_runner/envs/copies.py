@@ -196,7 +196,7 @@ class Copies(Envs):
             seed, touches = self._seed_of(number) if number else None, copy.deepcopy(self.touches[lane])
             episodes.append((seed, self._adapter.env_actions(log), self.carried[lane], touches))
         for lane, (obs, checksum, ended) in enumerate(self._each("replay", self._lanes, episodes)):
-            if (checksum, ended) == (self.checksums[lane], lane in self.over):
+            if checksum == self.checksums[lane] and (lane in self.over or not ended):  # it may have been cut
                 self.obs[lane] = obs
             else:
                 lost.append(lane)

@@ -50,7 +50,6 @@ class Native(Envs):
         simulator, lanes = self._simulator, self.over
         if not len(self.obs):
             self.restarts, self._never_ended = self.restarts + 1, set(range(self.count))
-            self.successes[:] = False  # of episodes that were abandoned
             seed = derive_seed(*self._seed, self.restarts) >> 1
             seed_each(self._generators, seed)
             self._raw, _ = (
@@ -64,7 +63,7 @@ class Native(Envs):
             self.obs[lanes] = self._rows(self._raw)[lanes]
         elif lanes and simulator.mode is AutoresetMode.NEXT_STEP:
             return []  # the next step will only reset them
-        self.over = []
+        self.over, self.successes[lanes] = [], False  # also of episodes that were cut or abandoned
         return lanes
 
     @property

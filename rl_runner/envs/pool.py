@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from rl_runner.envs.simulator import each_array, first_lane_seed
 from rl_runner.envs.suites import is_from
@@ -27,7 +27,9 @@ def make_pool(task: str, lanes: int, num_threads: int = 1, **kwargs: Any) -> Poo
     if draws_mujoco and os.environ.get("MUJOCO_GL") != "egl":  # it would end the process
         raise TypeError("EnvPool draws it only with EGL. Install libegl1, and unset MUJOCO_GL")
     with warnings.catch_warnings(action="ignore"):  # that its bounds are rounded to float32
-        return Pool(envpool.make_gymnasium(task, num_threads=num_threads, **kwargs), lanes)
+        pool = Pool(envpool.make_gymnasium(task, num_threads=num_threads, **kwargs), lanes)
+    pool.metadata = pool.metadata | {"autoreset_mode": AutoresetMode.DISABLED}  # no user's wrapper relies on its own
+    return pool
 
 
 def obeying_seeds(env: Any) -> Any:
@@ -50,6 +52,9 @@ class Pool(VectorEnv):
         self.spec = EnvSpec("envpool", max_episode_steps=self._limit if self._limit < 2**31 - 1 else None)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if options:  # it gives rows for those lanes alone
+            obs, _ = self._pool.reset(np.flatnonzero(options["reset_mask"]).astype(np.int32))
+            return each_array(lambda rows: rows[np.cumsum(options["reset_mask"]) - 1], obs), {}
         if seed is not None:
             old, size = self._pool, {"num_envs": self.num_envs, "batch_size": self.num_envs}
             config = old.spec.config._replace(seed=first_lane_seed(seed), env_seed=[], **size)

@@ -178,6 +178,10 @@ class Simulator:
         return each_array(replaced, obs, rows)
 
 
+def resets_singly(env: gymnasium.Env) -> bool:
+    return isinstance(env.unwrapped, OneLane) and env.unwrapped.simulator.mode is AutoresetMode.DISABLED
+
+
 def has_moved_on(env: gymnasium.Env, source: str) -> bool:
     return isinstance(env.unwrapped, OneLane) and source in env.unwrapped.moved_on
 

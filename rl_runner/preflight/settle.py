@@ -18,8 +18,9 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from rl_runner.config.declarations import declarations
 from rl_runner.config.tree import Config, assign, lookup
 from rl_runner.envs.carried import users_layers
-from rl_runner.envs.layers import layers
+from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.levels import layers_outward
+from rl_runner.envs.simulator import resets_singly
 from rl_runner.envs.spaces import Adapter, Leaf
 from rl_runner.envs.suites import is_from
 from rl_runner.ground.packing import is_users
@@ -27,6 +28,7 @@ from rl_runner.training.task import Task, native_lanes
 
 _OPEN = (None, "auto")
 _ROBOT_KEYS = (("policy", "critic"), ("actor", "critic"), ("state", "privileged_state"))  # and the critic's own
+_LANES_TO_STAGGER = 64
 _LARGEST, _LEAST_DEVIATION = 30.0, 0.01  # of inputs that a network learns from as they are
 # Their published scores are for raw inputs.
 _BENCHMARKS = ("gymnasium.envs", "gymnasium_robotics", "shimmy", "minatar", "minigrid")
@@ -66,13 +68,16 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], own_st
     fields = [] if published or env["normalize_obs"] is False else fields
     keys = {leaf.path[0] for leaf in adapter.leaves if leaf.path}
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
+    in_one_batch = native_lanes(config) > 1 and not adapter.mask
+    may_stagger = env["count"] >= _LANES_TO_STAGGER and (resets_singly(task.env) or not in_one_batch)
     return {
         "env.action_mask": "auto" if adapter.mask else "none",
         "env.channels": "auto" if by_shape else None,
         "env.mission": is_from(task.env, "minigrid") and any(leaf.name == "mission" for leaf in adapter.leaves),
         "env.normalize_obs": False,
         "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
-        "env.vector": "auto" if native_lanes(config) > 1 and not adapter.mask else "copies",
+        "env.vector": "auto" if in_one_batch else "copies",
+        "env.stagger": (may_stagger and time_limit(task.env)) or 0,
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": own_startup,
         "eval.success": success_rule(task.env, infos),
@@ -135,7 +140,8 @@ def readings(config: Config, adapter: Adapter) -> Iterator[str]:
     names = {role: [one.name for one in adapter.seen_by(env[f"{role}_sees"])[0].leaves] for role in ("actor", "critic")}
     if env["count"] > 1:
         own = "the task's own batched form" + ", which env.parallel does not divide" * env["parallel"]
-        yield f"{env['count']:,} environments: {own if native_lanes(config) > 1 else 'copies'}."
+        cuts = f" First episodes are staggered over {env['stagger']:,} steps." if env["stagger"] else ""
+        yield f"{env['count']:,} environments: {own if native_lanes(config) > 1 else 'copies'}.{cuts}"
     for leaf in adapter.leaves:
         kind, scale = f"{leaf.size:,} number{'s' * (leaf.size > 1)}", by_mode.get(env["normalize_obs"], "standardised")
         if leaf.one_hot:

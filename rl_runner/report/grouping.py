@@ -30,7 +30,7 @@ _WITH_THE_TASK = ("env.", "eval.", "demos.sha256", "demos.rescale_actions", "dem
 # Settings that are decided from the task and the other settings, unless the user sets them.
 _SETTLED = (
     *("env.standardize", "env.mission", "env.own_startup", "env.channels", "env.action_mask", "env.vector"),
-    *("env.actor_sees", "env.critic_sees", "env.clears_on_seed", "eval.actions"),
+    *("env.actor_sees", "env.critic_sees", "env.clears_on_seed", "env.stagger", "eval.actions"),
 )
 _ON_ANY_TASK = "any-task-"  # in the name of a tuned file whose values are the method's own, and not a task's
 _Experiment = tuple[str, list[Run]]  # a label, and its runs on all tasks

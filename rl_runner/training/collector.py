@@ -23,8 +23,8 @@ _NO_ACTIONS = np.zeros(0, np.float32)
 
 
 class Collector(Stateful):
-    _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env", "has_success")
-    added_state = ("has_success",)
+    _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env", "has_success", "cuts")
+    added_state = ("has_success", "cuts")
     has_success = False  # a task may report only its successes
 
     def __init__(
@@ -43,6 +43,10 @@ class Collector(Stateful):
         self.pending = _NO_ACTIONS  # chosen, but not yet answered
         self.returns, self.lengths = np.zeros(envs.count), np.zeros(envs.count, int)
         self.closest = np.full(envs.count, np.inf)  # to the goal
+        # Lanes that end together show a short rollout only one moment of the task, and it forgets the others.
+        self._stagger = setup.config["env"]["stagger"] or 0
+        self._spread = np.ceil(np.arange(1, envs.count + 1) * self._stagger / envs.count)
+        self.cuts = self._spread.copy()  # the length at which each lane's episode is cut; 0 after its first
         self.per_env = [part.separate_lanes() for part in (algorithm, reward)]
         self.latest: Round | None = None
         # A user's hook is promised NumPy's own arrays.
@@ -60,6 +64,9 @@ class Collector(Stateful):
             self.pending = self._choose_actions(envs.obs, lanes)
         step = self.latest = envs.step(self.pending)
         self.step, self.pending = self.step + (envs.count if step.valid is None else len(lanes)), _NO_ACTIONS  # type: ignore[arg-type]
+        if cut := self._stagger and np.flatnonzero((self.lengths + 1 == self.cuts) > step.ended).tolist():
+            envs.cut(cut)
+            step.ended = np.isin(range(envs.count), envs.over)
         self._store(step)
         if self._normalizer is not None:
             self._normalizer.observe(step.next_obs[envs.every_lane])
@@ -74,6 +81,8 @@ class Collector(Stateful):
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         for lane in step.successes:
             self._algorithm.count_episode(self.lengths.item(lane), self.returns.item(lane), bool(step.terminated[lane]))
+        if cut:
+            self._end_episodes(dict.fromkeys(cut))  # and do not log them
         return self._end_episodes(step.successes) if step.successes else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
@@ -127,7 +136,7 @@ class Collector(Stateful):
             log |= {"episode_success": success or 0.0} if self.has_success else {}
             log |= {"episode_goal_distance": self.closest.item(lane)} if self._goals else {}
             log |= self._reward.for_lanes(self._reward.end_episode, lane, log["episode_return"])
-        self.returns[over], self.lengths[over], self.closest[over] = 0, 0, np.inf
+        self.returns[over], self.lengths[over], self.closest[over], self.cuts[over] = 0, 0, np.inf, 0
         return logs
 
     def reenter_episodes(self) -> bool:
@@ -136,6 +145,7 @@ class Collector(Stateful):
         if under_way := [lane for lane in lost if self.lengths[lane]]:
             self._buffer.abandon_episode()
             self._end_episodes(dict.fromkeys(under_way))
+        self.cuts[lost] = self._spread[lost]
         self.pending = _NO_ACTIONS if lost else self.pending
         return not lost
 

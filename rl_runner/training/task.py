@@ -20,7 +20,7 @@ from rl_runner.envs.layers import layers, time_limit
 from rl_runner.envs.make import close_env, make_env, wrapped
 from rl_runner.envs.native import Native
 from rl_runner.envs.recipe import Recipe
-from rl_runner.envs.simulator import OneLane
+from rl_runner.envs.simulator import OneLane, resets_singly
 from rl_runner.envs.spaces import Adapter
 from rl_runner.envs.stepper import Stepper
 from rl_runner.errors import BadInput
@@ -105,6 +105,8 @@ class Task:
                 f"env.normalize_obs=bounds needs bounded observations, unlike {env['id']}'s. "
                 "Use env.normalize_obs=true."
             )
+        if env["stagger"] and self._lanes > 1 and not resets_singly(self.env):
+            yield "env.stagger needs env.vector=copies, or a simulator whose autoreset_mode is DISABLED."
         if _widths(Adapter.of(self.scored_env, env["id"], adapter.absorbing)) != _widths(adapter):
             yield (
                 "env.train_wrappers changes the observation or action space, so the policy could not be "

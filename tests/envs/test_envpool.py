@@ -157,3 +157,15 @@ def test_a_task_gets_the_tuned_settings_of_gymnasiums(algo, task):
 def test_a_batch_with_a_time_limit_is_never_cut_short(here):
     task = [*TINY, "env=envpool/Pendulum-v1", "env.count=4", "eval.max_steps=50", "total_steps=0"]
     assert rl_runner.load_results(rl_runner.train(task)).length_mean.tolist() == [200]
+
+
+def test_lanes_that_are_reset_singly_get_their_own_rows():
+    agent = drive(
+        ["algo=ppo", "env=envpool/Pendulum-v1", "env.count=16", "env.stagger=4", "env.normalize_obs=false"], 0
+    )
+    for _ in range(6):
+        agent.step()
+        step = agent.collector.latest
+        before, after = (np.arctan2(rows[:, 1], rows[:, 0]) for rows in (step.obs, step.next_obs))
+        assert np.allclose(np.sin((after - before - 0.05 * step.next_obs[:, 2]) / 2), 0, atol=1e-5)
+    assert agent.collector.lengths.tolist() == np.repeat([5, 4, 3, 2], 4).tolist()
