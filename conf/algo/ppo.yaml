@@ -43,6 +43,6 @@ algo:
 
 env:
   normalize_obs: true
-  stagger: null
+  stagger: ${from_envs:64,0,null}
 eval:
   every: ${for_envs:20_480,160}

@@ -22,6 +22,6 @@ action_bounds: null       # [low, high], each a number or a list, in place of a 
 check_goals: true         # under HER, refuses a compute_reward that ignores the goal or disagrees with what steps pay
 count: 1                  # training environments; steps count over all of them
 vector: auto              # auto takes the task's own batched form, where it has one that is the same task; or copies
-stagger: 0                # cuts first episodes at lengths spread up to this; null is the time limit, from 64 lanes on, if lanes reset singly
+stagger: 0                # cuts first episodes at lengths spread up to this; null is the time limit, or else 1000, if lanes reset singly
 parallel: false           # true spreads copies over a process for each core
 timeout_seconds: 300      # how long such a process may take to answer

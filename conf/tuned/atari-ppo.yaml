@@ -1,7 +1,7 @@
 # CleanRL's, except that the actor and the value network have an encoder each.
 match: {algo: [ppo], env: [ALE/*, "*NoFrameskip-v?"]}
 total_steps: 10_000_000
-env: {count: 8, normalize_obs: false}
+env: {count: 8, normalize_obs: null}
 algo:
   rollout_steps: ${whole_rounds:${for_envs:1024,16}}
   epochs: 4

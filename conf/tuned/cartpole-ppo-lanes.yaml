@@ -5,7 +5,6 @@ eval:
 algo:
   rollout_steps: ${for_envs:2048,32}
   batch_size: ${for_envs:256,4}
-  epochs: 10
   lr: 3.0e-3
   lr_horizon: ${for_envs:1_000_000,800}
   value_clip: null

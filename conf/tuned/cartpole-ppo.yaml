@@ -4,3 +4,4 @@ eval:
   every: ${for_envs:2560,40}
 algo:
   rollout_steps: ${whole_rounds:${for_envs:512,16}}
+  epochs: 10

@@ -15,7 +15,7 @@ from rl_runner.config.layers import COMMAND_LINE, Layer, merged, settings, sourc
 from rl_runner.config.library import GROUPS, Library
 from rl_runner.config.overrides import Override, parse
 from rl_runner.config.registry import KINDS, SUPPORTING_KINDS, is_builtin, part_class
-from rl_runner.config.saved_followers import refuse_stale_followers, without_followers
+from rl_runner.config.saved_followers import following_count, refuse_stale_followers, without_followers
 from rl_runner.config.selection import Selector
 from rl_runner.config.tree import Config, flatten, lookup, show
 from rl_runner.config.tuned import tuned_layers, yielding_to_user
@@ -113,11 +113,11 @@ class Composer:
         return Composer()
 
     def _shipped(self, part: str, name: str) -> Config:
-        """A part's packaged settings, unresolved."""
+        """The packaged settings that come with a part, unresolved."""
         if not self._packaged.library.has(f"{part}/{name}"):
-            return {}
+            return {part: {}}
         files, _ = self._packaged._layers(self._packaged.selector.select([Override(part, name)]))
-        return dict(merged(files)[part])
+        return merged(files)
 
     def _declared(self, files: list[Layer], mine: list[Layer]) -> Config:
         """Every key that has an effect, with a default, so that files written for an older release still work."""
@@ -129,7 +129,7 @@ class Composer:
             if not is_builtin(part, name):
                 declared[part] = merged(files)[part]
             elif name != declared[part]["class"]:
-                declared[part] = self._shipped(part, name)
+                declared[part] = self._shipped(part, name)[part]
         return filled(declared, later_keys(chosen))
 
     def _resolve(self, layers: list[Layer]) -> Config:
@@ -153,14 +153,15 @@ class Composer:
         written: Config = {}
         for part in KINDS:
             parent = builtin_parent(part, part_class(part, name)) if ":" in (name := config[part]["class"]) else name
-            written |= flatten({part: self._shipped(part, parent) | {"name": name}})
+            shipped = self._shipped(part, parent)
+            written |= flatten({part: shipped[part] | {"name": name}}) | following_count(flatten(shipped))
         return written
 
     def _changed_rates(self, algo: str, files: list[Layer]) -> set[str]:
         """Those that the user's files change. `algo` is the shipped one that theirs extends."""
         below, edited = settings(files), settings(layer for layer in files if not layer.packaged)
         rates = [key for key in edited if re.fullmatch(r"algo\.\w*lr", key)]
-        return {key for key in rates if below[key] != self._shipped("algo", algo).get(key.removeprefix("algo."))}
+        return {key for key in rates if below[key] != lookup(self._shipped("algo", algo), key)}
 
     def _parts(self, names: list[str], config: Config) -> list[str]:
         def choice(selected: list[str], part: str) -> str:
@@ -202,12 +203,13 @@ def _replacements(layers: list[Layer], mine: list[Layer], config: Config) -> lis
     seen: Config = {}
     for layer in layers + [layer for layer in mine if layer.source != COMMAND_LINE]:
         replaced = [
-            f"{key}={show(lookup(config, key) if '${' in str(value) else value)} (was {show(seen[key])})"
+            f"{key}={show(used)} (was {show(seen[key])})"
             for key, value in layer.flat.items()
             if seen.get(key, "???") != "???"
             and not ("${" in str(seen[key]) and layer.is_complete)
             and key not in typed
             and not same_value(value, seen[key])
+            and not same_value(used := lookup(config, key) if "${" in str(value) else value, seen[key])
             and key.partition(".")[2] not in ("name", "class")
             and (key, layer.source) != ("buffer.prioritized", "conf/buffer/prioritized.yaml")
         ]

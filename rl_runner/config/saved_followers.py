@@ -4,10 +4,15 @@ import shlex
 from pathlib import Path
 
 from rl_runner.config.identity import same_value
+from rl_runner.config.interpolation import interpolated
 from rl_runner.config.layers import Layer, settings, with_followers
-from rl_runner.config.tree import Config, lookup
+from rl_runner.config.tree import Config, lookup, show
 from rl_runner.config.yaml_files import as_saved
 from rl_runner.errors import BadInput
+
+
+def following_count(flat: Config) -> Config:
+    return {key: value for key, value in flat.items() if "_envs:" in str(value)}
 
 
 def refuse_stale_followers(mine: list[Layer], config: Config, shipped: Config) -> None:
@@ -20,6 +25,11 @@ def refuse_stale_followers(mine: list[Layer], config: Config, shipped: Config) -
     if saved.get("init.paired") and (source := saved.get("init.from")):
         shipped = shipped | {"init.from": "${seed}".join(source.rsplit(str(saved.get("seed")), 1))}
     fixed = [key for key in saved if key not in later and "${" not in str(saved[key])]
+    if isinstance(count := saved.get("env.count"), int) and "env.count" in changed:
+        moving = following_count(shipped)
+        then, now = (interpolated({"env": {"count": n}, **moving}) for n in (count, config["env"]["count"]))
+        moved = {key: show(now[key]) for key in moving if then[key] != now[key]}
+        shipped, changed = shipped | moved, [*changed, *moved]
     if stale := [f"{key}={shipped[key]}" for key in with_followers(changed, shipped) if key in fixed]:
         raise BadInput(
             f"In a run's saved config, keys no longer follow those that you change. Add {shlex.join(stale)}, "

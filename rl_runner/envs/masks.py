@@ -14,6 +14,7 @@ from rl_runner.errors import EnvFault
 
 MASK_KEY = "action_mask"
 MASK_NAMES = (MASK_KEY, "action_masks")
+_GOALS = ("achieved_goal", "desired_goal")
 
 
 class Mask(spaces.MultiBinary):
@@ -79,7 +80,8 @@ class WithMask(gymnasium.Wrapper):
                 raise EnvFault("the environment's action mask allows no action, yet the episode goes on")
             # A target would take the best of actions that may be forbidden there, and so were never trained.
             self.lost_last_observations = True
-            return self._latest
+            # The goals stay true, since they explain the step's reward.
+            return self._latest | {key: observation[key] for key in self._latest.keys() & _GOALS}
         mask |= np.repeat(stuck, self._actions.counts)  # a terminal state's value must stay finite
         self._latest = deepcopy({**(observation if self._is_dict else {"observation": observation}), self._key: mask})
         return self._latest

@@ -16,6 +16,7 @@ from rl_runner.envs.simulator import each_array, first_lane_seed
 from rl_runner.envs.suites import is_from
 from rl_runner.errors import EnvFault
 
+_NO_LIMIT = 2**31 - 1
 _LEAST_POSITIVE = np.finfo(np.float32).tiny, np.finfo(np.float64).tiny
 
 
@@ -48,8 +49,8 @@ class Pool(VectorEnv):
         self._pool, self.num_envs, self.metadata = pool, lanes, pool.metadata
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
         each_array(_mend_bounds, self.single_observation_space)
-        self._limit = pool.config["max_episode_steps"]
-        self.spec = EnvSpec("envpool", max_episode_steps=self._limit if self._limit < 2**31 - 1 else None)
+        self._limit = pool.config["max_episode_steps"] or _NO_LIMIT  # BabyAI's 0 leaves it to the level
+        self.spec = EnvSpec("envpool", max_episode_steps=self._limit if self._limit < _NO_LIMIT else None)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if options:  # it gives rows for those lanes alone

@@ -12,6 +12,7 @@ import numpy as np
 
 from rl_runner.config.tree import Config
 from rl_runner.demos.recording import OWN_FORMAT, OWN_FORMAT_KEY, stack_parts
+from rl_runner.envs.layers import LOST_LAST, loses_last_observations
 from rl_runner.errors import BadInput
 from rl_runner.policies.evaluate import play, score
 from rl_runner.policies.output import writing
@@ -24,6 +25,8 @@ def record_episodes(path: Path, policy: Policy, config: Config) -> dict[str, Any
     for step in play(policy, config, purpose="recording"):
         played.append(step._replace(observation=copy.deepcopy(step.observation), flat=np.zeros(0)))  # it may be reused
         lives.append(step.env.unwrapped.ale.lives() if env["atari"] else 0)
+    if loses_last_observations(played[-1].env):
+        print(f"warning: {LOST_LAST}")
     acted = [step.action is not None for step in played[1:]]
     steps = [
         (before.observation, step.action, step.reward, step.observation, step.terminated, step.truncated)

@@ -28,7 +28,7 @@ from rl_runner.training.task import Task, native_lanes
 
 _OPEN = (None, "auto")
 _ROBOT_KEYS = (("policy", "critic"), ("actor", "critic"), ("state", "privileged_state"))  # and the critic's own
-_LANES_TO_STAGGER = 64
+_USUAL_LIMIT = 1000  # for a task that keeps its own, as dm_control's do
 _LARGEST, _LEAST_DEVIATION = 30.0, 0.01  # of inputs that a network learns from as they are
 # Their published scores are for raw inputs.
 _BENCHMARKS = ("gymnasium.envs", "gymnasium_robotics", "shimmy", "minatar", "minigrid")
@@ -69,7 +69,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], own_st
     keys = {leaf.path[0] for leaf in adapter.leaves if leaf.path}
     by_shape = any(getattr(layer, "__dict__", {}).get("read_by_shape") for layer in layers(task.env))
     in_one_batch = native_lanes(config) > 1 and not adapter.mask
-    may_stagger = env["count"] >= _LANES_TO_STAGGER and (resets_singly(task.env) or not in_one_batch)
+    may_stagger = env["count"] > 1 and (resets_singly(task.env) or not in_one_batch)
     return {
         "env.action_mask": "auto" if adapter.mask else "none",
         "env.channels": "auto" if by_shape else None,
@@ -77,7 +77,7 @@ def choices(config: Config, task: Task, ranges: Ranges, infos: list[Any], own_st
         "env.normalize_obs": False,
         "env.standardize": [leaf.name for leaf in fields if not ranges.are_usable(leaf)],
         "env.vector": "auto" if in_one_batch else "copies",
-        "env.stagger": (may_stagger and time_limit(task.env)) or 0,
+        "env.stagger": (time_limit(task.env) or _USUAL_LIMIT) if may_stagger else 0,
         "env.actor_sees": next(([actor] for actor, critic in _ROBOT_KEYS if {actor, critic} <= keys), None),
         "env.own_startup": own_startup,
         "eval.success": success_rule(task.env, infos),

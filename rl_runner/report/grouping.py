@@ -142,8 +142,15 @@ def _label(family: list[_Seeds], portable: Config, name_algo: bool, everyone: li
     for key in (key for key in portable if key in telling or key.endswith(".name")):
         used = [seeds.settings.get(key, portable[key]) for seeds in family]
         values[key] = used[0] if len(set(map(frozen, used))) == 1 else "/".join(dict.fromkeys(map(rounded, used)))
+    rivals = [one for one in everyone if (one.task, one.settings["algo.name"]) == (family[0].task, algo)]
+    if values and _counts(rivals) > (own := _counts(family)) and len(own) == 1:  # the others may only follow it
+        values = {"env.count": own.pop()} | values
     values = family[0].worth_naming(values)
     return f"{algo if name_algo or not values else ''} {describe(values)}".strip()
+
+
+def _counts(all_seeds: list[_Seeds]) -> set[int]:
+    return {seeds.settings.get("env.count", 1) for seeds in all_seeds}
 
 
 def _set_variants(family: list[_Seeds]) -> None:

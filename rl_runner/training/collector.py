@@ -81,9 +81,8 @@ class Collector(Stateful):
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         for lane in step.successes:
             self._algorithm.count_episode(self.lengths.item(lane), self.returns.item(lane), bool(step.terminated[lane]))
-        if cut:
-            self._end_episodes(dict.fromkeys(cut))  # and do not log them
-        return self._end_episodes(step.successes) if step.successes else {}
+        over = step.successes | dict.fromkeys(cut) if cut else step.successes
+        return self._end_episodes(over) if over else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
         return obs if self._normalizer is None else self._normalizer.array(obs)
@@ -136,6 +135,8 @@ class Collector(Stateful):
             log |= {"episode_success": success or 0.0} if self.has_success else {}
             log |= {"episode_goal_distance": self.closest.item(lane)} if self._goals else {}
             log |= self._reward.for_lanes(self._reward.end_episode, lane, log["episode_return"])
+        # Even whole first episodes are left out, since only the short ones escape their cut.
+        logs = {lane: log for lane, log in logs.items() if not self.cuts[lane]}
         self.returns[over], self.lengths[over], self.closest[over], self.cuts[over] = 0, 0, np.inf, 0
         return logs
 

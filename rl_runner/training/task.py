@@ -16,7 +16,7 @@ from rl_runner.envs.batch import Envs
 from rl_runner.envs.construct import has_batched_form
 from rl_runner.envs.copies import Copies
 from rl_runner.envs.goals import Goals
-from rl_runner.envs.layers import layers, time_limit
+from rl_runner.envs.layers import LOST_LAST, loses_last_observations, time_limit
 from rl_runner.envs.make import close_env, make_env, wrapped
 from rl_runner.envs.native import Native
 from rl_runner.envs.recipe import Recipe
@@ -28,11 +28,6 @@ from rl_runner.errors import BadInput
 if TYPE_CHECKING:
     from rl_runner.demos.demonstrations import Demonstrations
 
-_LOST_LAST = (
-    "An episode ended without its last observation, picture or action mask, so a time limit bootstraps from the one "
-    "before it. To make it exact, give the last step a mask; from a simulator, give a copy of the last observation as "
-    "info['final_obs'] and its mask in info['final_info'], or reset at the next step."
-)
 _UNWRAPPED_DEMOS = (
     "env.train_wrappers act only on the agent's own steps. The demonstrations keep the file's rewards and "
     "observations, which `rlrun record` takes without those wrappers."
@@ -68,9 +63,8 @@ class Task:
     @property
     def warnings(self) -> list[str]:
         """What has been seen so far that bears on the run's numbers."""
-        sources = [layer.simulator if isinstance(layer, OneLane) else layer for layer in layers(self.env)]
-        if any(vars(source).get("lost_last_observations") for source in sources):
-            self.warn(_LOST_LAST)
+        if loses_last_observations(self.env):
+            self.warn(LOST_LAST)
         return self._warnings
 
     def warn(self, text: str) -> None:
@@ -106,7 +100,7 @@ class Task:
                 "Use env.normalize_obs=true."
             )
         if env["stagger"] and self._lanes > 1 and not resets_singly(self.env):
-            yield "env.stagger needs env.vector=copies, or a simulator whose autoreset_mode is DISABLED."
+            yield "env.stagger needs env.vector=copies, or a simulator in autoreset_mode DISABLED. Or set it to 0."
         if _widths(Adapter.of(self.scored_env, env["id"], adapter.absorbing)) != _widths(adapter):
             yield (
                 "env.train_wrappers changes the observation or action space, so the policy could not be "

@@ -15,6 +15,7 @@ from rl_runner.config.overrides import expand
 from rl_runner.config.schema import RULES
 from rl_runner.config.tree import flatten, merge, show
 from rl_runner.config.yaml_files import dump, dump_saved
+from rl_runner.preflight.check import Preflight
 
 
 @pytest.fixture
@@ -241,9 +242,29 @@ def test_a_shipped_tuned_file_is_matched_against_what_your_own_sets(mine):
     assert mine(files, *task, "algo.gamma=0.99").config["algo"]["value_range"] == [0, 100]
 
 
-@pytest.mark.parametrize("change", ["env.action_repeat=2", "env.kwargs.sutton_barto_reward=true"])
-def test_cartpoles_range_of_values_is_not_kept_for_other_rewards(change):
-    assert compose("algo=c51", "env=CartPole-v1", change)["algo"]["value_range"] is None
+@pytest.mark.parametrize(
+    ("env", "change"),
+    [
+        ("CartPole-v1", "env.action_repeat=2"),
+        ("CartPole-v1", "env.kwargs.sutton_barto_reward=true"),
+        ("ALE/Pong-v5", "algo.reward_clip=null"),
+        ("ALE/Pong-v5", "reward=rnd"),
+        ("MinAtar/Breakout-v0", "algo.terminal_reward=-500"),
+    ],
+)
+def test_a_shipped_range_of_values_is_not_kept_for_other_rewards(env, change):
+    pytest.importorskip({"ALE": "ale_py", "Min": "minatar", "Car": "gymnasium"}[env[:3]])
+    assert compose("algo=c51", f"env={env}")["algo"]["value_range"]
+    assert compose("algo=c51", f"env={env}", change)["algo"]["value_range"] is None
+
+
+@pytest.mark.second_tier
+@pytest.mark.parametrize(("kind", "fields"), [("ram", ["observation"]), ("grayscale", [])])
+def test_ppo_standardises_ataris_ram_and_not_its_frames(here, kind, fields):
+    pytest.importorskip("ale_py")
+    config = compose("algo=ppo", "env=ALE/Pong-v5", f"env.kwargs.obs_type={kind}", "env.count=1", "total_steps=0")
+    Preflight().check(config)
+    assert (config["env"]["standardize"], config["env"]["normalize_obs"]) == (fields, False)
 
 
 def test_tuned_settings_never_defeat_a_users_learning_rate(mine):

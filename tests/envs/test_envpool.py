@@ -169,3 +169,9 @@ def test_lanes_that_are_reset_singly_get_their_own_rows():
         before, after = (np.arctan2(rows[:, 1], rows[:, 0]) for rows in (step.obs, step.next_obs))
         assert np.allclose(np.sin((after - before - 0.05 * step.next_obs[:, 2]) / 2), 0, atol=1e-5)
     assert agent.collector.lengths.tolist() == np.repeat([5, 4, 3, 2], 4).tolist()
+
+
+def test_a_limit_of_0_leaves_the_end_to_the_task():
+    agent = drive(["algo=ppo", "env=envpool/BabyAI-GoToObj-v0", "env.count=2"], 2 * 64)
+    assert time_limit(env_of("env=envpool/BabyAI-GoToObj-v0")) is None
+    assert agent.collector.lengths.max() < 64

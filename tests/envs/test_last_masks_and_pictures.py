@@ -6,6 +6,9 @@ import pytest
 from gymnasium import spaces
 from parts import TINY, drive
 
+import rl_runner
+from rl_runner.cli import record
+
 
 class Gates(gymnasium.Env):
     """Its observation and its picture are the time. It allows action 0 at times 0 and 1, and action 1 at the last."""
@@ -83,3 +86,23 @@ def test_a_termination_keeps_its_observation_and_needs_no_mask(task, options):
 def test_the_last_picture_is_never_the_next_episodes_first(mode, time):
     row, warned = last_step("Vector", "env.pixels=true", "env.pixel_size=8", mask="none", mode=mode)
     assert (set((row * 255).round()), warned) == ({time}, time == 1)
+
+
+class Goal(gymnasium.wrappers.TransformObservation):
+    def __init__(self, env):
+        keys = "achieved_goal", "desired_goal", "observation"
+        space = spaces.Dict(dict.fromkeys(keys, env.observation_space))
+        super().__init__(env, lambda time: dict.fromkeys(keys, time), space)
+
+
+def test_the_goals_of_a_lost_observation_still_explain_its_reward():
+    row, _ = last_step("Gates", f"env.wrappers=[{__name__}:Goal]", last="empty")
+    assert row.tolist() == [2, 2, 1, 1, 0]
+
+
+@pytest.mark.parametrize("last", ["given", "empty"])
+def test_a_recording_says_so_too(here, capsys, last):
+    task = [f"env={__name__}:Gates", f"env.kwargs.last={last}", "algo=dqn", "total_steps=0", "eval.episodes=0"]
+    run = rl_runner.train(task)
+    assert record.run([str(run), "--episodes", "1"]) == 0
+    assert ("bootstraps from the one before" in capsys.readouterr().out) == (last == "empty")

@@ -1,12 +1,15 @@
 """env.stagger: first episodes of different lengths, so that lanes do not keep in step."""
 
+import shlex
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from parts import advance, drive, fingerprint, logged
+from parts import advance, compose, drive, fingerprint, logged
 
 import rl_runner
+from rl_runner.config.compose import Composer
 from rl_runner.runs.folder import single_run
 
 PPO = ["algo=ppo", "algo.hidden=[8]", "algo.rollout_steps=16", "algo.batch_size=8", "algo.epochs=1", "eval.episodes=1"]
@@ -65,9 +68,9 @@ def test_an_episode_that_ends_by_itself_first_is_whole_and_no_later_one_is_cut()
     [[*PPO, *task("Age")], [*PPO, *task("ages", "network=gru", "network.window=4")], [*DQN, *task("Age")]],
     ids=["copies", "a batch with memory", "replay"],
 )
-def test_cut_episodes_are_not_logged_and_a_resume_beside_a_cut_is_exact(here, overrides):
+def test_first_episodes_are_not_logged_and_a_resume_beside_a_cut_is_exact(here, overrides):
     whole = rl_runner.train([*overrides, "total_steps=64", "out=whole"])
-    assert [value for _, value in logged(whole, "episode_return")] == [8] * 5
+    assert [value for _, value in logged(whole, "episode_return")] == [8] * 4
     for steps in (16, 20, 64):  # the first is the step at which a lane is cut
         parted = rl_runner.train([*overrides, f"total_steps={steps}", "out=parted"])
     assert fingerprint(parted) == fingerprint(whole)
@@ -86,6 +89,7 @@ def test_lanes_that_a_resume_restarts_are_staggered_again():
     [
         ("algo=ppo env=Pendulum-v1 env.count=64", 200),
         ("algo=ppo env=Pendulum-v1 env.count=63", 0),
+        (f"algo=ppo env={__name__}:Age env.count=64", 1000),  # whose limit is its own
         ("algo=ppo env=CartPole-v1 env.count=64", 0),  # whose batch cannot reset one lane
         ("algo=dqn env=MountainCar-v0 env.count=64", 0),
     ],
@@ -99,3 +103,15 @@ def test_ppo_staggers_many_lanes_over_the_time_limit(here, overrides, steps):
 def test_a_simulator_that_resets_by_itself_is_refused(here, mode):
     with pytest.raises(rl_runner.BadInput, match=r"env\.stagger needs env\.vector=copies"):
         rl_runner.train([*PPO, *task("ages", f"env.kwargs.mode={mode}")])
+
+
+def test_a_saved_config_does_not_keep_the_settings_of_another_count(here):
+    run = rl_runner.train(["algo=ppo", "env=Pendulum-v1", "total_steps=0", "eval.episodes=0"])
+    saved = Composer([run])
+    assert saved.compose(["env.count=8"]).config["algo"]["rollout_steps"] == 2048
+    with pytest.raises(rl_runner.BadInput, match="no longer follow") as refusal:
+        saved.compose(["env.count=1024"])
+    advice = shlex.split(str(refusal.value).partition("Add ")[2].partition(", or give")[0])
+    followed, fresh = saved.compose(["env.count=1024", *advice]).config, compose("algo=ppo", "env.count=1024")
+    assert {key for key in fresh["algo"] if followed["algo"][key] != fresh["algo"][key]} == {"log_std"}  # settled
+    assert (followed["env"]["stagger"], followed["total_steps"]) == (None, 8_192_000)

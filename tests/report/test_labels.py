@@ -25,6 +25,10 @@ def pairs(results):
         ({"td3": {}, "td3-a": {"algo.warmup_steps": 5}}, ["warmup_steps=5", "warmup_steps=25000"]),
         ({"td3": {}, "td3-a": {"algo.actor_lr": 0.1}}, ["actor_lr=0.0003", "actor_lr=0.1"]),
         ({"td3": {}, "td3-a": {"algo.lr": 0.1}, "sac": {}}, ["sac", "td3 lr=0.0003", "td3 lr=0.1"]),
+        (
+            {"td3": {"env.count": 16}, "td3-a": {"env.count": 128, "algo.lr": 1e-3}},
+            ["env.count=16 lr=0.0003", "env.count=128 lr=0.001"],
+        ),
         ({"td3": {}, "td3-her": HER}, ["buffer=her", "buffer=uniform"]),
         ({"td3": {}, "td3-her": HER, "sac": {}}, ["sac", "td3", "td3 buffer=her"]),
         ({"td3": {}, "sac-her": HER}, ["sac buffer=her", "td3"]),
