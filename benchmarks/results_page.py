@@ -62,6 +62,7 @@ SECTIONS = {
     "cartpole": Section(title="CartPole"),
     "ppo": Section(digits=0, title="PPO"),
     "ppo-lanes": Section("--reach 475", title="PPO with 64 lanes"),
+    "ppo-1024": Section(title="PPO with 1,024 lanes"),
     "memory": Section(digits=2),
     "pqn": Section(title="PQN"),
     "pqn-minatar": Section(title="PQN on MinAtar"),

@@ -11,7 +11,7 @@ from rl_runner.errors import BadInput
 
 COMMAND_LINE = "the command line"
 _INTO_A_LIST = re.compile(r"eval\.envs(?=\.)|.*?(?=\.-?\d+(\.|$))")  # the part of a key before a name or an index
-_REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
+_REFERENCE = re.compile(r"\$\{(?:oc\.select:)?(\.*)([\w.]+)[,}]")
 
 
 @dataclass(frozen=True)
