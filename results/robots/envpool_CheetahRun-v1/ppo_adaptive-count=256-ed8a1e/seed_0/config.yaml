@@ -72,6 +72,7 @@ env:
   check_goals: true
   count: 256
   vector: auto
+  stagger: 1000
   parallel: false
   timeout_seconds: 300.0
 device:
@@ -161,4 +162,5 @@ algo:
   entropy_weight: 0.005
   normalize_advantage: rollout
   normalize_reward: false
+# As saved: {"algo.lr": 0.001, "algo.hidden": [512, 256, 128], "algo.warmup_steps": 0, "algo.learning_starts": 0, "algo.max_grad_norm": 1.0, "algo.lr_decay": 1.0, "algo.actor_hidden": [512, 256, 128], "algo.critic_hidden": [512, 256, 128]}
 # end
