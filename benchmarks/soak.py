@@ -37,6 +37,7 @@ FAMILIES = {
     "images": f"algo=rainbow env=MinAtar/Breakout-v0 env.channels=last env.frame_stack=2 algo.atoms=5 {_REPLAY}",
     "several": f"algo=sac env=Pendulum-v1 env.count=3 buffer.n_step=2 {_REPLAY}",
     "ppo": "algo=ppo env=CartPole-v1 env.count=2 algo.rollout_steps=128",
+    "staggered": "algo=ppo env=Pendulum-v1 env.count=16 env.stagger=37 algo.rollout_steps=128",
     "lanes": "algo=pqn env=CartPole-v1 env.count=8 algo.rollout_steps=128",
     "memory": f"algo=dqn env=CartPole-v1 network=gru network.size=8 network.window=4 env.count=2 {_REPLAY}",
     "recurrent-ppo": "algo=ppo env=Pendulum-v1 network=lstm network.size=8 env.count=4 algo.rollout_steps=128",
