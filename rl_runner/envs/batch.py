@@ -59,9 +59,11 @@ class Envs(Stateful):
     def step(self, actions: np.ndarray) -> Round:
         raise NotImplementedError
 
-    def cut(self, lanes: list[int]) -> None:
-        """Makes `begin` start these lanes anew, though their episodes have not ended."""
-        self.over = sorted(self.over + lanes)
+    def cut(self, step: Round, due: np.ndarray) -> list[int]:
+        """Ends the episodes that are `due` with this latest step, as a time limit would. Returns those that it cut."""
+        lanes: list[int] = np.flatnonzero(due > step.ended).tolist()
+        self.over, step.ended = sorted(self.over + lanes), due | step.ended
+        return lanes
 
     def can_be_lent(self) -> bool:
         """Whether evaluation may now play on the very same environment."""

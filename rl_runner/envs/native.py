@@ -63,7 +63,7 @@ class Native(Envs):
             self.obs[lanes] = self._rows(self._raw)[lanes]
         elif lanes and simulator.mode is AutoresetMode.NEXT_STEP:
             return []  # the next step will only reset them
-        self.over, self.successes[lanes] = [], False  # also of episodes that were cut or abandoned
+        self.over, self.successes[lanes] = [], False  # whether they ended, were cut or were abandoned
         return lanes
 
     @property
@@ -93,7 +93,6 @@ class Native(Envs):
         if self._any_step:
             self.successes |= as_floats(infos.batch.get("is_success", infos.batch.get("success", 0))) > 0
             self.successes &= valid is None or valid
-        self.successes[self.over] = False
         return found
 
     def success(self, lane: int, infos: Any) -> float | None:

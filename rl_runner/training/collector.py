@@ -64,9 +64,7 @@ class Collector(Stateful):
             self.pending = self._choose_actions(envs.obs, lanes)
         step = self.latest = envs.step(self.pending)
         self.step, self.pending = self.step + (envs.count if step.valid is None else len(lanes)), _NO_ACTIONS  # type: ignore[arg-type]
-        if cut := self._stagger and np.flatnonzero((self.lengths + 1 == self.cuts) > step.ended).tolist():
-            envs.cut(cut)
-            step.ended = np.isin(range(envs.count), envs.over)
+        cut = envs.cut(step, self.lengths + 1 == self.cuts) if self._stagger else []
         self._store(step)
         if self._normalizer is not None:
             self._normalizer.observe(step.next_obs[envs.every_lane])
@@ -81,7 +79,7 @@ class Collector(Stateful):
             self.closest[lanes] = np.minimum(self.closest, distance)[lanes]
         for lane in step.successes:
             self._algorithm.count_episode(self.lengths.item(lane), self.returns.item(lane), bool(step.terminated[lane]))
-        over = step.successes | dict.fromkeys(cut) if cut else step.successes
+        over = step.successes | dict.fromkeys(cut)
         return self._end_episodes(over) if over else {}
 
     def _inputs(self, obs: np.ndarray, lanes: Lanes) -> np.ndarray:
