@@ -121,7 +121,7 @@ class Copies(Envs):
     def __init__(self, recipe: Recipe, adapter: Adapter, first: gymnasium.Env) -> None:
         super().__init__(count := recipe.env["count"])
         self._adapter, self._seed, self._seconds = adapter, recipe.seed, recipe.env["timeout_seconds"]
-        self._lanes, self._stack = list(range(count)), ExitStack()
+        self._lanes, self._stack, self._may_be_cut = list(range(count)), ExitStack(), bool(recipe.env["stagger"])
         self.obs = np.zeros((count, adapter.obs_dim), np.float32)
         self.episodes = 0  # begun, in all lanes
         self.numbers, self.checksums = [0] * count, [0] * count  # of each lane's latest episode
@@ -196,7 +196,8 @@ class Copies(Envs):
             seed, touches = self._seed_of(number) if number else None, copy.deepcopy(self.touches[lane])
             episodes.append((seed, self._adapter.env_actions(log), self.carried[lane], touches))
         for lane, (obs, checksum, ended) in enumerate(self._each("replay", self._lanes, episodes)):
-            if checksum == self.checksums[lane] and (lane in self.over or not ended):  # it may have been cut
+            is_over = lane in self.over
+            if checksum == self.checksums[lane] and (ended == is_over or (is_over and self._may_be_cut)):
                 self.obs[lane] = obs
             else:
                 lost.append(lane)

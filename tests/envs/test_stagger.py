@@ -76,6 +76,13 @@ def test_first_episodes_are_not_logged_and_a_resume_beside_a_cut_is_exact(here, 
     assert fingerprint(parted) == fingerprint(whole)
 
 
+@pytest.mark.parametrize(("stagger", "lost"), [(8, []), (0, [1])])
+def test_only_a_cut_excuses_a_replay_that_does_not_end_where_its_episode_did(stagger, lost):
+    envs = drive([*PPO, *task("Age", f"env.stagger={stagger}")], 4).envs
+    envs.over = [1]
+    assert envs.reenter() == lost
+
+
 def test_lanes_that_a_resume_restarts_are_staggered_again():
     collector = drive([*PPO, *task("ages")], 40).collector
     assert not collector.cuts.any()
