@@ -2,6 +2,7 @@
 match:
   algo: [c51, rainbow, der]
   env: [ALE/*, "*NoFrameskip-v?"]
+  algo.reward_clip: 1.0
   algo.reward_scale: 1.0
   algo.reward_shift: 0.0
   algo.terminal_reward: null

@@ -3,6 +3,7 @@ match:
   algo: [c51, rainbow, der]
   env: [CartPole-v1]
   algo.gamma: 0.99
+  algo.reward_clip: null
   algo.reward_scale: 1.0
   algo.reward_shift: 0.0
   algo.terminal_reward: null

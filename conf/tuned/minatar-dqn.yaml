@@ -8,8 +8,6 @@ algo:
   warmup_steps: 5000
   target_every: 1000
   optimizer: centered_rmsprop
-  betas: [0.9, 0.95]
-  eps: 0.01
   exploration: {end: 0.1, decay_steps: 105_000}  # 100,000 after the warm-up
 buffer:
   uniform: {capacity: 100_000}

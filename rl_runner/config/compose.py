@@ -53,17 +53,8 @@ class Composer:
         for layer in files + mine:
             schema.check_keys(layer, declared)
         files.insert(0, Layer("defaults", declared))
-        untuned, below = self._resolve(files + mine), settings(files)
-        ancestry = {part: lineage(part, files[1:], untuned[part]["name"]) for part in KINDS}
-        offered = [] if untuned["tuned"] == "none" else tuned_layers(self.library, untuned, ancestry, below)
-        for layer in offered:
-            schema.check_keys(layer, declared)
-        if own := [layer for layer in offered if layer.flat and not layer.packaged]:  # shipped conditions count these
-            again = tuned_layers(self.library, self._resolve(files + own + mine), ancestry, below)
-            offered = [layer for layer in again if layer.packaged] + own
-        rates = self._changed_rates([*ancestry["algo"]][-1], files) if offered else set()
-        tuned = yielding_to_user(offered, set(settings(mine)), rates, below)
-        config = self._resolve(files + tuned + mine) if tuned else untuned
+        untuned = self._resolve(files + mine)
+        offered, tuned, config = self._tune(files, mine, untuned) if untuned["tuned"] != "none" else ([], [], untuned)
 
         config["settled"] &= all(is_incidental(one.key) for one in overrides if one.key.startswith(("env", "demos")))
         config["eval"]["envs"] = by_name(config, self._env_section)
@@ -82,6 +73,21 @@ class Composer:
             if key in final and key not in ("name", "env.id") and not same_value(final[key], below.get(key)):
                 result.changes[key] = final[key]
         return result
+
+    def _tune(self, files: list[Layer], mine: list[Layer], config: Config) -> tuple[list[Layer], list[Layer], Config]:
+        """The tuned files that match, what is left of them beside the user's settings, and the config with that."""
+        ancestry = {part: lineage(part, files[1:], config[part]["name"]) for part in KINDS}
+        below, rates = settings(files), self._changed_rates([*ancestry["algo"]][-1], files)
+        offered, tuned = tuned_layers(self.library, config, ancestry, below), list[Layer]()
+        own = [layer for layer in offered if not layer.packaged]
+        for _ in range(2):  # what is shipped may depend on what other tuned files set
+            for layer in offered:
+                schema.check_keys(layer, files[0].values)
+            if (kept := yielding_to_user(offered, set(settings(mine)), rates, below)) == tuned:
+                break
+            tuned, config = kept, self._resolve(files + kept + mine)
+            offered = [layer for layer in tuned_layers(self.library, config, ancestry, below) if layer.packaged] + own
+        return offered, tuned, config
 
     def _env_section(self, name: str) -> Config:
         files = [file for file in self.selector.select([Override("env", name)]) if file.startswith("env/")]

@@ -42,7 +42,6 @@ def tuned_layers(library: Library, config: Config, names: dict[str, Lineage], be
 def yielding_to_user(layers: list[Layer], chosen: set[str], rates: set[str], below: Config) -> list[Layer]:
     """Without the `chosen` keys. What is shipped also yields to these `rates`, and to the user's own tuned files."""
     theirs = chosen | rates | set(settings(layer for layer in layers if not layer.packaged))
-    theirs |= {"algo.value_range"} if "algo.reward_clip" in theirs else set()  # a range is for the shipped clip
     return [replace(one, values=_without(one.values, theirs if one.packaged else chosen, below)) for one in layers]
 
 

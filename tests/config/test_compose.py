@@ -249,6 +249,7 @@ def test_a_shipped_tuned_file_is_matched_against_what_your_own_sets(mine):
         ("CartPole-v1", "env.kwargs.sutton_barto_reward=true"),
         ("ALE/Pong-v5", "algo.reward_clip=null"),
         ("ALE/Pong-v5", "reward=rnd"),
+        ("ALE/Pong-v5", "algo.reward_clip=5"),
         ("MinAtar/Breakout-v0", "algo.terminal_reward=-500"),
     ],
 )
@@ -256,6 +257,27 @@ def test_a_shipped_range_of_values_is_not_kept_for_other_rewards(env, change):
     pytest.importorskip({"ALE": "ale_py", "Min": "minatar", "Car": "gymnasium"}[env[:3]])
     assert compose("algo=c51", f"env={env}")["algo"]["value_range"]
     assert compose("algo=c51", f"env={env}", change)["algo"]["value_range"] is None
+
+
+def test_a_shipped_setting_that_belongs_to_another_goes_with_it():
+    pytest.importorskip("minatar")
+    task = ["algo=dqn", "env=MinAtar/Breakout-v0"]
+    assert [compose(*task, *more)["algo"]["eps"] for more in ([], ["algo.optimizer=adam"])] == [0.01, 1e-8]
+
+
+def test_a_maze_with_dense_rewards_gets_no_shift():
+    pytest.importorskip("gymnasium_robotics")
+    task = ["algo=rlpd", "env=AntMaze_UMaze-v5", "demos.path=maze.npz"]
+    shifts = [compose(*task, f"env.kwargs.reward_type={kind}")["algo"]["reward_shift"] for kind in ("sparse", "dense")]
+    assert shifts == [-1, 0]
+
+
+@pytest.mark.parametrize("algo", ["dqn", "c51", "qr_dqn", "munchausen_dqn", "rainbow", "pqn"])
+def test_under_the_100k_protocol_every_schedule_ends_within_the_run(algo):
+    pytest.importorskip("ale_py")
+    config = compose(f"algo={algo}", "env=ALE/Pong-v5", "env.atari=100k")
+    assert config["algo"]["warmup_steps"] < config["algo"]["exploration"]["decay_steps"] <= 10_000
+    assert not config["buffer"].get("prioritized") or config["buffer"]["beta_steps"] == config["total_steps"] == 100_000
 
 
 @pytest.mark.second_tier
