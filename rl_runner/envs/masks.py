@@ -95,7 +95,7 @@ def read_mask(given: Any, actions: Actions, batch: tuple[int, ...] = ()) -> np.n
     except ValueError:
         mask = np.zeros(0)
     if mask.shape != (*batch, size) or not ((mask == 0) | (mask == 1)).all():
-        raise EnvFault(f"an action mask must hold a 0 or 1 for each of the {size} choices, unlike {given!r}")
+        raise EnvFault(f"a mask needs a 0 or 1 for each of the {size} choices, or env.action_mask=none. Got {given!r}")
     return mask.astype(np.int8)
 
 

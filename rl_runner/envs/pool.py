@@ -49,6 +49,8 @@ class Pool(VectorEnv):
         self._pool, self.num_envs, self.metadata = pool, lanes, pool.metadata
         self.single_observation_space, self.single_action_space = pool.observation_space, pool.action_space
         each_array(_mend_bounds, self.single_observation_space)
+        if isinstance(box := pool.action_space, spaces.Box) and box.dtype.kind == "i":  # which are choices, not amounts
+            self.single_action_space = spaces.MultiDiscrete(box.high - box.low + 1, box.dtype.type, start=box.low)
         self._limit = pool.config["max_episode_steps"] or _NO_LIMIT  # BabyAI's 0 leaves it to the level
         self.spec = EnvSpec("envpool", max_episode_steps=self._limit if self._limit < _NO_LIMIT else None)
 
@@ -57,10 +59,15 @@ class Pool(VectorEnv):
             obs, _ = self._pool.reset(np.flatnonzero(options["reset_mask"]).astype(np.int32))
             return each_array(lambda rows: rows[np.cumsum(options["reset_mask"]) - 1], obs), {}
         if seed is not None:
-            old, size = self._pool, {"num_envs": self.num_envs, "batch_size": self.num_envs}
-            config = old.spec.config._replace(seed=first_lane_seed(seed), env_seed=[], **size)
-            self._pool = type(old)(type(old.spec)(config))
-            vars(self._pool).update({name: value for name, value in vars(old).items() if name.startswith("_render")})
+            kind, spec, size = (
+                type(self._pool),
+                self._pool.spec,
+                dict.fromkeys(("num_envs", "batch_size"), self.num_envs),
+            )
+            drawing = {name: value for name, value in vars(self._pool).items() if name.startswith("_render")}
+            self._pool = None  # two might not fit in memory
+            self._pool = kind(type(spec)(spec.config._replace(seed=first_lane_seed(seed), env_seed=[], **size)))
+            vars(self._pool).update(drawing)
             self._pool._gym_observation_space = self.single_observation_space  # or it warns again
         return self._pool.reset()
 

@@ -13,7 +13,7 @@ from rl_runner.config.upgrade import upgraded
 from rl_runner.errors import BadInput
 from rl_runner.jobs.callback_objects import refuse_used
 from rl_runner.preflight.check import Preflight
-from rl_runner.preflight.memory import replay_bytes
+from rl_runner.preflight.memory import lanes_bytes, replay_bytes
 from rl_runner.runs.claim import Placer, out_of, readable_label, refuse_other_run
 from rl_runner.runs.code_hash import read_code
 from rl_runner.runs.folder import RunFolder
@@ -79,6 +79,7 @@ class Planner:
             command=command,
             code=code.parts,
             replay_bytes=replay_bytes(config, findings.adapter),
+            lanes_bytes=lanes_bytes(config, findings.adapter, findings.lane_bytes),
             notes=[*notes, *(f"warning: {warning}" for warning in findings.warnings)],
             module_folder=folder_to_record(config) if defined or named_modules(config) else None,
             warnings=findings.warnings,

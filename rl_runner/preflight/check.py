@@ -67,7 +67,7 @@ class Preflight:
             check_source(config, findings.adapter)
 
         if self._local:
-            require_memory(config, findings.adapter, findings.copy_bytes)
+            require_memory(config, findings.adapter, findings.lane_bytes)
         if self._local and config["device"]["name"] not in ("auto", "cpu"):
             from rl_runner.speed.runtime import pick_device  # imports torch
 
@@ -80,6 +80,9 @@ def _examine_task(config: Config, typed: Sequence[str]) -> tuple[Findings, _Demo
         findings = probe(config)
     except EnvFault as fault:
         raise BadInput(f"Cannot train on {config['env']['id']}: {fault}.") from fault
+    has_mission = any(leaf.name == "mission" for leaf in findings.adapter.leaves)
+    if has_mission and "env.mission" in typed and config["env"]["mission"] is False:
+        raise BadInput("env.mission=false drops only the minigrid package's text. Name the rest in env.actor_sees.")
     findings.choices["eval.success"] = check_evaluated(config, findings.adapter, findings.choices["eval.success"])
     demos = demonstrations_of(config, findings.adapter, findings.time_limit, typed)
     if demos and config["env"]["train_wrappers"] and not config["settled"]:  # stored runs go on

@@ -1,4 +1,4 @@
-"""Refuses a run that cannot fit in this machine's memory, from its config alone."""
+"""Refuses a run that cannot fit in this machine's memory."""
 
 from itertools import pairwise
 
@@ -25,29 +25,26 @@ def replay_bytes(config: Config, adapter: Adapter) -> int:
     return planned_rows(config, adapter) * (row_bytes(adapter) + 4 * recalled)
 
 
-def require_memory(config: Config, adapter: Adapter, copy_bytes: int = 0) -> None:
-    """`copy_bytes` is what one more instance of the environment was seen to take."""
-    count, copied = config["env"]["count"], config["env"]["vector"] == "copies"
-    # Each lane's observation is held several times over on its way into replay.
-    rollout = replay_bytes(config, adapter) * declarations(config)["buffer"].on_policy
-    if count > 1 and (lanes := count * (copy_bytes * copied + 24 * adapter.obs_dim) + rollout) > total_memory():
+def lanes_bytes(config: Config, adapter: Adapter, each: int) -> int:
+    """`each` is what one more lane was seen to take. Its observation is held several times on its way into replay."""
+    return int((config["env"]["count"] - 1) * (each + 24 * adapter.obs_dim))
+
+
+def require_memory(config: Config, adapter: Adapter, lane_bytes: int) -> None:
+    env, networks, replay = config["env"], _network_bytes(config, adapter), replay_bytes(config, adapter)
+    rollout = replay * (declarations(config)["buffer"].on_policy and env["count"] > 1)
+    capacity = f"With total_steps={config['total_steps']}, buffer.capacity={config['buffer']['capacity']}"
+    needs = [
+        (lanes_bytes(config, adapter, lane_bytes) + rollout, f"env.count={env['count']}", "env.count"),
+        (replay - rollout, capacity, "buffer.capacity"),
+        (sum(networks.values()), "The networks", f"one of {max(networks, key=networks.__getitem__, default='')}"),
+    ]
+    if (total := sum(need for need, *_ in needs)) > total_memory():
+        _, largest, key = max(needs)
         raise BadInput(
-            f"env.count={count} of {config['env']['id']} would need {format_bytes(lanes)}, and this machine has "
-            f"{format_bytes(total_memory())}. Lower env.count."
+            f"{largest} would need at least {format_bytes(total)} for the whole run on {env['id']}, and this machine "
+            f"has {format_bytes(total_memory())}. Lower {key}."
         )
-    replay, networks, total = replay_bytes(config, adapter), _network_bytes(config, adapter), total_memory()
-    if replay + sum(networks.values()) <= total:
-        return
-    limit = f"for {config['env']['id']}, and this machine has {format_bytes(total)}"
-    if replay >= sum(networks.values()):
-        raise BadInput(
-            f"With total_steps={config['total_steps']}, buffer.capacity={config['buffer']['capacity']} would need "
-            f"{format_bytes(replay)} {limit}. Lower buffer.capacity."
-        )
-    raise BadInput(
-        f"The networks would need at least {format_bytes(sum(networks.values()))} {limit}. "
-        f"Lower one of {max(networks, key=networks.__getitem__)}."
-    )
 
 
 def _network_bytes(config: Config, adapter: Adapter) -> dict[str, int]:

@@ -33,7 +33,7 @@ from rl_runner.preflight.settle import Ranges, choices
 from rl_runner.training.task import Task, native_lanes
 
 _MOST_AT_ONCE, _QUICK_TO_MAKE = 16, 1.0  # evaluation's copies, and the seconds that the first may take
-_MOST_BYTES_AT_ONCE = 200_000_000
+_MOST_BYTES_AT_ONCE, _LANES_TO_WEIGH = 200_000_000, 64
 # Pairs of trials, with and without a copy, that must all differ alike. Chance can make a few do so.
 _FEWEST_PAIRS, _MOST_PAIRS, _SECONDS_FOR_PAIRS = 4, 12, 10.0
 
@@ -45,7 +45,7 @@ class Findings:
     choices: Config  # see `settle`
     rows: np.ndarray  # for each step: both observations, the reward, and whether it ended an episode
     error: str | None  # what the environment raised
-    copy_bytes: int = 0
+    lane_bytes: int = 0  # the memory that one more takes
     repeats: bool = True
 
     @property
@@ -68,8 +68,8 @@ def probe(config: Config) -> Findings:
     first = _trial(config)
     if first.error:  # the run will meet it too, and keep the traceback
         return first
-    if first.choices["env.vector"] == "auto":
-        Recipe.of(config).look(_try_batch, config | {"env": config["env"] | {"count": 2}})
+    if batched := first.choices["env.vector"] == "auto":
+        first.lane_bytes = Recipe.of(config).look(_try_batch, config)
     elif native_lanes(config) > 1:  # only the trial shows a mask, under which it trains on copies
         return probe(config | {"env": config["env"] | {"vector": "copies"}})
     steps, copies = len(first.rows), config["eval"]["on"] != "training_env" and config["eval"]["episodes"] > 0
@@ -77,8 +77,8 @@ def probe(config: Config) -> Findings:
     plain, beside, deadline = [first.rows], list[np.ndarray](), time.monotonic() + _SECONDS_FOR_PAIRS
     while len(beside) < _FEWEST_PAIRS or (len(beside) < _MOST_PAIRS and time.monotonic() < deadline):
         other = _again(config, steps, copy_after)
-        first.copy_bytes = other.copy_bytes
-        if other.copy_bytes > _MOST_BYTES_AT_ONCE / _MOST_AT_ONCE and first.choices["eval.at_once"] != "batch":
+        first.lane_bytes = first.lane_bytes if batched else other.lane_bytes
+        if other.lane_bytes > _MOST_BYTES_AT_ONCE / _MOST_AT_ONCE and first.choices["eval.at_once"] != "batch":
             first.choices["eval.at_once"] = 1
         if other.error and copies:
             raise _disturbed(config, f"training's instance raised {other.error}")
@@ -170,16 +170,20 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Findings
         return Findings(task.adapter, time_limit(task.env), found, np.array(rows), error, copy_bytes or 0)
 
 
-def _try_batch(config: Config) -> None:
-    """Until an episode has ended and the next begun."""
-    with chdir(Path.cwd()), seeded_globals(), closing(Task(config, native_lanes(config))) as task:
+def _try_batch(config: Config) -> int:
+    """Until an episode has ended and the next begun. Gives a pool's memory for each lane, which no fixed cost hides."""
+    is_pool, before = config["env"]["id"].startswith("envpool/"), psutil.Process().memory_info().rss
+    lanes = min(max(2, config["env"]["count"] // 16 * is_pool), _LANES_TO_WEIGH)
+    config = config | {"env": config["env"] | {"count": lanes}}
+    with chdir(Path.cwd()), seeded_globals(), closing(Task(config, lanes)) as task:
         envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + SECONDS
         for _ in range(MOST_STEPS):
             over = envs.over and len(envs.obs)
             envs.begin()
             envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
             if over or time.monotonic() > deadline:
-                return
+                break
+        return max(psutil.Process().memory_info().rss - before, 0) // lanes * is_pool
 
 
 def _as_row(step: Played, adapter: Adapter) -> np.ndarray:

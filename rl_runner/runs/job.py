@@ -30,6 +30,7 @@ class Job:
     command: str
     code: dict[str, str]  # a digest for each part
     replay_bytes: int  # once `total_steps` have been taken
+    lanes_bytes: int = 0
     tuned: Config = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     module_folder: str | None = None  # where the user's own modules are

@@ -73,14 +73,16 @@ def test_a_sweep_killed_at_random_moments_ends_like_an_undisturbed_one():
     assert re.match(r"After 3 kills .* identical", done.stdout)
 
 
-def job(threads=1, gigabytes=0, device="auto"):
-    return SimpleNamespace(config={"device": {"threads": threads, "name": device}}, replay_bytes=gigabytes * 10**9)
+def job(threads=1, gigabytes=0, device="auto", lanes=0):
+    config = {"device": {"threads": threads, "name": device}}
+    return SimpleNamespace(config=config, replay_bytes=gigabytes * 10**9, lanes_bytes=lanes * 10**9)
 
 
 def test_jobs_share_cores_and_memory_and_a_lone_job_always_runs():
     assert fits_beside(job(), [job(threads=3)], cores=4, memory=10**10)
     assert not fits_beside(job(threads=2), [job(threads=3)], cores=4, memory=10**10)
     assert not fits_beside(job(gigabytes=5), [job(gigabytes=5)], cores=4, memory=10**10)
+    assert not fits_beside(job(lanes=5), [job(gigabytes=5)], cores=4, memory=10**10)
     assert fits_beside(job(threads=8, gigabytes=20), [], cores=4, memory=10**10)
 
 

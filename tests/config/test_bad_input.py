@@ -41,7 +41,7 @@ CASES = [
     ("algo.class=json:Mine", "module 'json' from '.*__init__.py'> has no 'Mine'"),
     ("algo.class=toys:Walk", "must be a subclass of rl_runner.Algorithm"),
     ("name=../x", "name must be a folder name"),
-    ("buffer.capacity=1e12 total_steps=1e13", "would need 112.0 TB"),
+    ("buffer.capacity=1e12 total_steps=1e13", "buffer.capacity=1000000000000 would need at least 112.0 TB"),
     ("algo.hidden=[1e6,1e6]", r"networks would need at least 72.0 TB.*algo.hidden=\[1000000,1000000\]"),
     ("algo.critics=1e9", "algo.critics must be a whole number from 1 to 1000"),
     ("algo=td7 algo.embedding=1e11", "networks would need.*algo.embedding"),

@@ -81,7 +81,7 @@ def test_replay_holds_no_reset_and_a_time_limit_does_not_terminate():
 def test_a_time_limit_that_envpool_calls_a_termination_is_a_truncation():
     env = env_of("env=envpool/RubiksCube-v0")
     env.reset(seed=0)
-    ends = [env.step(env.action_space.low)[2:4] for _ in range(200)]
+    ends = [env.step(env.action_space.start)[2:4] for _ in range(200)]
     assert ends == [(False, False)] * 199 + [(False, True)]
 
 
@@ -121,6 +121,8 @@ def test_a_stopped_batch_keeps_what_it_learned_and_says_that_it_is_not_exact(her
         ("env=envpool/Go9x9-v1", "several players"),
         ("env=envpool/D1Basic-v1", "another program"),
         ("env=envpool/Game2048-v1 env.max_episode_steps=3", "does not end this task at 3 steps"),
+        ("env=envpool/Tetris-v0", "each of the 14 choices, or env.action_mask=none"),  # its mask is of pairs
+        ("env=envpool/MiniGrid-Empty-5x5-v0 env.mission=false", "env.actor_sees"),
         ("env.kwargs.seed=3", "the run's seed"),
         ("env.kwargs.batch_size=2", "env.count"),
         ("env.kwargs.gravity=2", "gravity.*Check env.kwargs"),
@@ -175,3 +177,16 @@ def test_a_limit_of_0_leaves_the_end_to_the_task():
     agent = drive(["algo=ppo", "env=envpool/BabyAI-GoToObj-v0", "env.count=2"], 2 * 64)
     assert time_limit(env_of("env=envpool/BabyAI-GoToObj-v0")) is None
     assert agent.collector.lengths.max() < 64
+
+
+def test_whole_numbered_actions_are_choices_under_their_mask():
+    env = env_of("env=envpool/Cleaner-v0")
+    assert env.action_space.nvec.tolist() == [4, 4, 4]
+    assert env.reset(seed=0)[0]["action_mask"].reshape(3, 4)[:, [0, 3]].sum() == 0  # all start in the top left corner
+
+
+def test_a_pools_lanes_are_weighed_before_they_are_made(here, monkeypatch):
+    monkeypatch.setattr("rl_runner.preflight.memory.total_memory", lambda: 10**9)
+    with pytest.raises(BadInput, match=r"env.count=512 would need at least [4-7]\.?\d* GB"):  # 11 MB each
+        rl_runner.train(["algo=ppo", "env=envpool/CartpoleBalance-v1", "env.count=512", "--dry-run"])
+    rl_runner.train(["algo=ppo", "env=envpool/CartPole-v1", "env.count=512", "--dry-run"])

@@ -16,9 +16,11 @@ from support import PROCESS_ENV, RLRUN, wait_for
 import rl_runner
 from rl_runner import SAC
 from rl_runner.config.tree import flatten
+from rl_runner.envs.make import read_spaces
 from rl_runner.ground.machine import usable_cores
 from rl_runner.nn.heads import infer_each
 from rl_runner.nn.mlp import infer
+from rl_runner.preflight import memory
 
 TAGGED = ["env=pixel_toys:Tagged", *TINY, "env.count=3"]
 
@@ -278,8 +280,17 @@ def test_ppos_defaults_grow_with_the_count(task, rollouts, count):
 
 
 def test_lanes_that_cannot_fit_are_refused(here):
-    with pytest.raises(rl_runner.BadInput, match=r"env\.count=4096 .* would need .* Lower env\.count"):
+    with pytest.raises(rl_runner.BadInput, match=r"env\.count=4096 would need .* Lower env\.count"):
         rl_runner.train(["algo=ppo", "env=pixel_toys:Heavy", "env.count=4096"])
+
+
+def test_lanes_and_replay_must_fit_together(monkeypatch):
+    config = compose("env=Pendulum-v1", "env.count=3", "total_steps=2_000_000")
+    adapter = read_spaces(config["env"], absorbing=False)
+    monkeypatch.setattr(memory, "total_memory", lambda: memory.replay_bytes(config, adapter) + 30_000_000)
+    memory.require_memory(config, adapter, lane_bytes=1_000_000)
+    with pytest.raises(rl_runner.BadInput, match="would need"):
+        memory.require_memory(config, adapter, lane_bytes=16_000_000)
 
 
 @pytest.mark.parametrize("task", [TAGGED, [*TINY, "env=Hopper-v4"], [*TINY, "algo=discrete_sac", "env=CartPole-v1"]])

@@ -20,7 +20,7 @@ _PROCESS_BYTES = 500_000_000  # torch, the environment and the networks
 
 
 def memory_need(job: Job) -> int:
-    return job.replay_bytes + _PROCESS_BYTES
+    return job.replay_bytes + job.lanes_bytes + _PROCESS_BYTES
 
 
 def fits_beside(job: Job, running: list[Job], cores: int, memory: int) -> bool:
