@@ -1,12 +1,12 @@
 """Compares experiments across tasks: normalised IQM, performance profiles, probability of improvement."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
 from rl_runner.report.model import Series
-from rl_runner.report.scores import Result, Scoring
+from rl_runner.report.scores import Result, Scoring, compare
 from rl_runner.report.statistics import Bootstrap
 from rl_runner.runs.model import Array
 
@@ -15,10 +15,9 @@ _MOST_SETS_OF_TASKS = 500  # their number can double with each experiment
 
 
 class Aggregate:
-    def __init__(self, by_experiment: dict[str, list[Result]], scoring: Scoring) -> None:
-        """Each experiment has a result on each of the same tasks."""
-        by_task = list(zip(*by_experiment.values(), strict=True))
-        self.tasks = [results[0].series.env for results in by_task]
+    def __init__(self, by_task: list[list[Result]], scoring: Scoring) -> None:
+        """Each task has a result of each of the same experiments."""
+        self.tasks = {results[0].series.env: results[0].target for results in by_task}  # with the step scored
         self.series = [result.series for results in by_task for result in results]
         scores = {result.series: result.values for results in by_task for result in results}
         self.normalisation = f"Each seed's {scoring.noun} is used as it is."
@@ -26,8 +25,8 @@ class Aggregate:
         if self.rescaled:
             scores, self.normalisation = _normalise(by_task)
         samples = {
-            name: Bootstrap([scores[result.series] for result in results], seed)
-            for seed, (name, results) in enumerate(by_experiment.items())
+            results[0].series.experiment: Bootstrap([scores[result.series] for result in results], seed)
+            for seed, results in enumerate(zip(*by_task, strict=True))
         }
         # Best first.
         self.iqm = dict(sorted(((name, samples[name].iqm()) for name in samples), key=lambda item: -item[1].value))
@@ -54,13 +53,15 @@ class Aggregate:
 
 def aggregate(results: list[Result], scoring: Scoring) -> Aggregate | None:
     """None unless two experiments share two tasks. On a scale of references, one experiment will do."""
-    scored: dict[str, dict[str, Result]] = {}
-    for result in results:
-        if result.scores:
-            scored.setdefault(result.series.experiment, {})[result.series.env] = result
+    scored: dict[str, dict[str, Series]] = {}
+    for series in (result.series for result in results if result.scores):
+        scored.setdefault(series.experiment, {})[series.env] = series
     tasks = _widest_shared_tasks([frozenset(on_tasks) for on_tasks in scored.values()], 1 if scoring.scale else 2)
-    whole = {name: [own[task] for task in tasks] for name, own in scored.items() if set(tasks) <= own.keys()}
-    return Aggregate(whole, scoring) if tasks else None
+    # Scored again, since an experiment that is left out must not decide the step.
+    by_task = [compare([own[task] for own in scored.values() if own.keys() >= set(tasks)], scoring) for task in tasks]
+    if not all(result.scores for result in chain(*by_task)):
+        return aggregate(list(chain(*by_task)), scoring)
+    return Aggregate(by_task, scoring) if tasks else None
 
 
 def _widest_shared_tasks(coverage: list[frozenset[str]], fewest: int) -> list[str]:
@@ -76,12 +77,12 @@ def _widest_shared_tasks(coverage: list[frozenset[str]], fewest: int) -> list[st
     return next((sorted(tasks) for tasks in candidates if sum(map(tasks.issubset, coverage)) >= fewest), [])
 
 
-def _normalise(by_task: list[tuple[Result, ...]]) -> tuple[dict[Series, Array], str]:
+def _normalise(by_task: list[list[Result]]) -> tuple[dict[Series, Array], str]:
     scores, spans = {}, []
     for results in by_task:
         pooled = np.concatenate([result.values for result in results])
         low, high = pooled.min(), pooled.max()
-        spans.append(f"{results[0].series.env} at step {results[0].target:,}: {low:.6g} to {high:.6g}")
+        spans.append(f"{results[0].series.env}: {low:.6g} to {high:.6g}")
         for one in results:
             scores[one.series] = (one.values - low) / (high - low) if high > low else np.full_like(one.values, 0.5)
     return scores, (

@@ -30,7 +30,7 @@ def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> C
     for run in series.runs:
         known = np.isfinite(run.columns[column]) & np.isfinite(run.columns[x_column])
         if known.any():
-            values = convolve1d(run.columns[column][known], window / smooth, mode="nearest")
+            values = convolve1d(run.columns[column][known], window / smooth)
             lines[run] = (run.steps[known], run.columns[x_column][known], values)
     if not lines:
         return None
@@ -51,8 +51,9 @@ def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> C
         elif not is_near(end, steps[-1]):
             first = max(0, int(np.searchsorted(steps, end, side="right")) - 1)
             strays.append((x[first:], y[first:]))
+    clocks = [np.interp(grid, steps, x, right=np.nan) for steps, x, _ in full]  # one that has stopped sets no pace
     return Curve(
-        grid if x_column == "step" else np.mean([np.interp(grid, steps, x) for steps, x, _ in full], axis=0),
+        grid if x_column == "step" else np.maximum.accumulate(np.nanmean(clocks, axis=0)),
         np.array([np.interp(grid, steps, y) for steps, _, y in full]),
         strays,
         [(x[-1], y[-1]) for run, (_, x, y) in lines.items() if run.stopped],

@@ -114,12 +114,13 @@ def aggregate_tables(across: Aggregate, scoring: Scoring) -> list[Table]:
     def cells(estimate: Estimate) -> list[str]:
         return [_fixed(estimate.value, 2), _interval(estimate.ci_low, estimate.ci_high, 2)]
 
+    tasks = ", ".join(f"{task} at step {step:,}" for task, step in across.tasks.items())
     optimistic = " Scores are each seed's best, which is optimistic." * scoring.best
     return [
         Table(
             "aggregate",
             "Across tasks",
-            f"Interquartile mean over {', '.join(across.tasks)}, each weighing the same. "
+            f"Interquartile mean over {tasks}, each weighing the same. "
             f"{across.normalisation} Intervals come from {RESAMPLES:,} stratified bootstrap resamples, "
             f"and tend to be too narrow with fewer than about ten seeds.{optimistic}",
             ["Experiment", "IQM", "95% CI"],

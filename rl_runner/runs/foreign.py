@@ -115,10 +115,11 @@ def _named_by_folder(file: Path, root: Path, env: str | None, rows: pd.DataFrame
 def _read_evaluations(path: Path) -> pd.DataFrame:
     try:
         with np.load(path) as arrays:
-            returns, absent = arrays["results"], np.full((len(arrays["results"]), 1), np.nan)
-            sources = {"return_mean": "results", "length_mean": "ep_lengths", "success_rate": "successes"}
-            means = {name: arrays.get(key, absent).reshape(len(returns), -1).mean(1) for name, key in sources.items()}
-            rows = {"step": arrays["timesteps"], **means, "return_std": returns.reshape(len(returns), -1).std(1)}
+            returns = arrays["results"].reshape(len(arrays["results"]), -1)
+            rows = {"step": arrays["timesteps"], "return_mean": returns.mean(1), "return_std": returns.std(1)}
+            for name, key in (("length_mean", "ep_lengths"), ("success_rate", "successes")):
+                if np.size(arrays.get(key, ())) == returns.size:  # it keeps no entry where a task says nothing
+                    rows[name] = arrays[key].reshape(returns.shape).mean(1)
             table = pd.DataFrame(rows, dtype=float)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}. Check the path.") from error

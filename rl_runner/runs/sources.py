@@ -21,7 +21,7 @@ from rl_runner.runs.spreadsheet import read_pairs
 from rl_runner.runs.task import task_settings
 from rl_runner.runs.training_log import as_due, read_training_log, window_means
 
-_CURVE_NAME = re.compile(r"(\d+)\.txt", re.IGNORECASE)
+_CURVE_NAME = re.compile(r"\d+\.txt", re.IGNORECASE)
 _WINDOW_FOR_BASELINES = 5000
 OF_EPISODES = " (single training episodes)"
 LogReader = Callable[[Path], pd.DataFrame]
@@ -100,11 +100,12 @@ def plain_id(env_id: str) -> str:
     return re.sub(r"^(ale_py|gymnasium_robotics|highway_env|minigrid|shimmy):", "", env_id)
 
 
-def _read_metric(runs: list[Run], column: str, window: int, read_log: LogReader) -> Iterator[str]:
+def _read_metric(runs: list[Run], column: str, given_window: int, read_log: LogReader) -> Iterator[str]:
     """What was logged in training takes the place of the evaluations, as means over windows of steps."""
-    window = window or max(lookup(run.config, "eval.every") or 0 for run in runs) or _WINDOW_FOR_BASELINES
+    longest = dict(sorted((run.env, lookup(run.config, "eval.every") or 0) for run in runs))  # the last of each task's
     names = {name for run in runs for name in run.columns}
     for run in runs:
+        window = given_window or longest[run.env] or max(longest.values()) or _WINDOW_FOR_BASELINES
         rows = pd.DataFrame({"step": run.steps, "value": run.columns.setdefault(column, run.steps * np.nan)})
         end = run.last_step
         if run.config and not run.has(column):
@@ -185,10 +186,9 @@ def _read_folder(root: Path, seen: set[Path], notes: list[str]) -> list[Run]:
 
 def _find_bare_curves(root: Path) -> Iterator[Path]:
     for folder, files in result_folders(root):
-        for name in [] if {"config.yaml", "run.json"} <= set(files) else files:
-            match = _CURVE_NAME.fullmatch(name)
-            if match and not RunFolder(folder / f"seed_{match[1]}").config_file.exists():
-                yield folder / name
+        # Beside runs, a curve is one's own, or is left from one that was deleted.
+        if not ({"config.yaml", "run.json"} <= set(files) or any(folder.glob("seed_*/config.yaml"))):
+            yield from (folder / name for name in files if _CURVE_NAME.fullmatch(name))
 
 
 def _read_run(path: Path, experiment: Path) -> Run:

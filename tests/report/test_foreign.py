@@ -107,6 +107,13 @@ def test_evaluations_are_summarised_over_episodes_as_our_own_are(here):
     assert found == [[10, 30], [5, 10], [3, 7]]
 
 
+@pytest.mark.parametrize("successes", [[[1, 1]], [[1], [1]]])
+def test_successes_that_cover_only_some_episodes_give_no_rate(here, successes):
+    evaluations(".", 30, successes=successes)
+    (run,) = read_curves(Baseline(Path("evaluations.npz")), "success_rate", [])
+    assert run.has("return_mean") and not run.has("success_rate")
+
+
 def test_evaluations_take_the_only_task_and_a_name_makes_files_seeds(command, results):
     results.run("td3", [0, 0, 1], success=[0, 0, 1])
     evaluations(".", 30, successes=[[0, 0], [1, 0]])

@@ -34,6 +34,11 @@ def test_training_metrics_are_means_over_windows(logged, command):
     assert line(command("--metric", "NA")) == [[200, 7]]
 
 
+def test_another_task_does_not_widen_the_window(logged, command):
+    logged.run("ppo", [0, 0], env="Other-v0", settings={"eval.every": 20_480})
+    assert command("--metric", "episode_return", "--env", "Hopper-v4").summary["mean"].tolist() == [9]
+
+
 def test_several_metrics_share_a_page(results, command, here):
     names = {"info/reward/forward": 3, "info/reward/Forward": 4, "info/level": 5, "odd[1]\r<$": 6}
     log = "".join(f'100,"{name}",{value}\n' for name, value in names.items())

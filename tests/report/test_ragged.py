@@ -1,5 +1,7 @@
 """Which seeds count at which step, and that every irregularity is named."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -173,6 +175,23 @@ def test_the_mean_curve_begins_where_every_seed_has_a_value(results):
 def test_smoothing_is_centred(results, window, means):
     results.run("td3", [0, 0, 12, 0, 0])
     assert learning_curve(results.series()[0], "return_mean", "step", window).values[0] == pytest.approx(means)
+
+
+def test_smoothing_gives_the_last_evaluation_no_more_than_twice_its_share(results):
+    results.run("td3", [10, 10, 10, 10, 10, 0])
+    assert learning_curve(results.series()[0], "return_mean", "step", 5).values[0, -1] == pytest.approx(6)
+
+
+def test_a_stopped_seeds_clock_does_not_hurry_the_curve(results):
+    results.run("td3", [0, 9], seed=0, settings={"total_steps": 300}, stopped="stop.at_return=9 was reached")
+    results.run("td3", [0, 1, 2, 9], seed=1, settings={"total_steps": 300})
+    assert learning_curve(results.series()[0], "return_mean", "wall_time", 1).x.tolist() == [0, 10, 20, 30]
+
+
+def test_the_curve_that_a_deleted_seed_leaves_is_no_experiment(results):
+    results.run("td3", [0, 1, 2])
+    shutil.rmtree(results.run("td3", [0, 7], seed=1).path)
+    assert rows(results.report()) == [("td3", 1, 200, 2)]
 
 
 def test_beside_published_curves(results):

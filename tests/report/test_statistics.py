@@ -80,8 +80,20 @@ def test_comparison_across_tasks_by_hand(results):
     across = report.across
     assert {name: e.value for name, e in across.iqm.items()} == pytest.approx({"td3": 0.625, "sac": 0.1})
     assert across.improvements["td3", "sac"].value == pytest.approx(0.75)
-    assert "A-v0 at step 200: 10 to 110" in across.normalisation
+    assert "A-v0: 10 to 110" in across.normalisation and "A-v0 at step 200, B-v0" in report.tables[1].caption
     assert any("leaves out: dqn." in note for note in report.notes)
+
+
+def test_an_experiment_that_is_left_out_does_not_set_the_step_across_tasks(results):
+    for env in ("A-v0", "B-v0"):
+        results.run("td3", [0, 1, 9], env=env)
+        results.run("sac", [0, 2, 3], env=env)
+        results.run("ddpg", [0, 5], env=env, status="interrupted")
+    results.run("dqn", [0, 0], env="A-v0")
+    results.run("dqn-lr", [0, 0], env="B-v0", settings={"algo.lr": 1})
+    across = results.report().across
+    assert across.tasks == {"A-v0": 200, "B-v0": 200}
+    assert {name: one.value for name, one in across.iqm.items()} == {"td3": 1, "sac": 0}
 
 
 def test_each_experiments_seeds_are_redrawn_on_their_own(results):
@@ -101,4 +113,4 @@ def test_experiments_that_each_lack_another_task_are_all_compared(results):
         for task in set(range(8)) - {lacking}:
             results.run(name, [task], env=f"T{task}-v0")
     across = results.report().across
-    assert (sorted(across.iqm), across.tasks) == (names, ["T4-v0", "T5-v0", "T6-v0", "T7-v0"])
+    assert (sorted(across.iqm), list(across.tasks)) == (names, ["T4-v0", "T5-v0", "T6-v0", "T7-v0"])
