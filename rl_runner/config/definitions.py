@@ -94,8 +94,9 @@ def name_for(value: Any) -> str:
         return found
     taken = _print_of(value)
     name = f"{plain_name(value)}_{taken.digest[:8]}"
+    if _known.prints.setdefault(f"{INLINE}:{name}", taken) != taken:
+        raise BadInput(f"Two definitions of {plain_name(value)} differ only in their parameters' names. Rename one.")
     setattr(_module(INLINE), name, value)
-    _known.prints[f"{INLINE}:{name}"] = taken
     return f"{INLINE}:{name}"
 
 

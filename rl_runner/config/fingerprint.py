@@ -37,7 +37,7 @@ class Fingerprint(NamedTuple):
     digest: str
     modules: tuple[str, ...]  # those that it uses, whose source is not in the digest
     files: tuple[str, ...] = ()  # the same for the files that it names
-    parameters: str = ""  # a digest of its functions' lists of them, apart because stored runs are named without it
+    parameters: str = ""  # a digest of those that it declares or passes by name, which stored runs' names lack
 
 
 def importable_name(value: Any) -> str | None:
@@ -77,6 +77,7 @@ def fingerprint(value: Any) -> Fingerprint:
 def _parameters(code: CodeType) -> Iterator[Any]:
     """Its own, and those of the functions that it defines."""
     yield inspect.getargs(code)[:], code.co_kwonlyargcount
+    yield [code.co_consts[step.arg or 0] for step in dis.get_instructions(code) if step.opname == "KW_NAMES"]
     for inner in code.co_consts:
         yield from _parameters(inner) if isinstance(inner, CodeType) else ()
 

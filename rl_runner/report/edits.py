@@ -29,11 +29,11 @@ def _sources(run: Run) -> dict[str, str]:
 
 def _defines_task(run: Run, source: str) -> bool:
     """Whether the task's id or settings name it, as they do `the module robots` or `the file arm.xml`."""
-    if source.startswith("the module ") and "rl_runner" not in source and source in run.record.get("sources", ()):
+    if re.match("the (module|value) (?!rl_runner)", source) and source in run.record.get("sources", ()):
         others = (value for key, value in run.settings.items() if not is_task_key(key))
         if not any(":" in show(value) for value in others if value != run.env):
             return True  # nothing else can have imported it
-    subject = re.sub(r"^the \w+ ", "", source)
+    subject = re.sub(r"^the \w+ (of )?", "", source)
     texts = [run.env, *map(show, task_settings(run.config).values())]
     return any(re.search(rf"(^|[\[,:]){re.escape(subject)}($|[\],:}}]|\.[A-Z])", text) for text in texts)
 

@@ -20,7 +20,7 @@ from rl_runner.config.registry import KINDS, allow_local_imports, target_of
 from rl_runner.config.tree import Config
 from rl_runner.errors import BadInput
 from rl_runner.ground.machine import output_of
-from rl_runner.runs.imported import ModuleFile, earlier_digests
+from rl_runner.runs.imported import ModuleFile, earlier_digests, reassigned
 from rl_runner.runs.input_files import FILE, file_digest, models_in, named_files, stamp
 from rl_runner.runs.named import Named, is_installed, is_standard, named_in, places_of
 
@@ -83,7 +83,7 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
 
     defined = fingerprints(section)
     code.sources |= {name: found.digest for name, found in defined.items()}
-    code.sources |= {f"a parameter list of {name}": one.parameters for name, one in defined.items() if one.parameters}
+    code.sources |= {f"the definition of {name}": one.parameters for name, one in defined.items() if one.parameters}
     seen = {found.digest: "" for found in defined.values()}
     starts += [module for found in defined.values() for module in found.modules]
     starts += [named.module for named in names if _NAMES_OBJECT.search(named.text)]
@@ -97,6 +97,8 @@ def _add_part(code: Code, noun: str, section: Config, starts: list[str]) -> None
             folders.append(file.parent)
             names += [Named("file", literal) for literal in _QUOTED_FILE.findall(text)]
     code.imported |= {_name_of(module): digest for module, digest in earlier_digests(own).items()}
+    for module, values in reassigned({module: seen[module] for module in own}):
+        code.sources[f"the value of a constant in {module}"] = _short_digest(repr(values))
     if "rl_runner.speed.native" in seen:
         seen["kernels"] = _kernel_source()
     quoted = [named.text for named in names if named.key == "file"]

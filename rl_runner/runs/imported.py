@@ -1,13 +1,19 @@
-"""Notices that this process, a notebook say, still runs a module of the user's as it was before an edit."""
+"""Notices that this process, a notebook say, runs a module of the user's otherwise than its file now says."""
 
+import re
 import sys
 import time
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
+from rl_runner.config.tree import plain
+
+_CONSTANT = re.compile(r"(?m)^(\w+)(?:: \w+)? = (-?\d[\d.e+-]*|'[^']*'|True|False)$")
 # By module: its spec, which a reload replaces, and the digests that it and its imports had when that was first seen.
 _seen: dict[str, tuple[object, dict[str, str]]] = {}
 
@@ -33,6 +39,16 @@ def earlier_digests(modules: dict[str, ModuleFile]) -> dict[str, str]:
                 waiting += modules[other].imports
     pairs = (pair for name in specs for pair in _seen[name][1].items())
     return {name: digest for name, digest in pairs if name in modules and digest != modules[name].digest}
+
+
+def reassigned(texts: dict[str, str]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """For each imported module, the constants that a script has changed. None of these canonical `texts` does that."""
+    assigned = re.findall(r"(?m)^ *([\w., ]+?)(?:: \w+)? \S*= ", "\n".join(texts.values()))
+    counts = Counter(re.findall(r"\w+", " ".join(assigned)))
+    for module in texts.keys() & sys.modules.keys():
+        written = {name: text for name, text in _CONSTANT.findall(texts[module]) if counts[name] == 1}
+        held = {name: repr(plain(getattr(sys.modules[module], name, None))) for name in written}
+        yield module, sorted(held.items() - written.items())
 
 
 def _saved_since_import(file: Path, compiled: str | None) -> bool:

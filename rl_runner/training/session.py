@@ -51,7 +51,7 @@ def execute(job: Job, monitor: Monitor, stop: StopRequest) -> Outcome:
     if names := edited(job.sources, code.sources, job):
         raise Edited(
             f"Since this command began, {has_changed(names)}, so its waiting jobs did not start. "
-            "Undo the edit and repeat the command, or repeat it to see the choices."
+            "Undo the edit, or repeat the command to see the choices. What a script sets in a module reaches no sweep."
         )
     if beat := foreign_beat(job.run.heartbeat_file):
         monitor.say(f"Watching for up to a minute whether {beat['machine'].split()[0]} still has this run.")

@@ -146,8 +146,22 @@ def test_a_class_defined_again_is_another_task_only_if_it_changed(cell):
 
 def test_parameters_in_another_order_are_an_edit(cell):
     rl_runner.train(SMALL, env=cell(f"{CELL}\ndef make(paid=1, owed=2): return Pays(paid - owed)").make)
-    with pytest.raises(BadInput, match=r"a parameter list of inline:make_\w+ has changed"):
+    with pytest.raises(BadInput, match=r"the definition of inline:make_\w+ has changed"):
         rl_runner.train(SMALL, env=cell(f"{CELL}\ndef make(owed=1, paid=2): return Pays(paid - owed)").make)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="there the keyword is part of the name")
+def test_another_keyword_with_the_same_value_is_never_the_same_task(cell):
+    def task(word):
+        return cell(f"{CELL}def pays(paid=0, owed=0): return Pays(paid - owed)\nmake = lambda: pays({word}=1)").make
+
+    with pytest.raises(BadInput, match="differ only in their parameters' names"):
+        rl_runner.train(SMALL, sweep={"env": [task("paid"), task("owed")]})
+    rl_runner.train(SMALL, env=task("paid"))
+    with pytest.raises(BadInput, match=r"the definition of inline:lambda_\w+ has changed"):
+        rl_runner.train(SMALL, env=task("owed"))
+    rl_runner.train(SMALL | {"name": "owed"}, env=task("owed"))
+    assert sorted(rl_runner.load_results().groupby("env").return_mean.agg(set), key=min) == [{-10}, {10}]
 
 
 @pytest.mark.parametrize("env", ["__main__:Pays", "Pays-v0"])

@@ -92,6 +92,27 @@ def test_skipping_extending_and_adding_seeds_are_refused_and_prose_is_not(capsys
     assert returns(rl_runner.train([*RUN, "resume=false"]))[30] == 2
 
 
+def test_a_constant_that_the_script_sets_is_an_edit_and_no_sweep_trains_without_it(capsys):
+    write("edits_task.py", TASK.replace("from edits_helper import PAY", "PAY = 1"))
+    assert returns(rl_runner.train(RUN))[30] == 1
+    sys.modules["edits_task"].PAY = 5
+    with pytest.raises(BadInput, match="the value of a constant in edits_task has changed since seed_0"):
+        rl_runner.train(RUN)
+    assert returns(rl_runner.train([*RUN, "name=five"]))[30] == 5
+    assert rl_runner.load_results().env.nunique() == 2
+    with pytest.raises((BadInput, rl_runner.RunFailed)):
+        rl_runner.train([*RUN, "-m", "name=swept"])
+    assert "reaches no sweep" in "".join(capsys.readouterr()) and not list(Path().glob("outputs/*/swept/*/eval.csv"))
+
+
+def test_a_count_that_the_task_keeps_in_a_module_is_no_edit():
+    counts = "self.t, edits_helper.MADE = 0, edits_helper.MADE + 1\n        if log:"
+    write("edits_helper.py", "PAY = 1\nMADE = 0")
+    write("edits_task.py", "import edits_helper" + TASK.replace("if log:", counts))
+    runs = [rl_runner.train([*RUN, f"seed={seed}"]) for seed in (0, 1)]
+    assert runs[0].parent == runs[1].parent and sys.modules["edits_helper"].MADE > 2
+
+
 def test_resuming_is_refused_until_accepted_and_then_not_exact(stop_at):
     stop_at(RUN, 10)
     edit()
