@@ -22,6 +22,10 @@ Episodes = dict[int, dict[str, float]]  # by lane, the logs of those that have j
 _NO_ACTIONS = np.zeros(0, np.float32)
 
 
+def _spread_up_to(length: int, lanes: int) -> np.ndarray:
+    return np.ceil(np.arange(1, lanes + 1) * length / lanes)
+
+
 class Collector(Stateful):
     _saved = ("rng", "step", "pending", "returns", "lengths", "closest", "envs", "per_env", "has_success", "cuts")
     added_state = ("has_success", "cuts")
@@ -45,8 +49,8 @@ class Collector(Stateful):
         self.closest = np.full(envs.count, np.inf)  # to the goal
         # Lanes that end together show a short rollout only one moment of the task, and it forgets the others.
         self._stagger = setup.config["env"]["stagger"] or 0
-        self._spread = np.ceil(np.arange(1, envs.count + 1) * self._stagger / envs.count)
-        self.cuts = self._spread.copy()  # the length at which each lane's episode is cut; 0 after its first
+        self._spread = _spread_up_to(self._stagger, envs.count)
+        self.cuts = self._spread.copy()  # the length at which each lane's episode is cut; 0 once it has been
         self.per_env = [part.separate_lanes() for part in (algorithm, reward)]
         self.latest: Round | None = None
         # A user's hook is promised NumPy's own arrays.
@@ -135,7 +139,11 @@ class Collector(Stateful):
             log |= self._reward.for_lanes(self._reward.end_episode, lane, log["episode_return"])
         # Even whole first episodes are left out, since only the short ones escape their cut.
         logs = {lane: log for lane, log in logs.items() if not self.cuts[lane]}
-        self.returns[over], self.lengths[over], self.closest[over], self.cuts[over] = 0, 0, np.inf, 0
+        uncut = over[self.cuts[over] > self.lengths[over]]
+        self.cuts[over] = 0
+        if len(uncut) > 1 and not self.cuts.any():  # all the rest have met a limit that the task keeps to itself
+            self.cuts[uncut] = _spread_up_to(self.lengths[uncut[0]], len(uncut))
+        self.returns[over], self.lengths[over], self.closest[over] = 0, 0, np.inf
         return logs
 
     def reenter_episodes(self) -> bool:

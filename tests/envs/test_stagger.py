@@ -1,6 +1,7 @@
 """env.stagger: first episodes of different lengths, so that lanes do not keep in step."""
 
 import shlex
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -33,8 +34,8 @@ class Age(gymnasium.Env):
         return np.float32([self.age]), 1.0, self.age == self.life, self.age == 8, {}
 
 
-def ages(num_envs, mode="Disabled", life=9):
-    return gymnasium.vector.SyncVectorEnv([lambda: Age(life)] * num_envs, autoreset_mode=mode)
+def ages(num_envs, mode="Disabled", lives=(9, 9, 9, 9)):
+    return gymnasium.vector.SyncVectorEnv([partial(Age, life) for life in lives[:num_envs]], autoreset_mode=mode)
 
 
 def task(name, *more):
@@ -58,9 +59,17 @@ def test_each_lanes_first_episode_alone_is_truncated_at_its_share(name):
 
 
 def test_an_episode_that_ends_by_itself_first_is_whole_and_no_later_one_is_cut():
-    steps = rounds([*PPO, *task("ages", "env.kwargs.life=4")], 12)
+    steps = rounds([*PPO, *task("ages", "env.kwargs.lives=[4,3,4,5]")], 12)
     assert [np.flatnonzero(step.truncated).tolist() for step in steps] == [[], [0], *[[]] * 10]
-    assert steps[3].terminated.tolist() == [False, True, True, True]
+    assert [np.flatnonzero(step.terminated).tolist() for step in steps[:5]] == [[], [], [1], [2], [3]]
+
+
+@pytest.mark.parametrize("life", [9, 4], ids=["truncated at 8", "terminated at 4"])
+def test_lanes_that_all_meet_a_limit_of_the_tasks_own_are_spread_over_that(life):
+    steps = rounds([*PPO, *task("Age", "env.stagger=1000", f"env.kwargs.life={life}")], 40)
+    limit = min(life, 8)
+    assert sorted(steps[3 * limit - 1].next_obs[:, 0]) == [limit * share / 4 for share in (1, 2, 3, 4)]
+    assert sum(np.sum(step.ended) for step in steps[-2 * limit :]) == 8  # and nothing more is cut
 
 
 @pytest.mark.parametrize(
