@@ -2,22 +2,14 @@
 
 import argparse
 import shlex
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rl_runner.config.arguments import Parser, positive_number, whole_number
-from rl_runner.rules import NUMBER
+from rl_runner.config.arguments import Parser, finite_number, positive_number, whole_number
 
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
-
-
-def _finite_number(text: str) -> float:
-    with suppress(ValueError):
-        return float(NUMBER.read(text))
-    raise argparse.ArgumentTypeError(f"expected a number, got '{text}'")
 
 
 def _columns(text: str) -> list[list[str]]:
@@ -83,7 +75,7 @@ def _parser() -> Parser:
     add("--step", type=whole_number, metavar="N", help="score at step N (default: the last common step)")
     add(
         "--reach",
-        type=_finite_number,
+        type=finite_number,
         metavar="SCORE",
         help="add the steps and time that the first metric took to reach SCORE",
     )

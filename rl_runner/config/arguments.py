@@ -2,10 +2,11 @@
 
 import argparse
 import re
+from functools import partial
 from typing import Any, NoReturn
 
 from rl_runner.errors import BadInput
-from rl_runner.rules import number
+from rl_runner.rules import COUNT, NUMBER, WHOLE, Rule
 
 
 class _Once(argparse.Action):
@@ -47,14 +48,15 @@ class Parser(argparse.ArgumentParser):
         return keys
 
 
-def whole_number(text: str, minimum: int = 0) -> int:
-    """An argparse type that reads `1e6` and `1_000_000` alike."""
-    rule = number(f"a whole number of at least {minimum}, below 2^63", lambda x: x >= minimum, whole=True)
+def _number(rule: Rule, text: str) -> Any:
+    """Reads `1e6` and `1_000_000` alike."""
     try:
-        return int(rule.read(int(text) if text.isdigit() else text))
+        return rule.read(int(text) if text.isdigit() else text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected {rule.expected}, got '{text}'") from None
 
 
-def positive_number(text: str) -> int:
-    return whole_number(text, minimum=1)
+# Types for argparse.
+finite_number = partial(_number, NUMBER)
+whole_number = partial(_number, Rule(f"{WHOLE.expected}, below 2^63", WHOLE.read))
+positive_number = partial(_number, Rule(f"{COUNT.expected}, below 2^63", COUNT.read))
