@@ -45,12 +45,9 @@ def declarations(config: Config) -> dict[str, Any]:
     return {part: declaration(part, lookup(config, f"{part}.class")) for part in KINDS}
 
 
-def _inherited(declared: type, table: str) -> dict[str, Any]:
-    return {key: value for owner in declared.__mro__[::-1] for key, value in vars(owner).get(table, {}).items()}
-
-
-def default_options(part: str, name: Any) -> Config:
-    return _inherited(declaration(part, name), "default_options")
+def inherited(part: str, name: Any, table: str) -> dict[str, Any]:
+    owners = declaration(part, name).__mro__[::-1]
+    return {key: value for owner in owners for key, value in vars(owner).get(table, {}).items()}
 
 
 def option_rules(config: Config) -> dict[str, Rule]:
@@ -73,7 +70,7 @@ def builtin_rules() -> dict[str, Rule]:
         f"{part}.{key}": rule
         for part, kind in KINDS.items()
         for name in kind.classes
-        for key, rule in _inherited(declaration(part, name), "option_rules").items()
+        for key, rule in inherited(part, name, "option_rules").items()
     }
 
 
@@ -83,7 +80,7 @@ def added_options(config: Config, of_users: bool = True) -> Config:
     for part, kind in KINDS.items():
         name = str(lookup(config, f"{part}.class"))
         possible = kind.classes if ":" in name and not of_users else [name]
-        first, *others = (_inherited(declaration(part, one), "added_options").items() for one in possible)
+        first, *others = (inherited(part, one, "added_options").items() for one in possible)
         added |= {f"{part}.{key}": value for key, value in first if all((key, value) in other for other in others)}
     return added
 

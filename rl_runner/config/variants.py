@@ -1,6 +1,6 @@
 """What a user's files change about the shipped parts, so that a variant is compared fairly with its parent."""
 
-from rl_runner.config.declarations import default_options
+from rl_runner.config.declarations import inherited
 from rl_runner.config.fingerprint import importable_name
 from rl_runner.config.identity import same_value
 from rl_runner.config.layers import Layer, settings, with_followers
@@ -40,7 +40,7 @@ def with_class_defaults(files: list[Layer], mine: list[Layer]) -> list[Layer]:
     """A user's class brings its `default_options`, below the first file that names such a class."""
     files, chosen = list(files), settings(files + mine)
     for part in () if any(layer.is_complete for layer in mine) else KINDS:
-        if options := default_options(part, name := chosen.get(f"{part}.class")):
+        if options := inherited(part, name := chosen.get(f"{part}.class"), "default_options"):
             naming = (n for n, layer in enumerate(files) if ":" in str(layer.flat.get(f"{part}.class")))
             values = {part: unflatten(plain(options) | {"class": name})}
             layer = Layer(f"{name}.default_options", values, packaged=False, option=f"{part}/{name}")
