@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,14 +19,8 @@ from rl_runner.parts.base import ObservationWidth
 from rl_runner.speed.cells import unroll_gru, unroll_lstm
 from rl_runner.speed.stages import is_bare
 
-
-@dataclass
-class _Update:
-    # (steps, sequences, columns): an observation, the previous action and reward, the stored states, and 1 at a start.
-    past: Tensor | None = None
-
-
-_UPDATE = _Update()
+# (steps, sequences, columns): an observation, the previous action and reward, the stored states, and 1 at a start.
+_UPDATE = SimpleNamespace(past=None)
 
 
 @contextmanager
