@@ -75,6 +75,9 @@ class CategoricalSAC(OwnNetworks):
         if (cut := table[lasts, layout.terminated] == 0).any():  # pooled, since a piece may be a single lucky row
             self.count_episode(round(steps[cut].mean()), float(totals[cut].mean()), False)
 
+    def usual_entropy(self) -> float:
+        return -self.action_dim / 2
+
     def count_episode(self, steps: int, total: float, terminated: bool) -> None:
         self.returns.count_episode(steps, total, terminated)
 

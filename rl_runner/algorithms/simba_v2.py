@@ -63,6 +63,3 @@ class SimbaV2(CategoricalSAC):
     def make_critic(self) -> nn.Module:
         sizes = self.options.critic_hidden, [self.options.atoms]
         return self.encoded(self.obs_dim + self.action_dim, lambda width: Body(width, *sizes)).to(self.device)
-
-    def usual_entropy(self) -> float:
-        return -self.action_dim / 2

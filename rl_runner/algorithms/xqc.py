@@ -24,9 +24,6 @@ class XQC(BatchNormSAC):
             layers += UnitLinear(below, width), norm(width), nn.ReLU()
         return Stack(*layers, UnitLinear(hidden[-1], outputs, bias=True), fast=self._fast)
 
-    def usual_entropy(self) -> float:
-        return -self.action_dim / 2
-
     def update(self, batch: Batch) -> Metrics:
         temperature = self.log_temperature.detach().exp()
         metrics = self.update_critics(batch, temperature)
