@@ -47,7 +47,6 @@ class HindsightBuffer(ReplayBuffer):
         self._infos = Infos(len(self._table))
         # By slot: the positions of its episode's first and last rows.
         self._episode = np.zeros((len(self._table), 2), np.int64)
-        self._open_from = np.zeros(self._lanes, np.int64)  # the position at which each lane's episode began
         self._index_episodes()
         self._audited, self._checks_goals = 0, setup.config["env"]["check_goals"]
 
@@ -102,7 +101,7 @@ class HindsightBuffer(ReplayBuffer):
         ended, first = self._table[:, self._layout.ended], 0
         for last in np.flatnonzero(ended[: self._demo_rows]).tolist():
             self._episode[first : last + 1], first = (first, last), last + 1
-        self._open_from = self._demo_rows + np.arange(self._lanes)
+        self._open_from = self._demo_rows + np.arange(self._lanes)  # the position at which each lane's episode began
         positions = self._demo_rows + np.arange(self.oldest, self.written)
         for last in positions[ended[self._slot_at(positions)] > 0]:
             self._close_episode(int(last))
