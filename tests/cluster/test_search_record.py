@@ -1,5 +1,6 @@
 """What a search decides and remembers. Training is replaced by curves that the tests write down."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -213,3 +214,4 @@ def test_small_scores_can_be_told_apart(launches, capsys):
     search(*SEARCH, n_trials=2)
     printed = capsys.readouterr().out
     assert printed.count("0.0120") == 3 and "Best trial: 1, with score 0.0340" in printed
+    assert re.search(r"another seed: rlrun --config-dir \S+ total_steps=400 seed=1\n", printed)  # even once extended

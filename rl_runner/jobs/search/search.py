@@ -258,8 +258,9 @@ class Search:
             best, so_far = max(scored, key=lambda trial: trial.score or 0.0), "" if complete else " so far"
             print_line(f"Best trial{so_far}: {best.number}, with score {best.result}: {shlex.join(best.overrides)}")
             # The run's saved config, because an experiment file may hold the search itself.
-            command = shlex.join(["rlrun", "--config-dir", best.jobs[0].path])
-            print_line(f"To try it on another seed: {command} seed={max(job.config['seed'] for job in best.jobs) + 1}")
+            job, seed = best.jobs[0], max(job.config["seed"] for job in best.jobs) + 1
+            command = ["rlrun", "--config-dir", job.path, f"total_steps={job.config['total_steps']}", f"seed={seed}"]
+            print_line(f"To try it on another seed: {shlex.join(command)}")
         self._save(complete)
         print_line(f"The search is saved in {self._record.file}")
 
