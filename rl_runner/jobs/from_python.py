@@ -38,7 +38,7 @@ class Translator:
     def settings(self, values: Mapping[str, Any]) -> Iterator[str]:
         for key, value in _flat(values):
             if key.startswith("-"):
-                yield from [key] if value is True else [] if value in (False, None) else [key, str(value)]
+                yield from [] if value is None else [key] * value if isinstance(value, bool) else [key, str(value)]
             elif key in (*GROUPS, "seed") and isinstance(value, list | tuple | range):
                 raise BadInput(f"{key} takes one value. For a run of each, pass sweep={{'{key}': [...]}}.")
             else:

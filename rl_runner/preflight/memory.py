@@ -51,7 +51,7 @@ def _network_bytes(config: Config, adapter: Adapter) -> dict[str, int]:
     """A lower bound for each option that lists widths, by the settings that decide it."""
     rules = option_rules(config)
     keys = [key for key, rule in rules.items() if rule is WIDTHS and lookup(config, key)]
-    if "algo.critic_hidden" in keys:
+    if {"algo.critic_hidden", "algo.hidden"} <= set(keys):
         keys.remove("algo.hidden")  # it only gives the others their default
     needs: dict[str, int] = {}
     for key in keys:

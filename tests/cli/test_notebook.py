@@ -369,3 +369,13 @@ def test_a_callback_object_whose_past_cannot_matter_serves_every_seed(cell, kind
     mine = getattr(main, kind)()
     first, second = (rl_runner.train(SMALL | {"seed": seed}, env=main.Pays, callbacks=[mine]) for seed in (0, 1))
     assert (first.parent, mine.episodes, rl_runner.load_results(second).step.max()) == (second.parent, held, end)
+
+
+def test_a_flag_of_0_is_not_dropped(here):
+    with pytest.raises(BadInput, match="at least 1"):
+        rl_runner.train(SMALL | {"-j": 0})
+
+
+def test_hidden_may_be_a_classs_own_option(cell):
+    own = cell("import rl_runner\nclass Own(rl_runner.TD3):\n    own_options = ('hidden',)").Own
+    assert config_of(rl_runner.train(SMALL, env="Pendulum-v1", algo=own))["algo"]["critic_hidden"] == [8]

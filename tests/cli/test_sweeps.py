@@ -42,7 +42,7 @@ def test_one_bad_job_stops_the_sweep_before_any_starts(tmp_path, sweep, message)
 def test_a_job_that_fails_or_is_killed_stops_no_other(tmp_path):
     sweep = ["-m", "env=toys:Counter", *TINY, "env.max_episode_steps=5", "env.kwargs.bad_at=50"]
     output = rlrun(*sweep, "env.kwargs.bad=kill,crash,never", "name=${env.kwargs.bad}", cwd=tmp_path, status=1)
-    assert re.search(r"error: \S+/kill/seed_0 failed. Its process was killed by SIGKILL", output)
+    assert re.search(r"error: \S+/kill/seed_0 failed. Its process was killed by signal 9", output)
     assert re.search(r"error: \S+/crash/seed_0 failed. At step 50, RuntimeError: the simulator broke", output)
     states = {run.path.parent.name: run.status() for run in find_runs(tmp_path)}
     assert states == {"kill": "interrupted", "crash": "failed", "never": "finished"}

@@ -77,7 +77,7 @@ class Processes(Launcher):
         if status >= 0:
             return Outcome("failed", f"Its process ended with status {status}.")
         hint = " (out of memory?)" if status == -9 else ""
-        return Outcome("failed", f"Its process was killed by {signal.Signals(-status).name}{hint}.")
+        return Outcome("failed", f"Its process was killed by signal {-status}: {signal.strsignal(-status)}{hint}.")
 
     def close(self) -> None:
         for submission in self.active:
