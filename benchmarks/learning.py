@@ -107,6 +107,10 @@ TABLES = {
     "robots": ["algo=ppo_adaptive env=envpool/CheetahRun-v1 env.count=256 total_steps=10_000_000"],
     "ppo-lanes": [f"-m algo=ppo env=CartPole-v1 env.count=64 {_SEEDS}"],
     "ppo-1024": [f"-m algo=ppo env=envpool/CartpoleBalance-v1,envpool/HalfCheetah-v4 env.count=1024 {_SEEDS}"],
+    "ppo-counts": [
+        f"-m algo=ppo env=envpool/LunarLander-v2 env.count=256 {_SEEDS}",
+        f"-m algo=ppo env=envpool/HalfCheetah-v4 env.count=4096 {_SEEDS}",
+    ],
     "memory": [
         f"-m algo={algo} {task} {variant} name={algo}-{name} {_SEEDS}"
         for algo, task in _WITHOUT_THE_STATE

@@ -63,6 +63,7 @@ SECTIONS = {
     "ppo": Section(digits=0, title="PPO"),
     "ppo-lanes": Section("--reach 475", title="PPO with 64 lanes"),
     "ppo-1024": Section(title="PPO with 1,024 lanes"),
+    "ppo-counts": Section(digits=0, title="PPO with 256 and 4,096 lanes"),
     "memory": Section(digits=2),
     "pqn": Section(title="PQN"),
     "pqn-minatar": Section(title="PQN on MinAtar"),

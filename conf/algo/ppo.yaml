@@ -5,7 +5,8 @@ defaults:
   - _self_
 
 # for_envs:A,B is A, or B for each environment if that is more; from_envs:N,A,B is A, or B from N environments on. So
-# from 128 on, a run has 500 rollouts with 16 steps of each, in 32 minibatches and 4 epochs: with 10, policies collapse.
+# from 128 on, a run has 500 rollouts with 16 steps of each, in 32 minibatches. Epochs fall from 10 to 6 at 256 and to 4
+# at 512: with more, a balanced pole collapses, and with fewer, LunarLander is not learned in time.
 # In CleanRL's names, rollout_steps is num_envs x num_steps (its batch_size), batch_size is that / num_minibatches,
 # clip and value_clip are both clip_coef, and value_weight is half of vf_coef. To anneal as it does, set lr_horizon
 # to total_steps.
@@ -14,7 +15,7 @@ algo:
   class: ppo
   actions: any
   rollout_steps: ${whole_rounds:${for_envs:2048,16}}  # steps, over all environments, that are collected, learned from and dropped
-  epochs: ${from_envs:128,10,4}  # passes over them
+  epochs: ${from_envs:256,10,${from_envs:512,6,4}}  # passes over them
   batch_size: ${for_envs:64,0.5}  # rows in each update
   lr: 3.0e-4                # learning rate ...
   lr_schedule: linear       # ... which is constant, or falls to 0 along a line or a half cosine ...

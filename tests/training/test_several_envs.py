@@ -269,14 +269,14 @@ def test_a_worker_that_hangs_ends_with_its_run(here, number):
         run.kill()
 
 
-@pytest.mark.parametrize("count", [1, 3, 64, 100, 4096])
+@pytest.mark.parametrize("count", [1, 3, 64, 100, 255, 256, 4096])
 @pytest.mark.parametrize(("task", "rollouts"), [("CartPole-v1", 25), ("Hopper-v4", 450)])
 def test_ppos_defaults_grow_with_the_count(task, rollouts, count):
     config = flatten(compose("algo=ppo", f"env={task}", f"env.count={count}"))
     rollout, steps = config["algo.rollout_steps"], config["total_steps"]
     assert rollout % count == 0 and rollout // count >= 16 and 8 <= rollout // config["algo.batch_size"] <= 32
     assert steps // rollout >= rollouts and config["algo.lr_horizon"] >= steps
-    assert config["algo.epochs"] == (4 if rollout // count == 16 else 10)
+    assert config["algo.epochs"] == (10 if task == "CartPole-v1" else {256: 6, 4096: 4}.get(count, 10))
 
 
 def test_lanes_that_cannot_fit_are_refused(here):
