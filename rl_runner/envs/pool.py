@@ -59,11 +59,8 @@ class Pool(VectorEnv):
             obs, _ = self._pool.reset(np.flatnonzero(options["reset_mask"]).astype(np.int32))
             return each_array(lambda rows: rows[np.cumsum(options["reset_mask"]) - 1], obs), {}
         if seed is not None:
-            kind, spec, size = (
-                type(self._pool),
-                self._pool.spec,
-                dict.fromkeys(("num_envs", "batch_size"), self.num_envs),
-            )
+            kind, spec = type(self._pool), self._pool.spec
+            size = {"num_envs": self.num_envs, "batch_size": self.num_envs}
             drawing = {name: value for name, value in vars(self._pool).items() if name.startswith("_render")}
             self._pool = None  # two might not fit in memory
             self._pool = kind(type(spec)(spec.config._replace(seed=first_lane_seed(seed), env_seed=[], **size)))

@@ -1,4 +1,7 @@
-"""Against SLURM's own daemons, which run only in namespaces of their own: a network of loopback alone, and PIDs."""
+"""Against SLURM's own daemons, which run only in namespaces of their own: a network of loopback alone, and PIDs.
+
+They take six minutes, and need root and Debian 13's slurm-wlm (Debian 12's needs a cgroup plugin).
+"""
 
 import os
 import re
