@@ -43,8 +43,8 @@ def earlier_digests(modules: dict[str, ModuleFile]) -> dict[str, str]:
 
 def reassigned(texts: dict[str, str]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
     """For each imported module, the constants that a script has changed. None of these canonical `texts` does that."""
-    assigned = re.findall(r"(?m)^ *([\w., ]+?)(?:: \w+)? \S*= ", "\n".join(texts.values()))
-    counts = Counter(re.findall(r"\w+", " ".join(assigned)))
+    assigned = re.findall(r"(?m)^ *([\w., ]+?)(?:: \w+)? [-+*/%&|]*= ", "\n".join(texts.values()))
+    counts = Counter(re.findall(r"(?<!self\.)\b\w+", " ".join(assigned)))
     for module in texts.keys() & sys.modules.keys():
         written = {name: text for name, text in _CONSTANT.findall(texts[module]) if counts[name] == 1}
         held = {name: repr(plain(getattr(sys.modules[module], name, None))) for name in written}

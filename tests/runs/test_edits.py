@@ -93,7 +93,8 @@ def test_skipping_extending_and_adding_seeds_are_refused_and_prose_is_not(capsys
 
 
 def test_a_constant_that_the_script_sets_is_an_edit_and_no_sweep_trains_without_it(capsys):
-    write("edits_task.py", TASK.replace("from edits_helper import PAY", "PAY = 1"))
+    reads = "self.PAY = PAY\n        if PAY == 0 or log:"  # which assign nothing to it
+    write("edits_task.py", TASK.replace("from edits_helper import PAY", "PAY = 1").replace("if log:", reads))
     assert returns(rl_runner.train(RUN))[30] == 1
     sys.modules["edits_task"].PAY = 5
     with pytest.raises(BadInput, match="the value of a constant in edits_task has changed since seed_0"):
