@@ -78,15 +78,16 @@ class Composer:
         """The tuned files that match, what is left of them beside the user's settings, and the config with that."""
         ancestry = {part: lineage(part, files[1:], config[part]["name"]) for part in KINDS}
         below, rates = settings(files), self._changed_rates([*ancestry["algo"]][-1], files)
-        offered, tuned = tuned_layers(self.library, config, ancestry, below), list[Layer]()
-        own = [layer for layer in offered if not layer.packaged]
-        for _ in range(2):  # what is shipped may depend on what other tuned files set
+        offered, tuned = list[Layer](), list[Layer]()
+        for is_first in (True, False):  # what is shipped may depend on what other tuned files set
+            matching = tuned_layers(self.library, config, ancestry, below)
+            own = [layer for layer in (matching if is_first else offered) if not layer.packaged]
+            offered = [layer for layer in matching if layer.packaged] + own
             for layer in offered:
                 schema.check_keys(layer, files[0].values)
             if (kept := yielding_to_user(offered, set(settings(mine)), rates, below)) == tuned:
                 break
             tuned, config = kept, self._resolve(files + kept + mine)
-            offered = [layer for layer in tuned_layers(self.library, config, ancestry, below) if layer.packaged] + own
         return offered, tuned, config
 
     def _env_section(self, name: str) -> Config:

@@ -173,7 +173,7 @@ def _play(config: Config, steps: int | None, copy_after: int | None) -> Findings
 def _try_batch(config: Config) -> int:
     """Until an episode has ended and the next begun. Gives a pool's memory for each lane, which no fixed cost hides."""
     is_pool, before = config["env"]["id"].startswith("envpool/"), psutil.Process().memory_info().rss
-    lanes = min(max(2, config["env"]["count"] // 16 * is_pool), _LANES_TO_WEIGH)
+    lanes = min(max(2, config["env"]["count"] // 16), _LANES_TO_WEIGH) if is_pool else 2
     config = config | {"env": config["env"] | {"count": lanes}}
     with chdir(Path.cwd()), seeded_globals(), closing(Task(config, lanes)) as task:
         envs, rng, deadline = task.open_envs(), np.random.default_rng(0), time.monotonic() + SECONDS
@@ -183,7 +183,7 @@ def _try_batch(config: Config) -> int:
             envs.step(np.reshape(task.adapter.random_action(rng, envs.obs), (envs.count, -1)))
             if over or time.monotonic() > deadline:
                 break
-        return max(psutil.Process().memory_info().rss - before, 0) // lanes * is_pool
+        return max(psutil.Process().memory_info().rss - before, 0) // lanes if is_pool else 0
 
 
 def _as_row(step: Played, adapter: Adapter) -> np.ndarray:

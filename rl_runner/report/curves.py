@@ -51,9 +51,9 @@ def learning_curve(series: Series, column: str, x_column: str, smooth: int) -> C
         elif not is_near(end, steps[-1]):
             first = max(0, int(np.searchsorted(steps, end, side="right")) - 1)
             strays.append((x[first:], y[first:]))
-    clocks = [np.interp(grid, steps, x, right=np.nan) for steps, x, _ in full]  # one that has stopped sets no pace
+    clocks = (np.interp(grid, steps, x, right=np.nan) for steps, x, _ in full)  # one that has stopped sets no pace
     return Curve(
-        grid if x_column == "step" else np.maximum.accumulate(np.nanmean(clocks, axis=0)),
+        grid if x_column == "step" else np.maximum.accumulate(np.nanmean(list(clocks), axis=0)),
         np.array([np.interp(grid, steps, y) for steps, _, y in full]),
         strays,
         [(x[-1], y[-1]) for run, (_, x, y) in lines.items() if run.stopped],
